@@ -1,0 +1,84 @@
+import type { After, Clause, Effect, Lineage, Policy, Rule } from "../policy/policy.ts";
+
+/** Everything about the machine that a policy's meaning depends on. All paths are absolute and resolved. */
+export interface Site {
+  root: string;
+  home: string;
+  /** The repository's other worktrees. */
+  worktrees: string[];
+  /** Where a path leads once its symlinks are followed, as far as it exists. */
+  resolve(path: string): string;
+  /** The environment at launch: a `LD_PRELOAD` that is already there was not set by the run. */
+  environment: Record<string, string | undefined>;
+  /** Regular files that the command inherits open for writing. */
+  inheritedFiles: string[];
+}
+
+/** What the built-in rules protect. Only a run's first layer carries them. */
+export interface Guard {
+  /** Files that the run may not change. */
+  files: string[];
+  /** Folders in which it may change nothing, and connect to no socket. */
+  folders: string[];
+  /** Patterns for the unix sockets of further services that start processes, such as an agent's daemon. */
+  daemons: string[];
+  /** For a known agent, program patterns of the real process behind its shim. */
+  harness?: string[];
+}
+
+export interface CompileOptions {
+  /** Unique within the run, from 1 to 2^22. A reload keeps it. */
+  id: number;
+  site: Site;
+  guard?: Guard;
+  /** Report, and deny nothing. */
+  audit?: boolean;
+  /** The layers above, whose labels this one may test. */
+  inherited?: Layer[];
+  /** The layer that this one replaces: what is unchanged keeps its slot, and so its state. */
+  previous?: Layer;
+}
+
+/** A piece of state that an engine keeps for a layer, found by its index in a `Slots` list. */
+export interface Slot<Meaning> {
+  /** Equal for two declarations that mean the same. */
+  key: string;
+  meaning: Meaning;
+}
+
+/** A slot that is not in use is a hole. */
+export interface Slots {
+  /** By label name. */
+  labels: (Slot<string> | undefined)[];
+  gates: (Slot<After> | undefined)[];
+  lineages: (Slot<Lineage> | undefined)[];
+  /** By rule name. */
+  approvals: (Slot<string> | undefined)[];
+}
+
+export type SlotIndexes = Record<keyof Slots, number[]>;
+
+export interface CompiledClause {
+  rule: Rule;
+  clause: Clause;
+  effect: Effect;
+  /** The slot of each `after` and `lineage-includes` term of the clause. */
+  slots: Map<After | Lineage, number>;
+}
+
+/** All that an engine knows of a layer. */
+export interface LayerTables {
+  id: number;
+  words: Uint32Array;
+}
+
+export interface Layer extends LayerTables {
+  /** The policy as given, without the built-in rules. */
+  policy: Policy;
+  audit: boolean;
+  /** Indexed by a firing's `clause`; the built-in rules' clauses are here too. */
+  clauses: CompiledClause[];
+  slots: Slots;
+  /** Slots of `previous` that this layer no longer uses, whose state the engine drops. */
+  dropped: SlotIndexes;
+}

@@ -1,0 +1,113 @@
+import type { LayerTables, SlotIndexes } from "../compile/layer.ts";
+import type { Attempt, Bytes, Firing } from "../evaluate/operation.ts";
+import type { Snapshot } from "../evaluate/snapshot.ts";
+import type { Address } from "../policy/endpoint.ts";
+
+export type EngineName = "bpf" | "seccomp";
+
+/** The domain of the launched command. Child domains count up from it. */
+export const ROOT_DOMAIN = 0;
+
+/**
+ * The reserved `prctl(REQUEST_PRCTL, kind, fd)` by which a process in a run reaches its supervisor.
+ * Outside a run it fails with EINVAL. Inside, `probe` is denied with EPERM, and `open` succeeds and
+ * raises `onRequest`.
+ */
+export const REQUEST_PRCTL = 0x41435450;
+export const REQUEST = { probe: 1, open: 2 } as const;
+
+/** A process of the run. Pids are as the launcher sees them. */
+export interface Actor {
+  pid: number;
+  /** The leader of its session: the tool call that it belongs to. */
+  session: number;
+  domain: number;
+  harness: boolean;
+  program: Bytes;
+}
+
+export type Report = { actor: Actor } & (
+  /** One operation's firings, with the labels that it would have brought. `kills`: the actor dies next. */
+  | { kind: "rules"; firings: Firing[]; snapshot: Snapshot; kills: boolean }
+  /** Stopped by `actplane-self`, with no table. */
+  | { kind: "guard"; op: Attempt; target: Bytes }
+  /** Denied because the engine could not judge it: a full map, a path too long. */
+  | { kind: "fault"; op: Attempt; target: Bytes; cause: string }
+);
+
+/** A process in the run wants to talk, over its descriptor `fd`. `id` is its authority for one change. */
+export interface Request {
+  id: number;
+  actor: Actor;
+  fd: number;
+}
+
+export interface EngineEvents {
+  /** The actor waits, for a bounded time, until this returns: the reason gets out before the tool call ends. */
+  onReport(report: Report): void;
+  onRequest(request: Request): void;
+  /** A `git worktree add` ended. The run waits until the promise settles. */
+  onWorktree(): Promise<void>;
+  /** Reports that did not fit. Their operations were still judged. */
+  onLost(count: number): void;
+  /** The engine can no longer serve the run, which must end. */
+  onFailure(error: Error): void;
+}
+
+/** The command's process, held just before its `execve`. */
+export interface HeldProcess {
+  pid: number;
+  pidfd: number;
+  /** The launcher's copy of the listener, if the engine asked for a filter. */
+  listener?: number;
+}
+
+export interface RunSpec {
+  process: HeldProcess;
+  /** The root domain's stack, outermost first. */
+  layers: LayerTables[];
+  /** The project root, whose mount names a file that the launcher can see in several places. */
+  root: string;
+  /** The command is a known agent: its own process is never killed, and is approved one file at a time. */
+  knownAgent: boolean;
+  events: EngineEvents;
+}
+
+export type Grant = { once: true } | { forMs: number };
+
+export interface Engine {
+  readonly name: EngineName;
+  /** A classic BPF program that the held process must install, with a listener, before `govern`. */
+  filter(layers: LayerTables[]): Uint8Array | undefined;
+  govern(run: RunSpec): Promise<void>;
+
+  /** Moves the requester into a new child of its domain, launched with `layers`, and returns that domain. */
+  createDomain(request: Request, layers: LayerTables[]): Promise<number>;
+  addLayer(request: Request, layer: LayerTables): Promise<void>;
+  /** Only a layer that the requester's own domain added. */
+  retireLayer(request: Request, layer: number): Promise<void>;
+
+  /** Swaps the tables of the layer with this id at once, keeping its state except `dropped`. */
+  replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void>;
+  approve(layer: number, slot: number, grant: Grant): Promise<void>;
+  clearLabel(layer: number, slot: number): Promise<void>;
+  /** From now on the name matches these addresses too. */
+  learnName(name: string, addresses: Address[]): Promise<void>;
+
+  /** The run's live processes. */
+  actors(): Promise<Actor[]>;
+  /** For a pid that has gone, the root domain's state for a process without marks. */
+  snapshot(pid: number): Promise<Snapshot>;
+  /** Ends what is left of the run, after delivering every report. */
+  close(): Promise<void>;
+}
+
+/** The engine cannot enforce here. `remedy` is the step that would let it. */
+export class EngineUnavailable extends Error {
+  constructor(
+    message: string,
+    readonly remedy?: string,
+  ) {
+    super(message);
+  }
+}

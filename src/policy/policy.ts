@@ -1,0 +1,131 @@
+/** A checked policy: `let` lists are spliced in, packs are inlined, and every name is known. */
+
+/** Where a node stands. Lines and columns start at 1; offsets are UTF-16 units into the text. */
+export interface Span {
+  file: string;
+  line: number;
+  column: number;
+  start: number;
+  end: number;
+}
+
+/** A pattern as written between its quotes: backslash escapes are still in `value`. */
+export interface Pattern {
+  value: string;
+  span: Span;
+}
+
+export interface Patterns {
+  include: Pattern[];
+  except: Pattern[];
+}
+
+export interface Command {
+  program: Pattern;
+  args: Pattern[];
+  without: Pattern[];
+  with: Pattern[];
+  in: Pattern[];
+}
+
+export type FileOp = "read" | "write" | "open" | "create" | "unlink";
+export type NetworkOp = "connect" | "recv";
+export type Effect = "notify" | "block" | "kill";
+
+export type Event =
+  | { op: "exec"; command: Command; span: Span }
+  | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
+
+export interface Happened {
+  event: Event;
+  exits?: number;
+}
+
+export interface After {
+  kind: "after";
+  events: Happened[];
+  since: Happened[];
+  span: Span;
+}
+
+export interface Lineage {
+  kind: "lineage";
+  command: Command;
+  span: Span;
+}
+
+export type Expr =
+  | { kind: "and" | "or"; terms: Expr[]; span: Span }
+  | { kind: "not"; term: Expr; span: Span }
+  | { kind: "true" | "approved"; span: Span }
+  | { kind: "label"; name: string; span: Span }
+  | { kind: "target"; negated: boolean; patterns: Pattern[]; span: Span }
+  | { kind: "args" | "with" | "in"; patterns: Pattern[]; span: Span }
+  | Lineage
+  | After;
+
+export interface Clause {
+  effect: Effect;
+  event: Event | { op: "finish"; span: Span };
+  if?: Expr;
+  unless?: Expr;
+  span: Span;
+}
+
+export interface Rule {
+  /** `name`, `pack/name`, or `FILE:LINE` for an unnamed clause. */
+  name: string;
+  clauses: Clause[];
+  /** Plain text: its escapes are already resolved. */
+  because?: string;
+  span: Span;
+}
+
+export type Source = { label: string; span: Span } & (
+  | { kind: "exec"; command: Command }
+  | { kind: "file" | "endpoint"; patterns: Patterns }
+);
+
+export interface LabelChange {
+  kind: "declassify" | "endorse" | "fresh";
+  label: string;
+  command: Command;
+  span: Span;
+}
+
+export interface Trust {
+  kind: "exec" | "endpoint";
+  pattern: Pattern;
+}
+
+export interface Step {
+  action: Happened | { finish: true } | { approve: string };
+  expect?: Effect | "allow";
+  span: Span;
+}
+
+export interface Test {
+  name: string;
+  steps: Step[];
+  span: Span;
+}
+
+export interface Policy {
+  rules: Rule[];
+  /** Sources of the built-in label `AGENT` (or `COMMAND`) are left out: they change nothing. */
+  sources: Source[];
+  changes: LabelChange[];
+  trusts: Trust[];
+  tests: Test[];
+  /** The text of every file that a span names. */
+  texts: Record<string, string>;
+  /** Absolute paths of the files that were read from disk, which a run must not change. */
+  files: string[];
+}
+
+/** Labels that every process has. */
+export const UNIVERSAL_LABELS: readonly string[] = ["AGENT", "COMMAND"];
+export const HARNESS = "HARNESS";
+
+export const SELF_RULE = "actplane-self";
+export const ESCAPE_RULE = "actplane-escape";
