@@ -1,0 +1,41 @@
+import { type Bytes, fromBytes } from "../evaluate/operation.ts";
+
+/** Control characters, line and paragraph separators, and the marks that reorder what is displayed. */
+const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
+const NAMED: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+/** Text that stays on one line and cannot steer a terminal. */
+export function escapeLine(text: string): string {
+  return text.replace(UNSAFE, (character) => {
+    const hex = character.charCodeAt(0).toString(16);
+    return NAMED[character] ?? (hex.length <= 2 ? `\\x${hex.padStart(2, "0")}` : `\\u${hex}`);
+  });
+}
+
+export const escapeLines = (text: string): string => text.split("\n").map(escapeLine).join("\n");
+
+export const showBytes = (bytes: Bytes): string => escapeLine(fromBytes(bytes));
+
+/** One word of a shell command. */
+export const quoteWord = (word: string): string =>
+  /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
+export const showCommand = (argv: string[]): string => escapeLine(argv.map(quoteWord).join(" "));
+
+export const shorten = (text: string, length: number): string =>
+  text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
+
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** The local time of day, as `14:02:11`. Locale formatting would load ICU, which costs milliseconds. */
+export const clock = (timeMs: number): string => new Date(timeMs).toTimeString().slice(0, 8);
+
+/** Rows with their columns lined up. */
+export function table(rows: string[][], indent = ""): string {
+  const widths: number[] = [];
+  for (const row of rows) {
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  }
+  const line = (row: string[]) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");
+  return rows.map((row) => indent + line(row).trimEnd()).join("\n");
+}
