@@ -1,0 +1,115 @@
+/** Drives the real agent CLIs against the mock model, with only loopback, a throwaway home and a made-up key. */
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Turn } from "./mock-model.ts";
+
+export type AgentName = "codex" | "claude" | "gemini" | "opencode";
+
+export interface Job {
+  command: string[];
+  cwd: string;
+  env: Record<string, string>;
+  files: Record<string, string>;
+  script: Turn[];
+  timeoutMs: number;
+}
+
+export interface Outcome {
+  status: number;
+  stdout: string;
+  stderr: string;
+  requests: string[];
+}
+
+export const CLIS = join(import.meta.dir, "clis/node_modules/.bin");
+export const AGENT_TIMEOUT_MS = 600_000;
+const KEY = "made-up-key";
+
+/** What points each agent at the mock. Files are relative to the home folder. */
+export const SETUPS: Record<AgentName, { env: Record<string, string>; files: Record<string, string> }> = {
+  codex: {
+    env: { MOCK_KEY: KEY },
+    files: {
+      ".codex/config.toml": `model = "gpt-5.5"
+model_provider = "mock"
+check_for_update_on_startup = false
+[model_providers.mock]
+name = "mock"
+base_url = "{MODEL_URL}/v1"
+env_key = "MOCK_KEY"
+wire_api = "responses"
+`,
+    },
+  },
+  claude: {
+    env: { ANTHROPIC_BASE_URL: "{MODEL_URL}", ANTHROPIC_API_KEY: KEY, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" },
+    files: {},
+  },
+  gemini: {
+    env: {
+      GOOGLE_GEMINI_BASE_URL: "{MODEL_URL}",
+      GEMINI_API_KEY: KEY,
+      GEMINI_MODEL: "gemini-2.5-flash",
+      GEMINI_CLI_TRUST_WORKSPACE: "true",
+    },
+    files: {
+      ".gemini/settings.json": JSON.stringify({
+        security: { auth: { selectedType: "gemini-api-key" } },
+        privacy: { usageStatisticsEnabled: false },
+      }),
+    },
+  },
+  opencode: {
+    env: { OPENCODE_DISABLE_MODELS_FETCH: "1", npm_config_offline: "true" },
+    files: {
+      ".config/opencode/opencode.json": JSON.stringify({
+        $schema: "https://opencode.ai/config.json",
+        model: "mock/mock",
+        permission: "allow",
+        agent: { title: { disable: true } },
+        provider: {
+          mock: {
+            npm: "@ai-sdk/openai-compatible",
+            options: { baseURL: "{MODEL_URL}/v1", apiKey: KEY },
+            models: { mock: {} },
+          },
+        },
+      }),
+    },
+  },
+};
+
+export interface Drive {
+  agent: AgentName;
+  /** Any command that ends up starting the agent, which is on its PATH. */
+  command: string[];
+  cwd: string;
+  home: string;
+  script: Turn[];
+  env?: Record<string, string>;
+  /** Files in the home folder, over those of `SETUPS`. */
+  files?: Record<string, string>;
+}
+
+export async function drive({ agent, command, cwd, home, script, env, files }: Drive): Promise<Outcome> {
+  const node = Bun.which("node");
+  if (!node || !existsSync(CLIS)) throw new Error("needs node, and `bun install --cwd test/agents/clis`");
+  const setup = SETUPS[agent];
+  const job: Job = {
+    command,
+    cwd,
+    script,
+    env: { HOME: home, PWD: cwd, PATH: `${CLIS}:${dirname(node)}:/usr/bin:/bin`, ...setup.env, ...env },
+    files: Object.fromEntries(Object.entries({ ...setup.files, ...files }).map(([at, text]) => [join(home, at), text])),
+    timeoutMs: AGENT_TIMEOUT_MS,
+  };
+  const unshare = ["unshare", "--net", ...(process.getuid?.() === 0 ? [] : ["--map-current-user", "--keep-caps"])];
+  const dropCapabilities = "setpriv --inh-caps=-all --ambient-caps=-all";
+  const inside = ["sh", "-c", `ip link set lo up && exec ${dropCapabilities} "$@"`, "sh"];
+  const child = Bun.spawn([...unshare, ...inside, process.execPath, join(import.meta.dir, "isolated.ts")], {
+    env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" },
+    stdin: Buffer.from(JSON.stringify(job)),
+    stderr: "inherit",
+  });
+  return (await child.stdout.json()) as Outcome;
+}
