@@ -1,0 +1,35 @@
+import { POLL } from "./constants.ts";
+import { Memory, syscall } from "./libc.ts";
+import { NR } from "./syscalls.ts";
+
+// Each of these returns a negative errno on failure. New descriptors are close-on-exec.
+
+export function pidfdOpen(pid: number): number {
+  return syscall(NR.pidfd_open, pid);
+}
+
+/** A copy of the process's descriptor `fd`. */
+export function pidfdGetfd(pidfd: number, fd: number): number {
+  return syscall(NR.pidfd_getfd, pidfd, fd);
+}
+
+export function pidfdSignal(pidfd: number, signal: number): number {
+  return syscall(NR.pidfd_send_signal, pidfd, signal);
+}
+
+/** A `pollfd`, then a `timespec`. */
+const request = new Memory(24);
+
+/** The `POLL` events that `fd` has, waiting up to `timeoutMs` for one of `events`. */
+export function pollOne(fd: number, events: number, timeoutMs = 0): number {
+  request.i32[0] = fd;
+  request.i32[1] = events;
+  request.set64(8, Math.floor(timeoutMs / 1000));
+  request.set64(16, Math.round((timeoutMs % 1000) * 1e6));
+  return syscall(NR.ppoll, request.address, 1, request.address + 8) > 0 ? (request.u32[1] as number) >>> 16 : 0;
+}
+
+/** True once every thread of the process has ended, whether or not it has been reaped. */
+export function hasExited(pidfd: number, timeoutMs = 0): boolean {
+  return pollOne(pidfd, POLL.IN, timeoutMs) !== 0;
+}
