@@ -1,0 +1,4 @@
+declare module "*.ap" {
+  const text: string;
+  export default text;
+}
