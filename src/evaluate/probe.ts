@@ -1,0 +1,124 @@
+import { FACT, HEADER, STATE } from "../compile/layout.ts";
+import { formatAddress } from "../policy/endpoint.ts";
+import { CommandMatcher } from "./command.ts";
+import type { Attempt, Bytes, Endpoint, FileRef, ObjectId, Operation } from "./operation.ts";
+import type { StateReader, Walker } from "./walker.ts";
+
+/** One question that an operation puts to a layer. A rename puts several. */
+export interface Probe {
+  facts: number;
+  op: Attempt;
+  target: Bytes;
+  object?: ObjectId;
+  /** Sets the facts that come from the operation's bytes. */
+  walk(walker: Walker, state: StateReader): void;
+  /** For a file that moves: the same question of its new name. What fires there too has not been got around. */
+  unless?: Probe;
+}
+
+const SLASH = 0x2f;
+/** Stands for the address in a lookup, which only `*` matches. */
+const UNKNOWN_ADDRESS = "x".repeat(32);
+
+function fileProbe(file: FileRef, facts: number, op: Attempt): Probe {
+  const target = file.path ?? "";
+  return { facts, op, target, object: file.id, walk: (walker) => walker.run(target ? walker.at(HEADER.files) : 0, target) };
+}
+
+/** Asks about whatever could lie under `folder`, by the patterns that can match there and not under `other`. */
+function beneathProbe(folder: FileRef, other: FileRef, facts: number, op: Attempt): Probe {
+  const groups = (walker: Walker, automaton: number, { path }: FileRef, emitting: boolean): Uint32Array => {
+    const state = path ? walker.walk(automaton, path, SLASH, emitting) : 0;
+    return walker.list(state && walker.at(state + STATE.beneath));
+  };
+  const walk = (walker: Walker): void => {
+    for (const automaton of walker.list(walker.at(HEADER.files))) {
+      const unchanged = groups(walker, automaton, other, false);
+      for (const group of groups(walker, automaton, folder, true)) if (!unchanged.includes(group)) walker.emit(group);
+    }
+  };
+  return { ...fileProbe(folder, facts | FACT.beneath, op), walk };
+}
+
+function moveProbes(from: FileRef, to: FileRef, leaving: number, arriving: number): Probe[] {
+  const read = FACT.read | FACT.moved;
+  const [gone, come] = [FACT.write | leaving, FACT.write | arriving];
+  const [leave, arrive] = [leaving ? "unlink" : "write", arriving ? "create" : "write"] as const;
+  const names = [fileProbe(from, gone, leave), fileProbe(to, come, arrive)];
+  if (!from.folder) return [{ ...fileProbe(from, read, "read"), unless: fileProbe(to, read, "read") }, ...names];
+  return [
+    { ...beneathProbe(from, to, read, "read"), unless: beneathProbe(to, to, read, "read") },
+    ...names,
+    beneathProbe(from, to, FACT.write | FACT.unlink, "unlink"),
+    beneathProbe(to, from, FACT.write | FACT.create, "create"),
+  ];
+}
+
+const hexPort = (port: number): string => port.toString(16).padStart(4, "0");
+
+/** `names` are those that the address is known by. For a lookup, `port` is the one being tried. */
+function endpointProbe(endpoint: Endpoint, facts: number, names: Iterable<string>, port: number): Probe {
+  const op = facts & FACT.connect ? "connect" : "recv";
+  if (endpoint.kind === "unix") {
+    const { path } = endpoint;
+    return { facts, op, target: `unix:${path}`, walk: (walker) => walker.run(walker.at(HEADER.sockets), path) };
+  }
+  const known = endpoint.kind === "name" ? [endpoint.name] : [...names];
+  const address = endpoint.kind === "name" ? UNKNOWN_ADDRESS : endpoint.address;
+  return {
+    facts,
+    op,
+    get target(): Bytes {
+      return endpoint.kind === "name" ? endpoint.name : describeEndpoint(address, port, known.at(-1));
+    },
+    walk(walker): void {
+      walker.run(walker.at(HEADER.addresses), address + hexPort(port));
+      for (const name of known) walker.run(walker.at(HEADER.names), `${name}:${hexPort(port)}`);
+    },
+  };
+}
+
+/** `1.2.3.4:443`, or `example.com:443 (1.2.3.4)` when the run has looked the address up. */
+export function describeEndpoint(address: string, port: number, name?: string): Bytes {
+  return name ? `${name}:${port} (${formatAddress(address)})` : `${formatAddress(address)}:${port}`;
+}
+
+export function probesOf(operation: Operation, names: Map<string, Set<string>>, lookupPort: number): Probe[] {
+  switch (operation.op) {
+    case "open": {
+      const { file, read, write, create } = operation;
+      const changes = (write || create ? FACT.write | FACT.content : 0) | (create ? FACT.create : 0);
+      return [fileProbe(file, changes | (read ? FACT.read : 0), create ? "create" : write ? "write" : "read")];
+    }
+    case "held":
+      return [fileProbe(operation.file, FACT.write | FACT.content | FACT.held, "write")];
+    case "change":
+      return [fileProbe(operation.file, FACT.write, "write")];
+    case "create":
+    case "unlink":
+      return [fileProbe(operation.file, FACT.write | FACT[operation.op], operation.op)];
+    case "link":
+      return moveProbes(operation.from, operation.to, 0, FACT.create);
+    case "rename": {
+      const { from, to, replaces, exchange } = operation;
+      if (exchange) return [...moveProbes(from, to, 0, 0), ...moveProbes(to, from, 0, 0)];
+      return moveProbes(from, to, FACT.unlink, replaces ? 0 : FACT.create);
+    }
+    case "exec": {
+      const { origin, argv, script } = operation;
+      const walk: Probe["walk"] = (walker, state) => new CommandMatcher(walker, operation, state).match();
+      const target = argv.slice(script?.index ?? 0).join("\0");
+      return [{ facts: origin === "outside" ? 0 : FACT[origin], op: "exec", target, walk }];
+    }
+    case "network": {
+      const { endpoint, connect, recv, held, id } = operation;
+      const facts = (connect ? FACT.connect : 0) | (recv ? FACT.recv : 0) | (held ? FACT.held : 0);
+      const [known, port] = endpoint.kind === "ip" ? [names.get(endpoint.address), endpoint.port] : [[], lookupPort];
+      return [Object.assign(endpointProbe(endpoint, facts, known ?? [], port), { object: id })];
+    }
+    case "finish": {
+      const walk = (walker: Walker): void => walker.emit(walker.at(HEADER.finish));
+      return [{ facts: 0, op: "finish", target: "", walk }];
+    }
+  }
+}

@@ -1,0 +1,145 @@
+import { ACTION, CLAUSE, DETAIL, FACT, HEADER, MARK, PROCESS, TEST, TRIGGER } from "../compile/layout.ts";
+import { isOpen } from "./gates.ts";
+import { baseName, extend, labelWord, merge, NO_LABELS, without } from "./labels.ts";
+import type { Bytes, Firing, ObjectId, Operation } from "./operation.ts";
+import type { Probe } from "./probe.ts";
+import { type Action, hasBit, type Labels, type LayerState, type Marks, type Process } from "./state.ts";
+import type { StateReader } from "./walker.ts";
+
+const EFFECTS = ["notify", "block", "kill"] as const;
+
+/** What every layer's ruling on one operation shares. */
+export interface Case {
+  process: Process;
+  operation: Operation;
+  /** The name of the program that the process runs once the operation is done. */
+  program: Bytes;
+  /** The objects whose labels the operation brings. */
+  inputs: ObjectId[];
+  /** The process is a known agent's own. */
+  agent: boolean;
+  rulings: Ruling[];
+  firings: Firing[];
+}
+
+/** What one layer makes of one operation. Nothing changes until it is committed. */
+export class Ruling implements StateReader {
+  readonly actions: Action[] = [];
+  /** The `--once` approvals that let the operation through, with what each was needed for. */
+  readonly spends: [slot: number, target: Bytes][] = [];
+  /** The exec is of an `env` line: what it relaxes waits for the interpreter. */
+  chains = false;
+  private labels: Labels;
+  private readonly marks: Marks | undefined;
+  private probe: Probe | undefined;
+  /** The approval that the last condition found missing, and whether to suppose it given. */
+  private wanted = -1;
+  private lending = false;
+
+  constructor(
+    readonly layer: LayerState,
+    private readonly about: Case,
+  ) {
+    this.marks = layer.marks.get(about.process);
+    this.labels = this.labelsAfter(this.actions);
+  }
+
+  /** The process's labels once the operation and these of its actions have happened. */
+  labelsAfter(actions: Action[]): Labels {
+    const { layer, about } = this;
+    if (!layer.labels.size && !actions.length) return NO_LABELS;
+    const words = this.marks?.words;
+    let labels = layer.labels.get(about.process) ?? NO_LABELS;
+    if (about.operation.op === "exec" && labels.size) {
+      labels = merge(NO_LABELS, labels, about.program, (slot) => !hasBit(words, MARK.fresh, slot));
+    }
+    for (const { kind, argument, target, object } of actions) {
+      if (kind !== ACTION.label || object?.alone) continue;
+      labels = merge(labels, new Map([[argument, object ? extend([], baseName(target)) : []]]), about.program);
+    }
+    for (const input of about.inputs) labels = merge(labels, layer.labels.get(input), about.program);
+    const shielded = (slot: number): boolean =>
+      hasBit(words, MARK.shield, slot) || actions.some((each) => each.kind === ACTION.shield && each.argument === slot);
+    return without(labels, shielded);
+  }
+
+  read(test: number, index: number): number {
+    if (test === TEST.gate) return Number(isOpen(this.layer.gates.get(index)));
+    if (test === TEST.approved) return Number(this.approved(index));
+    if (test === TEST.marks) return index < MARK.shield ? labelWord(this.labels, index) : (this.marks?.words[index] ?? 0);
+    const owner = this.about.rulings.find(({ layer }) => layer.id === index >> 1);
+    return owner ? labelWord(owner.labels, index & 1) : 0;
+  }
+
+  private approved(slot: number): boolean {
+    const approval = this.layer.approvals.get(slot);
+    if (hasBit(this.marks?.words, MARK.approved, slot)) return true;
+    if (!approval) return false;
+    if (Date.now() < approval.untilMs || (this.about.agent && approval.target === this.probe?.target)) return true;
+    if (approval.tokens) this.wanted = slot;
+    return this.wanted === slot && this.lending;
+  }
+
+  ask(probe: Probe): void {
+    const { walker } = this.layer;
+    const excused = probe.unless && new Set(this.candidates(probe.unless).filter((each) => this.holds(each)));
+    const triggers = this.candidates(probe);
+    this.chains = Boolean(walker.builtIn & FACT.chains);
+    if (walker.builtIn & FACT.resumes) for (const action of this.marks?.deferred ?? []) this.act(action);
+    for (const trigger of triggers) {
+      if (excused?.has(trigger) || !this.holds(trigger)) continue;
+      const kind = walker.at(trigger + TRIGGER.action);
+      const argument = walker.at(trigger + TRIGGER.argument);
+      const detail = walker.at(trigger + TRIGGER.detail);
+      if (kind === ACTION.clause) this.fire(trigger, argument, detail, probe);
+      else this.act({ kind, argument, detail, target: probe.target, object: objectOf(probe) });
+    }
+  }
+
+  private candidates(probe: Probe): number[] {
+    const { walker } = this.layer;
+    const { flags } = this.about.process;
+    this.probe = probe;
+    walker.begin(
+      probe.facts | (flags & PROCESS.harness ? FACT.harness : 0) | (flags & PROCESS.harnessChild ? FACT.harnessChild : 0),
+    );
+    probe.walk(walker, this);
+    return walker.triggers(1, walker.at(HEADER.triggerEnd));
+  }
+
+  private holds(trigger: number, lending = false): boolean {
+    const { walker } = this.layer;
+    this.wanted = -1;
+    this.lending = lending;
+    return walker.holds(walker.at(trigger + TRIGGER.condition), this);
+  }
+
+  private act(action: Action): void {
+    this.actions.push(action);
+    if (action.kind === ACTION.label || action.kind === ACTION.shield) this.labels = this.labelsAfter(this.actions);
+  }
+
+  private fire(trigger: number, clause: number, detail: number, { op, target }: Probe): void {
+    const { wanted, layer } = this;
+    if (wanted >= 0 && !this.holds(trigger, true)) {
+      this.spends.push([wanted, target]);
+      return;
+    }
+    const { firings } = this.about;
+    if (this.about.operation.op !== "exec" && firings.some((each) => each.clause === clause && each.layer === layer.id)) return;
+    const effect = EFFECTS[detail & CLAUSE.effectMask] ?? "kill";
+    firings.push({ layer: layer.id, clause, effect, denies: Boolean(detail & CLAUSE.denies), op, target });
+  }
+
+  /** The actions that take effect now, and those that wait for the rest of an `env` chain. */
+  split(): [now: Action[], later: Action[]] {
+    if (!this.chains) return [this.actions, []];
+    const waits = (action: Action): boolean => Boolean(action.detail & DETAIL.relaxes);
+    return [this.actions.filter((action) => !waits(action)), this.actions.filter(waits)];
+  }
+}
+
+function objectOf({ op, facts, object }: Probe): Action["object"] {
+  if (op === "exec") return undefined;
+  return { id: object, folder: Boolean(facts & FACT.beneath), alone: Boolean(facts & FACT.moved) };
+}

@@ -1,0 +1,110 @@
+import { AUTOMATON, EMIT_STEP, HEADER, NODE, STATE, TEST, TRIGGER, VIEW_FACTS } from "../compile/layout.ts";
+import type { Bytes } from "./operation.ts";
+
+/** Answers the tests of a condition that are about state rather than about the operation. */
+export interface StateReader {
+  read(test: number, index: number): number;
+}
+
+/** Walks one layer's automata and conditions. It knows the tables' layout and nothing of their meaning. */
+export class Walker {
+  readonly facts: Uint32Array;
+  /** The facts as they were before the current argument. */
+  private readonly before: Uint32Array;
+  private changed = false;
+  /** The step that the last walks chose, or 0. */
+  private step = 0;
+
+  constructor(readonly words: Uint32Array) {
+    this.facts = new Uint32Array(this.at(HEADER.factWords));
+    this.before = new Uint32Array(this.facts.length);
+  }
+
+  at(offset: number): number {
+    return this.words[offset] as number;
+  }
+
+  list(offset: number): Uint32Array {
+    return this.words.subarray(offset + 1, offset + 1 + (offset && this.at(offset)));
+  }
+
+  get builtIn(): number {
+    return this.facts[0] as number;
+  }
+
+  begin(builtIn: number): void {
+    if (this.changed) this.facts.fill(0);
+    this.changed = false;
+    this.facts[0] = builtIn;
+  }
+
+  beginView(builtIn: number): void {
+    this.facts.fill(0, this.at(HEADER.viewWord));
+    this.facts[0] = (this.builtIn & ~VIEW_FACTS) | builtIn;
+  }
+
+  beginArgument(): void {
+    this.before.set(this.facts);
+  }
+
+  /** The offset of the step that was chosen since the last call, or 0. */
+  takeStep(): number {
+    const step = this.step;
+    this.step = 0;
+    return step && this.at(HEADER.size + step);
+  }
+
+  emit(list: number): void {
+    const { words, facts } = this;
+    this.changed = true;
+    for (let at = list + this.at(list); at > list; at--) {
+      const fact = (words[at] as number) & 0xffff;
+      const needs = (words[at] as number) >>> 16;
+      if (needs === EMIT_STEP) this.step = Math.max(this.step, fact);
+      else if (!needs || (this.before[needs >> 5] as number) & (1 << needs)) (facts[fact >> 5] as number) |= 1 << fact;
+    }
+  }
+
+  /** Feeds `text` and then the byte `last` to one automaton, and returns its state. */
+  walk(automaton: number, text: Bytes, last: number, emitting = true): number {
+    const { words } = this;
+    const columns = automaton + AUTOMATON.columns;
+    let state = words[automaton + AUTOMATON.start] as number;
+    for (let at = 0; state && at <= text.length; at++) {
+      const byte = at < text.length ? text.charCodeAt(at) : last;
+      state = words[state + (words[columns + byte] as number)] as number;
+      if (state && words[state + STATE.emits] && emitting) this.emit(words[state + STATE.emits] as number);
+    }
+    return state;
+  }
+
+  /** Runs every automaton of a machine over the whole of `text`. */
+  run(machine: number, text: Bytes): void {
+    if (!machine) return;
+    for (let at = machine + this.at(machine); at > machine; at--) this.walk(this.at(at), text, 0);
+  }
+
+  holds(condition: number, state: StateReader): boolean {
+    let node = condition;
+    while (node > 1) {
+      const test = this.at(node + NODE.test);
+      const index = this.at(node + NODE.index);
+      const word = test === TEST.facts ? (this.facts[index] as number) : state.read(test, index);
+      const matches = (word & this.at(node + NODE.mask)) >>> 0 === this.at(node + NODE.want);
+      node = this.at(node + (matches ? NODE.yes : NODE.no));
+    }
+    return node === 1;
+  }
+
+  /** The offsets of the triggers whose facts are set in the given words, in order. */
+  triggers(fromWord: number, toWord: number): number[] {
+    const found: number[] = [];
+    for (let word = fromWord; this.changed && word < toWord; word++) {
+      for (let bits = this.facts[word] as number; bits; bits &= bits - 1) {
+        const index = (word - 1) * 32 + 31 - Math.clz32(bits & -bits);
+        found.push(this.at(HEADER.triggers) + index * TRIGGER.size);
+      }
+    }
+    return found;
+  }
+}
