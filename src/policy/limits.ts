@@ -15,6 +15,9 @@ export const LIMITS = {
   nesting: 64,
   /** What one pattern's braces may expand to. */
   alternatives: 1024,
+  /** What all the lists and braces of a layer may expand to. */
+  patterns: 1 << 17,
+  patternBytes: 4 << 20,
   /** Facts that a layer's automata can tell apart. */
   facts: 32768,
   /** Automata that one set of patterns may be split over. */

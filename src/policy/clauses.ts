@@ -1,0 +1,148 @@
+import { PolicyError } from "./error.ts";
+import { indentOf } from "./lines.ts";
+import { type Budget, checkPattern, isProse, type Role } from "./patterns.ts";
+import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns, Span } from "./policy.ts";
+import type { Scope } from "./scope.ts";
+import type * as Syntax from "./syntax.ts";
+
+type Op = Clause["event"]["op"];
+
+const QUALIFIER_ROLES = { without: "argument", args: "argument", with: "environment", in: "file" } as const;
+const HIGHEST_STATUS = 255;
+
+/** What the patterns of an operation name. */
+export function roleOf(op: Event["op"]): "program" | "endpoint" | "file" {
+  if (op === "exec") return "program";
+  return op === "connect" || op === "recv" ? "endpoint" : "file";
+}
+
+export interface ClauseContext {
+  text: string;
+  scope: Scope;
+  budget: Budget;
+  /** Receives each label that is tested: whether it exists is known only once every file is read. */
+  labelUses: Syntax.Name[];
+  /** Set for the steps of a test, whose strings are names and not patterns. */
+  literal?: boolean;
+  /** Set for the prototype's policies, in which `and` binds tighter than `or`. */
+  precedence?: boolean;
+}
+
+/** Checks the clauses, events and conditions of one file, and splices its lists in. */
+export class ClauseChecker {
+  constructor(private readonly context: ClauseContext) {}
+
+  clause({ effect, event, if: condition, unless, span }: Syntax.Clause): Clause {
+    const clause: Clause = { effect, event: event.op === "finish" ? event : this.event(event), span };
+    if (condition) clause.if = this.expr(condition, event.op);
+    if (unless) clause.unless = this.expr(unless, event.op);
+    return clause;
+  }
+
+  happened({ event, exits }: Syntax.Happened): Happened {
+    if (!exits) return { event: this.event(event) };
+    if (event.op !== "exec") throw new PolicyError("only a command has an exit status", exits.span, "remove `exits`");
+    if (exits.value > HIGHEST_STATUS) {
+      throw new PolicyError(`an exit status is at most ${HIGHEST_STATUS}`, exits.span, "success is `exits 0`");
+    }
+    return { event: this.event(event), exits: exits.value };
+  }
+
+  command({ words, qualifiers }: Syntax.Command): Command {
+    this.checkLineStarts(words, "argument");
+    const [program, ...args] = this.context.scope.expand(words) as [Pattern, ...Pattern[]];
+    checkPattern(program, "program", this.context.budget);
+    const command: Command = { program, args: this.check(args, "argument"), without: [], with: [], in: [] };
+    for (const { kind, patterns, span } of qualifiers) {
+      if (command[kind].length > 0) {
+        throw new PolicyError(`this command already has \`${kind}\``, span, "put the strings in one list");
+      }
+      command[kind] = this.list(patterns, QUALIFIER_ROLES[kind]);
+    }
+    return command;
+  }
+
+  patterns({ include, except }: Syntax.Patterns, role: Role): Patterns {
+    return { include: this.list(include, role), except: this.list(except, role) };
+  }
+
+  list(texts: Syntax.Text[], role: Role): Pattern[] {
+    this.checkLineStarts(texts, role);
+    return this.check(this.context.scope.expand(texts), role);
+  }
+
+  private check(patterns: Pattern[], role: Role): Pattern[] {
+    const { literal, budget } = this.context;
+    const checkedAs = literal && (role === "file" || role === "argument") ? "literal" : role;
+    for (const pattern of patterns) checkPattern(pattern, checkedAs, budget);
+    return patterns;
+  }
+
+  /** A reason without its `because` would join the list before it, and change what the rule matches. */
+  private checkLineStarts(texts: Syntax.Text[], role: Role): void {
+    for (let index = 1; index < texts.length; index++) {
+      const text = texts[index] as Syntax.Text;
+      if (indentOf(this.context.text, text.span) === undefined) continue;
+      if (role !== "argument" && ("list" in text || !isProse(text))) continue;
+      const what = role === "argument" ? "an argument" : "a pattern that reads like a sentence";
+      const fix = "write `because` before a reason; otherwise move it up to the previous line";
+      throw new PolicyError(`${what} cannot start a line`, text.span, fix);
+    }
+  }
+
+  private event(event: Syntax.Event): Event {
+    const { span } = event;
+    if (event.op === "exec") return { op: "exec", command: this.command(event.command), span };
+    return { op: event.op, patterns: this.patterns(event.patterns, roleOf(event.op)), span };
+  }
+
+  private expr(expr: Syntax.Expr, op: Op): Expr {
+    const { span } = expr;
+    switch (expr.kind) {
+      case "chain":
+        return this.chain(expr, op);
+      case "not":
+        return { kind: "not", term: this.expr(expr.term, op), span };
+      case "label":
+        this.context.labelUses.push({ value: expr.name, span });
+        return expr;
+      case "target":
+        if (op === "finish") throw new PolicyError("`finish` has no target", span, "test what happened with `after`");
+        return { ...expr, patterns: this.list(expr.patterns, roleOf(op)) };
+      case "args":
+      case "with":
+      case "in":
+        if (op !== "exec") throw onlyForCommands(expr.kind, op, span);
+        return { ...expr, patterns: this.list(expr.patterns, QUALIFIER_ROLES[expr.kind]) };
+      case "lineage":
+        return { kind: "lineage", command: this.command(expr.command), span };
+      case "after": {
+        const events = expr.events.map((happened) => this.happened(happened));
+        return { kind: "after", events, since: expr.since.map((happened) => this.happened(happened)), span };
+      }
+      default:
+        return expr;
+    }
+  }
+
+  private chain({ operators, terms: written, span }: Extract<Syntax.Expr, { kind: "chain" }>, op: Op): Expr {
+    const terms = written.map((term) => this.expr(term, op));
+    const [kind = "and"] = operators;
+    if (operators.every((operator) => operator === kind)) return { kind, terms, span };
+    if (!this.context.precedence) {
+      const fix = "write `(A and B) or C`, or `A and (B or C)`";
+      throw new PolicyError("mixing `and` with `or` needs parentheses", span, fix);
+    }
+    const groups: Expr[][] = [];
+    terms.forEach((term, index) => {
+      if (operators[index - 1] !== "and") groups.push([]);
+      groups.at(-1)?.push(term);
+    });
+    return { kind: "or", terms: groups.map((group) => ({ kind: "and", terms: group, span })), span };
+  }
+}
+
+function onlyForCommands(kind: string, op: Op, span: Span): PolicyError {
+  const fix = kind === "in" ? "write `target` to test the path" : 'write `lineage-includes exec "PROGRAM" ...`';
+  return new PolicyError(`\`${kind}\` tests the command of an \`exec\` clause, and this is \`${op}\``, span, fix);
+}

@@ -1,0 +1,77 @@
+import { closeSync, openSync, readlinkSync, readSync, realpathSync } from "node:fs";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import { PolicyError } from "../policy/error.ts";
+import { LIMITS } from "../policy/limits.ts";
+import { tooLarge } from "../policy/read-tree.ts";
+
+/** The kernel's own limit on the symlinks in one path. */
+const MOST_LINKS = 40;
+
+const CAUSES: Record<string, string> = {
+  ENOENT: "there is no such file",
+  ENOTDIR: "there is no such file",
+  EACCES: "permission denied",
+  EISDIR: "it is a folder",
+  ELOOP: "its symlinks form a loop",
+};
+
+/** A folder and every folder above it, nearest first. */
+export function ancestorsOf(folder: string): string[] {
+  const parent = dirname(folder);
+  return parent === folder ? [folder] : [folder, ...ancestorsOf(parent)];
+}
+
+export function isWithin(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+}
+
+/** Where an absolute path leads once its symlinks are followed, as far as it exists. A dangling one is followed too. */
+export function followLinks(path: string, links = MOST_LINKS): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    if (dirname(path) === path) return path;
+  }
+  const folder = followLinks(dirname(path), links);
+  const entry = join(folder, basename(path));
+  if (links === 0) return entry;
+  try {
+    const target = readlinkSync(entry);
+    return followLinks(isAbsolute(target) ? target : `${folder}/${target}`, links >> 1);
+  } catch {
+    return entry;
+  }
+}
+
+/** At most `limit` bytes of a file, which may be a pipe or endless. */
+export function readAtMost(path: string, limit: number, flags: string | number = "r"): Buffer {
+  const descriptor = openSync(path, flags);
+  try {
+    const buffer = Buffer.allocUnsafe(limit);
+    let size = 0;
+    for (let count = 1; count > 0 && size < limit; size += count) {
+      count = readSync(descriptor, buffer, size, limit - size, null);
+    }
+    return buffer.subarray(0, size);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** A policy file's text. `name` is what errors call it. */
+export function readPolicyFile(path: string, name: string): string {
+  let bytes: Buffer;
+  try {
+    bytes = readAtMost(path, LIMITS.policyBytes);
+  } catch (error) {
+    const { code = "", message } = error as NodeJS.ErrnoException;
+    throw new PolicyError(`cannot read ${name}: ${CAUSES[code] ?? message}`);
+  }
+  if (bytes.length >= LIMITS.policyBytes) throw tooLarge(name);
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    const message = `${name} is not UTF-8 text: it may have been saved as UTF-16 or Latin-1`;
+    throw new PolicyError(message, undefined, "save it as UTF-8");
+  }
+}

@@ -1,0 +1,62 @@
+import { constants, existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { ancestorsOf, followLinks, readAtMost } from "./files.ts";
+
+/** Found by reading git's own files: starting git would cost more than the rest of a launch. */
+export interface Repository {
+  /** The top level of this worktree. */
+  top: string;
+  /** The folder that all worktrees share: objects, refs and config. */
+  common: string;
+}
+
+const LONGEST_FILE = 1 << 16;
+
+export function findRepository(folder: string): Repository | undefined {
+  for (const top of ancestorsOf(folder)) {
+    const dotGit = join(top, ".git");
+    if (!existsSync(dotGit)) continue;
+    const pointer = /^gitdir: (.+)/s.exec(readText(dotGit))?.[1];
+    const own = pointer ? resolve(top, pointer) : dotGit;
+    if (existsSync(join(own, "HEAD"))) return { top, common: followLinks(resolve(own, readText(`${own}/commondir`))) };
+  }
+}
+
+/** The top level of every worktree, this one included. */
+export function worktreesOf({ top, common }: Repository): string[] {
+  const folder = join(common, "worktrees");
+  const linked = namesIn(folder).flatMap((name) => {
+    const dotGit = readText(join(folder, name, "gitdir"));
+    return dotGit ? [dirname(resolve(folder, name, dotGit))] : [];
+  });
+  const main = common === join(top, ".git") ? top : mainWorktree(common);
+  return [...new Set([top, ...(main ? [main] : []), ...linked].map((path) => followLinks(path)))];
+}
+
+function mainWorktree(common: string): string | undefined {
+  const config = readText(join(common, "config"));
+  if (/^\s*bare\s*=\s*true/m.test(config)) return undefined;
+  // A submodule's folder lies inside its parent's `.git`, and names its worktree.
+  const named = /^\s*worktree\s*=\s*"?([^"\n]+)/m.exec(config)?.[1];
+  if (named) return resolve(common, named);
+  return basename(common) === ".git" ? dirname(common) : undefined;
+}
+
+/** Empty for a file that cannot be read. The run can write here, so a FIFO must not make this wait. */
+function readText(path: string): string {
+  try {
+    return readAtMost(path, LONGEST_FILE, constants.O_RDONLY | constants.O_NONBLOCK)
+      .toString()
+      .replace(/[\r\n]+$/, "");
+  } catch {
+    return "";
+  }
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).sort();
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,41 @@
+import { homedir } from "node:os";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import type { Site } from "../compile/layer.ts";
+import { followLinks, isWithin } from "./files.ts";
+import { findRepository, worktreesOf } from "./git.ts";
+
+export const POLICY_NAME = "AGENTS.ap";
+
+export interface SiteOptions {
+  cwd?: string;
+  /** The policy files in use, as they were named or found. */
+  files?: string[];
+  environment?: Site["environment"];
+  inheritedFiles?: string[];
+}
+
+/** Describes the machine as it is now: call it again once a worktree has been added. */
+export function findSite(options: SiteOptions = {}): Site {
+  const { cwd = process.cwd(), files = [], environment = process.env, inheritedFiles = [] } = options;
+  const root = findRoot(cwd, files);
+  const home = followLinks(resolve(environment.HOME || homedir()));
+  return { root, home, worktrees: otherRoots(root), resolve: (path) => followLinks(path), environment, inheritedFiles };
+}
+
+/** The folder of the AGENTS.ap in use if `cwd` lies under it, otherwise the git top level, otherwise `cwd`. */
+export function findRoot(cwd: string, files: string[]): string {
+  const here = followLinks(resolve(cwd));
+  const owner = files
+    .filter((file) => basename(file) === POLICY_NAME)
+    .map((file) => followLinks(dirname(resolve(cwd, file))))
+    .find((folder) => isWithin(here, folder));
+  return owner ?? findRepository(here)?.top ?? here;
+}
+
+/** The root's place in each other worktree: the same subfolder, for a policy that governs one package. */
+function otherRoots(root: string): string[] {
+  const repository = findRepository(root);
+  if (!repository) return [];
+  const others = worktreesOf(repository).filter((top) => top !== repository.top);
+  return others.map((top) => join(top, relative(repository.top, root)));
+}
