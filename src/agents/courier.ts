@@ -1,0 +1,95 @@
+import { causesOf, type Heard, type Surroundings } from "./attribution.ts";
+import type { Moment, Telling, ToolCall } from "./hook-protocol.ts";
+
+export interface Finish {
+  text: string;
+  denies: boolean;
+}
+
+/** What the courier asks of the run, for the agent that called the hook. */
+export interface Rules {
+  briefing(): string;
+  finish(): Promise<Finish[]>;
+}
+
+interface Waiting {
+  rule: string;
+  text: string;
+  causes: ToolCall[];
+}
+
+const SEND_BACKS_IN_A_ROW = 2;
+/** Calls that the person refuses are never closed, and a loop can earn reasons without end. */
+const MOST_KEPT = 64;
+/** Codex calls no hook after a patch that failed. */
+const FAILS_SILENTLY = "apply_patch";
+
+/** Keeps one agent's reasons until a hook can carry them to its model and to the person. */
+export class Courier {
+  private open: ToolCall[] = [];
+  private waiting: Waiting[] = [];
+  private forPerson: string[] = [];
+  private forNextPrompt: string[] = [];
+  private readonly unaskedRules = new Set<string>();
+  private sendBacks = 0;
+
+  hear(heard: Heard, surroundings: Surroundings): void {
+    const { rule, text } = heard;
+    const causes = causesOf(heard, this.open, surroundings);
+    if (causes.length === 0) {
+      if (!this.unaskedRules.has(rule)) this.forPerson.push(text);
+      this.unaskedRules.add(rule);
+      return;
+    }
+    const repeat = this.waiting.some((other) => other.rule === rule && other.causes[0] === causes[0]);
+    if (!repeat && this.waiting.length < MOST_KEPT) this.waiting.push({ rule, text, causes });
+  }
+
+  async answer(moment: Moment, rules: Rules): Promise<Telling> {
+    const model = moment.kind === "stop" ? this.stop(moment.again, await rules.finish()) : this.meet(moment, rules);
+    return { model: paragraphs(model), person: paragraphs(this.forPerson.splice(0)) };
+  }
+
+  private meet(moment: Exclude<Moment, { kind: "stop" }>, rules: Rules): string[] {
+    switch (moment.kind) {
+      case "start":
+        return [rules.briefing()];
+      case "prompt":
+        return this.forNextPrompt.splice(0);
+      case "before": {
+        const missed = moment.canTell ? this.close(({ tool }) => tool === FAILS_SILENTLY) : [];
+        this.open = [...this.open.slice(-MOST_KEPT), moment.call];
+        return missed;
+      }
+      case "after":
+        return this.close(({ id }) => id === moment.id).filter((text) => !moment.output.includes(headline(text)));
+    }
+  }
+
+  /** Ends the calls that match, and gives the reasons that they may have caused. */
+  private close(ends: (call: ToolCall) => boolean): string[] {
+    const due = this.waiting.filter(({ causes }) => causes.some(ends));
+    this.waiting = this.waiting.filter((reason) => !due.includes(reason));
+    this.open = this.open.filter((call) => !ends(call));
+    const texts = due.map(({ text }) => text);
+    this.forPerson.push(...texts);
+    return texts;
+  }
+
+  /** What the model is sent back to work with. */
+  private stop(again: boolean, fired: Finish[]): string[] {
+    if (!again) this.sendBacks = 0;
+    const missed = this.close(({ tool }) => tool === FAILS_SILENTLY);
+    // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.
+    this.close(() => true);
+    const texts = fired.map(({ text }) => text);
+    this.forPerson.push(...texts);
+    const sendsBack = this.sendBacks < SEND_BACKS_IN_A_ROW && (missed.length > 0 || fired.some(({ denies }) => denies));
+    this.sendBacks = sendsBack ? this.sendBacks + 1 : 0;
+    this.forNextPrompt = sendsBack ? [] : [...missed, ...texts];
+    return sendsBack ? [...missed, ...texts] : [];
+  }
+}
+
+const headline = (text: string): string => text.split("\n", 1)[0] as string;
+const paragraphs = (texts: string[]): string | undefined => [...new Set(texts)].join("\n\n") || undefined;

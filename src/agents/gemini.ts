@@ -1,0 +1,51 @@
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { Refusal } from "../run/refusal.ts";
+import { findOption, hooksFile, mcpServer, optionsOf, type Place, type Profile, writeJsonFiles } from "./profile.ts";
+
+const EVENTS = ["SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent"];
+const NAME = "actplane-run";
+
+const geminiHome = ({ home, environment }: Place): string => join(environment.GEMINI_CLI_HOME || home, ".gemini");
+
+export const gemini: Profile = {
+  title: "Gemini CLI",
+  state: (place) => [geminiHome(place)],
+  model: {
+    hosts: ["generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"],
+    variable: "GOOGLE_GEMINI_BASE_URL",
+  },
+  harness: ({ environment }) => (environment.GEMINI_CLI_NO_RELAUNCH ? [] : ["gemini", "gemini.js"]),
+  daemons: () => [],
+  elsewhere: [],
+  hookless: [],
+  oneShot: ["--prompt", ""],
+
+  // No option or variable gives Gemini hooks from a file that an ordinary user owns. An extension does, and it
+  // is only looked for in one folder, so ours lives there for as long as some run needs it.
+  attach(launch) {
+    const extension = join(geminiHome(launch), "extensions", NAME);
+    try {
+      writeJsonFiles(extension, {
+        [`runs/${process.pid}`]: {},
+        "gemini-extension.json": { name: NAME, version: "1.0.0", mcpServers: { actplane: mcpServer(launch.self) } },
+        "hooks/hooks.json": hooksFile(EVENTS, launch.self),
+      });
+    } catch (error) {
+      throw new Refusal(`cannot give Gemini CLI its hooks: ${(error as Error).message}`);
+    }
+    // `--extensions` names the only ones to load.
+    const chosen = findOption(launch.args, ["-e", "--extensions"]) ? [`--extensions=${NAME}`] : [];
+    return {
+      args: launch.args.toSpliced(optionsOf(launch.args).length, 0, ...chosen),
+      detach: () => release(extension),
+    };
+  },
+};
+
+function release(extension: string): void {
+  const runs = join(extension, "runs");
+  rmSync(join(runs, String(process.pid)), { force: true });
+  const needed = existsSync(runs) && readdirSync(runs).some((pid) => existsSync(`/proc/${pid}`));
+  if (!needed) rmSync(extension, { recursive: true, force: true });
+}

@@ -1,0 +1,98 @@
+/** The JSON that agents' hooks speak, and its translation to and from what the supervisor is asked. */
+
+export interface Payload {
+  hook_event_name?: string;
+  agent_id?: string;
+  parent_tool_use_id?: string;
+  tool_use_id?: string;
+  tool_name?: string;
+  tool_input?: unknown;
+  tool_response?: unknown;
+  error?: string;
+  stop_hook_active?: boolean;
+}
+
+export interface Reply {
+  systemMessage?: string;
+  decision?: "block";
+  reason?: string;
+  hookSpecificOutput?: { hookEventName: string; additionalContext: string };
+}
+
+export interface ToolCall {
+  id: string;
+  tool: string;
+  input: string;
+}
+
+export type Moment =
+  | { kind: "start" | "prompt" }
+  /** `canTell`: this hook's reply reaches the model. */
+  | { kind: "before"; call: ToolCall; canTell: boolean }
+  /** `output` is what the model is sure to see of the call. */
+  | { kind: "after"; id: string; output: string }
+  /** `again`: the turn went on only because a stop hook said so. */
+  | { kind: "stop"; again: boolean };
+
+export interface Telling {
+  model?: string;
+  person?: string;
+}
+
+/** Agents cut longer output, so a reason inside it may never be read. */
+const SHOWN_WHOLE_LENGTH = 8000;
+const INPUT_LENGTH = 16_000;
+
+/** The strings in a value, which is where its commands and paths are. */
+function textOf(value: unknown): string {
+  if (typeof value === "string") return value;
+  return typeof value === "object" && value !== null ? Object.values(value).map(textOf).join("\n") : "";
+}
+
+function callOf({ tool_use_id, tool_name = "", tool_input }: Payload): ToolCall {
+  const command = (tool_input as { command?: unknown } | null)?.command;
+  const input = textOf(command ?? tool_input).slice(0, INPUT_LENGTH);
+  // Gemini does not number its calls.
+  return { id: tool_use_id ?? `${tool_name}:${Bun.hash(input)}`, tool: tool_name, input };
+}
+
+function outputOf({ parent_tool_use_id, tool_response, error }: Payload): string {
+  // A call made by a script of the model's answers that script, not the model.
+  if (parent_tool_use_id) return "";
+  const output = textOf(error ?? tool_response);
+  return output.length <= SHOWN_WHOLE_LENGTH ? output : "";
+}
+
+export function momentOf(payload: Payload): Moment | undefined {
+  switch (payload.hook_event_name) {
+    case "SessionStart":
+    case "SubagentStart":
+      return { kind: "start" };
+    case "UserPromptSubmit":
+    case "BeforeAgent":
+      return { kind: "prompt" };
+    case "PreToolUse":
+    case "BeforeTool":
+      return { kind: "before", call: callOf(payload), canTell: payload.hook_event_name === "PreToolUse" };
+    case "PostToolUse":
+    case "PostToolUseFailure":
+      return { kind: "after", id: callOf(payload).id, output: outputOf(payload) };
+    case "AfterTool":
+      // Gemini tells its model to follow nothing that it finds in a tool's output.
+      return { kind: "after", id: callOf(payload).id, output: "" };
+    case "Stop":
+    case "AfterAgent":
+      return { kind: "stop", again: payload.stop_hook_active === true };
+  }
+}
+
+export function replyTo(payload: Payload, { model, person }: Telling): Reply {
+  const { hook_event_name: hookEventName = "", tool_response } = payload;
+  const shown = { systemMessage: person };
+  if (!model) return shown;
+  if (momentOf(payload)?.kind === "stop") return { ...shown, decision: "block", reason: model };
+  // Gemini drops added context from a call that failed, but lets a hook replace the error.
+  const failure = hookEventName === "AfterTool" && (tool_response as { error?: { message?: string } } | null)?.error;
+  if (failure) return { ...shown, decision: "block", reason: `${failure.message}\n\n${model}` };
+  return { ...shown, hookSpecificOutput: { hookEventName, additionalContext: model } };
+}

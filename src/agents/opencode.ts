@@ -1,0 +1,47 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Refusal } from "../run/refusal.ts";
+import { opencodePlugin } from "./opencode-plugin.ts";
+import type { Profile } from "./profile.ts";
+
+const XDG = {
+  XDG_DATA_HOME: ".local/share",
+  XDG_STATE_HOME: ".local/state",
+  XDG_CACHE_HOME: ".cache",
+  XDG_CONFIG_HOME: ".config",
+};
+
+interface Config {
+  plugin?: unknown[];
+  mcp?: object;
+}
+
+export const opencode: Profile = {
+  title: "opencode",
+  state: ({ home, environment }) =>
+    Object.entries(XDG).map(([variable, usual]) => join(environment[variable] || join(home, usual), "opencode")),
+  model: { hosts: ["opencode.ai", "api.anthropic.com", "api.openai.com", "openrouter.ai"] },
+  harness: () => ["**/opencode-linux-*/bin/opencode"],
+  daemons: () => [],
+  elsewhere: ["attach", "--attach"],
+  hookless: ["--pure"],
+  oneShot: ["run", "--agent", "plan"],
+
+  attach({ args, self, folder, environment }) {
+    const plugin = join(folder, "actplane.js");
+    const command = JSON.stringify([...self, "hook"]);
+    writeFileSync(plugin, `export const Actplane = async ({ client }) => (${opencodePlugin})(client, ${command});\n`);
+    const config = userConfig(environment.OPENCODE_CONFIG_CONTENT);
+    config.plugin = [...(config.plugin ?? []), Bun.pathToFileURL(plugin).href];
+    config.mcp = { actplane: { type: "local", command: [...self, "mcp"] }, ...config.mcp };
+    return { args, environment: { OPENCODE_CONFIG_CONTENT: JSON.stringify(config) } };
+  },
+};
+
+function userConfig(text: string | undefined): Config {
+  try {
+    return { ...(Bun.JSONC.parse(text || "{}") as Config) };
+  } catch (error) {
+    throw new Refusal(`OPENCODE_CONFIG_CONTENT is not JSON: ${(error as Error).message}`);
+  }
+}

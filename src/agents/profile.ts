@@ -1,0 +1,75 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { quoteWord } from "../feedback/text.ts";
+
+export type Environment = Record<string, string | undefined>;
+
+/** What decides where an agent keeps its files and finds its model. */
+export interface Place {
+  home: string;
+  environment: Environment;
+}
+
+export interface Launch extends Place {
+  /** The agent's own arguments. */
+  args: string[];
+  /** The command that runs this actplane. */
+  self: string[];
+  /** A folder that the run can read, and that goes when the run ends. */
+  folder: string;
+}
+
+/** What a launch needs for the agent to call `actplane hook` and offer `actplane mcp`. */
+export interface Attachment {
+  args: string[];
+  environment?: Environment;
+  /** Removes what had to be put outside `Launch.folder`. */
+  detach?(): void;
+}
+
+export interface Profile {
+  title: string;
+  /** The files and folders that it cannot work without writing. */
+  state(place: Place): string[];
+  /** Where its model is by default, and the variable whose URL replaces that. */
+  model: { hosts: string[]; variable?: string };
+  /** Program patterns of the real process, for when the command is a script that starts it. */
+  harness(place: Place): string[];
+  /** Sockets of its own services that start processes. */
+  daemons(place: Place): string[];
+  /** Options that make its tools run in some other process tree, where no rule would bind them. */
+  elsewhere: string[];
+  /** Options that switch its hooks off. */
+  hookless: string[];
+  /** Arguments with which it answers a prompt from stdin on stdout, and changes nothing. */
+  oneShot: string[];
+  attach(launch: Launch): Attachment;
+}
+
+export const hookCommand = (self: string[]): string => [...self, "hook"].map(quoteWord).join(" ");
+
+/** The `hooks.json` of a Claude Code plugin or a Gemini CLI extension. */
+export function hooksFile(events: string[], self: string[]): object {
+  const groups = [{ hooks: [{ type: "command", command: hookCommand(self) }] }];
+  return { hooks: Object.fromEntries(events.map((event) => [event, groups])) };
+}
+
+export function mcpServer([command = "", ...args]: string[]): { command: string; args: string[] } {
+  return { command, args: [...args, "mcp"] };
+}
+
+export function writeJsonFiles(folder: string, files: Record<string, object>): void {
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), JSON.stringify(content));
+  }
+}
+
+/** The arguments before `--`, after which nothing is an option. */
+export function optionsOf(args: string[]): string[] {
+  return args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+}
+
+export function findOption(args: string[], names: string[]): string | undefined {
+  return names.find((name) => optionsOf(args).some((arg) => arg === name || arg.startsWith(`${name}=`)));
+}
