@@ -27,7 +27,7 @@ async function generateParser(): Promise<void> {
   await runStep({
     output: "build/parser.js",
     inputs: [grammar, "bun.lock"],
-    make: () => $`bun --bun peggy --format es --dts --output build/parser.js ${grammar}`,
+    make: () => $`bun --silent --bun peggy --format es --dts --output build/parser.js ${grammar}`,
   });
 }
 

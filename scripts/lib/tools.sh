@@ -36,10 +36,10 @@ need() {
   command -v apt-get >/dev/null || die "install the equivalent of these Debian packages first: ${missing[*]}"
   ((EUID == 0)) || sudo=(sudo)
   echo "Installing ${missing[*]}" >&2
-  local apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  local apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o DPkg::Use-Pty=0)
   # An unreachable third-party source fails the update, yet the install may need nothing from it.
   "${apt[@]}" update >&2 </dev/null || true
-  "${apt[@]}" install --no-install-recommends "${missing[@]}" >&2 </dev/null
+  "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null </dev/null
 }
 
 bun_version() {
