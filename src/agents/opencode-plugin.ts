@@ -47,6 +47,7 @@ export function opencodePlugin(client: Client, command: string[]): object {
   const judged = new Set<string>();
   let briefing: string | undefined;
   let resumed: Promise<unknown> | undefined;
+  let sentBackWith = "";
 
   const hook = (payload: Payload): string => {
     try {
@@ -66,14 +67,16 @@ export function opencodePlugin(client: Client, command: string[]): object {
     return reasons && `\n\n${reasons}`;
   };
 
+  // opencode has no stop hook. It takes another step if a prompt has come by the time it has stored an answer,
+  // and `hook` blocks, so that the prompt is on its way before opencode moves on.
   const onAnswer = ({ id, sessionID, finish, error }: Message): void => {
     if (!finish || ["tool-calls", "unknown"].includes(finish) || error) return;
     if (subagents.has(sessionID) || judged.has(id)) return;
     judged.add(id);
-    const text = hook({ hook_event_name: "Stop", stop_hook_active: true });
-    if (!text) return;
+    sentBackWith = hook({ hook_event_name: "Stop", stop_hook_active: sentBackWith !== "" });
+    if (!sentBackWith) return;
     const { agent, model, variant } = prompts.get(sessionID) ?? {};
-    const body = { agent, model, variant, parts: [{ type: "text", text }] };
+    const body = { agent, model, variant, parts: [{ type: "text", text: sentBackWith }] };
     resumed = client.session.prompt({ path: { id: sessionID }, body }).catch(() => {});
   };
 
@@ -85,7 +88,9 @@ export function opencodePlugin(client: Client, command: string[]): object {
     "chat.message": async (_: unknown, { message, parts }: { message: Message; parts: Part[] }) => {
       prompts.set(message.sessionID, message);
       const part = parts.findLast(({ type }) => type === "text");
-      const reasons = part && hook({ hook_event_name: "UserPromptSubmit" });
+      if (!part || part.text === sentBackWith) return;
+      sentBackWith = "";
+      const reasons = hook({ hook_event_name: "UserPromptSubmit" });
       if (reasons) part.text += `\n\n${reasons}`;
     },
     "tool.execute.before": async ({ tool, callID }: Call, { args }: { args: unknown }) => {
