@@ -11,6 +11,8 @@ const XDG = {
   XDG_CONFIG_HOME: ".config",
 };
 
+const RETRIES = "npm_config_fetch_retries";
+
 interface Config {
   plugin?: unknown[];
   mcp?: object;
@@ -30,11 +32,15 @@ export const opencode: Profile = {
   attach({ args, self, folder, environment }) {
     const plugin = join(folder, "actplane.js");
     const command = JSON.stringify([...self, "hook"]);
-    writeFileSync(plugin, `export const Actplane = async ({ client }) => (${opencodePlugin})(client, ${command});\n`);
+    // With any plugin, opencode first waits for an npm install of its own, and retries for over a minute where a rule
+    // or the network is in the way. The setting goes once the plugin has loaded, so no tool inherits it.
+    const restore = environment[RETRIES] === undefined ? `delete process.env.${RETRIES};` : "";
+    const entry = `export const Actplane = async ({ client }) => (${opencodePlugin})(client, ${command});`;
+    writeFileSync(plugin, `${restore}\n${entry}\n`);
     const config = userConfig(environment.OPENCODE_CONFIG_CONTENT);
     config.plugin = [...(config.plugin ?? []), Bun.pathToFileURL(plugin).href];
     config.mcp = { actplane: { type: "local", command: [...self, "mcp"] }, ...config.mcp };
-    return { args, environment: { OPENCODE_CONFIG_CONTENT: JSON.stringify(config) } };
+    return { args, environment: { OPENCODE_CONFIG_CONTENT: JSON.stringify(config), [RETRIES]: environment[RETRIES] ?? "0" } };
   },
 };
 
