@@ -33,7 +33,7 @@ Unnamed
   = clause:Clause because:Because?
     { return { type: "rule", name: null, clauses: [clause], because, span: here() }; }
 
-Because = BECAUSE @(Text / WrappedText)
+Because = BECAUSE reason:(Text / WrappedText) { return { reason, span: here() }; }
 
 Source
   = SOURCE label:Label EQUALS from:Origin

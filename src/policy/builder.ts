@@ -16,14 +16,14 @@ export interface Unit {
   scope: Scope;
   /** Set for a file that `use` brought in. Its tests are left out: they were written for its default parameters. */
   pack?: string;
-  precedence?: boolean;
+  prototype?: boolean;
 }
 
 /** Collects the declarations of a layer's files into one checked policy. */
 export class PolicyBuilder {
   readonly budget = new Budget();
   readonly policy: Policy = { rules: [], sources: [], changes: [], trusts: [], tests: [], texts: {}, files: [] };
-  private readonly labels: Labels;
+  readonly labels: Labels;
   private readonly rules = new Map<string, Rule>();
   private readonly approvals: Syntax.Name[] = [];
   private clauses = 0;
@@ -34,8 +34,8 @@ export class PolicyBuilder {
 
   /** Adds a file's declarations in order, handing each `use` to the caller. */
   add(unit: Unit, use: (declaration: Syntax.Declared<"use">) => void): void {
-    const { tree, scope, precedence } = unit;
-    const context = { text: tree.text, scope, budget: this.budget, labelUses: this.labels.uses, precedence };
+    const { tree, scope, prototype } = unit;
+    const context = { text: tree.text, scope, budget: this.budget, labelUses: this.labels.uses, prototype };
     const checker = new ClauseChecker(context);
     scope.verify();
     tree.declarations.forEach((declaration, index) => {
@@ -43,7 +43,7 @@ export class PolicyBuilder {
       else if (declaration.type === "source") this.source(declaration, checker);
       else if (declaration.type === "test" && !unit.pack) this.test(declaration, context);
       else if (declaration.type === "rule") {
-        if (!precedence) checkIndents(declaration, tree.declarations[index - 1], tree.text);
+        if (!prototype) checkIndents(declaration, tree.declarations[index - 1], tree.text);
         this.rule(declaration, unit, checker);
       } else if (declaration.type === "change") {
         const { kind, label, command, span } = declaration;
@@ -58,7 +58,6 @@ export class PolicyBuilder {
   }
 
   finish(): Policy {
-    this.labels.verify();
     for (const { value, span } of this.approvals) {
       if (this.rules.has(value)) continue;
       const fix = didYouMean(value, this.rules.keys(), "name a rule that has `unless approved`");
@@ -76,7 +75,7 @@ export class PolicyBuilder {
       throw new PolicyError(message, span, "give one clause several patterns");
     }
     const rule: Rule = { name, clauses: clauses.map((clause) => checker.clause(clause)), span };
-    if (because) rule.because = unescapeGlob(unit.scope.single(because).value);
+    if (because) rule.because = unescapeGlob(unit.scope.single(because.reason).value);
     this.rules.set(name, rule);
     this.policy.rules.push(rule);
   }

@@ -1,6 +1,7 @@
 import { PolicyError } from "./error.ts";
+import { LIMITS } from "./limits.ts";
 import { indentOf } from "./lines.ts";
-import { type Budget, checkPattern, isProse, type Role } from "./patterns.ts";
+import { type Budget, checkLiteral, checkPattern, isProse, type Role } from "./patterns.ts";
 import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns, Span } from "./policy.ts";
 import type { Scope } from "./scope.ts";
 import type * as Syntax from "./syntax.ts";
@@ -24,8 +25,8 @@ export interface ClauseContext {
   labelUses: Syntax.Name[];
   /** Set for the steps of a test, whose strings are names and not patterns. */
   literal?: boolean;
-  /** Set for the prototype's policies, in which `and` binds tighter than `or`. */
-  precedence?: boolean;
+  /** Set for the prototype's policies, in which `and` and `or` apply from left to right. */
+  prototype?: boolean;
 }
 
 /** Checks the clauses, events and conditions of one file, and splices its lists in. */
@@ -51,7 +52,7 @@ export class ClauseChecker {
   command({ words, qualifiers }: Syntax.Command): Command {
     this.checkLineStarts(words, "argument");
     const [program, ...args] = this.context.scope.expand(words) as [Pattern, ...Pattern[]];
-    checkPattern(program, "program", this.context.budget);
+    this.check([program], "program");
     const command: Command = { program, args: this.check(args, "argument"), without: [], with: [], in: [] };
     for (const { kind, patterns, span } of qualifiers) {
       if (command[kind].length > 0) {
@@ -73,8 +74,10 @@ export class ClauseChecker {
 
   private check(patterns: Pattern[], role: Role): Pattern[] {
     const { literal, budget } = this.context;
-    const checkedAs = literal && (role === "file" || role === "argument") ? "literal" : role;
-    for (const pattern of patterns) checkPattern(pattern, checkedAs, budget);
+    for (const pattern of patterns) {
+      if (!literal) checkPattern(pattern, role, budget);
+      else checkLiteral(pattern, role);
+    }
     return patterns;
   }
 
@@ -129,16 +132,14 @@ export class ClauseChecker {
     const terms = written.map((term) => this.expr(term, op));
     const [kind = "and"] = operators;
     if (operators.every((operator) => operator === kind)) return { kind, terms, span };
-    if (!this.context.precedence) {
+    if (!this.context.prototype) {
       const fix = "write `(A and B) or C`, or `A and (B or C)`";
       throw new PolicyError("mixing `and` with `or` needs parentheses", span, fix);
     }
-    const groups: Expr[][] = [];
-    terms.forEach((term, index) => {
-      if (operators[index - 1] !== "and") groups.push([]);
-      groups.at(-1)?.push(term);
-    });
-    return { kind: "or", terms: groups.map((group) => ({ kind: "and", terms: group, span })), span };
+    if (terms.length > LIMITS.nesting) {
+      throw new PolicyError(`this mixes more than ${LIMITS.nesting} terms`, span, "group them with parentheses");
+    }
+    return terms.reduce((left, right, index) => ({ kind: operators[index - 1] ?? kind, terms: [left, right], span }));
   }
 }
 

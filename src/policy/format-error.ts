@@ -1,4 +1,5 @@
 import { PolicyError } from "./error.ts";
+import { escapeLine } from "./escape.ts";
 import { lineOf } from "./lines.ts";
 import type { Span } from "./policy.ts";
 
@@ -22,18 +23,10 @@ export class SourcedError extends PolicyError {
 const CONTEXT = 70;
 const LONGEST_MESSAGE = 600;
 
-/** Text with its control and direction-changing characters spelled out, so that it cannot act on a terminal. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, (character) => {
-    const code = character.charCodeAt(0);
-    return code < 0x100 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`;
-  });
-}
-
 /** The place, the message, the line with an underline, and the suggestion. It ends without a newline. */
 export function formatDiagnostic(severity: string, diagnostic: Diagnostic, texts: Record<string, string>): string {
   const { message, span, suggestion } = diagnostic;
-  const place = span ? `${printable(span.file)}:${span.line}:${span.column}: ` : "";
+  const place = span ? `${escapeLine(span.file)}:${span.line}:${span.column}: ` : "";
   const lines = [`${place}${severity}: ${brief(message)}`];
   const text = span && texts[span.file];
   if (span && typeof text === "string") lines.push(...excerpt(text, span));
@@ -48,11 +41,11 @@ export function formatPolicyError(error: PolicyError, texts: Record<string, stri
 
 function brief(text: string): string {
   const half = LONGEST_MESSAGE / 2;
-  return printable(text.length > LONGEST_MESSAGE ? `${text.slice(0, half)}…${text.slice(-half)}` : text);
+  return escapeLine(text.length > LONGEST_MESSAGE ? `${text.slice(0, half)}…${text.slice(-half)}` : text);
 }
 
 function excerpt(text: string, span: Span): string[] {
-  const show = (part: string): string => printable(part.replaceAll("\t", "  "));
+  const show = (part: string): string => escapeLine(part.replaceAll("\t", "  "));
   const line = lineOf(text, span);
   const from = span.column - 1;
   const to = from + Math.min(span.end - span.start, 2 * CONTEXT);

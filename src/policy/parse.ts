@@ -19,13 +19,17 @@ export interface PolicyText {
   file: string;
   /** The absolute path, for a text that was read from disk. */
   path?: string;
-  /** Set for text taken from the prototype's YAML: `and` binds tighter than `or`, and layout is free. */
+  /** Set for text taken from the prototype's YAML: `and` and `or` apply from left to right, and layout is free. */
   prototype?: boolean;
+  /** The whole file, where `text` is a copy with all but the policy blanked out. */
+  whole?: string;
 }
 
 export interface ParseOptions {
   /** Labels of the layers above, which this one may test and may not change. */
   inheritedLabels?: Iterable<string>;
+  /** Takes every unknown label to be inherited, for a tool that does not know where the policy will run. */
+  anyLabels?: boolean;
   /** Reads the file that `use "PATH.ap"` names in `from`, or throws a PolicyError. */
   read?(path: string, from: PolicyText): PolicyText;
   /** The built-in packs unless given. */
@@ -42,6 +46,7 @@ export function parsePolicies(sources: PolicyText[], options: ParseOptions = {})
   const loader = new Loader(options);
   try {
     for (const source of sources) loader.addTop(source);
+    if (!options.anyLabels) loader.builder.labels.verify();
     return loader.builder.finish();
   } catch (error) {
     throw error instanceof PolicyError ? new SourcedError(error, loader.builder.policy.texts) : error;
@@ -67,12 +72,12 @@ class Loader {
     this.add(source, this.unitOf(source));
   }
 
-  private unitOf({ text: written, file, path, prototype }: PolicyText): Unit {
+  private unitOf({ text: written, file, path, prototype, whole }: PolicyText): Unit {
     const text = normalizeText(written);
-    this.builder.policy.texts[file] = text;
+    this.builder.policy.texts[file] = whole ?? text;
     if (path) this.builder.policy.files.push(path);
     const tree = readTree(text, file);
-    return { tree, scope: new Scope(tree, this.builder.budget), precedence: prototype };
+    return { tree, scope: new Scope(tree, this.builder.budget), prototype };
   }
 
   private add(source: PolicyText, unit: Unit): void {

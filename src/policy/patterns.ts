@@ -1,11 +1,11 @@
 import { parseEndpoint } from "./endpoint.ts";
 import { PolicyError } from "./error.ts";
-import { type Glob, parseGlob, unescapeGlob } from "./glob.ts";
+import { escapeGlob, type Glob, parseGlob, unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
 import type { Pattern, Span } from "./policy.ts";
 
-/** What a string stands for. A `literal` is a name in a test, where no character is special. */
-export type Role = "file" | "program" | "argument" | "environment" | "endpoint" | "literal";
+/** What a string stands for. */
+export type Role = "file" | "program" | "argument" | "environment" | "endpoint";
 
 /** Bounds the work that `let` lists and braces can multiply a short policy into. */
 export class Budget {
@@ -25,10 +25,20 @@ export class Budget {
 /** Throws a PolicyError if the pattern is malformed, or cannot be what its author meant. */
 export function checkPattern(pattern: Pattern, role: Role, budget: Budget): void {
   const { value, span } = pattern;
-  if (role === "literal") return;
   if (!value && role !== "argument") throw new PolicyError("this pattern is empty", span, "fill it in, or remove it");
   const alternatives = role === "endpoint" ? parseEndpoint(pattern).length : checkGlob(pattern, role);
   budget.spend(alternatives - 1, (alternatives - 1) * value.length, span);
+}
+
+/** The same for a name in a test's step, where no character is special. */
+export function checkLiteral(name: Pattern, role: Role): void {
+  const { value, span } = name;
+  const quoted = { value: escapeGlob(unescapeGlob(value)), span };
+  const network = role === "endpoint" && !value.startsWith("unix:");
+  checkPattern(network ? name : quoted, role, new Budget());
+  if (network && /[*{/]|^[\d.]+\.(:\d+)?$/.test(value)) {
+    throw new PolicyError("a step names one endpoint, not a pattern", span, 'write "example.com:443" or "10.0.0.1:80"');
+  }
 }
 
 function checkGlob(pattern: Pattern, role: Role): number {

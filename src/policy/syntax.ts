@@ -63,7 +63,7 @@ export interface Binding {
 export type Origin = { kind: "exec"; command: Command } | { kind: "file" | "endpoint"; patterns: Patterns };
 
 export type Declaration = { span: Span } & (
-  | { type: "rule"; name: Name | null; clauses: Clause[]; because: Text | null }
+  | { type: "rule"; name: Name | null; clauses: Clause[]; because: { reason: Text; span: Span } | null }
   | { type: "source"; label: Name; from: Origin }
   | { type: "change"; kind: LabelChange["kind"]; label: Name; command: Command }
   | { type: "trust"; kind: Trust["kind"]; pattern: Text }

@@ -1,4 +1,4 @@
-import { closeSync, openSync, readlinkSync, readSync, realpathSync } from "node:fs";
+import { closeSync, constants, openSync, readlinkSync, readSync, realpathSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
@@ -44,7 +44,7 @@ export function followLinks(path: string, links = MOST_LINKS): string {
 }
 
 /** At most `limit` bytes of a file, which may be a pipe or endless. */
-export function readAtMost(path: string, limit: number, flags: string | number = "r"): Buffer {
+function readAtMost(path: string, limit: number, flags: string | number = "r"): Buffer {
   const descriptor = openSync(path, flags);
   try {
     const buffer = Buffer.allocUnsafe(limit);
@@ -55,6 +55,15 @@ export function readAtMost(path: string, limit: number, flags: string | number =
     return buffer.subarray(0, size);
   } finally {
     closeSync(descriptor);
+  }
+}
+
+/** The start of a file, or nothing if it cannot be read. A run may have put a FIFO there, so this never waits. */
+export function readSmallFile(path: string, limit: number): string {
+  try {
+    return readAtMost(path, limit, constants.O_RDONLY | constants.O_NONBLOCK).toString();
+  } catch {
+    return "";
   }
 }
 

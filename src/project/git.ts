@@ -1,6 +1,6 @@
-import { constants, existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { ancestorsOf, followLinks, readAtMost } from "./files.ts";
+import { ancestorsOf, followLinks, readSmallFile } from "./files.ts";
 
 /** Found by reading git's own files: starting git would cost more than the rest of a launch. */
 export interface Repository {
@@ -42,15 +42,8 @@ function mainWorktree(common: string): string | undefined {
   return basename(common) === ".git" ? dirname(common) : undefined;
 }
 
-/** Empty for a file that cannot be read. The run can write here, so a FIFO must not make this wait. */
 function readText(path: string): string {
-  try {
-    return readAtMost(path, LONGEST_FILE, constants.O_RDONLY | constants.O_NONBLOCK)
-      .toString()
-      .replace(/[\r\n]+$/, "");
-  } catch {
-    return "";
-  }
+  return readSmallFile(path, LONGEST_FILE).replace(/[\r\n]+$/, "");
 }
 
 function namesIn(folder: string): string[] {

@@ -1,7 +1,9 @@
 import { lstatSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
+import { PolicyError } from "../policy/error.ts";
 import { type PolicyText, parsePolicies } from "../policy/parse.ts";
 import type { Policy } from "../policy/policy.ts";
+import type { Config } from "../prototype/config.ts";
 import { ancestorsOf, followLinks, isWithin, readPolicyFile } from "./files.ts";
 import { POLICY_NAME } from "./site.ts";
 
@@ -13,6 +15,7 @@ export interface LoadOptions {
   /** What the texts of `rules` are reported under. */
   rulesName?: string;
   inheritedLabels?: Iterable<string>;
+  anyLabels?: boolean;
   /** The domain to take from a YAML file that has several. */
   domain?: string;
   /** What relative paths start from; the current folder unless given. */
@@ -26,15 +29,34 @@ export function findPolicy(cwd: string): string | undefined {
     .find((path) => lstatSync(path, { throwIfNoEntry: false }));
 }
 
+/** A layer's policy, with the texts that were named for it. */
+export interface Loaded {
+  policy: Policy;
+  sources: PolicyText[];
+  /** What was read from each YAML file. */
+  configs: Config[];
+}
+
+export const isYaml = (file: string): boolean => /\.ya?ml$/i.test(file);
+
 /** Reads and checks the files and texts of one layer. Throws a PolicyError, which `formatPolicyError` can show. */
 export function loadPolicy(options: LoadOptions): Policy {
-  const { files = [], rules = [], rulesName = "--rule", inheritedLabels, cwd = process.cwd() } = options;
+  return loadSources(options).policy;
+}
+
+export function loadSources(options: LoadOptions): Loaded {
+  const { files = [], rules = [], rulesName = "--rule", domain, cwd = process.cwd() } = options;
   const reader = new Reader(cwd);
-  const sources = files.map((file) => reader.read(resolve(cwd, file)));
-  const texts = rules.map((text, index) => ({
-    text,
-    file: rules.length > 1 ? `${rulesName}#${index + 1}` : rulesName,
-  }));
+  const named = [...new Set(files.map((file) => reader.read(resolve(cwd, file))))];
+  const configs = named.filter(({ file }) => isYaml(file)).map((source) => readYaml(source, domain));
+  if (domain !== undefined && !configs.some((config) => config.domain)) {
+    throw new PolicyError("`--domain` needs an actplane.yaml with `rules:` and `domains:`", undefined, "leave it out");
+  }
+  const sources = [
+    ...named.filter(({ file }) => !isYaml(file)),
+    ...configs.flatMap((config) => config.sources),
+    ...rules.map((text, index) => ({ text, file: rules.length > 1 ? `${rulesName}#${index + 1}` : rulesName })),
+  ];
   const read = (path: string, from: PolicyText): PolicyText => {
     const base = from.path ? dirname(from.path) : cwd;
     return reader.read(
@@ -44,8 +66,15 @@ export function loadPolicy(options: LoadOptions): Policy {
       ),
     );
   };
-  const policy = parsePolicies([...sources, ...texts], { inheritedLabels, read });
-  return { ...policy, files: [...reader.paths] };
+  const { inheritedLabels, anyLabels } = options;
+  const policy = parsePolicies(sources, { inheritedLabels, anyLabels, read });
+  return { policy: { ...policy, files: [...reader.paths] }, sources, configs };
+}
+
+/** Required here and not imported, so that a launch without YAML does not pay for loading its parser. */
+function readYaml(source: PolicyText, domain: string | undefined): Config {
+  const { readConfig } = require("../prototype/config.ts") as typeof import("../prototype/config.ts");
+  return readConfig(source, domain);
 }
 
 class Reader {

@@ -1,0 +1,140 @@
+import { resolve } from "node:path";
+import type { Layer, Site } from "../compile/layer.ts";
+import { Monitor, type Process } from "../evaluate/monitor.ts";
+import type { Exec, Operation } from "../evaluate/operation.ts";
+import type { Diagnostic } from "../policy/format-error.ts";
+import { unescapeGlob } from "../policy/glob.ts";
+import { placeOf } from "../policy/lines.ts";
+import type { Command, Effect, Happened, Pattern, Rule, Span, Step, Test } from "../policy/policy.ts";
+import { listOf } from "../policy/suggest.ts";
+import { fileOperation, literalEndpoint, namedCommand } from "./literal.ts";
+
+export interface TestResult {
+  name: string;
+  span: Span;
+  /** The first step that did not go as it says. */
+  failure?: Diagnostic;
+  /** Steps that were denied and do not say so, and which therefore never happened. */
+  warnings: Diagnostic[];
+}
+
+interface Outcome {
+  effect: Effect | "allow";
+  rules: Rule[];
+  denied: boolean;
+}
+
+const STRENGTH = ["allow", "notify", "block", "kill"] as const;
+
+/** Runs a policy's `test` blocks through the evaluator, each in a run of its own. Nothing is executed or read. */
+export function runTests(layer: Layer, site: Site): TestResult[] {
+  return layer.policy.tests.map((test) => new TestRun(layer, site).run(test));
+}
+
+class TestRun {
+  private readonly monitor: Monitor;
+  private readonly launched: Process;
+  private process: Process;
+  /** The files that steps wrote: as programs, they relax nothing. */
+  private readonly written = new Set<string | undefined>();
+
+  constructor(
+    private readonly layer: Layer,
+    private readonly site: Site,
+  ) {
+    this.monitor = new Monitor([layer]);
+    this.launched = this.monitor.launch();
+    this.process = this.launched;
+  }
+
+  run({ name, steps, span }: Test): TestResult {
+    const warnings: Diagnostic[] = [];
+    for (const step of steps) {
+      const outcomes = this.perform(step);
+      const wrong = step.expect && outcomes.find(({ effect }) => effect !== step.expect);
+      if (wrong) return { name, span, warnings, failure: this.failure(name, step, wrong) };
+      const denied = step.expect ? undefined : outcomes.find((outcome) => outcome.denied);
+      if (!denied) continue;
+      const message = `this step is denied by ${namesOf(denied.rules)}, so it does not happen`;
+      warnings.push({ message, span: step.span, suggestion: `add \`=> ${denied.effect}\` if that is meant` });
+    }
+    return { name, span, warnings };
+  }
+
+  private failure(test: string, { expect, span }: Step, { effect, rules }: Outcome): Diagnostic {
+    const cause = rules.length > 0 ? `from ${namesOf(rules)}` : "as no rule fired";
+    const message = `test "${test}" failed: expected ${expect}, got ${effect} ${cause}`;
+    const exempt = effect === "allow" && this.process === this.launched && this.mentionsHarness();
+    const hint = 'this step runs in the agent itself, which has HARNESS: put `exec "PROGRAM"` before it for a tool';
+    return { message, span, suggestion: exempt ? hint : undefined };
+  }
+
+  private mentionsHarness(): boolean {
+    return Object.values(this.layer.policy.texts).some((text) => text.includes("not HARNESS"));
+  }
+
+  private perform({ action }: Step): Outcome[] {
+    if ("finish" in action) return [this.attempt(this.process, { op: "finish" })];
+    if ("event" in action) return this.happen(action);
+    const slot = this.layer.slots.approvals.findIndex((each) => each?.meaning === action.approve);
+    if (slot >= 0) this.monitor.approve(this.layer.id, slot, { once: true });
+    return [{ effect: "allow", rules: [], denied: false }];
+  }
+
+  private happen({ event, exits }: Happened): Outcome[] {
+    if (event.op === "exec") return [this.exec(event.command, exits)];
+    const { op } = event;
+    return event.patterns.include.map((name) => {
+      if (op === "connect" || op === "recv") {
+        const endpoint = literalEndpoint(this.endpointOf(name), this.monitor);
+        return this.attempt(this.process, { op: "network", endpoint, connect: op === "connect", recv: op === "recv" });
+      }
+      return this.attempt(this.process, fileOperation(op, this.pathOf(name), name.value.endsWith("/")));
+    });
+  }
+
+  private exec(command: Command, exits: number | undefined): Outcome {
+    const child = this.monitor.fork(this.process);
+    const outcome = this.attempt(child, this.operationOf(command));
+    if (outcome.denied || exits !== undefined) this.monitor.exit(child, exits ?? 1);
+    else this.process = child;
+    return outcome;
+  }
+
+  private operationOf({ program, args, with: entries, in: [folder] }: Command): Exec {
+    const cwd = folder ? this.pathOf(folder) : this.site.root;
+    const pairs = entries.map(({ value }) => unescapeGlob(value).split(/=(.*)/s, 2));
+    const name = program.value.includes("/") ? this.pathOf(program) : unescapeGlob(program.value);
+    const argv = [name, ...args.map(({ value }) => unescapeGlob(value))];
+    const exec = namedCommand(argv, { cwd, environment: Object.fromEntries(pairs) });
+    return this.written.has(exec.program.resolved) ? { ...exec, origin: "forged" } : exec;
+  }
+
+  private attempt(process: Process, operation: Operation): Outcome {
+    const verdict = this.monitor.judge(process, operation);
+    const { denied, firings } = verdict;
+    if (!denied) this.monitor.commit(verdict);
+    if (!denied && operation.op === "open" && operation.write) this.written.add(operation.file.path);
+    if (!denied && operation.op === "unlink" && operation.file.id) this.monitor.forget(operation.file.id);
+    const effect = STRENGTH.findLast((each) => firings.some((firing) => firing.effect === each)) ?? "allow";
+    const rules = firings.flatMap(({ clause }) => this.layer.clauses[clause]?.rule ?? []);
+    return { effect, rules: [...new Set(rules)], denied };
+  }
+
+  private pathOf({ value }: Pick<Pattern, "value">): string {
+    const { root, home } = this.site;
+    return /^~(\/|$)/.test(value) ? resolve(home + unescapeGlob(value.slice(1))) : resolve(root, unescapeGlob(value));
+  }
+
+  private endpointOf({ value }: Pattern): string {
+    const socket = /^unix:([^@].*)/s.exec(value)?.[1];
+    return socket ? `unix:${this.pathOf({ value: socket })}` : value;
+  }
+}
+
+function namesOf(rules: Rule[]): string {
+  const names = rules
+    .slice(0, 5)
+    .map(({ name, span }) => (name === placeOf(span) ? `the rule at ${name}` : `rule ${name}`));
+  return listOf(rules.length > names.length ? [...names, "others"] : names, "and");
+}

@@ -1,0 +1,74 @@
+/** Flat views of a policy, for the tools that look at every condition or pattern in it. */
+
+import { roleOf } from "./clauses.ts";
+import type { Clause, Command, Event, Expr, Pattern, Policy, Rule } from "./policy.ts";
+
+/** A file or endpoint pattern, and the operation that it is tested for. `in` is a working folder. */
+export interface PatternUse {
+  pattern: Pattern;
+  op: Exclude<Event["op"], "exec"> | "in";
+}
+
+export interface Survey {
+  terms: Expr[];
+  events: Event[];
+  commands: Command[];
+  files: PatternUse[];
+  endpoints: PatternUse[];
+}
+
+/** Every term of a condition, itself first. */
+export function termsOf(expr: Expr | undefined): Expr[] {
+  if (!expr) return [];
+  return [expr, ...("terms" in expr ? expr.terms : expr.kind === "not" ? [expr.term] : []).flatMap(termsOf)];
+}
+
+class Surveyor implements Survey {
+  readonly terms: Expr[] = [];
+  readonly events: Event[] = [];
+  readonly commands: Command[] = [];
+  readonly files: PatternUse[] = [];
+  readonly endpoints: PatternUse[] = [];
+
+  clause({ event, if: condition, unless }: Clause): void {
+    if (event.op !== "finish") this.event(event);
+    for (const term of [...termsOf(condition), ...termsOf(unless)]) {
+      this.terms.push(term);
+      if (term.kind === "after") for (const happened of [...term.events, ...term.since]) this.event(happened.event);
+      else if (term.kind === "lineage") this.command(term.command);
+      else if (term.kind === "in") this.patterns(term.patterns, "in");
+      else if (term.kind === "target" && "patterns" in event) this.patterns(term.patterns, event.op);
+    }
+  }
+
+  event(event: Event): void {
+    this.events.push(event);
+    if (event.op === "exec") this.command(event.command);
+    else this.patterns([...event.patterns.include, ...event.patterns.except], event.op);
+  }
+
+  command(command: Command): void {
+    this.commands.push(command);
+    this.patterns(command.in, "in");
+  }
+
+  patterns(patterns: Pattern[], op: PatternUse["op"]): void {
+    const list = op !== "in" && roleOf(op) === "endpoint" ? this.endpoints : this.files;
+    for (const pattern of patterns) list.push({ pattern, op });
+  }
+}
+
+/** What these parts of a policy mention, in the order written. Tests are no part of it. */
+export function survey(policy: Partial<Pick<Policy, "sources" | "changes">> & { rules?: Rule[] }): Survey {
+  const surveyor = new Surveyor();
+  for (const clause of policy.rules?.flatMap((rule) => rule.clauses) ?? []) surveyor.clause(clause);
+  for (const source of policy.sources ?? []) {
+    if (source.kind === "exec") surveyor.command(source.command);
+    else {
+      const { include, except } = source.patterns;
+      surveyor.patterns([...include, ...except], source.kind === "file" ? "read" : "recv");
+    }
+  }
+  for (const { command } of policy.changes ?? []) surveyor.command(command);
+  return surveyor;
+}
