@@ -1,0 +1,36 @@
+name: ci
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      # The tests use bubblewrap and unshare, which Ubuntu otherwise keeps from ordinary users.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: .ci/run
+
+  release:
+    if: startsWith(github.ref, 'refs/tags/v')
+    needs: test
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - name: The tag must be the version in package.json
+        run: test "$GITHUB_REF_NAME" = "v$(jq --raw-output .version package.json)"
+      - run: scripts/release --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/v{version}"
+      - run: gh release create "$GITHUB_REF_NAME" --notes-file CHANGELOG.md dist/release/*
+        env:
+          GH_TOKEN: ${{ github.token }}
