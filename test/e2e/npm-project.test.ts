@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { dirname } from "node:path";
-import { BINARY, ENGINE } from "../support/process.ts";
 import { SYSTEM_PATH } from "../support/fixture.ts";
+import { BINARY, ENGINE } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
 const POLICY = `
@@ -18,7 +18,8 @@ const FILES = {
   ".npmrc": "update-notifier=false\noffline=true\n",
   "commit.sh": '#!/bin/sh\ngit commit --quiet --allow-empty -m "by script"\n',
   Makefile: 'commit:\n\t@git commit --quiet --allow-empty -m "by make"\n',
-  "commit.py": 'import subprocess\nsubprocess.check_call(["git", "commit", "-q", "--allow-empty", "-m", "by python"])\n',
+  "commit.py":
+    'import subprocess\nsubprocess.check_call(["git", "commit", "-q", "--allow-empty", "-m", "by python"])\n',
 };
 
 const SESSION = `
