@@ -5,6 +5,7 @@
 
 import { normalizeText } from "./lines.ts";
 import { readTree } from "./read-tree.ts";
+import { withoutSpans } from "./survey.ts";
 import type { Declaration } from "./syntax.ts";
 
 const INDENT = "  ";
@@ -37,12 +38,8 @@ export function formatPolicy(written: string, file: string): string {
     else printer.token(token, gap, openings.get(index));
   }
   const formatted = printer.finish();
-  if (meaningOf(readTree(formatted, file).declarations) === meaningOf(declarations)) return formatted;
+  if (withoutSpans(readTree(formatted, file).declarations) === withoutSpans(declarations)) return formatted;
   throw new Error(`formatting would change what ${file} means, so it was left alone`);
-}
-
-function meaningOf(declarations: Declaration[]): string {
-  return JSON.stringify(declarations, (key, value) => (key === "span" ? undefined : value));
 }
 
 function openingsOf(declarations: Declaration[]): Map<number, Opening> {

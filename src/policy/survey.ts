@@ -72,3 +72,8 @@ export function survey(policy: Partial<Pick<Policy, "sources" | "changes">> & { 
   for (const { command } of policy.changes ?? []) surveyor.command(command);
   return surveyor;
 }
+
+/** A text that is equal for two nodes that are written alike. */
+export function withoutSpans(node: unknown): string {
+  return JSON.stringify(node, (key, value) => (key === "span" ? undefined : value));
+}

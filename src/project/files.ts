@@ -1,4 +1,18 @@
-import { closeSync, constants, openSync, readlinkSync, readSync, realpathSync } from "node:fs";
+import {
+  accessSync,
+  chmodSync,
+  chownSync,
+  closeSync,
+  constants,
+  openSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
@@ -11,6 +25,8 @@ const CAUSES: Record<string, string> = {
   ENOENT: "there is no such file",
   ENOTDIR: "there is no such file",
   EACCES: "permission denied",
+  EPERM: "the operation is not permitted",
+  ENOSPC: "the disk is full",
   EISDIR: "it is a folder",
   ELOOP: "its symlinks form a loop",
 };
@@ -73,8 +89,7 @@ export function readPolicyFile(path: string, name: string): string {
   try {
     bytes = readAtMost(path, LIMITS.policyBytes);
   } catch (error) {
-    const { code = "", message } = error as NodeJS.ErrnoException;
-    throw new PolicyError(`cannot read ${name}: ${CAUSES[code] ?? message}`);
+    throw new PolicyError(`cannot read ${name}: ${causeOf(error)}`);
   }
   if (bytes.length >= LIMITS.policyBytes) throw tooLarge(name);
   try {
@@ -83,4 +98,26 @@ export function readPolicyFile(path: string, name: string): string {
     const message = `${name} is not UTF-8 text: it may have been saved as UTF-16 or Latin-1`;
     throw new PolicyError(message, undefined, "save it as UTF-8");
   }
+}
+
+/** Gives a file new content in one step, so that a crash or a full disk leaves the old. Its mode and owner stay. */
+export function replaceFile(path: string, text: string): void {
+  const staged = join(dirname(path), `.actplane-${crypto.randomUUID()}`);
+  try {
+    const old = statSync(path);
+    if (!old.isFile()) throw new Error("it is not a regular file");
+    accessSync(path, constants.W_OK);
+    writeFileSync(staged, text, { flag: "wx", mode: 0o600, flush: true });
+    if (process.getuid?.() === 0) chownSync(staged, old.uid, old.gid);
+    chmodSync(staged, old.mode & 0o777);
+    renameSync(staged, path);
+  } catch (error) {
+    rmSync(staged, { force: true });
+    throw new PolicyError(`cannot write ${path}: ${causeOf(error)}`);
+  }
+}
+
+function causeOf(error: unknown): string {
+  const { code = "", message } = error as NodeJS.ErrnoException;
+  return CAUSES[code] ?? message;
 }

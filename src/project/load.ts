@@ -29,6 +29,15 @@ export function findPolicy(cwd: string): string | undefined {
     .find((path) => lstatSync(path, { throwIfNoEntry: false }));
 }
 
+/** The files that a command was given, or else the nearest AGENTS.ap. */
+export function policyFilesOr(named: string[]): string[] {
+  if (named.length > 0) return named;
+  const found = findPolicy(process.cwd());
+  if (found) return [found];
+  const fix = "`actplane init` writes one; to use another file, name it";
+  throw new PolicyError(`there is no ${POLICY_NAME} in this folder or above it`, undefined, fix);
+}
+
 /** A layer's policy, with the texts that were named for it. */
 export interface Loaded {
   policy: Policy;

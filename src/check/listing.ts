@@ -1,0 +1,30 @@
+import { type Dirent, readdirSync } from "node:fs";
+import { join } from "node:path";
+
+export interface Listing {
+  /** Absolute paths of everything but folders. Symlinks are not followed, and `.git` is left out. */
+  files: string[];
+  /** False if there were more than could be listed. */
+  complete: boolean;
+}
+
+/** The files under a folder, nearest first. */
+export function listFiles(root: string, limit: number): Listing {
+  const files: string[] = [];
+  const folders = [root];
+  for (const folder of folders) {
+    for (const entry of entriesOf(folder)) {
+      if (files.length + folders.length > limit) return { files, complete: false };
+      if (entry.name !== ".git") (entry.isDirectory() ? folders : files).push(join(folder, entry.name));
+    }
+  }
+  return { files, complete: true };
+}
+
+function entriesOf(folder: string): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}

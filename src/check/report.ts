@@ -1,0 +1,87 @@
+import { escapeLine, plural, table } from "../feedback/text.ts";
+import { type Diagnostic, formatDiagnostic } from "../policy/format-error.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Findings } from "./check.ts";
+import type { Explanation } from "./explain.ts";
+import type { Matches } from "./matches.ts";
+
+export interface Report extends Findings {
+  files: string[];
+  root: string;
+  domain?: string;
+  policy: Policy;
+  /** Where the meaning differs from the prototype's. */
+  notes: Diagnostic[];
+  explanations?: Explanation[];
+}
+
+/** Of each severity, on a terminal. `--json` has them all. */
+const MOST_SHOWN = 200;
+
+export const failuresOf = ({ tests }: Findings): Diagnostic[] => tests.flatMap(({ failure }) => failure ?? []);
+
+export function diagnosticJson({ message, span, suggestion }: Diagnostic): object {
+  const place = span && { file: span.file, line: span.line, column: span.column, length: span.end - span.start };
+  return { message, ...place, suggestion };
+}
+
+export function reportJson(report: Report): object {
+  const { files, root, domain, policy, warnings, notes, tests, explanations } = report;
+  const errors = failuresOf(report).map(diagnosticJson);
+  return {
+    ok: errors.length === 0,
+    files,
+    root,
+    domain,
+    errors,
+    warnings: warnings.map(diagnosticJson),
+    notes: notes.map(diagnosticJson),
+    rules: policy.rules.map(({ name, span, because }) => ({ name, file: span.file, line: span.line, because })),
+    tests: tests.map(({ name, span, failure }) => ({ name, file: span.file, line: span.line, passed: !failure })),
+    explanations,
+  };
+}
+
+export function reportText(report: Report): string {
+  const { policy, explanations = [], root } = report;
+  const show = (severity: string, diagnostics: Diagnostic[]): string[] => [
+    ...diagnostics.slice(0, MOST_SHOWN).map((each) => formatDiagnostic(severity, each, policy.texts)),
+    ...(diagnostics.length > MOST_SHOWN
+      ? [`… and ${plural(diagnostics.length - MOST_SHOWN, `more ${severity}`)}`]
+      : []),
+  ];
+  return [
+    ...(report.explanations ? [`The project root is ${escapeLine(root)}.`] : []),
+    ...explanations.map((each) => explanationText(each, root)),
+    ...show("note", report.notes),
+    ...show("warning", report.warnings),
+    ...show("error", failuresOf(report)),
+    summary(report),
+  ].join("\n\n");
+}
+
+function summary(report: Report): string {
+  const { files, domain, policy, tests, warnings, notes } = report;
+  const failed = failuresOf(report).length;
+  const parts = [
+    plural(policy.rules.length, "rule"),
+    tests.length > 0 &&
+      (failed ? `${failed} of ${plural(tests.length, "test")} failed` : `${plural(tests.length, "test")} passed`),
+    warnings.length > 0 && plural(warnings.length, "warning"),
+    notes.length > 0 && `${plural(notes.length, "difference")} from the prototype`,
+  ];
+  const subject = files.join(", ") + (domain ? ` (domain ${domain})` : "");
+  return escapeLine(`${subject}: ${failed ? "failed" : "ok"}: ${parts.filter(Boolean).join(", ")}`);
+}
+
+function explanationText({ title, place, sentences, because, patterns }: Explanation, root: string): string {
+  const head = title.endsWith(place) ? title : `${title} (${place})`;
+  const body = [...sentences, ...(because === undefined ? [] : [`Reason: ${because}`])];
+  const rows = patterns.map((each) => [each.pattern, each.resolved, countText(each, root)].map(escapeLine));
+  return [escapeLine(head), ...body.map((line) => `  ${escapeLine(line)}`), table(rows, "    ")].join("\n").trimEnd();
+}
+
+function countText({ files, complete, countedIn, resolved }: Matches, root: string): string {
+  const reachesFurther = countedIn === root && !resolved.startsWith(root);
+  return `${complete ? "" : "at least "}${plural(files, "file")}${reachesFurther ? " in the project" : ""}`;
+}

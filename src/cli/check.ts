@@ -1,0 +1,44 @@
+import { checkPolicy, inOrder } from "../check/check.ts";
+import { explain } from "../check/explain.ts";
+import { diagnosticJson, failuresOf, type Report, reportJson, reportText } from "../check/report.ts";
+import { PolicyError } from "../policy/error.ts";
+import { loadSources, policyFilesOr } from "../project/load.ts";
+import { findSite } from "../project/site.ts";
+import { differencesOf } from "../prototype/differences.ts";
+
+interface CheckOptions {
+  policy?: string | string[];
+  domain?: string | number;
+  json?: boolean;
+  explain?: boolean;
+}
+
+export async function check(named: string[], options: CheckOptions): Promise<number> {
+  try {
+    const report = examine([named, options.policy ?? []].flat().map(String), options);
+    await print(options.json ? JSON.stringify(reportJson(report), null, 2) : reportText(report));
+    return failuresOf(report).length > 0 ? 1 : 0;
+  } catch (error) {
+    if (!options.json || !(error instanceof PolicyError)) throw error;
+    const failed = { ok: false, errors: [diagnosticJson(error)], warnings: [], notes: [], rules: [], tests: [] };
+    await print(JSON.stringify(failed, null, 2));
+    return 1;
+  }
+}
+
+const print = (text: string): Promise<number> => Bun.write(Bun.stdout, `${text}\n`);
+
+function examine(named: string[], options: CheckOptions): Report {
+  const files = policyFilesOr(named);
+  const { policy, sources, configs } = loadSources({ files, domain: options.domain?.toString() });
+  const site = findSite({ files });
+  return {
+    ...checkPolicy(policy, site, sources),
+    files: [...new Set(sources.filter(({ path }) => path).map(({ file }) => file))],
+    root: site.root,
+    domain: configs.find((config) => config.domain)?.domain,
+    policy,
+    notes: configs.length > 0 ? inOrder(differencesOf(policy, configs)) : [],
+    explanations: options.explain ? explain(policy, site) : undefined,
+  };
+}

@@ -1,0 +1,116 @@
+// ACTPLANE_FUZZ_ROUNDS and ACTPLANE_FUZZ_SEED give a longer or another run.
+import { expect, test } from "bun:test";
+import { checkPolicy } from "../../src/check/check.ts";
+import { PolicyError } from "../../src/policy/error.ts";
+import { formatPolicy } from "../../src/policy/format.ts";
+import { formatPolicyError, parsePolicy } from "../../src/policy/parse.ts";
+import { KEYWORDS } from "../../src/policy/syntax.ts";
+import { meaning, SAMPLES, SITE, TOUR } from "./samples.ts";
+
+const ROUNDS = Number(process.env.ACTPLANE_FUZZ_ROUNDS ?? 1500);
+const SEED = Number(process.env.ACTPLANE_FUZZ_SEED ?? 1);
+
+const MARKS = [
+  '"',
+  "\\",
+  "(",
+  ")",
+  ":",
+  "=",
+  "=>",
+  "$",
+  "$code",
+  "#",
+  "\n",
+  "\n  ",
+  "\r",
+  "\t",
+  "\0",
+  "\x1b",
+  "“",
+  "256",
+];
+const GLOBS = [
+  "*",
+  "**",
+  "**/",
+  "/",
+  "./",
+  "../",
+  "~/",
+  "?",
+  "[",
+  "]",
+  "[!a-c]",
+  "{",
+  "}",
+  "{a,b}",
+  "{,}",
+  ",",
+  "-",
+  "--",
+];
+const TEXTS = ["é", "😀", "\\*", "\\\\", "=", ":", ".", "unix:", "@", ":80", "git", "__proto__"];
+
+function chooser(seed) {
+  let count = 0;
+  const below = (limit) => Bun.hash.xxHash32(`${seed} ${count++}`) % limit;
+  return { below, pick: (items) => items[below(items.length)] };
+}
+
+function mutate(text, { below, pick }) {
+  const tokens = text.match(/"(?:[^"\\\n]|\\.)*"|#.*|\s+|[^\s"]+|"/g) ?? [""];
+  const at = below(tokens.length);
+  const string = pick(tokens.flatMap((token, index) => (/^".*"$/.test(token) ? [index] : []))) ?? at;
+  const cut = 1 + below(Math.max(1, tokens[string].length - 1));
+  const piece = () => pick(below(3) ? GLOBS : TEXTS);
+  pick([
+    () => tokens.splice(at, 1 + below(3)),
+    () => tokens.splice(at, below(2), ` ${pick([...KEYWORDS])} `),
+    () => tokens.splice(at, below(2), pick(MARKS)),
+    () => tokens.splice(at, 0, ...tokens.slice(below(tokens.length)).slice(0, 8)),
+    () => tokens.splice(at, 0, pick([" ", "\n", "\n\n\n", " # note\n", "\n   # note\n "])),
+    () => tokens.splice(string, 1, tokens[string].slice(0, cut) + piece() + tokens[string].slice(cut)),
+    () => tokens.splice(string, 1, `"${Array.from({ length: 1 + below(5) }, piece).join("")}"`),
+  ])();
+  return tokens.join("");
+}
+
+const commentsOf = (text) => (text.match(/"(?:[^"\\]|\\.)*"|#[^\r\n]*/g) ?? []).filter((each) => each[0] === "#");
+const unnamed = (policy) => meaning({ ...policy, rules: policy.rules.map(({ name, ...rule }) => rule) });
+
+/** Returns whether the text is a valid policy. */
+function examine(text) {
+  let policy;
+  try {
+    policy = parsePolicy(text, "f.ap");
+    checkPolicy(policy, SITE, [{ text, file: "f.ap" }]);
+  } catch (error) {
+    if (!(error instanceof PolicyError)) throw error;
+    expect(error.span?.line).toBeGreaterThan(0);
+    expect(error.suggestion).toBeString();
+    expect(formatPolicyError(error).replaceAll("\n", "")).not.toMatch(/\p{Cc}/u);
+    return false;
+  }
+  const formatted = formatPolicy(text, "f.ap");
+  expect(unnamed(parsePolicy(formatted, "f.ap"))).toEqual(unnamed(policy));
+  expect(formatPolicy(formatted, "f.ap")).toBe(formatted);
+  expect(commentsOf(formatted)).toEqual(commentsOf(text).map((comment) => comment.trimEnd()));
+  return true;
+}
+
+test("a damaged policy is refused with a place and a suggestion, or compiles and formats to the same meaning", () => {
+  let valid = 0;
+  for (let round = 0; round < ROUNDS; round++) {
+    const random = chooser(`${SEED} ${round}`);
+    let text = random.below(3) ? random.pick(SAMPLES) : TOUR;
+    for (let edits = 1 + random.below(4); edits > 0; edits--) text = mutate(text, random);
+    try {
+      if (examine(text)) valid++;
+    } catch (cause) {
+      throw new Error(`seed ${SEED}, round ${round}: ${cause.stack}\n${text}`);
+    }
+  }
+  expect(valid).toBeGreaterThan(ROUNDS / 10);
+  expect(valid).toBeLessThan(ROUNDS);
+});
