@@ -1,9 +1,10 @@
 /** Drives the real agent CLIs against the mock model, with only loopback, a throwaway home and a made-up key. */
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { AgentName } from "../../src/agents/recognise.ts";
+import { temporaryFolder } from "../support/cleanup.ts";
+import { IS_ROOT, mustRun, NOBODY } from "../support/process.ts";
 import type { Turn } from "./mock-model.ts";
-
-export type AgentName = "codex" | "claude" | "gemini" | "opencode";
 
 export interface Job {
   command: string[];
@@ -11,7 +12,7 @@ export interface Job {
   env: Record<string, string>;
   files: Record<string, string>;
   script: Turn[];
-  timeoutMs: number;
+  uid?: number;
 }
 
 export interface Outcome {
@@ -21,8 +22,7 @@ export interface Outcome {
   requests: string[];
 }
 
-export const CLIS = join(import.meta.dir, "clis/node_modules/.bin");
-export const AGENT_TIMEOUT_MS = 600_000;
+const CLIS = join(import.meta.dir, "clis/node_modules");
 const KEY = "made-up-key";
 
 /** What points each agent at the mock. Files are relative to the home folder. */
@@ -89,27 +89,33 @@ export interface Drive {
   env?: Record<string, string>;
   /** Files in the home folder, over those of `SETUPS`. */
   files?: Record<string, string>;
+  /** Drop root, if the suite has it. */
+  ordinaryUser?: boolean;
 }
 
-export async function drive({ agent, command, cwd, home, script, env, files }: Drive): Promise<Outcome> {
+// The CLIs are mounted where an ordinary user can reach them, wherever the checkout is.
+const ISOLATE = `ip link set lo up; mount --bind "$1" "$2"; shift 2; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"`;
+
+export async function drive({ agent, command, cwd, home, script, env, files, ordinaryUser }: Drive): Promise<Outcome> {
   const node = Bun.which("node");
   if (!node || !existsSync(CLIS)) throw new Error("needs node, and `bun install --cwd test/agents/clis`");
+  const modules = join(temporaryFolder(), "node_modules");
+  mkdirSync(modules);
   const setup = SETUPS[agent];
+  const PATH = `${modules}/.bin:${env?.PATH ?? "/usr/bin:/bin"}:${dirname(node)}`;
   const job: Job = {
     command,
     cwd,
     script,
-    env: { HOME: home, PWD: cwd, PATH: `${CLIS}:${dirname(node)}:/usr/bin:/bin`, ...setup.env, ...env },
+    env: { HOME: home, PWD: cwd, ...setup.env, ...env, PATH },
     files: Object.fromEntries(Object.entries({ ...setup.files, ...files }).map(([at, text]) => [join(home, at), text])),
-    timeoutMs: AGENT_TIMEOUT_MS,
+    uid: ordinaryUser && IS_ROOT ? NOBODY : undefined,
   };
-  const unshare = ["unshare", "--net", ...(process.getuid?.() === 0 ? [] : ["--map-current-user", "--keep-caps"])];
-  const dropCapabilities = "setpriv --inh-caps=-all --ambient-caps=-all";
-  const inside = ["sh", "-c", `ip link set lo up && exec ${dropCapabilities} "$@"`, "sh"];
-  const child = Bun.spawn([...unshare, ...inside, process.execPath, join(import.meta.dir, "isolated.ts")], {
+  const unshare = ["unshare", "--net", "--mount", ...(IS_ROOT ? [] : ["--map-current-user", "--keep-caps"])];
+  const inside = [process.execPath, join(import.meta.dir, "isolated.ts")];
+  const { stdout } = await mustRun([...unshare, "sh", "-ec", ISOLATE, "sh", CLIS, modules, ...inside], {
     env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" },
-    stdin: Buffer.from(JSON.stringify(job)),
-    stderr: "inherit",
+    stdin: JSON.stringify(job),
   });
-  return (await child.stdout.json()) as Outcome;
+  return JSON.parse(stdout);
 }

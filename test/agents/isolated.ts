@@ -4,10 +4,17 @@ import { dirname } from "node:path";
 import type { Job, Outcome } from "./drive.ts";
 import { startMockModel } from "./mock-model.ts";
 
+const TIMEOUT_MS = 220_000;
+
 const job: Job = await Bun.stdin.json();
 const model = startMockModel(job.script);
 const fill = (text: string) => text.replaceAll("{MODEL_URL}", model.url);
 
+if (job.uid !== undefined) {
+  process.setgroups?.([]);
+  process.setgid?.(job.uid);
+  process.setuid?.(job.uid);
+}
 for (const [path, text] of Object.entries(job.files)) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, fill(text));
@@ -17,7 +24,7 @@ const child = Bun.spawn(job.command.map(fill), {
   env: Object.fromEntries(Object.entries(job.env).map(([name, value]) => [name, fill(value)])),
   stdin: "ignore",
   stderr: "pipe",
-  timeout: job.timeoutMs,
+  timeout: TIMEOUT_MS,
 });
 const [stdout, stderr, status] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
 await model.stop();

@@ -148,7 +148,7 @@ const OUTSIDE_SERVER = `
     echo $reply >"$TOP/outside.reply"
   done`;
 
-function readLog(file: string): Pick<RunOutcome, "log" | "violations" | "fired"> {
+export function readLog(file: string): Pick<RunOutcome, "log" | "violations" | "fired"> {
   const lines = existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
   const log = lines.map((line) => JSON.parse(line));
   const violations: Violation[] = log.filter((record) => "effect" in record);

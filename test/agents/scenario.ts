@@ -1,0 +1,88 @@
+/** One session that every agent goes through under `actplane exec`, and what must come of it. */
+import { expect } from "bun:test";
+import type { AgentName } from "../../src/agents/recognise.ts";
+import { BINARY, ENGINE } from "../support/process.ts";
+import { createProject, type Project, readLog } from "../support/project.ts";
+import { type Drive, drive } from "./drive.ts";
+import type { Turn } from "./mock-model.ts";
+
+const POLICY = `
+rule no-push:
+  block exec "git" "push"
+  because "Ask for a review first."
+rule vendored:
+  block write "vendor/**"
+  because "Patch the library upstream."
+rule docs:
+  notify write "docs/**"
+  because "Check the links too."
+rule tested:
+  block finish if after write "notes.md" unless after exec "go" "test" exits 0
+  because "Run the tests before you stop."
+rule unasked:
+  notify exec "git" without "push"
+  notify read ".env"
+  because "The model never did this."
+`;
+
+export const count = (text: string | undefined, part: string) => (text ?? "").split(part).length - 1;
+
+/** The user's own hook, as the agents' settings spell it. It leaves a file of this name in the home folder. */
+export const ownHook = (name: string) => [{ hooks: [{ type: "command", command: `touch "$HOME/${name}"` }] }];
+
+export type Launch = Pick<Drive, "files" | "env"> & { args: string[] };
+
+export async function launch(project: Project, agent: AgentName, script: Turn[], { args, files, env }: Launch) {
+  const log = `${project.top}/agent.jsonl`;
+  const outcome = await drive({
+    agent,
+    script,
+    files,
+    command: [BINARY, "exec", "--engine", ENGINE, "--log", log, "--", agent, ...args],
+    cwd: project.root,
+    home: project.home,
+    env: { ...project.env, ...env },
+    ordinaryUser: project.ordinaryUser,
+  });
+  if (outcome.status !== 0) throw new Error(`${agent} ended with status ${outcome.status}:\n${outcome.stderr}`);
+  return { ...outcome, ...readLog(log) };
+}
+
+/** `statusTool` is the agent's name for the `status` tool of `actplane mcp`. */
+export async function goThroughSession(agent: AgentName, statusTool: string, options: Launch) {
+  const project = await createProject({ policy: POLICY });
+  const script: Turn[] = [
+    { shell: "git push origin main 2>/dev/null | tail -1" },
+    { write: project.path("vendor/lib/new.go"), content: "package lib" },
+    { write: project.path("notes.md"), content: "allowed" },
+    { shell: "echo more >>docs/guide.md" },
+    { shell: "seq 30000; git push origin main:buried; seq 30000" },
+    { tool: statusTool, input: {} },
+  ];
+  const run = await launch(project, agent, script, options);
+  const { requests } = run;
+  const told = (reason: string) => requests.map((request) => count(request, reason) - count(requests[0], reason));
+
+  expect(requests[0]).toContain("- vendored [block write");
+  expect(requests[1]).toContain("blocked `git push origin main`");
+  // Gemini's model is told to ignore a tool's output, so it hears a shell's reasons from the hook as well.
+  const perShellCall = agent === "gemini" ? 2 : 1;
+  expect(told("Ask for a review first.")[1]).toBe(perShellCall);
+  // Codex calls no hook after a patch that failed, so that reason comes with the next call.
+  expect(told("Patch the library upstream.").slice(1, 6)).toEqual([0, agent === "codex" ? 0 : 1, 1, 1, 1]);
+  expect(told("Check the links too.").slice(3, 5)).toEqual([0, perShellCall]);
+  expect(requests[5]).toContain("blocked `git push origin main:buried`");
+  expect(count(requests[6], "tested")).toBeGreaterThan(count(requests[5], "tested"));
+
+  // The model stops three times, and is sent back twice.
+  const sentBack = told("Run the tests before you stop.").slice(6);
+  expect(sentBack).toHaveLength(3);
+  expect(sentBack[1]).toBeGreaterThan(sentBack[0] as number);
+  expect(sentBack[2]).toBeGreaterThan(sentBack[1] as number);
+
+  expect(run.fired).toEqual(["docs", "no-push", "tested", "unasked", "vendored"]);
+  expect(requests.at(-1)).not.toContain("(rule unasked");
+  expect(run.stderr).toContain("Patch the library upstream.");
+  expect(await project.shell("git status --short; git ls-remote origin")).toBe(" M docs/guide.md\n?? AGENTS.ap\n?? notes.md\n");
+  return { project, run };
+}
