@@ -1,0 +1,124 @@
+import { expect, test } from "bun:test";
+import type { Heard } from "../../src/agents/attribution.ts";
+import { Courier, type Finish } from "../../src/agents/courier.ts";
+import { type Moment, momentOf, type Payload, replyTo } from "../../src/agents/hook-protocol.ts";
+
+function agent() {
+  const courier = new Courier();
+  const fired: Finish[] = [];
+  const hook = async (hook_event_name: string, rest: Payload = {}) => {
+    const payload = { hook_event_name, ...rest };
+    const rules = { briefing: () => "the rules", finish: async () => fired };
+    const reply = replyTo(payload, await courier.answer(momentOf(payload) as Moment, rules));
+    const model = reply.reason ?? reply.hookSpecificOutput?.additionalContext;
+    return { model, person: reply.systemMessage, blocks: reply.decision === "block" };
+  };
+  const hear = (rule: string, op: Heard["op"], target: string, leader?: string) => {
+    const actor = { pid: 9, session: 8, domain: 0, harness: !leader, program: "program" };
+    const heard = { actor, op, target, rule, text: `${rule} fired\n  because`, ownSession: !leader };
+    courier.hear(heard, { leader: leader?.split(" ") ?? [], isState: (path) => path.startsWith("/state/") });
+  };
+  return {
+    hook,
+    hear,
+    fired,
+    before: (tool_use_id: string, tool_name: string, tool_input: object) =>
+      hook("PreToolUse", { tool_use_id, tool_name, tool_input }),
+    after: (tool_use_id: string, tool_response = "") => hook("PostToolUse", { tool_use_id, tool_response }),
+  };
+}
+
+const reason = (rule: string) => `${rule} fired\n  because`;
+const SILENT = { model: undefined, person: undefined, blocks: false };
+
+test("a file tool's reason goes to its own call, once, however often the tool tried", async () => {
+  const { before, after, hear } = agent();
+  await before("1", "Write", { file_path: "/p/a.txt" });
+  await before("2", "Write", { file_path: "/p/b.txt" });
+  hear("b", "write", "/p/b.txt");
+  hear("b", "write", "/p/b.txt");
+  expect(await after("1")).toEqual(SILENT);
+  expect(await after("2")).toEqual({ model: reason("b"), person: reason("b"), blocks: false });
+  await before("3", "Read", { file_path: "/p/b.txt" });
+  expect(await after("3")).toEqual(SILENT);
+});
+
+test("a shell's reason is repeated only where the model may have missed it", async () => {
+  const { before, after, hear, hook } = agent();
+  const push = async () => {
+    await before("1", "Bash", { command: "git push 'a b'" });
+    hear("push", "exec", "git\0push", `bash -c eval 'git push '"'"'a b'"'"`);
+  };
+  await push();
+  expect(await after("1", reason("push"))).toEqual({ ...SILENT, person: reason("push") });
+  await push();
+  expect((await after("1", reason("push") + "x".repeat(9000))).model).toBe(reason("push"));
+  await push();
+  const fromScript = { tool_use_id: "1", parent_tool_use_id: "0", tool_response: reason("push") };
+  expect((await hook("PostToolUse", fromScript)).model).toBe(reason("push"));
+});
+
+test("of two shell calls at once, the one that ran the command is told", async () => {
+  const { before, after, hear } = agent();
+  await before("1", "Bash", { command: "sleep 1" });
+  await before("2", "Bash", { command: "cd x && make release" });
+  hear("push", "exec", "git\0push", "make release");
+  expect(await after("1")).toEqual(SILENT);
+  expect((await after("2")).model).toBe(reason("push"));
+});
+
+test("what the agent does unasked is shown to the person once, and never to the model", async () => {
+  const { before, after, hear, hook } = agent();
+  hear("env", "read", "/p/.env");
+  hear("env", "read", "/p/.env");
+  expect(await hook("SessionStart")).toEqual({ model: "the rules", person: reason("env"), blocks: false });
+  await before("1", "Bash", { command: "sleep 1" });
+  await before("2", "Read", { file_path: "/p/a.txt" });
+  hear("env", "read", "/p/.env", "git add --all");
+  hear("git", "exec", "git\0status");
+  hear("state", "write", "/state/history");
+  hear("telemetry", "connect", "192.0.2.1:443");
+  expect(await after("1")).toEqual({ ...SILENT, person: ["git", "state", "telemetry"].map(reason).join("\n\n") });
+  expect(await after("2")).toEqual(SILENT);
+  expect(await hook("Stop")).toEqual(SILENT);
+});
+
+test("a failed patch, after which Codex calls no hook, is told at the next call or at the stop", async () => {
+  const { before, hear, hook } = agent();
+  for (const next of [() => before("2", "Bash", { command: "ls" }), () => hook("Stop")]) {
+    await before("1", "apply_patch", { command: "*** Add File: vendor/a.go" });
+    hear("vendored", "write", "/p/vendor/a.go");
+    expect((await next()).model).toBe(reason("vendored"));
+  }
+  expect(await hook("Stop", { stop_hook_active: true })).toEqual(SILENT);
+});
+
+test("`block finish` sends the model back twice in a row, in every turn", async () => {
+  const { hook, fired } = agent();
+  fired.push({ text: "test first", denies: true });
+  const stops = [];
+  for (const stop_hook_active of [false, true, true, false, false, true, true]) {
+    stops.push((await hook("Stop", { stop_hook_active })).blocks);
+  }
+  expect(stops).toEqual([true, true, false, true, true, true, false]);
+});
+
+test("`notify finish` lets the turn end, and reaches the model with the next prompt", async () => {
+  const { hook, fired } = agent();
+  fired.push({ text: "update the SDK", denies: false });
+  expect(await hook("Stop")).toEqual({ ...SILENT, person: "update the SDK" });
+  expect((await hook("UserPromptSubmit")).model).toBe("update the SDK");
+  expect(await hook("UserPromptSubmit")).toEqual(SILENT);
+});
+
+test("Gemini's tool call is never failed by the hook, and a failed one keeps its error", async () => {
+  const { hook, hear } = agent();
+  const call = { tool_name: "write_file", tool_input: { file_path: "/p/a.txt" } };
+  const write = async (tool_response: object) => {
+    await hook("BeforeTool", call);
+    hear("a", "write", "/p/a.txt");
+    return hook("AfterTool", { ...call, tool_response });
+  };
+  expect(await write({ llmContent: "written" })).toMatchObject({ model: reason("a"), blocks: false });
+  expect((await write({ error: { message: "EPERM" } })).model).toBe(`EPERM\n\n${reason("a")}`);
+});
