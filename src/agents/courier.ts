@@ -32,6 +32,7 @@ export class Courier {
   private forNextPrompt: string[] = [];
   private readonly unaskedRules = new Set<string>();
   private sendBacks = 0;
+  private previous?: Moment["kind"];
 
   hear(heard: Heard, surroundings: Surroundings): void {
     const { rule, text } = heard;
@@ -46,16 +47,21 @@ export class Courier {
   }
 
   async answer(moment: Moment, rules: Rules): Promise<Telling> {
-    const model = moment.kind === "stop" ? this.stop(moment.again, await rules.finish()) : this.meet(moment, rules);
+    const model = await this.meet(moment, rules);
+    this.previous = moment.kind;
     return { model: paragraphs(model), person: paragraphs(this.forPerson.splice(0)) };
   }
 
-  private meet(moment: Exclude<Moment, { kind: "stop" }>, rules: Rules): string[] {
+  private async meet(moment: Moment, rules: Rules): Promise<string[]> {
     switch (moment.kind) {
       case "start":
         return [rules.briefing()];
       case "prompt":
+        // Some agents pass a send-back on as a prompt. Any other is the person's, and starts a new row.
+        if (this.previous !== "stop") this.sendBacks = 0;
         return this.forNextPrompt.splice(0);
+      case "stop":
+        return this.stop(await rules.finish());
       case "before": {
         const missed = moment.canTell ? this.close(({ tool }) => tool === FAILS_SILENTLY) : [];
         this.open = [...this.open.slice(-MOST_KEPT), moment.call];
@@ -77,17 +83,17 @@ export class Courier {
   }
 
   /** What the model is sent back to work with. */
-  private stop(again: boolean, fired: Finish[]): string[] {
-    if (!again) this.sendBacks = 0;
+  private stop(fired: Finish[]): string[] {
     const missed = this.close(({ tool }) => tool === FAILS_SILENTLY);
     // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.
     this.close(() => true);
-    const texts = fired.map(({ text }) => text);
-    this.forPerson.push(...texts);
+    const texts = [...missed, ...fired.map(({ text }) => text)];
     const sendsBack = this.sendBacks < SEND_BACKS_IN_A_ROW && (missed.length > 0 || fired.some(({ denies }) => denies));
     this.sendBacks = sendsBack ? this.sendBacks + 1 : 0;
-    this.forNextPrompt = sendsBack ? [] : [...missed, ...texts];
-    return sendsBack ? [...missed, ...texts] : [];
+    this.forNextPrompt = sendsBack ? [] : texts;
+    // The agent shows the person a send-back by itself.
+    this.forPerson = [...this.forPerson.filter((text) => !texts.includes(text)), ...this.forNextPrompt];
+    return sendsBack ? texts : [];
   }
 }
 

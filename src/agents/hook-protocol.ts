@@ -2,14 +2,12 @@
 
 export interface Payload {
   hook_event_name?: string;
-  agent_id?: string;
   parent_tool_use_id?: string;
   tool_use_id?: string;
   tool_name?: string;
   tool_input?: unknown;
   tool_response?: unknown;
   error?: string;
-  stop_hook_active?: boolean;
 }
 
 export interface Reply {
@@ -26,13 +24,11 @@ export interface ToolCall {
 }
 
 export type Moment =
-  | { kind: "start" | "prompt" }
+  | { kind: "start" | "prompt" | "stop" }
   /** `canTell`: this hook's reply reaches the model. */
   | { kind: "before"; call: ToolCall; canTell: boolean }
   /** `output` is what the model is sure to see of the call. */
-  | { kind: "after"; id: string; output: string }
-  /** `again`: the turn went on only because a stop hook said so. */
-  | { kind: "stop"; again: boolean };
+  | { kind: "after"; id: string; output: string };
 
 export interface Telling {
   model?: string;
@@ -82,7 +78,7 @@ export function momentOf(payload: Payload): Moment | undefined {
       return { kind: "after", id: callOf(payload).id, output: "" };
     case "Stop":
     case "AfterAgent":
-      return { kind: "stop", again: payload.stop_hook_active === true };
+      return { kind: "stop" };
   }
 }
 

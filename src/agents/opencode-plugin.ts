@@ -47,7 +47,6 @@ export function opencodePlugin(client: Client, command: string[]): object {
   const judged = new Set<string>();
   let briefing: string | undefined;
   let resumed: Promise<unknown> | undefined;
-  let sentBackWith = "";
 
   const hook = (payload: Payload): string => {
     try {
@@ -73,10 +72,10 @@ export function opencodePlugin(client: Client, command: string[]): object {
     if (!finish || ["tool-calls", "unknown"].includes(finish) || error) return;
     if (subagents.has(sessionID) || judged.has(id)) return;
     judged.add(id);
-    sentBackWith = hook({ hook_event_name: "Stop", stop_hook_active: sentBackWith !== "" });
-    if (!sentBackWith) return;
+    const text = hook({ hook_event_name: "Stop" });
+    if (!text) return;
     const { agent, model, variant } = prompts.get(sessionID) ?? {};
-    const body = { agent, model, variant, parts: [{ type: "text", text: sentBackWith }] };
+    const body = { agent, model, variant, parts: [{ type: "text", text }] };
     resumed = client.session.prompt({ path: { id: sessionID }, body }).catch(() => {});
   };
 
@@ -88,9 +87,7 @@ export function opencodePlugin(client: Client, command: string[]): object {
     "chat.message": async (_: unknown, { message, parts }: { message: Message; parts: Part[] }) => {
       prompts.set(message.sessionID, message);
       const part = parts.findLast(({ type }) => type === "text");
-      if (!part || part.text === sentBackWith) return;
-      sentBackWith = "";
-      const reasons = hook({ hook_event_name: "UserPromptSubmit" });
+      const reasons = part && hook({ hook_event_name: "UserPromptSubmit" });
       if (reasons) part.text += `\n\n${reasons}`;
     },
     "tool.execute.before": async ({ tool, callID }: Call, { args }: { args: unknown }) => {

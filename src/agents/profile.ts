@@ -50,7 +50,7 @@ export const hookCommand = (self: string[]): string => [...self, "hook"].map(quo
 
 /** The `hooks.json` of a Claude Code plugin or a Gemini CLI extension. */
 export function hooksFile(events: string[], self: string[]): object {
-  const groups = [{ hooks: [{ type: "command", command: hookCommand(self) }] }];
+  const groups = [{ hooks: [{ type: "command", name: "actplane", command: hookCommand(self) }] }];
   return { hooks: Object.fromEntries(events.map((event) => [event, groups])) };
 }
 

@@ -90,17 +90,23 @@ test("a failed patch, after which Codex calls no hook, is told at the next call 
     hear("vendored", "write", "/p/vendor/a.go");
     expect((await next()).model).toBe(reason("vendored"));
   }
-  expect(await hook("Stop", { stop_hook_active: true })).toEqual(SILENT);
+  expect(await hook("Stop")).toEqual(SILENT);
 });
 
 test("`block finish` sends the model back twice in a row, in every turn", async () => {
   const { hook, fired } = agent();
   fired.push({ text: "test first", denies: true });
-  const stops = [];
-  for (const stop_hook_active of [false, true, true, false, false, true, true]) {
-    stops.push((await hook("Stop", { stop_hook_active })).blocks);
-  }
-  expect(stops).toEqual([true, true, false, true, true, true, false]);
+  const stop = async () => (await hook("Stop")).blocks;
+  expect([await stop(), await stop(), await stop()]).toEqual([true, true, false]);
+  // Gemini passes each send-back on as a prompt.
+  const stopAndPrompt = async () => [await stop(), await hook("BeforeAgent")][0];
+  expect([await stopAndPrompt(), await stopAndPrompt(), await stop()]).toEqual([true, true, false]);
+  // The person interrupts the second try, and asks for something else.
+  await stop();
+  await stop();
+  await hook("PreToolUse");
+  await hook("UserPromptSubmit");
+  expect([await stop(), await stop(), await stop()]).toEqual([true, true, false]);
 });
 
 test("`notify finish` lets the turn end, and reaches the model with the next prompt", async () => {

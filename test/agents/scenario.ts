@@ -58,6 +58,8 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
     { shell: "echo more >>docs/guide.md" },
     { shell: "seq 30000; git push origin main:buried; seq 30000" },
     { tool: statusTool, input: {} },
+    { say: "done" },
+    { shell: "echo not the tests" },
   ];
   const run = await launch(project, agent, script, options);
   const { requests } = run;
@@ -74,11 +76,10 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
   expect(requests[5]).toContain("blocked `git push origin main:buried`");
   expect(count(requests[6], "tested")).toBeGreaterThan(count(requests[5], "tested"));
 
-  // The model stops three times, and is sent back twice.
+  // The model stops, is sent back, runs a command, stops, is sent back, and stops for good.
   const sentBack = told("Run the tests before you stop.").slice(6);
-  expect(sentBack).toHaveLength(3);
-  expect(sentBack[1]).toBeGreaterThan(sentBack[0] as number);
-  expect(sentBack[2]).toBeGreaterThan(sentBack[1] as number);
+  const grew = sentBack.slice(1).map((times, turn) => times > (sentBack[turn] as number));
+  expect(grew).toEqual([true, false, true]);
 
   expect(run.fired).toEqual(["docs", "no-push", "tested", "unasked", "vendored"]);
   expect(requests.at(-1)).not.toContain("(rule unasked");
