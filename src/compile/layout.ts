@@ -90,6 +90,9 @@ export const FACT = {
   chains: 1 << 20,
   /** Set by a view's trigger: this exec honestly completes such a chain. */
   resumes: 1 << 21,
+  installer: 1 << 22,
+  /** The unix socket was bound by the run itself. */
+  own: 1 << 23,
 } as const;
 
 /** The facts of word 0 that last for one view of a command. */
@@ -197,12 +200,24 @@ export const MARK = {
   labels: 0,
   shield: 2,
   lineage: 4,
-  approved: 12,
+  approved: 14,
   /** The words from here on last until the next exec. `fresh` holds the labels which that exec drops. */
-  fresh: 20,
+  fresh: 22,
   /** Bit 0: the program is the `env` of a chain. The others: which command of the table this is. */
-  caller: 22,
-  size: 24,
+  caller: 24,
+  size: 26,
+} as const;
+
+/** Gate and lineage slots past a policy's own, which the compiler keeps for itself. */
+export const RESERVED = {
+  /** The real process of a known agent has started. */
+  harnessGate: 256,
+  /** The run made an `AGENTS.ap` outside the project, which a folder could carry in. */
+  plantedGate: 257,
+  gateSlots: 258,
+  worktreeLineage: 256,
+  /** The process or an ancestor would have earned an exemption or changed a label, had the run not written it. */
+  refusedLineage: 257,
 } as const;
 
 /** A process's state across layers. */

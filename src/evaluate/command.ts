@@ -54,6 +54,7 @@ export class CommandMatcher {
   private readArguments(firstMode: number, first: number): { kind: number; index: number } | undefined {
     const { walker } = this;
     const { argv } = this.exec;
+    let inner: { kind: number; index: number } | undefined;
     for (let index = first, mode = firstMode; mode && index < argv.length; index++) {
       const argument = argv[index] as Bytes;
       walker.run(mode, argument);
@@ -62,9 +63,9 @@ export class CommandMatcher {
       walker.beginArgument();
       walker.run(walker.at(step + STEP.machine), argument);
       const kind = walker.at(step + STEP.view);
-      if (kind) return { kind, index };
+      if (kind) inner ??= { kind, index };
       mode = walker.at(step + STEP.next);
     }
-    return undefined;
+    return inner;
   }
 }

@@ -50,8 +50,8 @@ export interface Exec {
 /** For an accepted socket: the peer's address and the socket's own port. `0.0.0.0` and `::` are given as loopback. */
 export type Endpoint =
   | { kind: "ip"; address: Address; port: number }
-  /** A resolved path, or `@name` for an abstract socket. */
-  | { kind: "unix"; path: Bytes }
+  /** A resolved path, or `@name` for an abstract socket. `own`: a process of the run bound it. */
+  | { kind: "unix"; path: Bytes; own?: boolean }
   /** A lookup, which is allowed if connecting to the name on some port is. */
   | { kind: "name"; name: string };
 

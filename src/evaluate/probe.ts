@@ -60,8 +60,8 @@ const hexPort = (port: number): string => port.toString(16).padStart(4, "0");
 function endpointProbe(endpoint: Endpoint, facts: number, names: Iterable<string>, port: number): Probe {
   const op = facts & FACT.connect ? "connect" : "recv";
   if (endpoint.kind === "unix") {
-    const { path } = endpoint;
-    return { facts, op, target: `unix:${path}`, walk: (walker) => walker.run(walker.at(HEADER.sockets), path) };
+    const walk = (walker: Walker): void => walker.run(walker.at(HEADER.sockets), endpoint.path);
+    return { facts: facts | (endpoint.own ? FACT.own : 0), op, target: `unix:${endpoint.path}`, walk };
   }
   const known = endpoint.kind === "name" ? [endpoint.name] : [...names];
   const address = endpoint.kind === "name" ? UNKNOWN_ADDRESS : endpoint.address;

@@ -100,9 +100,11 @@ export class Ruling implements StateReader {
     const { walker } = this.layer;
     const { flags } = this.about.process;
     this.probe = probe;
-    walker.begin(
-      probe.facts | (flags & PROCESS.harness ? FACT.harness : 0) | (flags & PROCESS.harnessChild ? FACT.harnessChild : 0),
-    );
+    let { facts } = probe;
+    if (flags & PROCESS.harness) facts |= FACT.harness;
+    if (flags & PROCESS.harnessChild) facts |= FACT.harnessChild;
+    if (flags & PROCESS.installer) facts |= FACT.installer;
+    walker.begin(facts);
     probe.walk(walker, this);
     return walker.triggers(1, walker.at(HEADER.triggerEnd));
   }

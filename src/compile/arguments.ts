@@ -1,0 +1,212 @@
+import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
+import type { Span } from "../policy/policy.ts";
+import type { Fact } from "./formula.ts";
+import { VIEW } from "./layout.ts";
+import { Machine } from "./machine.ts";
+import { type Flag, OptionSet, parseOptions } from "./options.ts";
+import { ANY_BYTE, ANYTHING, argumentPieces, END, FOLDERS, globPieces, matchesWord, one, type Piece } from "./pieces.ts";
+import { type Interpreter, type Program, wordsOf } from "./programs.ts";
+import { tableGlobs } from "./table-globs.ts";
+import type { Step, Tables } from "./tables.ts";
+
+/** An argument pattern, as its alternatives. */
+export interface Word {
+  globs: Glob[];
+  span?: Span;
+}
+
+/** Which operand a word must be. */
+export type Position = "first" | "second" | "any";
+
+const WHOLE: Piece[] = [ANYTHING, END];
+const OPTION: Piece[] = ["-", one(ANY_BYTE), ANYTHING, END];
+
+export function isFlag(glob: Glob): boolean {
+  return Boolean(literalOf(glob.slice(0, 1))?.startsWith("-")) && literalOf(glob) !== "-";
+}
+
+/** A mode: later choices outrank earlier ones. */
+function choose(tables: Tables, mode: Machine, patterns: Piece[][], step: Step): Machine {
+  const emit = { step: tables.step(step), rank: mode.entries.length };
+  for (const pieces of patterns) mode.add(pieces, emit);
+  return mode;
+}
+
+/** The argument patterns that apply to one program of the table, or to all others, and the modes that find them. */
+export class Arguments {
+  private readonly operands: Record<Position, Machine> = { first: new Machine(), second: new Machine(), any: new Machine() };
+  /** The subcommand, where it is part of the program's name. */
+  private readonly dispatched = new Machine();
+  /** Flags that count after `--` as well. */
+  private readonly late: Flag[] = [];
+  private readonly flags: Flag[] = [];
+  private readonly facts = new Map<string, Fact>();
+  private readonly chains = new Map<Fact | undefined, Map<string, Fact>>();
+  /** The subcommands whose own arguments matter. */
+  private readonly deep: Glob[] = [];
+  private readonly modes = new Map<string, Machine>();
+  private readonly optionSets = new Map<string, OptionSet>();
+
+  constructor(
+    private readonly tables: Tables,
+    readonly name = "",
+    readonly program?: Program,
+  ) {}
+
+  /** The fact that an operand matched `word`, after the one that set `needs`. */
+  word({ globs, span }: Word, position: Position, needs?: Fact): Fact {
+    const chain = this.chains.get(needs) ?? new Map<string, Fact>();
+    this.chains.set(needs, chain);
+    return this.once(chain, position + JSON.stringify(globs), (fact) => {
+      for (const glob of globs) {
+        this.operands[position].add(argumentPieces(glob), { fact, needs }, span);
+        if (position !== "first" || !this.program?.dispatches) continue;
+        this.dispatched.add([FOLDERS, `${this.name}-`, ...globPieces(glob, "path"), END], { fact }, span);
+      }
+    });
+  }
+
+  /** The fact that some argument matched, in any order. */
+  present({ globs, span }: Word, afterDashes = false): Fact {
+    return this.once(this.facts, JSON.stringify([globs, afterDashes]), (fact) => {
+      for (const glob of globs) {
+        if (isFlag(glob)) this.flags.push({ glob, fact, span });
+        else this.operands.any.add(argumentPieces(glob), { fact }, span);
+        if (afterDashes) this.late.push({ glob, fact, span });
+      }
+    });
+  }
+
+  /** Some pattern reads past these subcommands. */
+  looksPast(subcommands: Glob[]): void {
+    for (const glob of subcommands) this.deep.push(glob);
+  }
+
+  private once(known: Map<string, Fact>, key: string, add: (fact: Fact) => void): Fact {
+    let fact = known.get(key);
+    if (!fact) {
+      fact = this.tables.viewFact();
+      known.set(key, fact);
+      add(fact);
+    }
+    return fact;
+  }
+
+  /** Fills in the mode that reads the program's own name, and all that follow from it. Call it last. */
+  build(start: Machine): void {
+    const { tables, program } = this;
+    const position = program?.commands ? "first" : "any";
+    choose(tables, start, [WHOLE], { machines: [], next: this.mode(undefined, position) });
+    if (!program?.dispatches) return;
+    const prefix: Piece[] = [FOLDERS, `${this.name}-`];
+    const machines = [this.dispatched];
+    choose(tables, start, [[...prefix, ...globPieces([{ kind: "star" }], "path"), END]], { machines, next: this.after("") });
+    for (const name of this.subcommands()) choose(tables, start, [[...prefix, name, END]], { machines, next: this.after(name) });
+  }
+
+  private subcommands(): string[] {
+    const { commands = {} } = this.program ?? {};
+    return Object.keys(commands).filter((name) => commands[name] && this.deep.some((glob) => matchesWord(glob, name)));
+  }
+
+  private after(subcommand: string): Machine | undefined {
+    if (!this.deep.length && !this.program?.runs) return undefined;
+    return this.mode(subcommand, this.operands.second.entries.length || this.program?.runs ? "second" : "any");
+  }
+
+  /** `subcommand` is undefined before there is one, and empty for one without options of its own. */
+  private optionsOf(subcommand: string | undefined): OptionSet {
+    const { program } = this;
+    const early = subcommand === undefined;
+    const list = `${program?.commands?.[subcommand ?? ""] ?? ""} ${early || !program?.strictOrder ? (program?.options ?? "") : ""}`;
+    let options = this.optionSets.get(list);
+    if (!options) {
+      const abbreviates = program?.abbreviates && !(early && program.strictOrder);
+      options = new OptionSet(parseOptions(list), { ...program, abbreviates });
+      for (const flag of this.flags) options.addFlag(flag);
+      if (early) this.addMoves(options);
+      else if (!program?.strictOrder) this.addMoves(options);
+      this.optionSets.set(list, options);
+    }
+    return options;
+  }
+
+  private moves: Fact | undefined;
+
+  /** The fact that an option changed the folder in which the program works. */
+  moved(): Fact | false {
+    if (!this.program?.moves) return false;
+    this.moves ??= this.tables.viewFact();
+    return this.moves;
+  }
+
+  private addMoves(options: OptionSet): void {
+    const fact = this.moves;
+    if (fact) for (const name of wordsOf(this.program?.moves)) options.addFlag({ glob: joinGlob(name), fact });
+  }
+
+  private mode(subcommand: string | undefined, position: Position, literal = false): Machine {
+    const key = `${subcommand} ${position} ${literal}`;
+    const known = this.modes.get(key);
+    if (known) return known;
+    const mode = new Machine();
+    this.modes.set(key, mode);
+    this.addOperands(mode, subcommand, position, literal);
+    if (literal) return mode;
+
+    const { tables, program } = this;
+    const options = this.optionsOf(subcommand);
+    // Of a program outside the table nothing is known, so a word may match an option too.
+    const machines = program ? [options.machine] : [options.machine, this.operands.any];
+    choose(tables, mode, [OPTION], { machines, next: mode });
+    if (position === "first" && this.name === "cargo") choose(tables, mode, [["+", ...WHOLE]], { machines: [], next: mode });
+    const skipped: Piece[][] = [];
+    for (const option of options.options.filter(({ value }) => value === "needed")) {
+      const [spellings, value] = [options.starts(option).map((start) => [...start, END]), options.values.get(option)];
+      if (!value) skipped.push(...spellings);
+      else choose(tables, mode, spellings, { machines, next: choose(tables, new Machine(), [WHOLE], { machines: [value], next: mode }) });
+    }
+    if (skipped.length) choose(tables, mode, skipped, { machines, next: choose(tables, new Machine(), [WHOLE], { machines: [], next: mode }) });
+    return choose(tables, mode, [[`--${END}`]], { machines, next: this.mode(subcommand, position, true) });
+  }
+
+  private lateFlags: OptionSet | undefined;
+
+  private addOperands(mode: Machine, subcommand: string | undefined, position: Position, literal: boolean): void {
+    const { tables, operands, program } = this;
+    const machines = position === "any" ? [operands.any] : [operands[position], operands.any];
+    if (literal && this.late.length) {
+      if (!this.lateFlags) {
+        this.lateFlags = new OptionSet([], { singleDash: true });
+        for (const flag of this.late) this.lateFlags.addFlag(flag);
+      }
+      machines.push(this.lateFlags.machine);
+    }
+    const next = position === "first" ? this.after("") : this.mode(subcommand, "any", literal);
+    choose(tables, mode, [WHOLE], { machines, next });
+    if (position === "any") return;
+    const scripts = tableGlobs(program?.runs).map((glob) => [...globPieces(glob, "argument"), END]);
+    if (scripts.length && !subcommand) choose(tables, mode, scripts, { machines, next, view: VIEW.script });
+    if (position !== "first") return;
+    for (const name of this.subcommands()) choose(tables, mode, [[name + END]], { machines, next: this.after(name) });
+  }
+}
+
+/** The mode that finds the script or module which an interpreter is asked to run. */
+export function interpreterMode(tables: Tables, { options, stops, modules }: Interpreter): Machine {
+  const [ending, module] = [parseOptions(stops), parseOptions(modules ? "-m=" : "")];
+  const set = new OptionSet([...parseOptions(options), ...module], {});
+  const exact = (list: typeof ending): Piece[][] => list.flatMap((option) => set.starts(option)).map((start) => [...start, END]);
+  const then = (step: Omit<Step, "machines">): Machine => choose(tables, new Machine(), [WHOLE], { machines: [], ...step });
+  const mode = then({ view: VIEW.script });
+  const add = (patterns: Piece[][], step: Omit<Step, "machines">): Machine => choose(tables, mode, patterns, { machines: [], ...step });
+  add([OPTION, ["+", ...WHOLE]], { next: mode });
+  add([...exact(set.options.filter(({ value }) => value === "needed")), [`+o${END}`]], { next: then({ next: mode }) });
+  for (const option of module) {
+    add(set.starts(option).map((start) => [...start, ...WHOLE]), { view: VIEW.attachedModule });
+    add(exact(module), { next: then({ view: VIEW.module }) });
+  }
+  add([[`-${END}`], ...ending.flatMap((option) => set.starts(option)).map((start) => [...start, ...(start.length > 1 ? WHOLE : [END])])], {});
+  add([[`--${END}`]], { next: then({ view: VIEW.script }) });
+  return then({ next: mode });
+}

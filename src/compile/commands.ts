@@ -1,0 +1,236 @@
+import { type Glob, literalOf, parseGlob } from "../policy/glob.ts";
+import type { Command, Pattern } from "../policy/policy.ts";
+import { Arguments, interpreterMode, isFlag, type Word } from "./arguments.ts";
+import { all, any, bit, builtIn, type Fact, type Formula, not } from "./formula.ts";
+import type { Site } from "./layer.ts";
+import { ACTION, DETAIL, MARK, TEST } from "./layout.ts";
+import { Machine } from "./machine.ts";
+import { type Family, familiesOf, lastName, splitDispatched } from "./names.ts";
+import { addPaths, addPlace, anywhere, hasSlash, type Polarity, placesOf } from "./paths.ts";
+import { argumentPieces, END, globPieces, matchesWord, one, utf8 } from "./pieces.ts";
+import { INTERPRETERS, wordsOf } from "./programs.ts";
+import { builtInPattern, tableGlobs } from "./table-globs.ts";
+import type { Tables } from "./tables.ts";
+import { matchWords, type WordMatch } from "./words.ts";
+
+/** How a command pattern is used. */
+export interface Use {
+  polarity: Polarity;
+  /** Who may have made the program: anyone if undefined. `refused` inverts the test. */
+  maker?: "outsider" | "installer";
+  refused?: boolean;
+  /** The command must do work: `--help` does not match. */
+  working?: boolean;
+  /** Its words need not start at the subcommand. */
+  loose?: boolean;
+  /** A program's calls to itself match too. */
+  internal?: boolean;
+}
+
+const CHAINED = bit(TEST.marks, MARK.caller, 0);
+const INJECTING = ["LD_PRELOAD", "LD_AUDIT", "BASH_ENV"];
+
+export function builtInCommand(program: string, ...args: string[]): Command {
+  return { program: builtInPattern(program), args: args.map(builtInPattern), without: [], with: [], in: [] };
+}
+
+const wordOf = (pattern: Pattern): Word => ({ globs: parseGlob(pattern), span: pattern.span });
+
+/** Compiles command patterns into the triggers of views. */
+export class Commands {
+  private readonly plain: Arguments;
+  private readonly known = new Map<Family, { args: Arguments; fact: Fact }>();
+  private readonly matches = new Map<string, Fact[]>();
+  private readonly facts = new Map<string, Fact>();
+  private readonly callers = new Map<string, Formula>();
+  private readonly trusted: Fact;
+
+  constructor(
+    private readonly tables: Tables,
+    private readonly site: Site,
+    trusts: Pattern[],
+  ) {
+    this.plain = new Arguments(tables);
+    this.trusted = tables.viewFact();
+    for (const pattern of trusts) this.addProgram(pattern, "relaxes", this.trusted);
+  }
+
+  /** Sets `fact` when an exec matches the command. */
+  on(command: Command, use: Use, fact: Fact): void {
+    const lists = [[command.program], command.args, command.without, command.with, command.in];
+    const key = JSON.stringify([lists.map((list) => list.map(({ value }) => value)), use]);
+    let sets = this.matches.get(key);
+    if (!sets) {
+      sets = [];
+      this.matches.set(key, sets);
+      this.compile(command, use, sets);
+    }
+    sets.push(fact);
+  }
+
+  private once(key: string, add: (fact: Fact) => void): Fact {
+    let fact = this.facts.get(key);
+    if (!fact) {
+      fact = this.tables.viewFact();
+      this.facts.set(key, fact);
+      add(fact);
+    }
+    return fact;
+  }
+
+  private addProgram(pattern: Pattern, polarity: Polarity, fact: Fact): void {
+    for (const glob of parseGlob(pattern)) {
+      const literal = literalOf(glob);
+      const aliases = literal ? familiesOf(glob).filter(({ literals }) => literals.includes(literal)) : [];
+      const names = aliases.length ? aliases.flatMap(({ globs }) => globs) : [glob];
+      const places = hasSlash(glob) ? placesOf(glob, this.site, polarity) : names.map(anywhere);
+      for (const place of places) addPlace(this.tables.programs, place, fact, false, pattern);
+    }
+  }
+
+  /** The view fact that the program's path matches. */
+  program(pattern: Pattern, polarity: Polarity): Fact {
+    const key = `program ${pattern.value.includes("/") ? polarity : ""} ${pattern.value}`;
+    return this.once(key, (fact) => this.addProgram(pattern, polarity, fact));
+  }
+
+  private compile(written: Command, use: Use, sets: Fact[]): void {
+    const [name, subcommand] = splitDispatched(written.program.value) ?? [];
+    const { span } = written.program;
+    const command = name && subcommand
+      ? { ...written, program: { value: name, span }, args: [{ value: subcommand, span }, ...written.args] }
+      : written;
+    const program = this.program(command.program, use.polarity);
+    const wants = (what: "wantsArguments" | "wantsFolder" | "wantsEnvironment"): void => {
+      const wish = builtIn(what);
+      if (!program.also.some(({ number }) => number === wish.number)) program.also.push(wish);
+    };
+    if (command.in.length) wants("wantsFolder");
+    if (command.with.length || use.maker) wants("wantsEnvironment");
+    const shared = all(program, this.standing(use), ...command.with.map((pattern) => this.variable(pattern)));
+
+    const names = parseGlob(command.program).map(lastName);
+    const families = [...new Set(names.flatMap(familiesOf))].filter((family) => family.program);
+    const readers = families.map((family) => this.reader(family));
+    for (const { args, fact } of readers) this.addTrigger(command, use, args, all(fact, shared), program, sets);
+    if (names.every((glob) => literalOf(glob) !== undefined && familiesOf(glob).some((family) => family.program))) return;
+    if (command.args.length || command.without.length || use.working) wants("wantsArguments");
+    this.addTrigger(command, use, this.plain, all(shared, ...readers.map(({ fact }) => not(fact))), program, sets);
+  }
+
+  private addTrigger(command: Command, use: Use, args: Arguments, shared: Formula, program: Fact, sets: Fact[]): void {
+    const patterns = command.args.map(wordOf);
+    const words = patterns.filter(({ globs }) => !globs.some(isFlag));
+    const said = matchWords(args, words, !use.loose, use.polarity === "relaxes");
+    const flags = patterns.filter((each) => !words.includes(each)).map((each) => args.present(each));
+    const absent = command.without.map((pattern) => not(args.present(wordOf(pattern))));
+    if (use.working) absent.push(not(this.idle(args, patterns)));
+    if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder)) args.looksPast(said.subcommands);
+    const condition = all(
+      shared,
+      said.facts.length ? any(...said.facts) : true,
+      all(...flags, ...absent),
+      this.folder(command.in, use.polarity, args),
+      use.internal ? true : not(this.internalCall(args, said)),
+    );
+    const trigger = this.tables.viewTrigger(condition, sets);
+    // It is tried only when the rarest of its facts is found.
+    for (const anchor of args.program && said.facts.length ? said.facts : [program]) anchor.also.push(trigger);
+  }
+
+  /** A flag that does no work, unless the pattern itself asks for it. */
+  private idle(args: Arguments, asked: Word[]): Fact {
+    const flags = wordsOf(`--help --version ${args.program?.idle ?? "--collect-only --no-run"}`);
+    const idle = flags.filter((flag) => !asked.some(({ globs }) => globs.some((glob) => isFlag(glob) && matchesWord(glob, flag))));
+    return args.present({ globs: tableGlobs(idle.join(" ")) }, true);
+  }
+
+  private reader(family: Family): { args: Arguments; fact: Fact } {
+    let reader = this.known.get(family);
+    if (!reader) {
+      reader = { args: new Arguments(this.tables, family.name, family.program), fact: this.tables.viewFact() };
+      for (const glob of family.globs) addPlace(this.tables.programs, anywhere(glob), reader.fact, false);
+      this.known.set(family, reader);
+    }
+    return reader;
+  }
+
+  /** Whether the view may be relied on for this use. */
+  private standing({ polarity, maker, refused }: Use): Formula {
+    // The script that `env` hands to its interpreter was judged when the chain began.
+    if (!maker) return polarity === "restricts" ? not(all(builtIn("weak"), CHAINED)) : true;
+    const clean = all(not(builtIn("forged")), maker === "installer" || not(builtIn("installed")), not(this.injected()));
+    const honest = any(this.trusted, clean);
+    return all(not(builtIn("weak")), refused ? not(honest) : honest);
+  }
+
+  private variable(pattern: Pattern): Fact {
+    return this.once(`with ${pattern.value}`, (fact) => {
+      for (const glob of parseGlob(pattern)) this.tables.environment.add(argumentPieces(glob), { fact }, pattern.span);
+    });
+  }
+
+  /** The environment loads code into the program, with a value that it did not have at launch. */
+  private injected(): Fact {
+    return this.once("injected", (fact) => {
+      for (const name of INJECTING) {
+        const value = utf8(this.site.environment[name] ?? "") + END;
+        for (let at = 0; at < value.length; at++) {
+          const byte = value.charCodeAt(at);
+          const others = String.fromCharCode(at ? 0 : 1, Math.max(byte - 1, 0), byte + 1, 0xff).slice(byte ? 0 : 2);
+          this.tables.environment.add([`${name}=${value.slice(0, at)}`, one(others)], { fact });
+        }
+      }
+    });
+  }
+
+  private folder(patterns: Pattern[], polarity: Polarity, args: Arguments): Formula {
+    if (!patterns.length) return true;
+    const key = `in ${polarity} ${JSON.stringify(patterns.map(({ value }) => value))}`;
+    const inside = this.once(key, (fact) => addPaths(this.tables.folders, patterns, this.site, polarity, fact));
+    return polarity === "restricts" ? any(inside, args.moved()) : all(inside, not(args.moved()));
+  }
+
+  /** The program was started by itself, as a step of a command that has been judged already. */
+  private internalCall(args: Arguments, { subcommands }: WordMatch): Formula {
+    const calls = Object.entries(args.program?.internal ?? {}).filter(([, called]) =>
+      wordsOf(called).some((name) => subcommands.some((glob) => matchesWord(glob, name))),
+    );
+    return any(...calls.map(([caller, called]) => all(this.caller(args.name, caller), args.word({ globs: tableGlobs(called) }, "first"))));
+  }
+
+  private caller(program: string, subcommand: string): Formula {
+    const key = `${program} ${subcommand}`;
+    let test = this.callers.get(key);
+    if (!test) {
+      const number = this.callers.size + 1;
+      test = bit(TEST.marks, MARK.caller, number);
+      this.callers.set(key, test);
+      const mark = this.tables.trigger(true, ACTION.mark, MARK.caller * 32 + number, DETAIL.relaxes);
+      this.on(builtInCommand(program, subcommand), { polarity: "relaxes", maker: "installer", internal: true }, mark);
+    }
+    return test;
+  }
+
+  /** Adds what every command pattern relies on. Call it last. */
+  finish(): void {
+    const { tables } = this;
+    if (!this.matches.size) return;
+    const chains = [builtIn("chains"), tables.trigger(true, ACTION.mark, MARK.caller * 32)];
+    this.program(builtInPattern("env"), "restricts").also.push(tables.viewTrigger(builtIn("interpreter"), chains));
+    const honest = all(CHAINED, not(builtIn("weak")), any(this.trusted, not(builtIn("forged"))));
+    tables.programs.add(["/"], { fact: tables.viewTrigger(honest, [builtIn("resumes")]) });
+
+    const start = (names: Glob[], next: Machine): void => {
+      const emit = { step: tables.step({ machines: [], next }), rank: 0 };
+      for (const name of names) tables.programs.add([...globPieces(anywhere(name).glob, "path"), END], emit);
+    };
+    for (const interpreter of INTERPRETERS) start(tableGlobs(interpreter.names), interpreterMode(tables, interpreter));
+    for (const [{ globs }, { args }] of this.known) {
+      const mode = new Machine();
+      args.build(mode);
+      start(globs, mode);
+    }
+    this.plain.build(tables.plainMode);
+  }
+}

@@ -1,0 +1,107 @@
+import { PolicyError } from "../policy/error.ts";
+import { LIMITS } from "../policy/limits.ts";
+import type { Clause, LabelChange, Pattern, Policy, Rule, Source } from "../policy/policy.ts";
+import { Conditions, type Scope } from "./conditions.ts";
+import { Events, isNetwork } from "./events.ts";
+import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
+import { addGuard } from "./guard.ts";
+import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
+import { ACTION, CLAUSE, MARK, USES } from "./layout.ts";
+import { keyOf } from "./slots.ts";
+import { Tables } from "./tables.ts";
+
+/** Turns a policy into the tables that both engines walk. Throws a PolicyError if they would not fit. */
+export function compile(policy: Policy, options: CompileOptions): Layer {
+  return new Compiler(policy, options).layer();
+}
+
+class Compiler {
+  private readonly tables = new Tables();
+  private readonly clauses: CompiledClause[] = [];
+  private readonly events: Events;
+  private readonly conditions: Conditions;
+
+  constructor(
+    private readonly policy: Policy,
+    private readonly options: CompileOptions,
+  ) {
+    this.events = new Events(this.tables, options.site, this.trusted("exec"));
+    this.conditions = new Conditions(this.events, options);
+  }
+
+  layer(): Layer {
+    const { policy, options, tables, clauses } = this;
+    const declarations = [...policy.sources, ...policy.changes];
+    for (const [name, group] of Map.groupBy(declarations, ({ label }) => label)) this.addLabel(name, group);
+    for (const rule of policy.rules) for (const clause of rule.clauses) this.addClause(rule, clause);
+    if (options.guard) {
+      addGuard(this.events, options.guard, this.trusted("endpoint"), (rule, clause, condition) =>
+        this.fires(clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1, clause, condition),
+      );
+    }
+    this.events.commands.finish();
+    const { labels, gates, lineages, approvals } = this.conditions;
+    return {
+      id: options.id,
+      words: tables.write(),
+      policy,
+      audit: options.audit ?? false,
+      clauses,
+      slots: { labels: labels.slots, gates: gates.slots, lineages: lineages.slots, approvals: approvals.slots },
+      dropped: { labels: labels.dropped, gates: gates.dropped, lineages: lineages.dropped, approvals: approvals.dropped },
+    };
+  }
+
+  private trusted(kind: "exec" | "endpoint"): Pattern[] {
+    return this.policy.trusts.filter((trust) => trust.kind === kind).map(({ pattern }) => pattern);
+  }
+
+  private addLabel(name: string, declarations: (Source | LabelChange)[]): void {
+    const { tables, events, conditions } = this;
+    const { span } = declarations[0] as Source | LabelChange;
+    // A label that gains a source stays the same label: forgetting who holds it would leak.
+    const endorsed = declarations.some(({ kind }) => kind === "endorse");
+    const slot = conditions.labels.take(endorsed ? keyOf(name, declarations) : name, name, span);
+    conditions.labelSlots.set(name, slot);
+    tables.uses |= USES.labels;
+    for (const each of declarations) {
+      tables.current = each.span;
+      if ("patterns" in each) {
+        const gains = (condition: Formula): Fact => tables.trigger(condition, ACTION.label, slot);
+        events.onPatterns(each.kind === "file" ? "read" : "recv", each.patterns, "restricts", gains);
+      } else if (each.kind === "exec") conditions.mark(each, "restricts", ACTION.label, slot);
+      else if (each.kind === "endorse") conditions.mark(each, "relaxes", ACTION.label, slot);
+      else if (each.kind === "declassify") conditions.mark(each, "relaxes", ACTION.shield, slot);
+      else conditions.mark(each, "relaxes", ACTION.mark, MARK.fresh * 32 + slot);
+    }
+    if (endorsed) return;
+    tables.fileLabels |= 1n << BigInt(slot);
+    if (declarations.some((each) => "patterns" in each)) tables.streamLabels |= 1n << BigInt(slot);
+  }
+
+  private addClause(rule: Rule, clause: Clause): void {
+    const { tables, conditions, clauses } = this;
+    if (clauses.length >= LIMITS.clauses) {
+      throw new PolicyError(`a layer may have at most ${LIMITS.clauses} clauses`, clause.span, "list several patterns in one clause");
+    }
+    tables.current = clause.span;
+    const { effect, event } = clause;
+    const scope: Scope = { rule, clause, effect, slots: new Map(), testsLabels: false, testsHistory: false };
+    const index = clauses.push({ rule, clause, effect, slots: scope.slots }) - 1;
+    const holds = all(
+      clause.if ? conditions.compile(clause.if, "restricts", scope) : true,
+      clause.unless ? not(conditions.compile(clause.unless, "relaxes", scope)) : true,
+    );
+    // What was allowed when a descriptor was opened stays allowed, unless a label says otherwise. A socket
+    // may also be one that no rule has seen: an accepted one, or one from before the layer.
+    const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");
+    const make = (condition: Formula): Fact => this.fires(index, clause, all(ongoing || not(builtIn("held")), condition, holds));
+    if (event.op === "finish") tables.finish.push(make(true));
+    else this.events.on(event, { polarity: "restricts" }, make);
+  }
+
+  private fires(index: number, { effect }: Clause, condition: Formula): Fact {
+    const denies = effect !== "notify" && !this.options.audit;
+    return this.tables.trigger(condition, ACTION.clause, index, CLAUSE[effect] | (denies ? CLAUSE.denies : 0));
+  }
+}

@@ -1,0 +1,154 @@
+import { PolicyError } from "../policy/error.ts";
+import { LIMITS } from "../policy/limits.ts";
+import { type After, type Expr, HARNESS, type Happened, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
+import type { Use } from "./commands.ts";
+import { type Events, isNetwork } from "./events.ts";
+import { all, any, bit, builtIn, type Formula, not, slotTest } from "./formula.ts";
+import type { CompiledClause, CompileOptions } from "./layer.ts";
+import { ACTION, DETAIL, MARK, RESERVED, TEST, USES } from "./layout.ts";
+import { flip, type Polarity } from "./paths.ts";
+import { keyOf, SlotPool } from "./slots.ts";
+import { builtInPattern } from "./table-globs.ts";
+
+/** The clause whose conditions are being compiled, and what they turn out to depend on. */
+export interface Scope extends CompiledClause {
+  testsLabels: boolean;
+  testsHistory: boolean;
+}
+
+/** Compiles `if` and `unless`, along with the triggers that keep the state which they test. */
+export class Conditions {
+  readonly labels: SlotPool<string>;
+  readonly gates: SlotPool<After>;
+  readonly lineages: SlotPool<Lineage>;
+  readonly approvals: SlotPool<string>;
+  /** The slot of each label that this layer declares. */
+  readonly labelSlots = new Map<string, number>();
+  private gateEvents = 0;
+
+  constructor(
+    private readonly events: Events,
+    private readonly options: CompileOptions,
+  ) {
+    const slots = options.previous?.slots;
+    this.labels = new SlotPool("labels", LIMITS.labels, slots?.labels);
+    this.gates = new SlotPool("different `after` conditions", LIMITS.gates, slots?.gates);
+    this.lineages = new SlotPool("different `lineage-includes` conditions", LIMITS.lineages, slots?.lineages);
+    this.approvals = new SlotPool("rules that test `approved`", LIMITS.approvals, slots?.approvals);
+  }
+
+  compile(expr: Expr, polarity: Polarity, scope: Scope): Formula {
+    switch (expr.kind) {
+      case "true":
+        return true;
+      case "not":
+        return not(this.compile(expr.term, flip(polarity), scope));
+      case "and":
+        return { all: expr.terms.map((term) => this.compile(term, polarity, scope)) };
+      case "or":
+        return not({ all: expr.terms.map((term) => not(this.compile(term, polarity, scope))) });
+      case "label":
+        return this.label(expr, scope);
+      case "approved":
+        scope.testsHistory = true;
+        return slotTest(TEST.approved, this.approvals.take(scope.rule.name, scope.rule.name, expr.span));
+      case "after": {
+        const slot = this.gates.take(keyOf(expr, polarity), expr, expr.span, (gate) => this.gate(expr, gate, polarity));
+        scope.slots.set(expr, slot);
+        scope.testsHistory = true;
+        return slotTest(TEST.gate, slot);
+      }
+      case "lineage": {
+        const mark = (slot: number): void => this.mark(expr, polarity, ACTION.mark, MARK.lineage * 32 + slot);
+        const slot = this.lineages.take(keyOf(expr, polarity), expr, expr.span, mark);
+        scope.slots.set(expr, slot);
+        return bit(TEST.marks, MARK.lineage, slot);
+      }
+      case "target": {
+        const matches = this.target(expr, expr.negated ? flip(polarity) : polarity, scope);
+        return expr.negated ? not(matches) : matches;
+      }
+      default:
+        return this.detail(expr, polarity, scope);
+    }
+  }
+
+  /** Running the command takes the action. If that relaxes, a program that the run wrote is refused. */
+  mark({ command }: Pick<Lineage, "command">, polarity: Polarity, action: number, argument: number): void {
+    const { tables, commands } = this.events;
+    if (polarity === "restricts") {
+      commands.on(command, { polarity }, tables.trigger(true, action, argument));
+      return;
+    }
+    commands.on(command, { polarity, maker: "outsider" }, tables.trigger(true, action, argument, DETAIL.relaxes));
+    const refusal = tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.refusedLineage);
+    commands.on(command, { polarity, maker: "outsider", refused: true }, refusal);
+  }
+
+  private label({ name, span }: Extract<Expr, { kind: "label" }>, scope: Scope): Formula {
+    if (UNIVERSAL_LABELS.includes(name)) return true;
+    if (name === HARNESS) return builtIn("harness");
+    scope.testsLabels = true;
+    const own = this.labelSlots.get(name);
+    const tests: Formula[] = own === undefined ? [] : [bit(TEST.marks, MARK.labels, own)];
+    for (const { id, slots } of this.options.inherited ?? []) {
+      const slot = slots.labels.findIndex((each) => each?.meaning === name);
+      if (slot < 0) continue;
+      this.events.tables.imports.add(id);
+      tests.push(bit(TEST.inherited, id * 2, slot));
+    }
+    if (!tests.length) throw new PolicyError(`no source gives the label ${name}`, span, `add \`source ${name} = …\``);
+    return any(...tests);
+  }
+
+  private gate({ events, since, span }: After, gate: number, polarity: Polarity): void {
+    this.gateEvents += events.length + since.length;
+    if (this.gateEvents > LIMITS.gateEvents) {
+      throw new PolicyError(`a layer's gates may name at most ${LIMITS.gateEvents} events`, span, "list several patterns in one event");
+    }
+    for (const happened of events) this.happens(happened, ACTION.open, gate, polarity);
+    for (const happened of since) this.happens(happened, ACTION.stale, gate, flip(polarity));
+  }
+
+  private happens({ event, exits }: Happened, action: number, gate: number, polarity: Polarity): void {
+    const { events } = this;
+    const { tables } = events;
+    const relaxes = polarity === "relaxes";
+    const use: Use = { polarity, maker: relaxes ? "installer" : undefined, working: action === ACTION.open || relaxes };
+    const detail = (exits === undefined ? 0 : DETAIL.atExit | exits) | (relaxes ? DETAIL.relaxes : 0);
+    const make = (condition: Formula) => tables.trigger(condition, action, gate, detail);
+    if (event.op === "write" || event.op === "open") tables.uses |= USES.writeGates;
+    if (event.op === "exec" && relaxes && action === ACTION.open) {
+      events.commands.on(event.command, { ...use, refused: true }, tables.trigger(true, ACTION.refuse, gate));
+    }
+    if (event.op === "exec" || isNetwork(event.op) || action === ACTION.open) {
+      events.on(event, use, make);
+      return;
+    }
+    const { op, patterns } = event;
+    const repository = events.matches(op, [builtInPattern("**/.git/**")], "relaxes");
+    for (const [named, include] of Map.groupBy(patterns.include, ({ value }) => /(^|[/{,])\.git($|[/},])/.test(value))) {
+      events.onPatterns(op, { ...patterns, include }, polarity, (condition) => make(all(condition, named || not(repository))));
+    }
+  }
+
+  private target({ patterns, span }: Extract<Expr, { kind: "target" }>, polarity: Polarity, { clause }: Scope): Formula {
+    const { op } = clause.event;
+    if (op === "finish") throw new PolicyError("`finish` has no target", span, "test `after …` instead");
+    if (op !== "exec") return this.events.matches(op, patterns, polarity);
+    const fact = this.events.tables.fact();
+    const use: Use = { polarity, maker: polarity === "relaxes" ? "installer" : undefined, internal: true };
+    for (const program of patterns) this.events.commands.on({ program, args: [], without: [], with: [], in: [] }, use, fact);
+    return fact;
+  }
+
+  private detail(expr: Extract<Expr, { kind: "args" | "with" | "in" }>, polarity: Polarity, { clause }: Scope): Formula {
+    if (clause.event.op !== "exec") {
+      throw new PolicyError(`\`${expr.kind}\` tests a command, and this clause is about \`${clause.event.op}\``, expr.span, "test `lineage-includes exec …` instead");
+    }
+    const fact = this.events.tables.fact();
+    const command = { program: clause.event.command.program, args: [], without: [], with: [], in: [], [expr.kind]: expr.patterns };
+    this.events.commands.on(command, { polarity, loose: true, internal: true }, fact);
+    return fact;
+  }
+}

@@ -1,0 +1,98 @@
+import { escapeGlob } from "../policy/glob.ts";
+import { type Clause, ESCAPE_RULE, type Pattern, type Rule, SELF_RULE } from "../policy/policy.ts";
+import { builtInCommand, type Use } from "./commands.ts";
+import type { Events } from "./events.ts";
+import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
+import type { Guard } from "./layer.ts";
+import { ACTION, DETAIL, MARK, PROCESS, RESERVED, TEST } from "./layout.ts";
+import { INSTALLERS, PROGRAMS, wordsOf } from "./programs.ts";
+import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
+
+/** Registers a clause, and returns the trigger that fires it. */
+export type AddClause = (rule: Rule, clause: Clause, condition: Formula) => Fact;
+
+const ENGINE_PATHS = ["/run/actplane/", "/etc/actplane/", "/etc/sudoers.d/actplane"];
+const USER_ID = `{${Array.from({ length: 10 }, (_, digits) => "[0-9]".repeat(digits + 1)).join()}}`;
+/** The sockets of services that start processes on request. */
+const DAEMONS = [
+  "**/{docker,docker.raw,dockershim,podman,containerd,crio,cri-dockerd,buildkitd}.sock",
+  "/run/{systemd/{private,io.systemd.Manager},dbus/system_bus_socket,screen/S-*/*,snapd.socket}",
+  "/run/user/*/{bus,systemd/private}",
+  `**/tmux-${USER_ID}/*`,
+  "~/.screen/*",
+];
+const ABSTRACT_DAEMONS = ["@/tmp/dbus-*"];
+
+const TRUSTED: Use = { polarity: "relaxes", maker: "installer", internal: true };
+const either = (list: string): string => (wordsOf(list).length > 1 ? `{${wordsOf(list).join()}}` : list);
+const unix = (value: string): string => `unix:${value}`;
+
+const SELF: Rule = {
+  name: SELF_RULE,
+  clauses: [],
+  because: "A run cannot change its own policy, log or supervisor.",
+  span: BUILT_IN_SPAN,
+};
+const ESCAPE: Rule = {
+  name: ESCAPE_RULE,
+  clauses: [],
+  because: "This service starts processes outside the run, where no rule would reach them.",
+  span: BUILT_IN_SPAN,
+};
+
+/** Compiles the built-in rules, and what the engines must notice in every run. */
+export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause): void {
+  const { tables } = events;
+  const block = (rule: Rule, op: "write" | "connect", values: string[], condition: Formula): void => {
+    const include = values.map(builtInPattern);
+    const clause: Clause = { effect: "block", event: { op, patterns: { include, except: [] }, span: rule.span }, span: rule.span };
+    events.add(op, include, "restricts", addClause(rule, clause, condition));
+  };
+  const [write, connect] = [all(builtIn("write"), not(builtIn("held"))), all(builtIn("connect"), not(builtIn("held")))];
+  const folders = guard.folders.map((folder) => `${escapeGlob(folder)}/`);
+  block(SELF, "write", [...guard.files.map(escapeGlob), ...folders, ...ENGINE_PATHS], write);
+  block(SELF, "connect", folders.map(unix), connect);
+
+  // A worktree and a package bring copies of their own. A folder can carry one in only if the run made one.
+  const worktree = all(builtIn("installer"), bit(TEST.marks, MARK.lineage, RESERVED.worktreeLineage));
+  const packaged = events.matches("write", [builtInPattern("**/node_modules/")], "relaxes");
+  const carried = all(builtIn("create"), slotTest(TEST.gate, RESERVED.plantedGate));
+  block(SELF, "write", ["AGENTS.ap"], all(write, not(packaged), not(worktree), any(not(builtIn("beneath")), carried)));
+  const planted = tables.trigger(all(builtIn("create"), not(builtIn("installer"))), ACTION.open, RESERVED.plantedGate);
+  events.add("write", [builtInPattern("**/AGENTS.ap")], "relaxes", planted);
+
+  const daemons = [...DAEMONS, ...guard.daemons.map((each) => each.replace(/^unix:/, ""))];
+  const sockets = trusted.filter(({ value }) => value.startsWith("unix:"));
+  const allowed = sockets.length ? events.matches("connect", sockets, "relaxes") : false;
+  block(ESCAPE, "connect", [...daemons, ...ABSTRACT_DAEMONS].map(unix), all(connect, not(builtIn("own")), not(allowed)));
+  // Under another name, the socket would no longer be recognised.
+  block(ESCAPE, "write", daemons, builtIn("moved"));
+
+  watchInstallers(events);
+  if (guard.harness?.length) watchHarness(events, guard.harness);
+}
+
+function watchInstallers({ tables, commands }: Events): void {
+  const installs = tables.trigger(true, ACTION.flag, PROCESS.installer, DETAIL.relaxes);
+  commands.on(builtInCommand(either(INSTALLERS)), TRUSTED, installs);
+  for (const [name, { installs: list }] of Object.entries(PROGRAMS)) {
+    if (list) commands.on(builtInCommand(name, ...(list === "*" ? [] : [either(list)])), TRUSTED, installs);
+  }
+  const worktree = builtInCommand("git", "worktree");
+  commands.on(worktree, TRUSTED, tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage));
+  commands.on(worktree, { polarity: "restricts", internal: true }, tables.trigger(true, ACTION.sync, 0, DETAIL.atExit));
+}
+
+/** The first child of the launched shim that runs the agent's real program is the harness too, and no later one. */
+function watchHarness({ tables, commands }: Events, programs: string[]): void {
+  const [matched, scripted] = [tables.fact(), tables.fact()];
+  const promoted = all(builtIn("harnessChild"), not(builtIn("forged")), not(slotTest(TEST.gate, RESERVED.harnessGate)));
+  const direct = all(builtIn("harness"), not(scripted));
+  const triggers = [
+    tables.trigger(promoted, ACTION.flag, PROCESS.harness),
+    tables.trigger(any(promoted, direct), ACTION.open, RESERVED.harnessGate),
+  ];
+  matched.also.push(...triggers);
+  tables.programs.add(["/"], { fact: tables.viewTrigger(any(builtIn("interpreter"), builtIn("weak")), [scripted]) });
+  for (const program of programs) commands.on(builtInCommand(program), { polarity: "relaxes", internal: true }, matched);
+}

@@ -1,0 +1,68 @@
+import { LIMITS } from "../policy/limits.ts";
+import type { Span } from "../policy/policy.ts";
+import { Automaton, type Effort } from "./automaton.ts";
+import type { Piece } from "./pieces.ts";
+import { type Emit, type Entry, Trie } from "./trie.ts";
+import { tooComplex, type Writer } from "./writer.ts";
+
+/** An automaton may have this many states for each node of its patterns, and this many more. */
+const STATES_PER_NODE = 3;
+const SPARE_STATES = 1500;
+/** What a pattern that stands alone may take. */
+const LONE_STATES = 20_000;
+const MOST_EFFORT = 6_000_000;
+const MOST_BYTES = 1 << 20;
+
+/** A set of patterns over one kind of input. It becomes one automaton, or several where one would blow up. */
+export class Machine {
+  readonly entries: Entry[] = [];
+  private bytes = 0;
+  private automata: number[] | undefined;
+
+  constructor(private readonly beneath = false) {}
+
+  add(pieces: Piece[], emit: Emit, span?: Span): void {
+    for (const piece of pieces) this.bytes += typeof piece === "string" ? Math.ceil(piece.length / 8) : 1;
+    if (this.bytes > MOST_BYTES) throw tooComplex(span);
+    this.entries.push({ pieces, emit, span });
+  }
+
+  /** Returns the offsets of its automata. */
+  write(writer: Writer, effort: Effort): number[] {
+    if (!this.automata) {
+      this.automata = [];
+      if (this.entries.length) this.writePart(this.entries, writer, effort, this.automata);
+    }
+    return this.automata;
+  }
+
+  private writePart(entries: Entry[], writer: Writer, effort: Effort, automata: number[]): void {
+    const trie = new Trie(entries);
+    const automaton = new Automaton(trie, effort);
+    effort.spent += trie.nodes.length;
+    const most = entries.length === 1 ? LONE_STATES : SPARE_STATES + STATES_PER_NODE * trie.nodes.length;
+    if (automata.length < LIMITS.shards && automaton.build(most, MOST_EFFORT)) {
+      automata.push(automaton.write(writer, this.beneath, culprit(entries)));
+      return;
+    }
+    if (entries.length === 1 || automata.length >= LIMITS.shards || effort.spent > MOST_EFFORT) throw tooComplex(culprit(entries));
+    // What multiplies states is a wildcard that stays alive beside other patterns, so those are set apart first.
+    const tame = entries.filter((entry) => wildness(entry) < 2);
+    const mixed = tame.length > 0 && tame.length < entries.length;
+    const half = entries.length >> 1;
+    const parts = mixed ? [tame, entries.filter((entry) => wildness(entry) >= 2)] : [entries.slice(0, half), entries.slice(half)];
+    for (const part of parts) this.writePart(part, writer, effort, automata);
+  }
+}
+
+/** How many runs of wildcards a pattern has, apart from one that it starts with. */
+function wildness({ pieces }: Entry): number {
+  const solid = pieces.filter((piece) => piece !== "");
+  return solid.filter((piece, at) => typeof piece !== "string" && typeof solid[at - 1] === "string").length + (solid[0] === "/" ? 0 : 1);
+}
+
+function culprit(entries: Entry[]): Span | undefined {
+  let worst: Entry | undefined;
+  for (const entry of entries) if (entry.span && (!worst || entry.pieces.length >= worst.pieces.length)) worst = entry;
+  return worst?.span;
+}

@@ -1,0 +1,115 @@
+import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
+import type { Span } from "../policy/policy.ts";
+import type { Fact } from "./formula.ts";
+import { Machine } from "./machine.ts";
+import { argumentPieces, END, globPieces, matchesWord, oneOf, type Piece } from "./pieces.ts";
+import { wordsOf } from "./programs.ts";
+
+export interface Option {
+  spellings: string[];
+  value: "none" | "needed" | "attached";
+}
+
+/** A flag pattern, and the fact that it sets. */
+export interface Flag {
+  glob: Glob;
+  fact: Fact;
+  span?: Span;
+}
+
+export interface Style {
+  abbreviates?: boolean;
+  singleDash?: boolean;
+}
+
+const LETTERS = [..."abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"];
+
+export function parseOptions(list: string): Option[] {
+  return wordsOf(list).map((entry) => ({
+    spellings: entry.replace(/[=?]$/, "").split("|"),
+    value: entry.endsWith("=") ? "needed" : entry.endsWith("?") ? "attached" : "none",
+  }));
+}
+
+/** The options that a program reads at one point of its command line, and every way to spell them. */
+export class OptionSet {
+  /** Takes facts from an argument that starts with `-`. */
+  readonly machine = new Machine();
+  /** Takes facts from an option's value, where that is an argument of its own. */
+  readonly values = new Map<Option, Machine>();
+  /** A dash and the letters that may come before another in one argument. */
+  private readonly cluster: Piece[];
+  private readonly names: string[];
+
+  constructor(
+    readonly options: Option[],
+    private readonly style: Style,
+  ) {
+    this.names = options.flatMap((option) => option.spellings);
+    const valued = options.flatMap((option) => (option.value === "none" ? [] : option.spellings));
+    this.cluster = ["-", { loop: oneOf(LETTERS.filter((letter) => !valued.includes(`-${letter}`))) }];
+  }
+
+  private isShort(name: string): boolean {
+    return !this.style.singleDash && /^-[^-]$/.test(name);
+  }
+
+  /** The ways to write a long name. A cut that is another option's name is that option. */
+  private longForms(name: string, unambiguous: boolean): string[] {
+    if (this.style.singleDash) return ["-", "--"].map((dashes) => dashes + name.replace(/^--?/, ""));
+    const forms = [name];
+    for (let end = 3; this.style.abbreviates && name.startsWith("--") && end < name.length; end++) {
+      const cut = name.slice(0, end);
+      if (!this.names.some((other) => other !== name && (unambiguous ? other.startsWith(cut) : other === cut))) forms.push(cut);
+    }
+    return forms;
+  }
+
+  /** The starts of the arguments that give this option. */
+  starts(option: Option): Piece[][] {
+    return option.spellings.flatMap((name) =>
+      this.isShort(name) ? [[...this.cluster, name.slice(1)]] : this.longForms(name, true).map((form) => [form]),
+    );
+  }
+
+  addFlag({ glob, fact, span }: Flag): void {
+    const add = (pieces: Piece[]): void => this.machine.add(pieces, { fact }, span);
+    const [name, value] = splitAtEquals(glob);
+    const literal = literalOf(name);
+    const meant = this.options.filter((option) => option.spellings.some((spelling) => matchesWord(name, spelling)));
+    add(argumentPieces(glob));
+    if (value) {
+      for (const option of meant) this.addValue(option, value, fact, span);
+      return;
+    }
+    const [dash, letter] = glob;
+    if (literal === undefined) add([...globPieces(glob, "argument"), "="]);
+    if (glob.length === 2 && letter?.kind === "set" && dash && literalOf([dash]) === "-" && !this.style.singleDash) {
+      add([...this.cluster, ...globPieces([letter], "argument")]);
+    }
+    const spellings = new Set([...meant.flatMap((option) => option.spellings), ...(literal && literal !== "--" ? [literal] : [])]);
+    for (const spelling of spellings) {
+      if (this.isShort(spelling)) add([...this.cluster, ...globPieces(joinGlob(spelling.slice(1)), "argument")]);
+      else for (const form of this.longForms(spelling, false)) for (const last of [END, "="]) add([...globPieces(joinGlob(form), "argument"), last]);
+    }
+  }
+
+  private addValue(option: Option, value: Glob, fact: Fact, span?: Span): void {
+    for (const start of this.starts(option)) {
+      const joints = start.length > 1 ? ["", "="] : ["="];
+      for (const joint of joints) this.machine.add(argumentPieces(value, [...start, joint]), { fact }, span);
+    }
+    if (option.value !== "needed") return;
+    const machine = this.values.get(option) ?? new Machine();
+    this.values.set(option, machine);
+    machine.add(argumentPieces(value), { fact }, span);
+  }
+}
+
+function splitAtEquals(glob: Glob): [name: Glob, value?: Glob] {
+  const at = glob.findIndex((token) => token.kind === "text" && token.text.includes("="));
+  const token = glob[at];
+  if (token?.kind !== "text") return [glob];
+  const equals = token.text.indexOf("=");
+  return [joinGlob(glob.slice(0, at), token.text.slice(0, equals)), joinGlob(token.text.slice(equals + 1), glob.slice(at + 1))];
+}
