@@ -4,7 +4,17 @@ import type { Fact } from "./formula.ts";
 import { VIEW } from "./layout.ts";
 import { Machine } from "./machine.ts";
 import { type Flag, OptionSet, parseOptions } from "./options.ts";
-import { ANY_BYTE, ANYTHING, argumentPieces, END, FOLDERS, globPieces, matchesWord, one, type Piece } from "./pieces.ts";
+import {
+  ANY_BYTE,
+  ANYTHING,
+  argumentPieces,
+  END,
+  FOLDERS,
+  globPieces,
+  matchesWord,
+  one,
+  type Piece,
+} from "./pieces.ts";
 import { type Interpreter, type Program, wordsOf } from "./programs.ts";
 import { tableGlobs } from "./table-globs.ts";
 import type { Step, Tables } from "./tables.ts";
@@ -34,7 +44,11 @@ function choose(tables: Tables, mode: Machine, patterns: Piece[][], step: Step):
 
 /** The argument patterns that apply to one program of the table, or to all others, and the modes that find them. */
 export class Arguments {
-  private readonly operands: Record<Position, Machine> = { first: new Machine(), second: new Machine(), any: new Machine() };
+  private readonly operands: Record<Position, Machine> = {
+    first: new Machine(),
+    second: new Machine(),
+    any: new Machine(),
+  };
   /** The subcommand, where it is part of the program's name. */
   private readonly dispatched = new Machine();
   /** Flags that count after `--` as well. */
@@ -100,8 +114,12 @@ export class Arguments {
     if (!program?.dispatches) return;
     const prefix: Piece[] = [FOLDERS, `${this.name}-`];
     const machines = [this.dispatched];
-    choose(tables, start, [[...prefix, ...globPieces([{ kind: "star" }], "path"), END]], { machines, next: this.after("") });
-    for (const name of this.subcommands()) choose(tables, start, [[...prefix, name, END]], { machines, next: this.after(name) });
+    choose(tables, start, [[...prefix, ...globPieces([{ kind: "star" }], "path"), END]], {
+      machines,
+      next: this.after(""),
+    });
+    for (const name of this.subcommands())
+      choose(tables, start, [[...prefix, name, END]], { machines, next: this.after(name) });
   }
 
   private subcommands(): string[] {
@@ -159,14 +177,23 @@ export class Arguments {
     // Of a program outside the table nothing is known, so a word may match an option too.
     const machines = program ? [options.machine] : [options.machine, this.operands.any];
     choose(tables, mode, [OPTION], { machines, next: mode });
-    if (position === "first" && this.name === "cargo") choose(tables, mode, [["+", ...WHOLE]], { machines: [], next: mode });
+    if (position === "first" && this.name === "cargo")
+      choose(tables, mode, [["+", ...WHOLE]], { machines: [], next: mode });
     const skipped: Piece[][] = [];
     for (const option of options.options.filter(({ value }) => value === "needed")) {
       const [spellings, value] = [options.starts(option).map((start) => [...start, END]), options.values.get(option)];
       if (!value) skipped.push(...spellings);
-      else choose(tables, mode, spellings, { machines, next: choose(tables, new Machine(), [WHOLE], { machines: [value], next: mode }) });
+      else
+        choose(tables, mode, spellings, {
+          machines,
+          next: choose(tables, new Machine(), [WHOLE], { machines: [value], next: mode }),
+        });
     }
-    if (skipped.length) choose(tables, mode, skipped, { machines, next: choose(tables, new Machine(), [WHOLE], { machines: [], next: mode }) });
+    if (skipped.length)
+      choose(tables, mode, skipped, {
+        machines,
+        next: choose(tables, new Machine(), [WHOLE], { machines: [], next: mode }),
+      });
     return choose(tables, mode, [[`--${END}`]], { machines, next: this.mode(subcommand, position, true) });
   }
 
@@ -196,17 +223,31 @@ export class Arguments {
 export function interpreterMode(tables: Tables, { options, stops, modules }: Interpreter): Machine {
   const [ending, module] = [parseOptions(stops), parseOptions(modules ? "-m=" : "")];
   const set = new OptionSet([...parseOptions(options), ...module], {});
-  const exact = (list: typeof ending): Piece[][] => list.flatMap((option) => set.starts(option)).map((start) => [...start, END]);
-  const then = (step: Omit<Step, "machines">): Machine => choose(tables, new Machine(), [WHOLE], { machines: [], ...step });
+  const exact = (list: typeof ending): Piece[][] =>
+    list.flatMap((option) => set.starts(option)).map((start) => [...start, END]);
+  const then = (step: Omit<Step, "machines">): Machine =>
+    choose(tables, new Machine(), [WHOLE], { machines: [], ...step });
   const mode = then({ view: VIEW.script });
-  const add = (patterns: Piece[][], step: Omit<Step, "machines">): Machine => choose(tables, mode, patterns, { machines: [], ...step });
+  const add = (patterns: Piece[][], step: Omit<Step, "machines">): Machine =>
+    choose(tables, mode, patterns, { machines: [], ...step });
   add([OPTION, ["+", ...WHOLE]], { next: mode });
   add([...exact(set.options.filter(({ value }) => value === "needed")), [`+o${END}`]], { next: then({ next: mode }) });
   for (const option of module) {
-    add(set.starts(option).map((start) => [...start, ...WHOLE]), { view: VIEW.attachedModule });
+    add(
+      set.starts(option).map((start) => [...start, ...WHOLE]),
+      { view: VIEW.attachedModule },
+    );
     add(exact(module), { next: then({ view: VIEW.module }) });
   }
-  add([[`-${END}`], ...ending.flatMap((option) => set.starts(option)).map((start) => [...start, ...(start.length > 1 ? WHOLE : [END])])], {});
+  add(
+    [
+      [`-${END}`],
+      ...ending
+        .flatMap((option) => set.starts(option))
+        .map((start) => [...start, ...(start.length > 1 ? WHOLE : [END])]),
+    ],
+    {},
+  );
   add([[`--${END}`]], { next: then({ view: VIEW.script }) });
   return then({ next: mode });
 }

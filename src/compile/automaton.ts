@@ -1,8 +1,8 @@
+import type { Span } from "../policy/policy.ts";
 import { AUTOMATON, EMIT_STEP, STATE } from "./layout.ts";
 import type { ByteSet } from "./pieces.ts";
 import { type Emit, emitsBeyond, type Node, type Trie } from "./trie.ts";
 import type { Writer } from "./writer.ts";
-import type { Span } from "../policy/policy.ts";
 
 const SLASH = 0x2f;
 
@@ -149,11 +149,13 @@ export class Automaton {
     const zero = offset + AUTOMATON.columns + 256 - width;
     const { words } = writer;
     words[offset + AUTOMATON.start] = zero + width;
-    for (let byte = 0; byte < 256; byte++) words[offset + AUTOMATON.columns + byte] = STATE.size + (columnOf[byte] as number);
+    for (let byte = 0; byte < 256; byte++)
+      words[offset + AUTOMATON.columns + byte] = STATE.size + (columnOf[byte] as number);
     const inFolder = new Set<number>();
     this.rows.forEach((row, state) => {
       const at = zero + state * width + STATE.size;
-      for (let column = 0; column < columns; column++) if (row[column]) words[at + column] = zero + (row[column] as number) * width;
+      for (let column = 0; column < columns; column++)
+        if (row[column]) words[at + column] = zero + (row[column] as number) * width;
       if (beneath) inFolder.add(row[columnOf[SLASH] as number] as number);
     });
 
@@ -164,7 +166,12 @@ export class Automaton {
     };
     this.states.forEach((nodes, state) => {
       if (!state) return;
-      const emits = nodes.some((node) => node.emits) ? writeEmits(writer, nodes.flatMap((node) => node.emits ?? [])) : 0;
+      const emits = nodes.some((node) => node.emits)
+        ? writeEmits(
+            writer,
+            nodes.flatMap((node) => node.emits ?? []),
+          )
+        : 0;
       const below = inFolder.has(state) ? writer.list(nodes.map(groupOf).filter(Boolean)) : 0;
       writer.words[zero + state * width + STATE.emits] = emits;
       writer.words[zero + state * width + STATE.beneath] = below;

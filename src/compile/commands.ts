@@ -97,9 +97,10 @@ export class Commands {
   private compile(written: Command, use: Use, sets: Fact[]): void {
     const [name, subcommand] = splitDispatched(written.program.value) ?? [];
     const { span } = written.program;
-    const command = name && subcommand
-      ? { ...written, program: { value: name, span }, args: [{ value: subcommand, span }, ...written.args] }
-      : written;
+    const command =
+      name && subcommand
+        ? { ...written, program: { value: name, span }, args: [{ value: subcommand, span }, ...written.args] }
+        : written;
     const program = this.program(command.program, use.polarity);
     const wants = (what: "wantsArguments" | "wantsFolder" | "wantsEnvironment"): void => {
       const wish = builtIn(what);
@@ -113,7 +114,8 @@ export class Commands {
     const families = [...new Set(names.flatMap(familiesOf))].filter((family) => family.program);
     const readers = families.map((family) => this.reader(family));
     for (const { args, fact } of readers) this.addTrigger(command, use, args, all(fact, shared), program, sets);
-    if (names.every((glob) => literalOf(glob) !== undefined && familiesOf(glob).some((family) => family.program))) return;
+    if (names.every((glob) => literalOf(glob) !== undefined && familiesOf(glob).some((family) => family.program)))
+      return;
     if (command.args.length || command.without.length || use.working) wants("wantsArguments");
     this.addTrigger(command, use, this.plain, all(shared, ...readers.map(({ fact }) => not(fact))), program, sets);
   }
@@ -125,7 +127,8 @@ export class Commands {
     const flags = patterns.filter((each) => !words.includes(each)).map((each) => args.present(each));
     const absent = command.without.map((pattern) => not(args.present(wordOf(pattern))));
     if (use.working) absent.push(not(this.idle(args, patterns)));
-    if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder)) args.looksPast(said.subcommands);
+    if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder))
+      args.looksPast(said.subcommands);
     const condition = all(
       shared,
       said.facts.length ? any(...said.facts) : true,
@@ -141,7 +144,9 @@ export class Commands {
   /** A flag that does no work, unless the pattern itself asks for it. */
   private idle(args: Arguments, asked: Word[]): Fact {
     const flags = wordsOf(`--help --version ${args.program?.idle ?? "--collect-only --no-run"}`);
-    const idle = flags.filter((flag) => !asked.some(({ globs }) => globs.some((glob) => isFlag(glob) && matchesWord(glob, flag))));
+    const idle = flags.filter(
+      (flag) => !asked.some(({ globs }) => globs.some((glob) => isFlag(glob) && matchesWord(glob, flag))),
+    );
     return args.present({ globs: tableGlobs(idle.join(" ")) }, true);
   }
 
@@ -196,7 +201,11 @@ export class Commands {
     const calls = Object.entries(args.program?.internal ?? {}).filter(([, called]) =>
       wordsOf(called).some((name) => subcommands.some((glob) => matchesWord(glob, name))),
     );
-    return any(...calls.map(([caller, called]) => all(this.caller(args.name, caller), args.word({ globs: tableGlobs(called) }, "first"))));
+    return any(
+      ...calls.map(([caller, called]) =>
+        all(this.caller(args.name, caller), args.word({ globs: tableGlobs(called) }, "first")),
+      ),
+    );
   }
 
   private caller(program: string, subcommand: string): Formula {

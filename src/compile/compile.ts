@@ -48,7 +48,12 @@ class Compiler {
       audit: options.audit ?? false,
       clauses,
       slots: { labels: labels.slots, gates: gates.slots, lineages: lineages.slots, approvals: approvals.slots },
-      dropped: { labels: labels.dropped, gates: gates.dropped, lineages: lineages.dropped, approvals: approvals.dropped },
+      dropped: {
+        labels: labels.dropped,
+        gates: gates.dropped,
+        lineages: lineages.dropped,
+        approvals: approvals.dropped,
+      },
     };
   }
 
@@ -82,7 +87,11 @@ class Compiler {
   private addClause(rule: Rule, clause: Clause): void {
     const { tables, conditions, clauses } = this;
     if (clauses.length >= LIMITS.clauses) {
-      throw new PolicyError(`a layer may have at most ${LIMITS.clauses} clauses`, clause.span, "list several patterns in one clause");
+      throw new PolicyError(
+        `a layer may have at most ${LIMITS.clauses} clauses`,
+        clause.span,
+        "list several patterns in one clause",
+      );
     }
     tables.current = clause.span;
     const { effect, event } = clause;
@@ -95,7 +104,8 @@ class Compiler {
     // What was allowed when a descriptor was opened stays allowed, unless a label says otherwise. A socket
     // may also be one that no rule has seen: an accepted one, or one from before the layer.
     const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");
-    const make = (condition: Formula): Fact => this.fires(index, clause, all(ongoing || not(builtIn("held")), condition, holds));
+    const make = (condition: Formula): Fact =>
+      this.fires(index, clause, all(ongoing || not(builtIn("held")), condition, holds));
     if (event.op === "finish") tables.finish.push(make(true));
     else this.events.on(event, { polarity: "restricts" }, make);
   }

@@ -104,7 +104,11 @@ export class Conditions {
   private gate({ events, since, span }: After, gate: number, polarity: Polarity): void {
     this.gateEvents += events.length + since.length;
     if (this.gateEvents > LIMITS.gateEvents) {
-      throw new PolicyError(`a layer's gates may name at most ${LIMITS.gateEvents} events`, span, "list several patterns in one event");
+      throw new PolicyError(
+        `a layer's gates may name at most ${LIMITS.gateEvents} events`,
+        span,
+        "list several patterns in one event",
+      );
     }
     for (const happened of events) this.happens(happened, ACTION.open, gate, polarity);
     for (const happened of since) this.happens(happened, ACTION.stale, gate, flip(polarity));
@@ -127,27 +131,51 @@ export class Conditions {
     }
     const { op, patterns } = event;
     const repository = events.matches(op, [builtInPattern("**/.git/**")], "relaxes");
-    for (const [named, include] of Map.groupBy(patterns.include, ({ value }) => /(^|[/{,])\.git($|[/},])/.test(value))) {
-      events.onPatterns(op, { ...patterns, include }, polarity, (condition) => make(all(condition, named || not(repository))));
+    for (const [named, include] of Map.groupBy(patterns.include, ({ value }) =>
+      /(^|[/{,])\.git($|[/},])/.test(value),
+    )) {
+      events.onPatterns(op, { ...patterns, include }, polarity, (condition) =>
+        make(all(condition, named || not(repository))),
+      );
     }
   }
 
-  private target({ patterns, span }: Extract<Expr, { kind: "target" }>, polarity: Polarity, { clause }: Scope): Formula {
+  private target(
+    { patterns, span }: Extract<Expr, { kind: "target" }>,
+    polarity: Polarity,
+    { clause }: Scope,
+  ): Formula {
     const { op } = clause.event;
     if (op === "finish") throw new PolicyError("`finish` has no target", span, "test `after …` instead");
     if (op !== "exec") return this.events.matches(op, patterns, polarity);
     const fact = this.events.tables.fact();
     const use: Use = { polarity, maker: polarity === "relaxes" ? "installer" : undefined, internal: true };
-    for (const program of patterns) this.events.commands.on({ program, args: [], without: [], with: [], in: [] }, use, fact);
+    for (const program of patterns)
+      this.events.commands.on({ program, args: [], without: [], with: [], in: [] }, use, fact);
     return fact;
   }
 
-  private detail(expr: Extract<Expr, { kind: "args" | "with" | "in" }>, polarity: Polarity, { clause }: Scope): Formula {
+  private detail(
+    expr: Extract<Expr, { kind: "args" | "with" | "in" }>,
+    polarity: Polarity,
+    { clause }: Scope,
+  ): Formula {
     if (clause.event.op !== "exec") {
-      throw new PolicyError(`\`${expr.kind}\` tests a command, and this clause is about \`${clause.event.op}\``, expr.span, "test `lineage-includes exec …` instead");
+      throw new PolicyError(
+        `\`${expr.kind}\` tests a command, and this clause is about \`${clause.event.op}\``,
+        expr.span,
+        "test `lineage-includes exec …` instead",
+      );
     }
     const fact = this.events.tables.fact();
-    const command = { program: clause.event.command.program, args: [], without: [], with: [], in: [], [expr.kind]: expr.patterns };
+    const command = {
+      program: clause.event.command.program,
+      args: [],
+      without: [],
+      with: [],
+      in: [],
+      [expr.kind]: expr.patterns,
+    };
     this.events.commands.on(command, { polarity, loose: true, internal: true }, fact);
     return fact;
   }

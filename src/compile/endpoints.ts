@@ -26,7 +26,12 @@ export function addEndpoints(tables: Tables, patterns: Pattern[], site: Site, po
       if (endpoint.port && (endpoint.kind === "name" || !endpoint.bits)) tables.ports.add(endpoint.port);
       tables.uses |= USES.network | (endpoint.kind === "name" ? USES.names : 0);
       if (endpoint.kind === "range") tables.addresses.add([...rangePieces(endpoint), ...port], { fact }, pattern.span);
-      else tables.names.add([...(endpoint.subdomains ? [ANYTHING, "."] : []), `${endpoint.name}:`, ...port], { fact }, pattern.span);
+      else
+        tables.names.add(
+          [...(endpoint.subdomains ? [ANYTHING, "."] : []), `${endpoint.name}:`, ...port],
+          { fact },
+          pattern.span,
+        );
     }
   }
 }
@@ -48,7 +53,9 @@ function addSocket(tables: Tables, pattern: Pattern, site: Site, polarity: Polar
     if (abstract || !hasSlash(glob)) tables.sockets.add(argumentPieces(glob), { fact }, pattern.span);
     if (abstract) continue;
     // A name for a socket is the user's way of pointing at a service, so its links are followed either way.
-    const places = hasSlash(glob) ? placesOf(glob, polarity === "relaxes" ? { ...site, worktrees: [] } : site, "restricts") : [anywhere(glob)];
+    const places = hasSlash(glob)
+      ? placesOf(glob, polarity === "relaxes" ? { ...site, worktrees: [] } : site, "restricts")
+      : [anywhere(glob)];
     for (const place of places) addPlace(tables.sockets, place, fact, false, pattern);
   }
 }

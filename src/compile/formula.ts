@@ -51,7 +51,8 @@ function conjoin(formula: Formula, terms: Formula[]): void {
   }
   if (formula === true) return;
   const [last, next] = [asTest(terms.at(-1) ?? true), asTest(formula)];
-  if (!last || !next || last.test !== next.test || last.index !== next.index || last.mask & next.mask) terms.push(formula);
+  if (!last || !next || last.test !== next.test || last.index !== next.index || last.mask & next.mask)
+    terms.push(formula);
   else terms[terms.length - 1] = { ...last, mask: (last.mask | next.mask) >>> 0, want: (last.want | next.want) >>> 0 };
 }
 

@@ -45,7 +45,11 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   const { tables } = events;
   const block = (rule: Rule, op: "write" | "connect", values: string[], condition: Formula): void => {
     const include = values.map(builtInPattern);
-    const clause: Clause = { effect: "block", event: { op, patterns: { include, except: [] }, span: rule.span }, span: rule.span };
+    const clause: Clause = {
+      effect: "block",
+      event: { op, patterns: { include, except: [] }, span: rule.span },
+      span: rule.span,
+    };
     events.add(op, include, "restricts", addClause(rule, clause, condition));
   };
   const [write, connect] = [all(builtIn("write"), not(builtIn("held"))), all(builtIn("connect"), not(builtIn("held")))];
@@ -64,7 +68,12 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   const daemons = [...DAEMONS, ...guard.daemons.map((each) => each.replace(/^unix:/, ""))];
   const sockets = trusted.filter(({ value }) => value.startsWith("unix:"));
   const allowed = sockets.length ? events.matches("connect", sockets, "relaxes") : false;
-  block(ESCAPE, "connect", [...daemons, ...ABSTRACT_DAEMONS].map(unix), all(connect, not(builtIn("own")), not(allowed)));
+  block(
+    ESCAPE,
+    "connect",
+    [...daemons, ...ABSTRACT_DAEMONS].map(unix),
+    all(connect, not(builtIn("own")), not(allowed)),
+  );
   // Under another name, the socket would no longer be recognised.
   block(ESCAPE, "write", daemons, builtIn("moved"));
 
@@ -94,5 +103,6 @@ function watchHarness({ tables, commands }: Events, programs: string[]): void {
   ];
   matched.also.push(...triggers);
   tables.programs.add(["/"], { fact: tables.viewTrigger(any(builtIn("interpreter"), builtIn("weak")), [scripted]) });
-  for (const program of programs) commands.on(builtInCommand(program), { polarity: "relaxes", internal: true }, matched);
+  for (const program of programs)
+    commands.on(builtInCommand(program), { polarity: "relaxes", internal: true }, matched);
 }

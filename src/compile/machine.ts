@@ -45,12 +45,15 @@ export class Machine {
       automata.push(automaton.write(writer, this.beneath, culprit(entries)));
       return;
     }
-    if (entries.length === 1 || automata.length >= LIMITS.shards || effort.spent > MOST_EFFORT) throw tooComplex(culprit(entries));
+    if (entries.length === 1 || automata.length >= LIMITS.shards || effort.spent > MOST_EFFORT)
+      throw tooComplex(culprit(entries));
     // What multiplies states is a wildcard that stays alive beside other patterns, so those are set apart first.
     const tame = entries.filter((entry) => wildness(entry) < 2);
     const mixed = tame.length > 0 && tame.length < entries.length;
     const half = entries.length >> 1;
-    const parts = mixed ? [tame, entries.filter((entry) => wildness(entry) >= 2)] : [entries.slice(0, half), entries.slice(half)];
+    const parts = mixed
+      ? [tame, entries.filter((entry) => wildness(entry) >= 2)]
+      : [entries.slice(0, half), entries.slice(half)];
     for (const part of parts) this.writePart(part, writer, effort, automata);
   }
 }
@@ -58,7 +61,10 @@ export class Machine {
 /** How many runs of wildcards a pattern has, apart from one that it starts with. */
 function wildness({ pieces }: Entry): number {
   const solid = pieces.filter((piece) => piece !== "");
-  return solid.filter((piece, at) => typeof piece !== "string" && typeof solid[at - 1] === "string").length + (solid[0] === "/" ? 0 : 1);
+  return (
+    solid.filter((piece, at) => typeof piece !== "string" && typeof solid[at - 1] === "string").length +
+    (solid[0] === "/" ? 0 : 1)
+  );
 }
 
 function culprit(entries: Entry[]): Span | undefined {

@@ -13,7 +13,9 @@ export interface Family {
 
 function family(names: string, program?: Program): Family {
   const [name = ""] = wordsOf(names);
-  const dispatched = program?.dispatches ? Object.keys(program.commands ?? {}).map((each) => joinGlob(`${name}-${each}`)) : [];
+  const dispatched = program?.dispatches
+    ? Object.keys(program.commands ?? {}).map((each) => joinGlob(`${name}-${each}`))
+    : [];
   const literals = wordsOf(names).filter((each) => !each.includes("*"));
   return { name, program, literals, globs: [...tableGlobs(names), ...dispatched] };
 }
@@ -36,7 +38,9 @@ export function lastName(glob: Glob): Glob {
 export function familiesOf(name: Glob): Family[] {
   const literal = literalOf(name);
   if (literal === undefined) return FAMILIES.filter(({ literals }) => literals.some((each) => matchesWord(name, each)));
-  return FAMILIES.filter((each) => literal[0] === each.name[0] && each.globs.some((glob) => matchesWord(glob, literal)));
+  return FAMILIES.filter(
+    (each) => literal[0] === each.name[0] && each.globs.some((glob) => matchesWord(glob, literal)),
+  );
 }
 
 /** `git-push` is `git push`. */

@@ -60,7 +60,8 @@ export class OptionSet {
     const forms = [name];
     for (let end = 3; this.style.abbreviates && name.startsWith("--") && end < name.length; end++) {
       const cut = name.slice(0, end);
-      if (!this.names.some((other) => other !== name && (unambiguous ? other.startsWith(cut) : other === cut))) forms.push(cut);
+      if (!this.names.some((other) => other !== name && (unambiguous ? other.startsWith(cut) : other === cut)))
+        forms.push(cut);
     }
     return forms;
   }
@@ -87,10 +88,15 @@ export class OptionSet {
     if (glob.length === 2 && letter?.kind === "set" && dash && literalOf([dash]) === "-" && !this.style.singleDash) {
       add([...this.cluster, ...globPieces([letter], "argument")]);
     }
-    const spellings = new Set([...meant.flatMap((option) => option.spellings), ...(literal && literal !== "--" ? [literal] : [])]);
+    const spellings = new Set([
+      ...meant.flatMap((option) => option.spellings),
+      ...(literal && literal !== "--" ? [literal] : []),
+    ]);
     for (const spelling of spellings) {
       if (this.isShort(spelling)) add([...this.cluster, ...globPieces(joinGlob(spelling.slice(1)), "argument")]);
-      else for (const form of this.longForms(spelling, false)) for (const last of [END, "="]) add([...globPieces(joinGlob(form), "argument"), last]);
+      else
+        for (const form of this.longForms(spelling, false))
+          for (const last of [END, "="]) add([...globPieces(joinGlob(form), "argument"), last]);
     }
   }
 
@@ -111,5 +117,8 @@ function splitAtEquals(glob: Glob): [name: Glob, value?: Glob] {
   const token = glob[at];
   if (token?.kind !== "text") return [glob];
   const equals = token.text.indexOf("=");
-  return [joinGlob(glob.slice(0, at), token.text.slice(0, equals)), joinGlob(token.text.slice(equals + 1), glob.slice(at + 1))];
+  return [
+    joinGlob(glob.slice(0, at), token.text.slice(0, equals)),
+    joinGlob(token.text.slice(equals + 1), glob.slice(at + 1)),
+  ];
 }

@@ -19,7 +19,8 @@ export interface Place {
 
 const ANY_DEPTH: Glob = [{ kind: "globstar" }, { kind: "text", text: "/" }];
 
-export const hasSlash = (glob: Glob): boolean => glob.some((token) => token.kind === "text" && token.text.includes("/"));
+export const hasSlash = (glob: Glob): boolean =>
+  glob.some((token) => token.kind === "text" && token.text.includes("/"));
 
 /** A name, in any folder on the machine. */
 export const anywhere = (name: Glob): Place => ({ glob: joinGlob("/", ANY_DEPTH, name), tree: false });
@@ -45,14 +46,17 @@ function splitLiteral(glob: Glob): [string, Glob] {
 
 /** Every absolute place that one alternative of a file pattern stands for. */
 export function placesOf(whole: Glob, site: Site, polarity: Polarity): Place[] {
-  const tidy = whole.map((token) => (token.kind === "text" ? { ...token, text: token.text.replace(/\/(\.?\/)+/g, "/") } : token));
+  const tidy = whole.map((token) =>
+    token.kind === "text" ? { ...token, text: token.text.replace(/\/(\.?\/)+/g, "/") } : token,
+  );
   const { glob, tree } = splitTree(tidy);
   const [first, second] = tidy;
   const start = first?.kind === "text" ? first.text : "";
   const roots = polarity === "restricts" ? [site.root, ...site.worktrees] : [site.root];
   const [literal, rest] = splitLiteral(glob);
   const places: Glob[] = [];
-  const add = (path: string, after: Glob): number => places.push(joinGlob(path === "/" && (tree || after.length) ? "" : path, after));
+  const add = (path: string, after: Glob): number =>
+    places.push(joinGlob(path === "/" && (tree || after.length) ? "" : path, after));
 
   let paths: string[];
   if (first?.kind === "globstar" && (!second || literalOf([second])?.startsWith("/"))) {
@@ -71,7 +75,13 @@ export function placesOf(whole: Glob, site: Site, polarity: Polarity): Place[] {
   return places.map((each) => ({ glob: each, tree }));
 }
 
-export function addPlace(machine: Machine, { glob, tree }: Place, fact: Fact, beneath: boolean, pattern?: Pattern): void {
+export function addPlace(
+  machine: Machine,
+  { glob, tree }: Place,
+  fact: Fact,
+  beneath: boolean,
+  pattern?: Pattern,
+): void {
   const pieces = globPieces(glob, "path");
   for (const last of tree ? [END, "/"] : [END]) machine.add([...pieces, last], { fact, beneath }, pattern?.span);
 }
@@ -80,7 +90,8 @@ export function addPlace(machine: Machine, { glob, tree }: Place, fact: Fact, be
 export function addPaths(machine: Machine, patterns: Pattern[], site: Site, polarity: Polarity, fact: Fact): void {
   for (const pattern of patterns) {
     for (const glob of parseGlob(pattern)) {
-      for (const place of placesOf(glob, site, polarity)) addPlace(machine, place, fact, polarity === "restricts", pattern);
+      for (const place of placesOf(glob, site, polarity))
+        addPlace(machine, place, fact, polarity === "restricts", pattern);
     }
   }
 }

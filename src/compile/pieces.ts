@@ -37,7 +37,9 @@ export function globPieces(glob: Glob, within: "path" | "argument"): Piece[] {
     else if (within === "path" && token.kind === "star") pieces.push({ loop: NAME_BYTE });
     else {
       const startsName = typeof before === "string" && (before.endsWith("/") || before === "");
-      pieces.push(within === "path" && startsName && after?.kind === "text" && after.text[0] === "/" ? FOLDERS : ANYTHING);
+      pieces.push(
+        within === "path" && startsName && after?.kind === "text" && after.text[0] === "/" ? FOLDERS : ANYTHING,
+      );
     }
     skip = pieces.at(-1) === FOLDERS ? 1 : 0;
   });
@@ -53,8 +55,11 @@ export function argumentPieces(glob: Glob, prefix: Piece[] = []): Piece[] {
 function characterPiece({ ranges, negated }: Extract<GlobToken, { kind: "set" }>, inPath: boolean): Piece {
   const barred: [number, number][] = inPath ? [[0x2f, 0x2f]] : [];
   const members = complement([...(negated ? ranges : complement(ranges)), ...barred, [0xd800, 0xdfff]]);
-  if (!negated || ranges.some(([, to]) => to > 0x7f)) return { choices: members.flatMap(([from, to]) => encode(from, to)) };
-  const ascii = members.filter(([from]) => from < 0x80).map(([from, to]) => String.fromCharCode(from, Math.min(to, 0x7f)));
+  if (!negated || ranges.some(([, to]) => to > 0x7f))
+    return { choices: members.flatMap(([from, to]) => encode(from, to)) };
+  const ascii = members
+    .filter(([from]) => from < 0x80)
+    .map(([from, to]) => String.fromCharCode(from, Math.min(to, 0x7f)));
   return { choices: [[`${ascii.join("")}\xc0\xff`]], tail: true };
 }
 
@@ -89,7 +94,8 @@ export function matchesWord(glob: Glob, word: string): boolean {
   for (const token of glob) {
     const [first] = ends;
     if (first === undefined) return false;
-    if (token.kind === "text") ends = ends.filter((at) => word.startsWith(token.text, at)).map((at) => at + token.text.length);
+    if (token.kind === "text")
+      ends = ends.filter((at) => word.startsWith(token.text, at)).map((at) => at + token.text.length);
     else if (token.kind !== "set") ends = Array.from({ length: word.length - first + 1 }, (_, at) => first + at);
     else {
       const inside = (point: number): boolean => token.ranges.some(([from, to]) => from <= point && point <= to);

@@ -46,7 +46,8 @@ export interface Interpreter {
 }
 
 const GIT_PLUMBING = "maintenance gc rev-list pack-objects index-pack unpack-objects update-ref update-index status";
-const GIT_SEQUENCER = "-m|--mainline= -X|--strategy-option= --strategy= -S|--gpg-sign? -n|--no-commit -e|--edit --cleanup=";
+const GIT_SEQUENCER =
+  "-m|--mainline= -X|--strategy-option= --strategy= -S|--gpg-sign? -n|--no-commit -e|--edit --cleanup=";
 const GIT_FETCH = "-f|--force -p|--prune -t|--tags --depth= -j|--jobs= --upload-pack= -o|--server-option= -q|--quiet";
 
 export const PROGRAMS: Record<string, Program> = {
@@ -59,14 +60,16 @@ export const PROGRAMS: Record<string, Program> = {
     dispatches: true,
     idle: "-h --dry-run",
     moves: "-C --git-dir --work-tree",
-    installs: "checkout switch restore reset clone pull merge rebase stash cherry-pick revert worktree read-tree checkout-index",
+    installs:
+      "checkout switch restore reset clone pull merge rebase stash cherry-pick revert worktree read-tree checkout-index",
     synonyms: ["add, stage"],
     commands: {
       add: "-A|--all -f|--force -n|--dry-run -u|--update -p|--patch --chmod= --pathspec-from-file=",
       am: "-n|--no-verify -s|--signoff -S|--gpg-sign? --directory= --exclude= --include= -C= -p=",
       branch: `-d|--delete -D -f|--force -m|--move -M -c|--copy -C -a|--all -r|--remotes -l|--list -u|--set-upstream-to=
         --sort= --format= --points-at=`,
-      checkout: "-b= -B= -f|--force -p|--patch -m|--merge -q|--quiet -t|--track? --orphan= --conflict= --pathspec-from-file=",
+      checkout:
+        "-b= -B= -f|--force -p|--patch -m|--merge -q|--quiet -t|--track? --orphan= --conflict= --pathspec-from-file=",
       "cherry-pick": GIT_SEQUENCER,
       clean: "-f|--force -n|--dry-run -d -x -X -q|--quiet -i|--interactive -e|--exclude=",
       clone: `-b|--branch= -o|--origin= -c|--config= -j|--jobs= -u|--upload-pack= --depth= --filter= --reference= --template=
@@ -78,16 +81,19 @@ export const PROGRAMS: Record<string, Program> = {
       fetch: GIT_FETCH,
       grep: "-e= -f= -A|--after-context= -B|--before-context= -C|--context= -m|--max-count=",
       log: "-n|--max-count= --grep= --author= --committer= --since= --until= -S= -G= -L= --skip=",
-      merge: "-m|--message= -F|--file= -s|--strategy= -X|--strategy-option= -S|--gpg-sign? --into-name= --cleanup= --ff -q|--quiet",
+      merge:
+        "-m|--message= -F|--file= -s|--strategy= -X|--strategy-option= -S|--gpg-sign? --into-name= --cleanup= --ff -q|--quiet",
       pull: `${GIT_FETCH} -r|--rebase? -s|--strategy= -X|--strategy-option= --ff`,
       push: `-f|--force --force-with-lease? --force-if-includes -d|--delete -n|--dry-run -u|--set-upstream -q|--quiet
         -v|--verbose -o|--push-option= --repo= --receive-pack|--exec= --recurse-submodules= --all|--branches`,
-      rebase: "-i|--interactive -x|--exec= --onto= -s|--strategy= -X|--strategy-option= -S|--gpg-sign? -f|--force-rebase -q|--quiet",
+      rebase:
+        "-i|--interactive -x|--exec= --onto= -s|--strategy= -X|--strategy-option= -S|--gpg-sign? -f|--force-rebase -q|--quiet",
       reset: "-q|--quiet -p|--patch --pathspec-from-file=",
       restore: "-s|--source= -S|--staged -W|--worktree -p|--patch --pathspec-from-file=",
       revert: GIT_SEQUENCER,
       rm: "-f|--force -n|--dry-run -r -q|--quiet --pathspec-from-file=",
-      stash: "-m|--message= -u|--include-untracked -a|--all -k|--keep-index -p|--patch -q|--quiet --pathspec-from-file=",
+      stash:
+        "-m|--message= -u|--include-untracked -a|--all -k|--keep-index -p|--patch -q|--quiet --pathspec-from-file=",
       switch: "-c|--create= -C|--force-create= -f|--force|--discard-changes -d|--detach --orphan= -t|--track?",
       tag: `-m|--message= -F|--file= -u|--local-user= -d|--delete -f|--force -a|--annotate -s|--sign -l|--list -n? --sort=
         --format= --cleanup= --points-at=`,
@@ -148,7 +154,13 @@ export const PROGRAMS: Record<string, Program> = {
     moves: "--dir --filter",
     installs: "install add update rebuild dlx",
     commands: { install: "", add: "", remove: "", update: "", publish: "", exec: "", dlx: "", pack: "", deploy: "" },
-    synonyms: ["test, t, tst, run test", "run, run-script", "install, i", "remove, rm, uninstall, un", "update, up, upgrade"],
+    synonyms: [
+      "test, t, tst, run test",
+      "run, run-script",
+      "install, i",
+      "remove, rm, uninstall, un",
+      "update, up, upgrade",
+    ],
   },
   yarn: {
     names: "yarn yarnpkg yarn.js",
@@ -169,7 +181,16 @@ export const PROGRAMS: Record<string, Program> = {
     moves: "--cwd --filter",
     installs: "install add update x",
     runs: "*.{js,mjs,cjs,ts,mts,tsx}",
-    commands: { test: "-t|--test-name-pattern= --timeout= --reporter=", build: "", install: "", add: "", remove: "", update: "", publish: "", x: "" },
+    commands: {
+      test: "-t|--test-name-pattern= --timeout= --reporter=",
+      build: "",
+      install: "",
+      add: "",
+      remove: "",
+      update: "",
+      publish: "",
+      x: "",
+    },
     synonyms: ["install, i", "add, a", "remove, rm"],
   },
   go: {
@@ -179,7 +200,10 @@ export const PROGRAMS: Record<string, Program> = {
     idle: "-h -help -n -list -c",
     moves: "-C",
     installs: "install",
-    commands: { test: "-run= -skip= -bench= -count= -timeout= -list= -coverprofile= -coverpkg= -parallel= -fuzz=", generate: "-run= -skip=" },
+    commands: {
+      test: "-run= -skip= -bench= -count= -timeout= -list= -coverprofile= -coverpkg= -parallel= -fuzz=",
+      generate: "-run= -skip=",
+    },
   },
   cargo: {
     names: "cargo",
@@ -231,8 +255,15 @@ export const PROGRAMS: Record<string, Program> = {
       run: `-e|--env= -v|--volume= -p|--publish= -u|--user= -w|--workdir= --name= --network|--net= --mount= --entrypoint= --pid=
         --cap-add= --env-file= --platform= -l|--label= -m|--memory= -h|--hostname=`,
     },
-    synonyms: ["push, image push", "pull, image pull", "build, image build, buildx build", "rmi, image rm, image remove",
-      "run, container run", "exec, container exec", "rm, container rm, container remove"],
+    synonyms: [
+      "push, image push",
+      "pull, image pull",
+      "build, image build, buildx build",
+      "rmi, image rm, image remove",
+      "run, container run",
+      "exec, container exec",
+      "rm, container rm, container remove",
+    ],
   },
   kubectl: {
     names: "kubectl",
@@ -254,7 +285,13 @@ export const INSTALLERS = "venv virtualenv ensurepip npx uvx";
 
 export const INTERPRETERS: Interpreter[] = [
   { names: "sh bash dash zsh ksh ash fish", options: "-o= -O= --rcfile= --init-file=", stops: "-c -s -n" },
-  { names: "python python3 python3.*", aliases: true, options: "-W= -X= --check-hash-based-pycs=", stops: "-c", modules: true },
+  {
+    names: "python python3 python3.*",
+    aliases: true,
+    options: "-W= -X= --check-hash-based-pycs=",
+    stops: "-c",
+    modules: true,
+  },
   {
     names: "node nodejs",
     aliases: true,
@@ -262,7 +299,11 @@ export const INTERPRETERS: Interpreter[] = [
     stops: "-e|--eval -p|--print -c|--check",
   },
   { names: "perl ruby php", options: "-I= -r= -M? -m?", stops: "-e -E -c" },
-  { names: "busybox ld.so ld-linux*", options: "--library-path= --preload= --argv0= --audit=", stops: "--list --verify" },
+  {
+    names: "busybox ld.so ld-linux*",
+    options: "--library-path= --preload= --argv0= --audit=",
+    stops: "--list --verify",
+  },
 ];
 
 export const wordsOf = (list = ""): string[] => list.match(/\S+/g) ?? [];

@@ -38,7 +38,11 @@ export class SlotPool<Meaning> {
     while (this.previous[this.next]) this.next++;
     if (this.next < this.limit) return this.next++;
     if (this.taken.size >= this.limit) {
-      throw new PolicyError(`a layer may have at most ${this.limit} ${this.what}`, span, "join some, or move them to another layer");
+      throw new PolicyError(
+        `a layer may have at most ${this.limit} ${this.what}`,
+        span,
+        "join some, or move them to another layer",
+      );
     }
     const message = `the old and the new policy together have more than ${this.limit} ${this.what}`;
     throw new PolicyError(message, span, "reload once with the old ones removed, then with the new ones added");

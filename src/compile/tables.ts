@@ -94,7 +94,11 @@ export class Tables {
       writer.words[offset] = value;
     };
     const machine = (...parts: Machine[]): number => writer.list(parts.flatMap((part) => part.write(writer, effort)));
-    const emits = (facts: Fact[]): number => writeEmits(writer, facts.map((fact) => ({ fact })));
+    const emits = (facts: Fact[]): number =>
+      writeEmits(
+        writer,
+        facts.map((fact) => ({ fact })),
+      );
     writer.reserve(HEADER.size + 1 + this.steps.length);
 
     this.triggers.sort((a, b) => a.action - b.action);
@@ -107,7 +111,12 @@ export class Tables {
 
     const table = writer.reserve(((writer.words[HEADER.viewTriggerEnd] as number) - 1) * 32 * TRIGGER.size);
     for (const { number, condition, action, argument, detail } of [...this.triggers, ...this.viewTriggers]) {
-      const record = [writeFormula(writer, condition), action, Array.isArray(argument) ? emits(argument) : argument, detail];
+      const record = [
+        writeFormula(writer, condition),
+        action,
+        Array.isArray(argument) ? emits(argument) : argument,
+        detail,
+      ];
       writer.words.set(record, table + (number - 32) * TRIGGER.size);
     }
     for (const name of NAMED_MACHINES) set(HEADER[name], machine(this[name]));

@@ -38,7 +38,8 @@ export class Trie {
   constructor(entries: Entry[]) {
     for (const { pieces, emit } of entries) {
       let node = this.root;
-      for (const piece of pieces) node = typeof piece === "string" ? this.text(node, piece) : this.wildcard(node, piece);
+      for (const piece of pieces)
+        node = typeof piece === "string" ? this.text(node, piece) : this.wildcard(node, piece);
       node.emits ??= [];
       node.emits.push(emit);
     }

@@ -11,7 +11,8 @@ interface Phrase {
 }
 
 const literalWord = (...texts: string[]): Word => ({ globs: texts.map((text) => joinGlob(text)) });
-const matches = (word: Word | undefined, text: string): boolean => word?.globs.some((glob) => matchesWord(glob, text)) ?? false;
+const matches = (word: Word | undefined, text: string): boolean =>
+  word?.globs.some((glob) => matchesWord(glob, text)) ?? false;
 
 /** `exact`: the script after `run` must be the next operand, as it must for a pattern that relaxes. */
 function phrasesOf(program: Program, words: Word[], exact: boolean): Phrase[] {
@@ -34,7 +35,9 @@ function phrasesOf(program: Program, words: Word[], exact: boolean): Phrase[] {
   const script = runs ? second : first;
   const isScript = (glob: Glob): boolean => !Object.hasOwn(program.commands ?? {}, literalOf(glob) ?? "");
   if (program.scripts === "bare" && script?.globs.every(isScript) && !matches(script, "run")) {
-    phrases.push(runs ? { head: [script], tail: words.slice(2) } : { head: [literalWord("run"), script], tail: words.slice(1) });
+    phrases.push(
+      runs ? { head: [script], tail: words.slice(2) } : { head: [literalWord("run"), script], tail: words.slice(1) },
+    );
   }
   return phrases;
 }
@@ -51,7 +54,8 @@ export interface WordMatch {
 /** With `anchored`, the first word of a program that has subcommands must be one. */
 export function matchWords(args: Arguments, words: Word[], anchored: boolean, exact: boolean): WordMatch {
   const { program } = args;
-  const phrases = anchored && program?.commands && words.length ? phrasesOf(program, words, exact) : [{ head: [], tail: words }];
+  const phrases =
+    anchored && program?.commands && words.length ? phrasesOf(program, words, exact) : [{ head: [], tail: words }];
   const facts = phrases.flatMap(({ head, tail }) => {
     let last: Fact | undefined;
     for (const [at, word] of head.entries()) last = args.word(word, at ? "second" : "first", last);

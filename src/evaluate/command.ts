@@ -47,7 +47,13 @@ export class CommandMatcher {
     const name = exec.argv[inner.index] as Bytes;
     const weak = facts & FACT.weak;
     if (inner.kind === VIEW.script) this.view(posix.resolve(exec.cwd, name), inner.index, FACT.weak, depth + 1);
-    else this.view(`/${inner.kind === VIEW.module ? name : name.slice(name.indexOf("m") + 1)}`, inner.index, weak, depth + 1);
+    else
+      this.view(
+        `/${inner.kind === VIEW.module ? name : name.slice(name.indexOf("m") + 1)}`,
+        inner.index,
+        weak,
+        depth + 1,
+      );
   }
 
   /** Returns the argument that names another program, if there is one. */

@@ -33,7 +33,12 @@ function makeStale(layer: LayerState, action: Action, actor: string, jobs: Job[]
 }
 
 /** Applies an allowed operation's gate actions. Staleness comes first, so that it never counts against itself. */
-export function moveGates(layer: LayerState, process: Process, actions: Action[], op: "exec" | "write" | "other"): void {
+export function moveGates(
+  layer: LayerState,
+  process: Process,
+  actions: Action[],
+  op: "exec" | "write" | "other",
+): void {
   const job: Job = { bases: new Map(), atExit: [], actor: process.program };
   const jobs = op === "write" ? (layer.marks.get(process)?.jobs ?? []) : [];
   for (const action of actions) {

@@ -52,7 +52,8 @@ export class LabelFlow {
       keep = attempt();
     } finally {
       this.journal = undefined;
-      if (!keep) for (const [layer, holder, labels] of journal.reverse()) this.store(layer, holder, labels ?? NO_LABELS);
+      if (!keep)
+        for (const [layer, holder, labels] of journal.reverse()) this.store(layer, holder, labels ?? NO_LABELS);
       else if (outer) for (const entry of journal) outer.push(entry);
       this.journal = outer;
     }
@@ -75,7 +76,12 @@ export class LabelFlow {
     for (const layer of process.domain.stack) {
       const words = layer.marks.get(process)?.words;
       const unshielded = (slot: number): boolean => !hasBit(words, MARK.shield, slot);
-      const labels = merge(layer.labels.get(process) ?? NO_LABELS, layer.labels.get(object), process.program, unshielded);
+      const labels = merge(
+        layer.labels.get(process) ?? NO_LABELS,
+        layer.labels.get(object),
+        process.program,
+        unshielded,
+      );
       gained = this.store(layer, process, labels) || gained;
     }
     return gained;

@@ -112,10 +112,21 @@ export class Monitor {
 
   private rule(process: Process, operation: Operation, lookupPort: number): Verdict {
     const agent = this.knownAgent && Boolean(process.flags & PROCESS.harness);
-    const program = operation.op === "exec" ? baseName((operation.script ?? operation.program).invoked) : process.program;
+    const program =
+      operation.op === "exec" ? baseName((operation.script ?? operation.program).invoked) : process.program;
     const inputs = inputsOf(operation);
     const firings: Firing[] = [];
-    const verdict: Verdict = { process, operation, program, inputs, agent, rulings: [], firings, denied: false, kills: false };
+    const verdict: Verdict = {
+      process,
+      operation,
+      program,
+      inputs,
+      agent,
+      rulings: [],
+      firings,
+      denied: false,
+      kills: false,
+    };
     const probes = probesOf(operation, this.names, lookupPort);
     for (const layer of process.domain.stack) {
       const ruling = new Ruling(layer, verdict);

@@ -22,7 +22,13 @@ const UNKNOWN_ADDRESS = "x".repeat(32);
 
 function fileProbe(file: FileRef, facts: number, op: Attempt): Probe {
   const target = file.path ?? "";
-  return { facts, op, target, object: file.id, walk: (walker) => walker.run(target ? walker.at(HEADER.files) : 0, target) };
+  return {
+    facts,
+    op,
+    target,
+    object: file.id,
+    walk: (walker) => walker.run(target ? walker.at(HEADER.files) : 0, target),
+  };
 }
 
 /** Asks about whatever could lie under `folder`, by the patterns that can match there and not under `other`. */

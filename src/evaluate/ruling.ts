@@ -66,7 +66,8 @@ export class Ruling implements StateReader {
   read(test: number, index: number): number {
     if (test === TEST.gate) return Number(isOpen(this.layer.gates.get(index)));
     if (test === TEST.approved) return Number(this.approved(index));
-    if (test === TEST.marks) return index < MARK.shield ? labelWord(this.labels, index) : (this.marks?.words[index] ?? 0);
+    if (test === TEST.marks)
+      return index < MARK.shield ? labelWord(this.labels, index) : (this.marks?.words[index] ?? 0);
     const owner = this.about.rulings.find(({ layer }) => layer.id === index >> 1);
     return owner ? labelWord(owner.labels, index & 1) : 0;
   }
@@ -128,7 +129,8 @@ export class Ruling implements StateReader {
       return;
     }
     const { firings } = this.about;
-    if (this.about.operation.op !== "exec" && firings.some((each) => each.clause === clause && each.layer === layer.id)) return;
+    if (this.about.operation.op !== "exec" && firings.some((each) => each.clause === clause && each.layer === layer.id))
+      return;
     const effect = EFFECTS[detail & CLAUSE.effectMask] ?? "kill";
     firings.push({ layer: layer.id, clause, effect, denies: Boolean(detail & CLAUSE.denies), op, target });
   }

@@ -1,5 +1,5 @@
-import { HEADER, MARK } from "../compile/layout.ts";
 import type { LayerTables } from "../compile/layer.ts";
+import { HEADER, MARK } from "../compile/layout.ts";
 import type { Bytes, ObjectId } from "./operation.ts";
 import type { ApprovalState, GateNote, GateState, Trail } from "./snapshot.ts";
 import { Walker } from "./walker.ts";
