@@ -12,11 +12,56 @@ cli
   .usage("exec [options] -- COMMAND...")
   .option("--policy <file>", "A policy file; repeatable (default: the nearest AGENTS.ap)")
   .option("--rule <text>", "A rule in the policy language; repeatable")
+  .option("--domain <name>", "The domain to take from a YAML policy that has several")
   .option("--engine <name>", "auto, bpf or seccomp")
   .option("--audit", "Report what would be denied, and deny nothing")
   .option("--log <file>", "Where to write the log")
   .option("--quiet", "Print reasons only: no launch line and no summary")
   .action(async (stray, options) => (await import("./exec.ts")).exec(stray, options));
+
+/** A command that acts on a run: the caller's, else the only one in this project. */
+const onRun = (usage: string, description: string) =>
+  cli.command(usage, description).option("--run <id>", "The run to act on, as `ps` lists it");
+
+cli
+  .command("ps", "List your live runs")
+  .option("--json", "Print an array")
+  .action(async (options) => (await import("./ps.ts")).ps(options));
+
+onRun("status", "Show a run's domains, rules, gates and labels").action(async (options) =>
+  (await import("./status.ts")).status(options),
+);
+
+onRun("why [...command]", "Explain the last violation, or what would happen to a command")
+  .usage("why [-- COMMAND...]")
+  .action(async (stray, options) => (await import("./why.ts")).why(stray, options));
+
+onRun("log", "Print a run's log")
+  .option("-f, --follow", "Keep printing until the run ends")
+  .option("--json", "Print the records as JSON Lines")
+  .action(async (options) => (await import("./log.ts")).log(options));
+
+cli
+  .command("rule <action> <argument>", "Inside a run: add a rule to your domain, or remove one that it added")
+  .usage("rule add TEXT | rule remove NAME")
+  .action(async (action, argument) => (await import("./rule.ts")).rule(action, argument));
+
+onRun("approve <rule>", "Let through what a rule with `unless approved` stops")
+  .option("--once", "For the next process that needs it (default)")
+  .option("--for <time>", "For everything, during a time such as 90s, 10m or 2h")
+  .action(async (rule, options) => (await import("./approve.ts")).approve(rule, options));
+
+onRun("clear <label>", "Take a label from every process and file of a run").action(async (label, options) =>
+  (await import("./clear.ts")).clear(label, options),
+);
+
+onRun("reload", "Apply the edited policy to a live run").action(async (options) =>
+  (await import("./reload.ts")).reload(options),
+);
+
+cli
+  .command("doctor", "Try a real denial on each engine, and say how to enable the rest")
+  .action(async () => (await import("./doctor.ts")).doctor());
 
 cli.help();
 cli.option("-v, --version", "Display the version");
@@ -24,6 +69,7 @@ cli.option("-v, --version", "Display the version");
 /** Subcommands that actplane runs for itself, and that `--help` leaves out. */
 const INTERNAL: Record<string, () => Promise<unknown>> = {
   __held: async () => (await import("../run/held.ts")).hold(),
+  hook: async () => (await import("./hook.ts")).hook(),
 };
 
 async function dispatch(): Promise<unknown> {
@@ -44,7 +90,7 @@ dispatch().then(
   },
   async (error) => {
     const { formatError } = await import("../feedback/error.ts");
-    process.stderr.write(`${await formatError(error)}\n`);
+    process.stderr.write(`${formatError(error)}\n`);
     process.exit(cli.matchedCommandName === "exec" || cli.matchedCommandName === "run" ? EXIT_FAILED : 1);
   },
 );

@@ -3,6 +3,12 @@ import { escapeLine } from "../policy/escape.ts";
 
 export { escapeLine };
 
+/** One line of JSON that is as safe to display. JSON itself leaves DEL, C1 and the direction marks as they are. */
+export const safeJson = (value: unknown): string =>
+  JSON.stringify(value).replace(/[^ -~]/g, (character) =>
+    escapeLine(character) === character ? character : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+
 export const escapeLines = (text: string): string => text.split("\n").map(escapeLine).join("\n");
 
 export const showBytes = (bytes: Bytes): string => escapeLine(fromBytes(bytes));

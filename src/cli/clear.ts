@@ -1,0 +1,6 @@
+import { askRun } from "../run/outside.ts";
+import { oneOf, type RunFlag } from "./arguments.ts";
+
+export function clear(label: string, flags: RunFlag): void {
+  console.log(askRun({ command: "clear", label }, oneOf("run", flags.run)));
+}

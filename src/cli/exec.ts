@@ -1,0 +1,65 @@
+import { CommandLine } from "../run/command-line.ts";
+import { candidatesFor, ENGINE_NAMES, type EngineChoice, openEngine } from "../run/engines.ts";
+import { becomeInvoker, sudoInvoker } from "../run/identity.ts";
+import { insideRun } from "../run/inside.ts";
+import { Interrupted, Job } from "../run/job.ts";
+import type { Opened } from "../run/launch.ts";
+import type { ExecOptions } from "../run/options.ts";
+import { Refusal } from "../run/refusal.ts";
+import { captureSurroundings, exactEnvironment } from "../run/surroundings.ts";
+import { exitNow } from "../system/process.ts";
+import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
+
+type Flags = Record<"policy" | "rule" | "domain" | "engine" | "audit" | "log" | "quiet", OptionValue>;
+
+function readOptions(flags: Flags): ExecOptions {
+  const engine = oneOf("engine", flags.engine) ?? "auto";
+  if (!["auto", ...ENGINE_NAMES].includes(engine)) {
+    throw new Refusal(`there is no engine \`${engine}\``, `Choose auto, ${ENGINE_NAMES.join(" or ")}.`);
+  }
+  return {
+    policies: allOf("policy", flags.policy),
+    rules: allOf("rule", flags.rule),
+    domain: oneOf("domain", flags.domain),
+    engine: engine as EngineChoice,
+    audit: [flags.audit].flat().at(-1) === true,
+    log: oneOf("log", flags.log),
+    quiet: [flags.quiet].flat().at(-1) === true,
+  };
+}
+
+/** Under sudo, root is needed only to start the kernel engine's helper. */
+async function leaveSudo(command: CommandLine, { engine }: ExecOptions): Promise<Opened> {
+  const invoker = sudoInvoker();
+  if (!invoker) return {};
+  const bpf = candidatesFor(engine).includes("bpf") ? openEngine("bpf") : undefined;
+  await bpf?.catch(() => {});
+  command.setVariables(becomeInvoker(invoker));
+  return { bpf };
+}
+
+export async function exec(stray: string[], flags: Flags): Promise<never> {
+  const surroundings = captureSurroundings();
+  const options = readOptions(flags);
+  const command = new CommandLine(commandAfterDashes(), exactEnvironment());
+  if (stray.length || command.argv.length === 0) {
+    throw new Refusal(
+      "the command goes after `--`",
+      `As in: actplane exec -- ${[...stray, ...command.words].join(" ") || "codex"}`,
+    );
+  }
+  const nested = insideRun();
+  const opened = nested ? {} : await leaveSudo(command, options);
+  // First, so that its start-up overlaps with reading and compiling the policy.
+  const job = new Job(surroundings);
+  try {
+    if (nested) exitNow(await (await import("../run/nested.ts")).launchNested(job, command, options));
+    exitNow(await (await import("../run/launch.ts")).launch(job, command, options, opened));
+  } catch (error) {
+    job.kill();
+    job.close();
+    // A signal ended it, as it would have ended the command.
+    if (error instanceof Interrupted && error.status > 128) exitNow(error.status);
+    throw error;
+  }
+}

@@ -1,0 +1,9 @@
+import { safeJson, table } from "../feedback/text.ts";
+import { callersState, runTable } from "../run/outside.ts";
+
+export function ps({ json }: { json?: boolean }): void {
+  const runs = callersState().live();
+  if (json) console.log(safeJson(runs.map(({ supervisorStart: _, ...shown }) => shown)));
+  else if (runs.length === 0) console.log("No run is live.");
+  else console.log(table([["ID", "PID", "ENGINE", "ROOT", "COMMAND"], ...runTable(runs)]));
+}

@@ -1,0 +1,6 @@
+import { askRun } from "../run/outside.ts";
+import { oneOf, type RunFlag } from "./arguments.ts";
+
+export function reload(flags: RunFlag): void {
+  console.log(askRun({ command: "reload" }, oneOf("run", flags.run)));
+}

@@ -1,0 +1,125 @@
+import type { Attempt, Bytes } from "../evaluate/operation.ts";
+import { fromBytes } from "../evaluate/operation.ts";
+import type { GateNote, GateState, Trail } from "../evaluate/snapshot.ts";
+import { unescapeGlob } from "../policy/glob.ts";
+import type { After, Command, Happened, Pattern } from "../policy/policy.ts";
+import { listOf } from "../policy/suggest.ts";
+import { clock, quoteWord, shorten } from "./text.ts";
+
+// These phrases hold names and arguments as they are. Whoever prints one escapes it.
+
+const MOST_PATTERNS = 4;
+const LONGEST_NAME = 200;
+
+const DOING: Record<Exclude<Attempt, "exec">, string> = {
+  read: "reading",
+  write: "writing",
+  create: "creating",
+  unlink: "deleting",
+  connect: "connecting to",
+  recv: "receiving from",
+  finish: "finishing",
+  signal: "signalling",
+  trace: "tracing",
+  mount: "mounting",
+  type: "typing into the terminal",
+  tamper: "tampering with",
+};
+
+const DONE = {
+  read: "read",
+  write: "written",
+  open: "opened",
+  create: "created",
+  unlink: "deleted",
+  connect: "contacted",
+  recv: "heard from",
+} as const;
+
+const DO = {
+  ...DONE,
+  write: "change",
+  open: "open",
+  create: "create",
+  unlink: "delete",
+  connect: "connect to",
+  recv: "receive from",
+};
+
+/** A command as a shell would take it, and any other target as it is. */
+export const targetText = (op: string, target: Bytes): string =>
+  op === "exec" ? fromBytes(target).split("\0").map(quoteWord).join(" ") : fromBytes(target);
+
+/** A path is given from the project root when it lies under it. */
+function shortTarget(op: string, target: Bytes, root: string): string {
+  // Directories on PATH say nothing that the reader needs.
+  if (op === "exec")
+    return `\`${shorten(targetText(op, target.replace(/^\/[^\0]*\/s?bin\/(?=[^/\0]+(\0|$))/, "")), LONGEST_NAME)}\``;
+  const text = fromBytes(target);
+  const path = text.startsWith(`${root}/`) ? text.slice(root.length + 1) : text;
+  return path.length > LONGEST_NAME ? `…${path.slice(-LONGEST_NAME).toWellFormed()}` : path;
+}
+
+/** "`git push`", or "writing src/main.go". */
+export function attemptPhrase(op: Attempt, target: Bytes, root: string): string {
+  const what = shortTarget(op, target, root);
+  return op === "exec" ? what : `${DOING[op]} ${what}`.trim();
+}
+
+export function patternsPhrase(patterns: Pattern[], conjunction: "and" | "or" = "or"): string {
+  const texts = patterns.slice(0, MOST_PATTERNS).map(({ value }) => unescapeGlob(value));
+  const rest = patterns.length - texts.length;
+  return listOf(rest ? [...texts, `${rest} more`] : texts, conjunction);
+}
+
+export function commandPhrase(command: Command): string {
+  const words = [...command.with, command.program, ...command.args].map(({ value }) => unescapeGlob(value));
+  const without = command.without.length ? ` without ${patternsPhrase(command.without)}` : "";
+  return `\`${words.join(" ")}\`${without}${command.in.length ? ` in ${patternsPhrase(command.in)}` : ""}`;
+}
+
+const subjectOf = ({ event }: Happened): string =>
+  event.op === "exec" ? commandPhrase(event.command) : patternsPhrase(event.patterns.include);
+
+/** What would make it happen: "run `go test` until it exits 0". */
+export function deedPhrase(happened: Happened): string {
+  const { event, exits } = happened;
+  if (event.op !== "exec") return `${DO[event.op]} ${subjectOf(happened)}`;
+  return `run ${subjectOf(happened)}${exits === undefined ? "" : ` until it exits ${exits}`}`;
+}
+
+function neverPhrase(happened: Happened): string {
+  const { event, exits } = happened;
+  if (event.op !== "exec") return `${subjectOf(happened)} has not been ${DONE[event.op]}`;
+  return `${subjectOf(happened)} has not ${exits === undefined ? "run" : exits === 0 ? "passed" : `exited ${exits}`}`;
+}
+
+/** A note does not say which of the events it was, so its target has to. */
+function notePhrase(events: Happened[], note: GateNote, root: string, outcome?: string): string {
+  const isCommand = note.target.includes("\0") || (!note.target.startsWith("/") && !/:\d+$|^unix:/.test(note.target));
+  const { event, exits } = events.find((each) => (each.event.op === "exec") === isCommand) ?? (events[0] as Happened);
+  const subject = shortTarget(event.op, note.target, root);
+  const time = `at ${clock(note.timeMs)}`;
+  if (event.op !== "exec") return `${subject} was ${DONE[event.op]} by \`${fromBytes(note.actor)}\` ${time}`;
+  return `${subject} ${outcome ?? (exits === undefined ? "ran" : exits === 0 ? "passed" : `exited ${exits}`)} ${time}`;
+}
+
+/** How a gate came to be as it is. */
+export function gatePhrase({ events, since }: After, gate: GateState | undefined, root: string): string {
+  const { state, settled, staled, status, refused } = gate ?? { state: "never" };
+  const failure = state !== "failed" ? undefined : status === -1 ? "was killed" : `exited ${status}`;
+  const parts = [
+    settled ? notePhrase(events, settled, root, failure) : `${listOf(events.map(neverPhrase), "and")} yet`,
+  ];
+  if (state === "stale" && staled && since.length) {
+    const during = settled && staled.timeMs < settled.timeMs;
+    parts.push(`, ${during ? "but while it ran" : "then"} ${notePhrase(since, staled, root)}`);
+  }
+  if (refused && state !== "open") {
+    parts.push(`; ${notePhrase(events, refused, root, "ran")}, and does not count because this run made that program`);
+  }
+  return parts.join("");
+}
+
+/** `.env → cp → build/out.json → curl`. */
+export const trailPhrase = (trail: Trail): string => trail.map((name) => fromBytes(name) || "…").join(" → ");

@@ -1,0 +1,144 @@
+import picocolors from "picocolors";
+import type { CompiledClause, Layer } from "../compile/layer.ts";
+import type { Report } from "../engine/engine.ts";
+import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
+import { escapeGlob } from "../policy/glob.ts";
+import { type Effect, ESCAPE_RULE, SELF_RULE } from "../policy/policy.ts";
+import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
+import { escapeLine, shorten } from "./text.ts";
+import { explain } from "./why.ts";
+
+/** What an operation is reported under when the engine could not judge it. */
+const FAULT_RULE = "actplane-fault";
+const LONGEST_TARGET = 8192;
+const STRENGTH: Record<Effect, number> = { notify: 0, block: 1, kill: 2 };
+
+/** One rule's word on one operation. Its texts are not escaped yet, except `what`. */
+export interface Reason {
+  rule: string;
+  /** `FILE:LINE`, unless the rule is built in. */
+  place?: string;
+  effect: Effect;
+  denied: boolean;
+  op: Attempt;
+  target: Bytes;
+  /** The target for the log. */
+  shownTarget: string;
+  /** "`git push`", or "writing src/main.go". */
+  what: string;
+  program: string;
+  because?: string;
+  why?: string;
+  next?: string;
+}
+
+export interface Setting {
+  root: string;
+  layerOf(id: number): Layer | undefined;
+  /** The programs of the process and its ancestors, as they were named. */
+  programsAbove(): string[];
+}
+
+type RulesReport = Extract<Report, { kind: "rules" }>;
+
+/** One reason for each rule that fired, strongest first. */
+export function wordReport(report: Report, setting: Setting): Reason[] {
+  if (report.kind !== "rules") {
+    const words = report.kind === "guard" ? SELF_WORDS : faultWords(report.cause);
+    return [{ ...attempted(report, report, setting), effect: "block", denied: true, ...words }];
+  }
+  const weight = ({ denies, effect }: Firing): number => (denies ? 3 : 0) + STRENGTH[effect];
+  const byRule = new Map<string, Reason>();
+  for (const firing of report.firings.toSorted((a, b) => weight(b) - weight(a))) {
+    const layer = setting.layerOf(firing.layer);
+    const clause = layer?.clauses[firing.clause];
+    // A layer can be replaced or retired while its report is on the way.
+    const rule = clause?.rule.name ?? `layer ${firing.layer}`;
+    if (byRule.has(rule)) continue;
+    const effect = firing.effect === "kill" && firing.denies && !report.kills ? "block" : firing.effect;
+    const words = layer && clause && clauseWords(firing, clause, layer, report, setting);
+    byRule.set(rule, { ...attempted(firing, report, setting), rule, effect, denied: firing.denies, ...words });
+  }
+  return [...byRule.values()];
+}
+
+function attempted({ op, target }: { op: Attempt; target: Bytes }, { actor }: Report, { root }: Setting) {
+  const shownTarget = shorten(targetText(op, target), LONGEST_TARGET);
+  return {
+    op,
+    target,
+    shownTarget,
+    what: escapeLine(attemptPhrase(op, target, root)),
+    program: fromBytes(actor.program),
+  };
+}
+
+const SELF_WORDS = {
+  rule: SELF_RULE,
+  because: "A run cannot change its own policy or log, or interfere with actplane or a process outside the run.",
+  next: "leave it as it is. If a rule stands in the way of the task, say so to the person you work for.",
+};
+
+const faultWords = (cause: string) => ({
+  rule: FAULT_RULE,
+  because: "What actplane cannot judge, it denies.",
+  why: cause,
+  next: "do it in a simpler way, or tell the person you work for.",
+});
+
+function clauseWords(
+  firing: Firing,
+  clause: CompiledClause,
+  layer: Layer,
+  report: RulesReport,
+  setting: Setting,
+): Partial<Reason> {
+  const { name, because } = clause.rule;
+  if (name === SELF_RULE) return SELF_WORDS;
+  if (name === ESCAPE_RULE) {
+    const line = `trust endpoint "${escapeGlob(fromBytes(firing.target))}"`;
+    return {
+      because: "This service starts processes outside the run, where no rule binds them.",
+      next: `work without it, or ask a person to add \`${line}\` to the policy and run \`actplane reload\`.`,
+    };
+  }
+  const { file, line } = clause.clause.span;
+  const { why, next, hints } = explain({ ...setting, clause, layer, snapshot: report.snapshot });
+  const advice = [adviceFor(firing, next), ...hints].filter(Boolean).join(" ");
+  return { place: `${file}:${line}`, because, why: why.join("; ") || matchPhrase(clause), next: advice || undefined };
+}
+
+function matchPhrase({ clause: { event } }: CompiledClause): string | undefined {
+  if (event.op === "finish") return undefined;
+  if (event.op === "exec") return "the rule covers this command, however it is started";
+  const { include, except } = event.patterns;
+  return `the rule covers ${patternsPhrase(include, "and")}${except.length ? `, except ${patternsPhrase(except, "and")}` : ""}`;
+}
+
+function adviceFor({ op, denies }: Firing, next: string | undefined): string | undefined {
+  if (!denies || op === "finish") return next && `${next}.`;
+  const step = next
+    ? `${next}, then try again.`
+    : "go on without it, or tell the person you work for that you need it.";
+  return `${step} Other ways to do the same are blocked too.`;
+}
+
+function headline({ effect, denied, op, what, program }: Reason): string {
+  if (effect === "notify") return `noticed ${what}`;
+  if (!denied) return `would ${effect} ${what}`;
+  if (effect === "block") return `blocked ${what}`;
+  return op === "exec" || !program ? `killed ${what}` : `killed \`${escapeLine(program)}\` for ${what}`;
+}
+
+/** Without a final newline. Every line after the first is indented, so that none can pass for actplane's own. */
+export function formatReason(reason: Reason, colour = false): string {
+  const { bold, dim, red, yellow } = picocolors.createColors(colour);
+  const { rule, place, because, why, next } = reason;
+  const source = escapeLine(place && place !== rule ? `(rule ${rule}, ${place})` : `(rule ${rule})`);
+  return [
+    `${(reason.denied ? red : yellow)("actplane:")} ${bold(headline(reason))} ${dim(source)}`,
+    ...(because?.split("\n").map(escapeLine) ?? []),
+    ...(why ? [`${dim("why:")} ${escapeLine(why)}`] : []),
+    ...(next ? [`${dim("next:")} ${escapeLine(next)}`] : []),
+  ].join("\n  ");
+}

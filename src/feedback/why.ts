@@ -1,0 +1,215 @@
+import type { CompiledClause, Layer } from "../compile/layer.ts";
+import { MARK } from "../compile/layout.ts";
+import type { LayerSnapshot, Snapshot, Trail } from "../evaluate/snapshot.ts";
+import { unescapeGlob } from "../policy/glob.ts";
+import { type After, type Command, type Expr, HARNESS, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
+import { listOf } from "../policy/suggest.ts";
+import { commandPhrase, deedPhrase, gatePhrase, patternsPhrase, trailPhrase } from "./phrases.ts";
+import { quoteWord } from "./text.ts";
+
+/** A clause that fired, and the state in which it did. */
+export interface Situation {
+  clause: CompiledClause;
+  layer: Layer;
+  snapshot: Snapshot;
+  layerOf(id: number): Layer | undefined;
+  root: string;
+  /** The programs of the process and its ancestors, as they were named. */
+  programsAbove(): string[];
+}
+
+/** Why a condition is as it is, and what would turn it, if anything that the reader can do would. */
+export interface Account {
+  why: string[];
+  next?: string;
+  /** What a person could change in the policy. */
+  hints: string[];
+}
+
+const hasBit = (state: LayerSnapshot | undefined, firstWord: number, bit: number): boolean =>
+  ((state?.marks[firstWord + (bit >> 5)] ?? 0) & (1 << (bit & 31))) !== 0;
+
+const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+
+function trustHint({ program }: Command): string {
+  const pattern = program.value.includes("/") ? program.value : `**/${program.value}`;
+  return `If that program is sound, a person can add \`trust exec "${pattern}"\` to the policy.`;
+}
+
+/** The clause's `if` held and its `unless` did not, so turning either one would let the operation through. */
+export function explain(situation: Situation): Account {
+  const { if: condition, unless } = situation.clause.clause;
+  const explainer = new Explainer(situation);
+  const [given, missing] = [
+    condition && explainer.account(condition, true),
+    unless && explainer.account(unless, false),
+  ];
+  const both = [given, missing].filter((account) => account !== undefined);
+  return { ...combine(both, "or"), next: missing?.next ?? given?.next };
+}
+
+function combine(accounts: Account[], needs: "and" | "or"): Account {
+  const steps = [...new Set(accounts.flatMap(({ next }) => next ?? []))];
+  const possible = steps.length > 0 && (needs === "or" || accounts.every(({ next }) => next));
+  return {
+    why: [...new Set(accounts.flatMap(({ why }) => why))],
+    next: possible ? steps.join(`, ${needs} `) : undefined,
+    hints: [...new Set(accounts.flatMap(({ hints }) => hints))],
+  };
+}
+
+class Explainer {
+  private readonly state: LayerSnapshot | undefined;
+
+  constructor(private readonly situation: Situation) {
+    this.state = situation.snapshot.layers.find(({ id }) => id === situation.layer.id);
+  }
+
+  /** For an expression that is known to have this value. */
+  account(expr: Expr, value: boolean): Account {
+    switch (expr.kind) {
+      case "not":
+        return this.account(expr.term, !value);
+      case "and":
+      case "or": {
+        const each = (terms: Expr[]) => terms.map((term) => this.account(term, value));
+        if ((expr.kind === "and") === value) return combine(each(expr.terms), "or");
+        const sure = expr.terms.filter((term) => this.value(term) === value);
+        return combine(each(sure.length ? sure : expr.terms.filter((term) => this.value(term) === undefined)), "and");
+      }
+      case "label":
+        return this.label(expr.name, value);
+      case "after":
+        return this.gate(expr, value);
+      case "lineage":
+        return this.lineage(expr, value);
+      case "approved":
+        return this.approval(value);
+      default:
+        return { why: operationPhrase(expr, value), hints: [] };
+    }
+  }
+
+  /** Undefined for what depends on the operation, which a snapshot does not hold. */
+  private value(expr: Expr): boolean | undefined {
+    const { clause, snapshot } = this.situation;
+    switch (expr.kind) {
+      case "true":
+        return true;
+      case "not": {
+        const inner = this.value(expr.term);
+        return inner === undefined ? undefined : !inner;
+      }
+      case "and":
+      case "or": {
+        const [values, decisive] = [expr.terms.map((term) => this.value(term)), expr.kind === "or"];
+        return values.includes(decisive) ? decisive : values.includes(undefined) ? undefined : !decisive;
+      }
+      case "label":
+        if (expr.name === HARNESS) return snapshot.harness;
+        return UNIVERSAL_LABELS.includes(expr.name) || this.findLabel(expr.name)?.trail !== undefined;
+      case "after":
+        return this.state?.gates[clause.slots.get(expr) ?? -1]?.state === "open";
+      case "lineage":
+        return hasBit(this.state, MARK.lineage, clause.slots.get(expr) ?? -1);
+      case "approved":
+        return this.isApproved();
+      default:
+        return undefined;
+    }
+  }
+
+  private isApproved(): boolean {
+    const { layer, clause } = this.situation;
+    const slot = layer.slots.approvals.findIndex((each) => each?.meaning === clause.rule.name);
+    const { tokens = 0, untilMs = 0 } = this.state?.approvals[slot] ?? {};
+    return tokens > 0 || untilMs > Date.now() || hasBit(this.state, MARK.approved, slot);
+  }
+
+  /** The layer that declares the label, and its trail if the process has it. */
+  private findLabel(name: string): { owner: Layer; trail?: Trail } | undefined {
+    const { snapshot, layer, layerOf } = this.situation;
+    for (const state of snapshot.layers.toReversed()) {
+      const owner = state.id <= layer.id ? layerOf(state.id) : undefined;
+      const slot = owner?.slots.labels.findIndex((each) => each?.meaning === name) ?? -1;
+      if (!owner || slot < 0) continue;
+      return { owner, trail: hasBit(state, MARK.labels, slot) ? (state.trails[slot] ?? []) : undefined };
+    }
+  }
+
+  private label(name: string, held: boolean): Account {
+    if (name === HARNESS || UNIVERSAL_LABELS.includes(name)) return { why: [], hints: [] };
+    const { owner, trail = [] } = this.findLabel(name) ?? {};
+    const { changes = [], sources = [] } = owner?.policy ?? {};
+    const commands = changes
+      .filter(({ label, kind }) => label === name && kind === (held ? "declassify" : "endorse"))
+      .map(({ command }) => command);
+    const programs = listOf(commands.map(commandPhrase), "or");
+    const hints = commands.filter((command) => this.seemsAbove(command)).map(trustHint);
+    const forged = hints.length
+      ? `, since a program that this run made ${held ? "declassifies" : "endorses"} nothing`
+      : "";
+    if (!held) {
+      return {
+        why: [`this process does not have the label ${name}${forged}`],
+        next: programs ? `do it through ${programs}` : undefined,
+        hints,
+      };
+    }
+    const fromData = sources.some(({ label, kind }) => label === name && kind !== "exec");
+    const ways = [
+      fromData && `use a process that has not read ${name} data`,
+      programs && `pass the data through ${programs}`,
+    ];
+    const why = `this process has the label ${name}${forged}${trail.length ? `: ${trailPhrase(trail)}` : ""}`;
+    return { why: [why], next: ways.filter(Boolean).join(", or ") || undefined, hints };
+  }
+
+  private gate(after: After, open: boolean): Account {
+    const gate = this.state?.gates[this.situation.clause.slots.get(after) ?? -1];
+    const commands = after.events.flatMap(({ event }) => (event.op === "exec" ? [event.command] : []));
+    return {
+      why: [gatePhrase(after, gate, this.situation.root)],
+      next: (open ? after.since : after.events).map(deedPhrase).join(", or ") || undefined,
+      hints: gate?.refused && !open ? commands.map(trustHint) : [],
+    };
+  }
+
+  private lineage({ command }: Lineage, within: boolean): Account {
+    const name = commandPhrase(command);
+    if (within) return { why: [`this process runs under ${name}`], hints: [] };
+    if (!this.seemsAbove(command)) {
+      return { why: [`this process does not run under ${name}`], next: `do it through ${name}`, hints: [] };
+    }
+    return {
+      why: [`the ${name} above this process does not count, as when this run made that program`],
+      hints: [trustHint(command)],
+    };
+  }
+
+  private approval(given: boolean): Account {
+    if (given) return { why: ["a person has approved it"], hints: [] };
+    const line = `actplane approve ${quoteWord(this.situation.clause.rule.name)}`;
+    return {
+      why: ["no person has approved it"],
+      next: `ask a person to run \`${line}\` in another terminal`,
+      hints: [],
+    };
+  }
+
+  /** A command that is known by its name alone is among the ancestors, so only its origin can have disqualified it. */
+  private seemsAbove({ program, args, without, with: variables, in: folders }: Command): boolean {
+    if ([args, without, variables, folders].some((patterns) => patterns.length)) return false;
+    return this.situation.programsAbove().some((path) => nameOf(path) === nameOf(unescapeGlob(program.value)));
+  }
+}
+
+/** A test of the operation itself. That one matched is plain from the headline, so only a miss is worth words. */
+function operationPhrase(expr: Expr, value: boolean): string[] {
+  if (expr.kind === "target")
+    return value === expr.negated ? [`the target is not ${patternsPhrase(expr.patterns)}`] : [];
+  if (value) return [];
+  if (expr.kind === "args") return [`the arguments do not include ${patternsPhrase(expr.patterns, "and")}`];
+  if (expr.kind === "with") return [`the environment does not have ${patternsPhrase(expr.patterns, "and")}`];
+  return expr.kind === "in" ? [`the working folder is not ${patternsPhrase(expr.patterns)}`] : [];
+}

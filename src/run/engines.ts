@@ -1,0 +1,22 @@
+import { type Engine, type EngineName, EngineUnavailable } from "../engine/engine.ts";
+
+export type EngineChoice = EngineName | "auto";
+
+/** In order of preference. Only the one that is used gets loaded. */
+const OPENERS: Record<EngineName, () => Promise<Engine>> = {
+  bpf: () => Promise.reject(new EngineUnavailable("this build has no bpf engine")),
+  seccomp: () => Promise.reject(new EngineUnavailable("this build has no seccomp engine")),
+};
+
+export const ENGINE_NAMES = Object.keys(OPENERS) as EngineName[];
+
+export const candidatesFor = (choice: EngineChoice): EngineName[] => (choice === "auto" ? ENGINE_NAMES : [choice]);
+
+export const openEngine = (name: EngineName): Promise<Engine> => OPENERS[name]();
+
+/** The refusal to launch when each of these engines had its reason not to enforce. */
+export function noEngine(failures: [EngineName, EngineUnavailable][]): EngineUnavailable {
+  const lines = failures.map(([name, { message }]) => `the ${name} engine cannot enforce here: ${message}`);
+  const remedies = failures.flatMap(([, { remedy }]) => remedy ?? []);
+  return new EngineUnavailable(lines.join("\n  "), remedies.join("\n  ") || "`actplane doctor` shows what works.");
+}

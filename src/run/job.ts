@@ -1,0 +1,170 @@
+import { AT, O } from "../system/constants.ts";
+import { attempt, call, close } from "../system/libc.ts";
+import { hasExited, pidfdSignal } from "../system/pidfd.ts";
+import { readThreadChildren } from "../system/proc.ts";
+import { PR, WAIT, waitChild } from "../system/process.ts";
+import { SIGNAL } from "../system/signals.ts";
+import { socketPair } from "../system/unix.ts";
+import type { Order, Ready } from "./held.ts";
+import { JOB_SIGNALS, JobControl, PROCESS_SIGNALS } from "./job-control.ts";
+import { Line } from "./line.ts";
+import type { Reply } from "./protocol.ts";
+import { Refusal } from "./refusal.ts";
+import { spawnSelf } from "./self.ts";
+import { type Surroundings, setInheritable } from "./surroundings.ts";
+
+const SIGNALLED = 128;
+const REAP_RETRY_MS = 50;
+
+/** The held process ended before the command started, as on Ctrl-C. */
+export class Interrupted extends Refusal {
+  constructor(readonly status: number) {
+    super(`the command's process ended with status ${status} before the command started`);
+  }
+}
+
+/** The command's process, from the hold to its exit status. The launcher also adopts and reaps the run's orphans. */
+export class Job {
+  pid = 0;
+  pidfd = -1;
+  /**
+   * Called when the launcher wakes from a stop. If it was woken only to answer a request, the promise settles once
+   * that is done, and the launcher stops again.
+   */
+  onWoken: () => Promise<void> | undefined = () => undefined;
+
+  private readonly control = new JobControl();
+  private line!: Promise<Line>;
+  private exit = Promise.withResolvers<number>();
+  private ended = false;
+  private stopSignal?: number;
+  /** Children that Bun started and waits for itself, such as an engine's helper. Unknown until the release. */
+  private foreign?: Set<number>;
+
+  constructor(readonly surroundings: Surroundings) {
+    this.spawn();
+    call("prctl", PR.SET_CHILD_SUBREAPER, 1);
+    process.on("SIGCHLD", () => this.reap());
+    for (const name of JOB_SIGNALS) process.on(name, () => this.forward(SIGNAL[name]));
+    for (const name of PROCESS_SIGNALS) process.on(name, () => pidfdSignal(this.pidfd, SIGNAL[name]));
+  }
+
+  /** The exit status as a shell gives it. */
+  async wait(): Promise<number> {
+    // A signal handler alone does not keep Bun running.
+    const keepAlive = setInterval(() => this.reap(), 60_000);
+    this.reap();
+    return this.exit.promise.finally(() => clearInterval(keepAlive));
+  }
+
+  /** Replaces a held process that an engine failed to govern. */
+  restart(): void {
+    this.control.rejoin(this.pid);
+    this.kill();
+    waitChild(this.pid, WAIT.EXITED);
+    close(this.pidfd);
+    this.exit = Promise.withResolvers();
+    this.ended = false;
+    this.spawn();
+  }
+
+  prepare(order: Omit<Order, "surroundings">): Promise<Ready> {
+    return this.tell({ ...order, surroundings: this.surroundings });
+  }
+
+  /** True if the held process's probe was denied. */
+  prove(): Promise<boolean> {
+    return this.tell("probe");
+  }
+
+  /** Lets the command start. */
+  async release(): Promise<void> {
+    this.foreign = new Set(readThreadChildren(process.pid, process.pid));
+    (await this.line).send("start");
+    // Whoever is at the other end of a pipe must see it close when the command closes it.
+    const nothing = attempt("openat", AT.FDCWD, "/dev/null", O.RDWR | O.CLOEXEC);
+    for (const fd of this.surroundings.descriptors) if (fd !== 2) attempt("dup3", nothing, fd, O.CLOEXEC);
+    close(nothing);
+  }
+
+  kill(): void {
+    pidfdSignal(this.pidfd, SIGNAL.SIGKILL);
+  }
+
+  /** Gives the terminal back, for whatever shares the launcher's group. */
+  close(): void {
+    this.control.rejoin(this.pid);
+  }
+
+  private spawn(): void {
+    const [ours, theirs] = socketPair();
+    const passed = [...this.surroundings.descriptors.filter((fd) => fd > 2), theirs];
+    setInheritable(passed, true);
+    this.pid = spawnSelf(["__held", String(theirs)], this.control.commandLeads);
+    setInheritable(passed, false);
+    close(theirs);
+    this.pidfd = call("pidfd_open", this.pid);
+    this.line = Line.adopt(ours);
+    this.control.separate(this.pid);
+  }
+
+  private async tell<Value>(message: unknown): Promise<Value> {
+    const line = await this.line;
+    line.send(message);
+    const reply = await line.receive<Reply<Value>>();
+    if (!reply) throw new Interrupted(await this.wait());
+    if ("refused" in reply) throw new Refusal(reply.refused, reply.remedy);
+    return reply.value;
+  }
+
+  private forward(signal: number): void {
+    // `follow` continues a command whose stop was mirrored.
+    if (!this.ended && !(signal === SIGNAL.SIGCONT && this.stopSignal)) this.control.signalJob(this.pid, signal);
+  }
+
+  /** Every event is looked at before it is taken: those of an engine's tracees and helpers are not the launcher's. */
+  private reap(): void {
+    if (!this.ended) this.follow();
+    while (this.foreign) {
+      const child = waitChild("any", WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT | WAIT.NOTHREAD);
+      if (!child) return;
+      if (child.kind === "traced" || this.foreign.has(child.pid)) {
+        return void setTimeout(() => this.reap(), REAP_RETRY_MS).unref();
+      }
+      if (child.pid === this.pid) this.follow();
+      else waitChild(child.pid, WAIT.EXITED | WAIT.NOHANG);
+    }
+  }
+
+  private follow(): void {
+    const event = waitChild(this.pid, WAIT.EXITED | WAIT.STOPPED | WAIT.NOHANG | WAIT.NOWAIT);
+    if (event?.kind === "exited" || event?.kind === "killed") {
+      waitChild(this.pid, WAIT.EXITED | WAIT.NOHANG);
+      this.end(event.kind === "exited" ? event.value : SIGNALLED + event.value);
+    } else if (event?.kind === "stopped") {
+      waitChild(this.pid, WAIT.STOPPED | WAIT.NOHANG);
+      this.stopSignal = event.value;
+      this.mirror(event.value);
+    } else if (!event && hasExited(this.pidfd) && pidfdSignal(this.pidfd, 0) < 0) {
+      // An engine killed it while tracing it, and so took its status.
+      this.end(SIGNALLED + SIGNAL.SIGKILL);
+    }
+  }
+
+  private async mirror(signal: number): Promise<void> {
+    const stillStopped = () =>
+      !this.ended && !waitChild(this.pid, WAIT.CONTINUED | WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT);
+    while (stillStopped() && this.control.mirrorStop(this.pid, signal)) {
+      const answered = this.onWoken();
+      if (answered) await answered;
+      else if (stillStopped()) this.control.signalJob(this.pid, SIGNAL.SIGCONT);
+    }
+    this.stopSignal = undefined;
+  }
+
+  private end(status: number): void {
+    this.ended = true;
+    this.foreign?.delete(this.pid);
+    this.exit.resolve(status);
+  }
+}

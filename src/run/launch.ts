@@ -1,0 +1,267 @@
+import { mkdirSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { recogniseAgent } from "../agents/recognise.ts";
+import type { AgentSession } from "../agents/session.ts";
+import type { Site } from "../compile/layer.ts";
+import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
+import { formatError } from "../feedback/error.ts";
+import { formatReason } from "../feedback/reason.ts";
+import { escapeLine, escapeLines, plural } from "../feedback/text.ts";
+import { followLinks } from "../project/files.ts";
+import { findRoot, findSite } from "../project/site.ts";
+import { SystemError } from "../system/libc.ts";
+import { pidfdGetfd } from "../system/pidfd.ts";
+import { readStat } from "../system/proc.ts";
+import type { CommandLine } from "./command-line.ts";
+import { candidatesFor, noEngine, openEngine } from "./engines.ts";
+import { killDescendants } from "./family.ts";
+import type { Job } from "./job.ts";
+import { LayerBook, type Recipe } from "./layers.ts";
+import { Log } from "./log.ts";
+import type { ExecOptions } from "./options.ts";
+import { tell } from "./output.ts";
+import { canReread, loadSources, type PolicySource } from "./policies.ts";
+import { launchLine, launchRecipe, launchSources, placeLaunchLayers, type RecipeOptions } from "./recipes.ts";
+import { EXIT_FAILED, Refusal } from "./refusal.ts";
+import { Reporter } from "./reporter.ts";
+import { Run } from "./run.ts";
+import { SELF } from "./self.ts";
+import { markSupervisor, Server } from "./server.ts";
+import { newRunId, type RunRecord, StateFolder } from "./state.ts";
+import { inheritedFiles } from "./surroundings.ts";
+
+/** Engines that were opened before the launch began, while this process was still root. */
+export type Opened = Partial<Record<EngineName, Promise<Engine>>>;
+
+/** Runs a command as a new run, and returns its exit status. */
+export async function launch(job: Job, command: CommandLine, options: ExecOptions, opened: Opened): Promise<number> {
+  const launcher = new Launcher(job, command, options);
+  try {
+    await launcher.adaptAgent();
+    launcher.compile();
+    const run = await launcher.chooseEngine(opened);
+    await launcher.start(run);
+    return await launcher.end(run, await job.wait());
+  } finally {
+    await launcher.cleanUp();
+  }
+}
+
+class Launcher {
+  private readonly id = newRunId();
+  private readonly cwd = process.cwd();
+  private readonly argv: string[];
+  private readonly sources: PolicySource[];
+  private readonly policies;
+  private readonly state: StateFolder;
+  private readonly site: () => Site;
+  private readonly root: string;
+  private readonly book: LayerBook;
+  private readonly server = new Server(() => this.run);
+  private log!: Log;
+  private reporter!: Reporter;
+  private recipeOptions!: RecipeOptions;
+  private agent?: AgentSession;
+  private engine?: Engine;
+  private run?: Run;
+  private failure?: unknown;
+
+  constructor(
+    private readonly job: Job,
+    private readonly command: CommandLine,
+    private readonly options: ExecOptions,
+  ) {
+    this.argv = command.words;
+    this.sources = launchSources(options, this.cwd);
+    this.policies = loadSources(this.sources);
+    this.state = StateFolder.create();
+    const where = {
+      cwd: this.cwd,
+      files: this.sources.at(-1)?.files,
+      inheritedFiles: inheritedFiles(job.surroundings),
+    };
+    this.root = findRoot(this.cwd, where.files ?? []);
+    this.site = () => findSite(where);
+    this.book = new LayerBook(this.argv);
+  }
+
+  async adaptAgent(): Promise<void> {
+    const recognised = recogniseAgent(this.argv);
+    if (!recognised) return;
+    const { openAgentSession } = await import("../agents/session.ts");
+    const folder = this.state.folderOf(this.id);
+    mkdirSync(folder, { mode: 0o700 });
+    const home = process.env.HOME || homedir();
+    this.agent = openAgentSession({
+      recognised,
+      argv: this.argv,
+      environment: { ...process.env },
+      self: SELF,
+      home,
+      folder,
+    });
+    this.command.setWords(this.agent.argv);
+    this.command.setVariables(this.agent.environment);
+  }
+
+  compile(): void {
+    const { book, options, agent } = this;
+    const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
+    const logFiles = [named, followLinks(named)].filter((path) => !/^\/(dev(?!\/shm)|proc)\//.test(path));
+    const guard = { files: logFiles, folders: [this.state.path], daemons: [], ...agent?.guard };
+    this.recipeOptions = { audit: options.audit, site: this.site, guard };
+    placeLaunchLayers(book, this.policies, this.recipeOptions);
+    this.log = new Log(named, ({ message }) =>
+      this.reporter.warn(`cannot write the log, and the rules still hold: ${message}`),
+    );
+    this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => book.layer(id) });
+  }
+
+  /** The first engine that really denies the held process's probe. */
+  async chooseEngine(opened: Opened): Promise<Run> {
+    const failures: [EngineName, EngineUnavailable][] = [];
+    for (const name of candidatesFor(this.options.engine)) {
+      try {
+        const used = this.engine !== undefined;
+        this.engine = await (opened[name] ?? openEngine(name));
+        if (used) this.job.restart();
+        return await this.govern(this.engine);
+      } catch (error) {
+        if (!(error instanceof EngineUnavailable)) throw error;
+        failures.push([name, error]);
+        await this.engine?.close();
+      }
+    }
+    this.engine = undefined;
+    throw noEngine(failures);
+  }
+
+  private async govern(engine: Engine): Promise<Run> {
+    const { job, book, log, reporter, agent, root } = this;
+    const layers = book.root.layers.map(({ layer }) => layer);
+    const filter = engine.filter(layers);
+    const { argv, environment } = this.command;
+    const ready = await job.prepare({ argv, environment, filter: filter?.toBase64() });
+    const listener = ready.listener === undefined ? undefined : takeListener(job.pidfd, ready.listener);
+    const run = new Run({
+      record: this.record(engine),
+      engine,
+      book,
+      log,
+      reporter,
+      agent,
+      commandPid: job.pid,
+      reread: () => this.reread(),
+    });
+    const held = { pid: job.pid, pidfd: job.pidfd, listener };
+    await engine.govern({ process: held, layers, root, knownAgent: agent !== undefined, events: this.events(run) });
+    if (!(await job.prove())) throw new EngineUnavailable("a probe that it should have denied went through");
+    return run;
+  }
+
+  private record({ name: engine }: Engine): RunRecord {
+    const supervisor = { supervisorPid: process.pid, supervisorStart: readStat(process.pid)?.startTime ?? 0 };
+    return {
+      id: this.id,
+      ...supervisor,
+      engine,
+      root: this.root,
+      command: this.argv,
+      started: new Date().toISOString(),
+      log: this.log.path,
+    };
+  }
+
+  private events(run: Run): EngineEvents {
+    return {
+      onReport: (report) => this.reporter.report(report),
+      onRequest: (request) => this.server.accept(request),
+      onWorktree: () => run.coverWorktrees().catch((error) => this.fail(error)),
+      onLost: (count) => this.reporter.lose(count),
+      onFailure: (error) => this.fail(error),
+    };
+  }
+
+  private fail(error: unknown): void {
+    this.failure ??= error;
+    killDescendants(this.job.pid);
+    this.job.kill();
+  }
+
+  private reread(): Recipe[] {
+    if (!this.sources.every(canReread))
+      throw new Refusal("this run's policy came from a pipe, which cannot be read again");
+    const loaded = loadSources(this.sources);
+    return loaded.map((_, index) => launchRecipe(loaded, index, this.book.root.layers, this.recipeOptions));
+  }
+
+  async start(run: Run): Promise<void> {
+    const { state, server, reporter, agent, book, options } = this;
+    const { id, engine, root, command } = run.parts.record;
+    this.run = run;
+    markSupervisor();
+    process.on("uncaughtException", (error) => this.fail(error));
+    state.save(run.parts.record);
+    server.listen(state.runs, `${id}.sock`);
+    this.job.onWoken = () => server.waitingPerson();
+    const policies = this.policies.flatMap(({ policy }) => policy.files);
+    this.log.write({ type: "start", run: id, engine, root, command, policies, audit: options.audit });
+    if (!options.quiet) tell(escapeLine(launchLine(book.root.layers, engine)));
+    for (const warning of agent?.warnings(run.layersOf(book.root)) ?? []) tell(escapeLines(`actplane: ${warning}`));
+    if (agent)
+      reporter.listeners.agent = ({ op, target, rule }, text, actor, ownSession) =>
+        agent.hear({ actor, op, target, rule, text, ownSession });
+    await this.job.release();
+    state.prune();
+  }
+
+  async end(run: Run, commandStatus: number): Promise<number> {
+    const { reporter, log, options } = this;
+    const unfinished = this.failure ? [] : await run.finish(run.commandActor);
+    await this.closeEngine();
+    this.job.close();
+    reporter.close();
+    const status = this.failure ? EXIT_FAILED : commandStatus;
+    log.write({ type: "end", status, violations: reporter.tally.total, lost: reporter.lost, unlogged: log.unlogged });
+    const summary = reporter.tally.summary({ audit: options.audit, withBecause: this.agent !== undefined });
+    const lines = [
+      ...unfinished.map((reason) =>
+        formatReason(reason).replace(
+          /^actplane: \S+( block| kill)? finishing/,
+          "actplane: the run ended with a rule unmet",
+        ),
+      ),
+      (options.audit || !options.quiet) && summary,
+      reporter.lost > 0 &&
+        `actplane: ${plural(reporter.lost, "report")} came too fast to keep; the operations were still judged`,
+      log.unlogged > 0 && escapeLine(`actplane: ${plural(log.unlogged, "record")} could not be written to ${log.path}`),
+      this.failure !== undefined &&
+        `${formatError(this.failure)}\n  The run was ended, since its rules could no longer be enforced.`,
+    ];
+    for (const line of lines) if (line) tell(line);
+    return status;
+  }
+
+  private async closeEngine(): Promise<void> {
+    const { engine } = this;
+    this.engine = undefined;
+    await engine?.close();
+  }
+
+  async cleanUp(): Promise<void> {
+    this.job.kill();
+    await this.closeEngine();
+    this.agent?.close();
+    this.state.retire(this.id);
+  }
+}
+
+function takeListener(pidfd: number, fd: number): number {
+  const listener = pidfdGetfd(pidfd, fd);
+  if (listener >= 0) return listener;
+  throw new EngineUnavailable(
+    new SystemError(-listener, "cannot take the filter's listener with pidfd_getfd").message,
+    "It needs kernel.yama.ptrace_scope below 2, and in a container `--cap-add SYS_PTRACE` or a seccomp profile that allows the call.",
+  );
+}

@@ -1,0 +1,130 @@
+import { compile } from "../compile/compile.ts";
+import type { Guard, Layer, Site } from "../compile/layer.ts";
+import { HEADER, USES } from "../compile/layout.ts";
+import { ROOT_DOMAIN } from "../engine/engine.ts";
+import { PolicyError } from "../policy/error.ts";
+import { SourcedError } from "../policy/format-error.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Author } from "./policies.ts";
+import { Refusal } from "./refusal.ts";
+
+/** Layers that are no longer in force, kept for reports that are still on their way. */
+const FORMER_LAYERS = 64;
+
+/** All that a layer is compiled from. */
+export interface Recipe {
+  /** `launch` is a nested `exec`'s, and `added` came from `rule add`. */
+  author: Author | "launch" | "added";
+  policy: Policy;
+  audit: boolean;
+  /** The machine as it is now, seen from the layer's project. */
+  site(): Site;
+  guard?: Guard;
+  /** The layers whose labels it may test. */
+  above: Placed[];
+}
+
+export interface Placed {
+  recipe: Recipe;
+  layer: Layer;
+}
+
+export interface Domain {
+  id: number;
+  parent?: Domain;
+  argv: string[];
+  /** Its own layers, oldest first. */
+  layers: Placed[];
+}
+
+/** Which layers each domain of a run has. The engine enforces them; this book says what they mean. */
+export class LayerBook {
+  readonly root: Domain;
+  readonly domains = new Map<number, Domain>();
+  nextId = 1;
+  private readonly placed = new Map<number, Placed>();
+  private readonly former: number[] = [];
+
+  constructor(argv: string[]) {
+    this.root = { id: ROOT_DOMAIN, argv, layers: [] };
+    this.domains.set(ROOT_DOMAIN, this.root);
+  }
+
+  /** Compiles a new layer, which is in no domain yet. */
+  compile(recipe: Recipe): Placed {
+    const inherited = recipe.above.map(({ layer }) => layer);
+    return { recipe, layer: build(recipe, this.nextId++, inherited) };
+  }
+
+  /** Compiles every layer again, some from new recipes. Nothing changes until the caller assigns the results. */
+  recompile(recipes: Map<Placed, Recipe>): Map<Placed, Placed> {
+    const results = new Map<Placed, Placed>();
+    const inForce = [...this.domains.values()].flatMap(({ layers }) => layers);
+    for (const placed of inForce.sort((a, b) => a.layer.id - b.layer.id)) {
+      const recipe = recipes.get(placed) ?? placed.recipe;
+      const inherited = recipe.above.map((above) => (results.get(above) ?? above).layer);
+      results.set(placed, { recipe, layer: build(recipe, placed.layer.id, inherited, placed.layer) });
+    }
+    return results;
+  }
+
+  /** Must come before the engine has the layer, whose first report may come at once. */
+  expect(placed: Placed): void {
+    this.placed.set(placed.layer.id, placed);
+  }
+
+  forget({ layer }: Placed): void {
+    this.former.push(layer.id);
+    if (this.former.length > FORMER_LAYERS) this.placed.delete(this.former.shift() as number);
+  }
+
+  layer(id: number): Layer | undefined {
+    return this.placed.get(id)?.layer;
+  }
+
+  domain(id: number): Domain {
+    const domain = this.domains.get(id);
+    if (!domain) throw new Refusal(`domain ${id} has ended`);
+    return domain;
+  }
+
+  /** Outermost first. */
+  stack(domain: Domain): Placed[] {
+    return [...(domain.parent ? this.stack(domain.parent) : []), ...domain.layers];
+  }
+
+  /** The domain and those below it. */
+  subtree(top: Domain): Domain[] {
+    const within = (domain?: Domain): boolean => domain !== undefined && (domain === top || within(domain.parent));
+    return [...this.domains.values()].filter(within);
+  }
+
+  /** Drops the child domains in and below which no process is left. */
+  prune(inhabited: Iterable<number>): void {
+    const kept = new Set<Domain>([this.root]);
+    for (const id of inhabited) {
+      for (let domain = this.domains.get(id); domain; domain = domain.parent) kept.add(domain);
+    }
+    for (const domain of this.domains.values()) if (!kept.has(domain)) this.drop(domain);
+  }
+
+  drop(domain: Domain): void {
+    this.domains.delete(domain.id);
+    for (const placed of domain.layers) this.forget(placed);
+  }
+}
+
+function build({ policy, audit, site, guard }: Recipe, id: number, inherited: Layer[], previous?: Layer): Layer {
+  let layer: Layer;
+  try {
+    layer = compile(policy, { id, site: site(), guard, audit, inherited, previous });
+  } catch (error) {
+    throw error instanceof PolicyError ? new SourcedError(error, policy.texts) : error;
+  }
+  if ((layer.words[HEADER.uses] ?? 0) & USES.names) {
+    throw new Refusal("this build cannot enforce rules on host names", "Name the endpoints by address or range.");
+  }
+  return layer;
+}
+
+export const ruleNames = ({ layer }: Placed): string[] => layer.policy.rules.map(({ name }) => name);

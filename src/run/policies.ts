@@ -1,0 +1,72 @@
+import { lstatSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { PolicyError } from "../policy/error.ts";
+import type { Policy } from "../policy/policy.ts";
+import { type LoadOptions, loadPolicy } from "../project/load.ts";
+import { xdgFolder } from "./state.ts";
+
+export type Author = "organisation" | "user" | "project";
+
+/** Where one of the launch's layers comes from. */
+export interface PolicySource extends LoadOptions {
+  author: Author;
+  files: string[];
+}
+
+/** The folders of the policies that stand above every project's, outermost first. */
+export const fleetFolders = (): [Author, string][] => [
+  ["organisation", "/etc/actplane"],
+  ["user", xdgFolder("XDG_CONFIG_HOME", ".config")],
+];
+
+/** One that exists and cannot be read is found too, so that it fails the launch instead of being skipped. */
+export function fleetSources(): PolicySource[] {
+  const isAbsent = (file: string): boolean => {
+    try {
+      return !lstatSync(file, { throwIfNoEntry: false });
+    } catch (error) {
+      return (error as NodeJS.ErrnoException).code === "ENOTDIR";
+    }
+  };
+  return fleetFolders()
+    .map(([author, folder]) => ({ author, files: [join(folder, "policy.ap")] }))
+    .filter(({ files }) => !files.every(isAbsent));
+}
+
+export const labelsOf = ({ sources, changes }: Policy): string[] => [
+  ...sources.map(({ label }) => label),
+  ...changes.filter(({ kind }) => kind === "endorse").map(({ label }) => label),
+];
+
+export interface LoadedPolicy {
+  source: PolicySource;
+  policy: Policy;
+  /** It tests labels of the layers above. */
+  inherits: boolean;
+}
+
+/**
+ * These policies have different authors, who may well use the same pack. So one that makes sense alone keeps its
+ * labels to itself, and only one that does not is given those above it.
+ */
+export function loadSources(sources: PolicySource[]): LoadedPolicy[] {
+  const inheritedLabels: string[] = [];
+  return sources.map((source) => {
+    const loaded = loadSource(source, inheritedLabels);
+    inheritedLabels.push(...labelsOf(loaded.policy));
+    return loaded;
+  });
+}
+
+function loadSource(source: PolicySource, inheritedLabels: string[]): LoadedPolicy {
+  try {
+    return { source, policy: loadPolicy(source), inherits: false };
+  } catch (error) {
+    // A pipe could not be read twice, and would seem empty.
+    if (!(error instanceof PolicyError) || inheritedLabels.length === 0 || !canReread(source)) throw error;
+    return { source, policy: loadPolicy({ ...source, inheritedLabels }), inherits: true };
+  }
+}
+
+export const canReread = ({ files }: PolicySource): boolean =>
+  files.every((file) => statSync(file, { throwIfNoEntry: false })?.isFile() ?? true);

@@ -1,0 +1,83 @@
+import { join } from "node:path";
+import type { Guard, Site } from "../compile/layer.ts";
+import { plural } from "../feedback/text.ts";
+import { followLinks } from "../project/files.ts";
+import { findPolicy } from "../project/load.ts";
+import type { LayerBook, Placed, Recipe } from "./layers.ts";
+import type { ExecOptions } from "./options.ts";
+import { fleetFolders, fleetSources, type LoadedPolicy, type PolicySource } from "./policies.ts";
+import { Refusal } from "./refusal.ts";
+
+/** The launch's policies, outermost first. The project's is always there, since it carries the built-in rules. */
+export function launchSources(
+  { policies, rules, domain }: Pick<ExecOptions, "policies" | "rules" | "domain">,
+  cwd: string,
+): PolicySource[] {
+  const nearest = policies.length ? undefined : findPolicy(cwd);
+  const files = nearest ? [nearest] : policies;
+  const fleet = fleetSources();
+  if (fleet.length + files.length + rules.length === 0) {
+    throw new Refusal(
+      "there is no AGENTS.ap in this folder or above it",
+      "Run `actplane init` to write one, or name a policy with --policy or --rule.",
+    );
+  }
+  return [...fleet, { author: "project", files, rules, domain, cwd }];
+}
+
+export interface RecipeOptions {
+  audit: boolean;
+  site(): Site;
+  /** What to protect besides the policies and the binary. */
+  guard: Guard;
+}
+
+/** `placed` is the launch's layers, as far as they exist yet. */
+export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Placed[], options: RecipeOptions): Recipe {
+  const { source, policy, inherits } = loaded[index] as LoadedPolicy;
+  const { author } = source;
+  const above = inherits ? placed.slice(0, index) : [];
+  // `--audit` is for trying a project's policy. It is no way around those above it.
+  if (author !== "project") return { author, policy, above, audit: false, site: options.site };
+  const { files, folders, ...rest } = options.guard;
+  const fleet = fleetFolders().flatMap(([, folder]) => [
+    join(folder, "policy.ap"),
+    followLinks(join(folder, "policy.ap")),
+  ]);
+  const guard = {
+    ...rest,
+    folders,
+    files: [...new Set([...files, ...loaded.flatMap((each) => each.policy.files), ...fleet, process.execPath])],
+  };
+  // The built-in rules are everyone's, so a daemon that the organisation or the user trusts is trusted.
+  const daemons = loaded
+    .slice(0, index)
+    .flatMap((each) => each.policy.trusts.filter(({ kind }) => kind === "endpoint"));
+  return {
+    author,
+    policy: { ...policy, trusts: [...policy.trusts, ...daemons] },
+    above,
+    audit: options.audit,
+    site: options.site,
+    guard,
+  };
+}
+
+export function placeLaunchLayers(book: LayerBook, loaded: LoadedPolicy[], options: RecipeOptions): void {
+  for (const index of loaded.keys()) {
+    const placed = book.compile(launchRecipe(loaded, index, book.root.layers, options));
+    book.root.layers.push(placed);
+    book.expect(placed);
+  }
+}
+
+/** Names the engine, the policies and the number of rules. */
+export function launchLine(layers: Placed[], engine: string): string {
+  const parts = [false, true].flatMap((audit) => {
+    const policies = layers.filter(({ layer }) => layer.audit === audit).map(({ layer }) => layer.policy);
+    const files = policies.flatMap(({ texts }) => Object.keys(texts)).filter((file) => !file.startsWith("pack:"));
+    const rules = policies.reduce((count, policy) => count + policy.rules.length, 0);
+    return files.length ? `${audit ? "auditing" : "enforcing"} ${plural(rules, "rule")} from ${files.join(", ")}` : [];
+  });
+  return `actplane: ${parts.join(" and ")} (${engine} engine)`;
+}

@@ -1,0 +1,148 @@
+import type { Actor, Report } from "../engine/engine.ts";
+import { fromBytes } from "../evaluate/operation.ts";
+import { formatReason, type Reason, type Setting, wordReport } from "../feedback/reason.ts";
+import { Tally } from "../feedback/tally.ts";
+import { plural } from "../feedback/text.ts";
+import { attempt } from "../system/libc.ts";
+import { readStrings } from "../system/proc.ts";
+import { ancestry, killDescendants } from "./family.ts";
+import type { Log, LogRecord, Violation } from "./log.ts";
+import { tell, type Wording, writeShared, writeToCall } from "./output.ts";
+
+/** The rules and tool calls whose repeats are remembered. */
+const REMEMBERED = 4096;
+/** A shell that lives for the whole run is one session, so a rule that has been silent this long speaks again. */
+const SILENCE_MS = 30_000;
+/** Records of one rule in one tool call. Each further record stands for this many. */
+const LOGGED_SINGLY = 10_000;
+
+interface Repeats {
+  count: number;
+  lastMs: number;
+  /** The latest violation that has no record yet. */
+  unlogged?: Violation & { count: number };
+}
+
+export interface Listeners {
+  /** Takes a known agent's reasons. With it, nothing is printed into the terminal that the agent draws on. */
+  agent?: (reason: Reason, text: string, actor: Actor, ownSession: boolean) => void;
+  record?: (record: LogRecord & Violation) => void;
+}
+
+/** Takes the engine's reports to the tool call that earned them, and to the log. */
+export class Reporter {
+  readonly tally = new Tally();
+  /** By child domain, until it is left. */
+  readonly tallies = new Map<number, Tally>();
+  readonly listeners: Listeners = {};
+  /** The latest violation, which `why` shows. */
+  last?: LogRecord & Violation;
+  lost = 0;
+  private readonly repeats = new Map<string, Repeats>();
+  private readonly session = attempt("getsid", 0);
+
+  constructor(
+    private readonly log: Log,
+    private readonly setting: Omit<Setting, "programsAbove">,
+  ) {}
+
+  report(report: Report): void {
+    try {
+      for (const reason of this.word(report)) this.speak(reason, report.actor);
+    } finally {
+      if (report.kind === "rules" && report.kills) killDescendants(report.actor.pid);
+    }
+  }
+
+  word(report: Report): Reason[] {
+    return wordReport(report, { ...this.setting, programsAbove: () => programsAbove(report.actor.pid) });
+  }
+
+  /** Logs and counts a reason that reaches its reader in some other way. Returns how often its call has now had it. */
+  record(reason: Reason, actor: Actor): number {
+    const { rule, effect, denied, op, shownTarget: target } = reason;
+    const { pid, domain } = actor;
+    const program = fromBytes(actor.program);
+    const violation = { rule, effect, denied, op, target, pid, program, domain, reason: formatReason(reason) };
+    const repeats = this.repeat(`${this.callOf(actor)} ${rule} ${effect}`);
+    this.tally.add(reason);
+    this.tallies.get(domain)?.add(reason);
+    if (repeats.count <= LOGGED_SINGLY) this.write(violation);
+    else repeats.unlogged = { ...violation, count: (repeats.unlogged?.count ?? 0) + 1 };
+    if (repeats.unlogged?.count === LOGGED_SINGLY) this.flush(repeats);
+    return repeats.count;
+  }
+
+  lose(count: number): void {
+    if (this.lost === 0)
+      this.warn(`${plural(count, "report")} came too fast to keep. The operations were still judged.`);
+    this.lost += count;
+    this.log.write({ type: "lost", count });
+  }
+
+  /** Tells the person now, unless an agent is drawing on the terminal. The closing summary says it either way. */
+  warn(text: string): void {
+    if (!this.listeners.agent) tell(`actplane: ${text}`);
+  }
+
+  close(): void {
+    for (const repeats of this.repeats.values()) this.flush(repeats);
+  }
+
+  private speak(reason: Reason, actor: Actor): void {
+    const count = this.record(reason, actor);
+    const ownSession = actor.session === this.session;
+    const { agent } = this.listeners;
+    agent?.(reason, formatReason(reason), actor, ownSession);
+    if (count > 1) return;
+    const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
+    const delivered = !ownSession && !(agent && actor.harness) && writeToCall(actor.session, wording);
+    if (!delivered && !agent) writeShared(2, wording);
+  }
+
+  /** A tool call is a session. In the launcher's own, each job of an interactive shell counts as one. */
+  private callOf({ pid, session }: Actor): number {
+    const group = session === this.session ? attempt("getpgid", pid) : -1;
+    return group > 0 ? group : session;
+  }
+
+  private repeat(key: string): Repeats {
+    const now = performance.now();
+    let repeats = this.repeats.get(key);
+    if (repeats && now - repeats.lastMs > SILENCE_MS) {
+      this.flush(repeats);
+      repeats = undefined;
+    }
+    repeats ??= { count: 0, lastMs: now };
+    repeats.count++;
+    repeats.lastMs = now;
+    // A map keeps the order of insertion, so its first entry is the one that has been silent for longest.
+    this.repeats.delete(key);
+    this.repeats.set(key, repeats);
+    for (const [oldest, forgotten] of this.repeats) {
+      if (this.repeats.size <= REMEMBERED) break;
+      this.flush(forgotten);
+      this.repeats.delete(oldest);
+    }
+    return repeats;
+  }
+
+  private flush(repeats: Repeats): void {
+    if (repeats.unlogged) this.write(repeats.unlogged);
+    repeats.unlogged = undefined;
+  }
+
+  private write(violation: Violation): void {
+    this.last = this.log.write({ type: "violation", ...violation }) as LogRecord & Violation;
+    this.listeners.record?.(this.last);
+  }
+}
+
+/** What the process and its ancestors in the run were started as. For a script, that is the second word too. */
+function programsAbove(pid: number): string[] {
+  const line = ancestry(pid);
+  const launcher = line.findIndex((each) => each.pid === process.pid);
+  return line
+    .slice(0, Math.max(0, launcher))
+    .flatMap((each) => readStrings(each.pid, "cmdline")?.slice(0, 2).map(fromBytes) ?? []);
+}

@@ -1,0 +1,123 @@
+import { mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join } from "node:path";
+import type { EngineName } from "../engine/engine.ts";
+import { readStat } from "../system/proc.ts";
+import { Refusal } from "./refusal.ts";
+
+/** Runs that have ended, whose logs are kept. Pruning waits for a batch, so that most launches do none. */
+const KEPT_RUNS = 100;
+const PRUNE_BATCH = 20;
+
+export interface RunRecord {
+  id: string;
+  supervisorPid: number;
+  /** With the pid, this names the supervisor for good. */
+  supervisorStart: number;
+  engine: EngineName;
+  root: string;
+  command: string[];
+  started: string;
+  log: string;
+}
+
+/** An XDG base folder. A relative value is to be ignored. */
+export function xdgFolder(variable: string, fallback: string): string {
+  const value = process.env[variable];
+  return join(value && isAbsolute(value) ? value : join(process.env.HOME || homedir(), fallback), "actplane");
+}
+
+/** Ids sort by age, and begin with a letter so that no option parser takes one for a number. */
+export const newRunId = (): string => `r${Date.now().toString(36)}${process.pid.toString(36)}`;
+
+export function isLive(record: RunRecord): boolean {
+  const stat = readStat(record.supervisorPid);
+  return stat?.startTime === record.supervisorStart && stat.state !== "Z";
+}
+
+/** The user's state folder: `ID.jsonl` for each log, and under `runs/` each run's record, socket and own folder. */
+export class StateFolder {
+  readonly runs: string;
+
+  constructor(readonly path = xdgFolder("XDG_STATE_HOME", ".local/state")) {
+    this.runs = join(path, "runs");
+  }
+
+  static create(): StateFolder {
+    const { path, runs } = new StateFolder();
+    try {
+      mkdirSync(runs, { recursive: true, mode: 0o700 });
+      return new StateFolder(realpathSync(path));
+    } catch (error) {
+      throw new Refusal(
+        `cannot create the state folder: ${(error as Error).message}`,
+        "Set XDG_STATE_HOME to a folder that you can write.",
+      );
+    }
+  }
+
+  logOf(id: string): string {
+    return join(this.path, `${id}.jsonl`);
+  }
+
+  /** For files that the run may read and not change. */
+  folderOf(id: string): string {
+    return join(this.runs, id);
+  }
+
+  save(record: RunRecord): void {
+    const file = join(this.runs, `${record.id}.json`);
+    writeFileSync(`${file}.new`, JSON.stringify(record), { mode: 0o600 });
+    renameSync(`${file}.new`, file);
+  }
+
+  /** Oldest first. */
+  records(): RunRecord[] {
+    return this.idsWith(".json").flatMap((id) => this.read(id) ?? []);
+  }
+
+  live(): RunRecord[] {
+    return this.idsWith(".sock")
+      .flatMap((id) => this.read(id) ?? [])
+      .filter(isLive);
+  }
+
+  /** Removes what only a live run needs. */
+  retire(id: string): void {
+    for (const path of [`${this.folderOf(id)}.sock`, this.folderOf(id)]) rmSync(path, { recursive: true, force: true });
+  }
+
+  /** Clears up after supervisors that were killed, and removes the oldest logs. */
+  prune(): void {
+    const live = new Set(this.live().map(({ id }) => id));
+    // A socket is made after its record, so one that appears meanwhile has a record too.
+    for (const id of this.idsWith(".sock")) {
+      const record = live.has(id) ? undefined : this.read(id);
+      if (record && !isLive(record)) this.retire(id);
+    }
+    const ended = this.idsWith(".json").filter((id) => !live.has(id));
+    if (ended.length < KEPT_RUNS + PRUNE_BATCH) return;
+    for (const id of ended.slice(0, -KEPT_RUNS)) {
+      for (const file of [this.logOf(id), `${this.folderOf(id)}.json`]) rmSync(file, { force: true });
+    }
+  }
+
+  private idsWith(suffix: string): string[] {
+    try {
+      const names = readdirSync(this.runs).filter((name) => name.endsWith(suffix));
+      return names.map((name) => name.slice(0, -suffix.length)).sort();
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+      throw error;
+    }
+  }
+
+  private read(id: string): RunRecord | undefined {
+    try {
+      return JSON.parse(readFileSync(`${this.folderOf(id)}.json`, "utf8"));
+    } catch {
+      // Another launch has just pruned it.
+      return undefined;
+    }
+  }
+}

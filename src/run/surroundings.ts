@@ -1,0 +1,75 @@
+import { type Bytes, fromBytes } from "../evaluate/operation.ts";
+import { F, O } from "../system/constants.ts";
+import { attempt } from "../system/libc.ts";
+import { listNumbers, procField, readLink, readProcFile } from "../system/proc.ts";
+import { setOpenFileLimit } from "../system/process.ts";
+import { LAST_SIGNAL, SIGNAL, type SignalSet, setBlocked, setIgnored, signalBit } from "../system/signals.ts";
+import { Refusal } from "./refusal.ts";
+
+/** What this process was started with and Bun has since changed, which the command must get as it was. */
+export interface Surroundings {
+  descriptors: number[];
+  /** Signal sets, in hexadecimal. */
+  ignored: string;
+  blocked: string;
+  openFileLimit?: number;
+}
+
+function readSelf(file: string): string {
+  const text = readProcFile(`/proc/self/${file}`);
+  if (text === undefined) throw new Refusal(`cannot read /proc/self/${file}`, "actplane needs /proc to be mounted.");
+  return text;
+}
+
+/** `process.argv` and `process.env` are decoded as UTF-8, which loses bytes. */
+export const exactArguments = (): Bytes[] => readSelf("cmdline").split("\0").slice(0, -1);
+export const exactEnvironment = (): Bytes[] => readSelf("environ").split("\0").slice(0, -1);
+
+const signalSet = (status: string, name: string): SignalSet => BigInt(`0x${procField(status, name)}`);
+
+/** Must run before this process opens anything. */
+export function captureSurroundings(): Surroundings {
+  const status = readSelf("status");
+  // Bun ignores these two and raises the limit before any script runs, so the parent's limit is the best evidence.
+  const ignoredByBun = signalBit(SIGNAL.SIGPIPE) | signalBit(SIGNAL.SIGXFSZ);
+  const parentLimits = readProcFile(`/proc/${procField(status, "PPid")}/limits`);
+  return {
+    descriptors: listNumbers("/proc/self/fd").filter(isInherited),
+    ignored: (signalSet(status, "SigIgn") & ~ignoredByBun).toString(16),
+    blocked: signalSet(status, "SigBlk").toString(16),
+    openFileLimit: Number(/^Max open files +(\d+)/m.exec(parentLimits ?? "")?.[1]) || undefined,
+  };
+}
+
+/** Bun marks descriptors from 4 up close-on-exec, so its own are known only by what they are. */
+function isInherited(fd: number): boolean {
+  const flags = attempt("fcntl", fd, F.GETFD);
+  if (flags <= 0 || fd <= 3) return flags === 0;
+  const object = readLink(`/proc/self/fd/${fd}`) ?? "";
+  if (object === "anon_inode:[eventfd]") return !(attempt("fcntl", fd, F.GETFL) & O.NONBLOCK);
+  return !/^anon_inode:\[(eventpoll|timerfd)\]$/.test(object);
+}
+
+export function setInheritable(descriptors: number[], inheritable: boolean): void {
+  for (const fd of descriptors) attempt("fcntl", fd, F.SETFD, inheritable ? 0 : 1);
+}
+
+/** The paths of the files that the command inherits open for writing. */
+export function inheritedFiles({ descriptors }: Surroundings): string[] {
+  return descriptors
+    .filter((fd) => (attempt("fcntl", fd, F.GETFL) & O.ACCMODE) !== O.RDONLY)
+    .map((fd) => fromBytes(readLink(`/proc/self/fd/${fd}`) ?? ""))
+    .filter((path) => path.startsWith("/") && !/^\/dev\/(?!shm\/)/.test(path));
+}
+
+/** Handlers need no restoring, since `execve` resets them. */
+export function restoreSurroundings(surroundings: Surroundings): void {
+  const ignored = BigInt(`0x${surroundings.ignored}`);
+  const differing = ignored ^ signalSet(readSelf("status"), "SigIgn");
+  for (let signal = 1; signal <= LAST_SIGNAL; signal++) {
+    if (differing & signalBit(signal)) setIgnored(signal, (ignored & signalBit(signal)) !== 0n);
+  }
+  setBlocked(BigInt(`0x${surroundings.blocked}`));
+  setInheritable(surroundings.descriptors, true);
+  if (surroundings.openFileLimit) setOpenFileLimit(surroundings.openFileLimit);
+}
