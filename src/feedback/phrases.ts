@@ -96,7 +96,8 @@ function neverPhrase(happened: Happened): string {
 
 /** A note does not say which of the events it was, so its target has to. */
 function notePhrase(events: Happened[], note: GateNote, root: string, outcome?: string): string {
-  const isCommand = note.target.includes("\0") || (!note.target.startsWith("/") && !/:\d+$|^unix:/.test(note.target));
+  const isCommand =
+    note.target.includes("\0") || (!note.target.startsWith("/") && !/:\d+( \(.*\))?$|^unix:/.test(note.target));
   const { event, exits } = events.find((each) => (each.event.op === "exec") === isCommand) ?? (events[0] as Happened);
   const subject = shortTarget(event.op, note.target, root);
   const time = `at ${clock(note.timeMs)}`;

@@ -35,8 +35,6 @@ export interface Reason {
 export interface Setting {
   root: string;
   layerOf(id: number): Layer | undefined;
-  /** The programs of the process and its ancestors, as they were named. */
-  programsAbove(): string[];
 }
 
 type RulesReport = Extract<Report, { kind: "rules" }>;
@@ -131,14 +129,17 @@ function headline({ effect, denied, op, what, program }: Reason): string {
 }
 
 /** Without a final newline. Every line after the first is indented, so that none can pass for actplane's own. */
-export function formatReason(reason: Reason, colour = false): string {
+export function formatReason(reason: Reason, colour = false, title = headline(reason)): string {
   const { bold, dim, red, yellow } = picocolors.createColors(colour);
   const { rule, place, because, why, next } = reason;
   const source = escapeLine(place && place !== rule ? `(rule ${rule}, ${place})` : `(rule ${rule})`);
   return [
-    `${(reason.denied ? red : yellow)("actplane:")} ${bold(headline(reason))} ${dim(source)}`,
+    `${(reason.denied ? red : yellow)("actplane:")} ${bold(title)} ${dim(source)}`,
     ...(because?.split("\n").map(escapeLine) ?? []),
     ...(why ? [`${dim("why:")} ${escapeLine(why)}`] : []),
     ...(next ? [`${dim("next:")} ${escapeLine(next)}`] : []),
   ].join("\n  ");
 }
+
+/** A `finish` rule that still fires when there is no agent left to send back. */
+export const formatUnmet = (reason: Reason): string => formatReason(reason, false, "the run ended with a rule unmet");

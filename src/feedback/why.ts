@@ -1,7 +1,6 @@
 import type { CompiledClause, Layer } from "../compile/layer.ts";
-import { MARK } from "../compile/layout.ts";
+import { MARK, RESERVED } from "../compile/layout.ts";
 import type { LayerSnapshot, Snapshot, Trail } from "../evaluate/snapshot.ts";
-import { unescapeGlob } from "../policy/glob.ts";
 import { type After, type Command, type Expr, HARNESS, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { commandPhrase, deedPhrase, gatePhrase, patternsPhrase, trailPhrase } from "./phrases.ts";
@@ -14,8 +13,6 @@ export interface Situation {
   snapshot: Snapshot;
   layerOf(id: number): Layer | undefined;
   root: string;
-  /** The programs of the process and its ancestors, as they were named. */
-  programsAbove(): string[];
 }
 
 /** Why a condition is as it is, and what would turn it, if anything that the reader can do would. */
@@ -29,7 +26,8 @@ export interface Account {
 const hasBit = (state: LayerSnapshot | undefined, firstWord: number, bit: number): boolean =>
   ((state?.marks[firstWord + (bit >> 5)] ?? 0) & (1 << (bit & 31))) !== 0;
 
-const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+/** The process or an ancestor would have earned an exemption, had the run not made its program. */
+const isForged = (state: LayerSnapshot | undefined): boolean => hasBit(state, MARK.lineage, RESERVED.refusedLineage);
 
 function trustHint({ program }: Command): string {
   const pattern = program.value.includes("/") ? program.value : `**/${program.value}`;
@@ -127,25 +125,25 @@ class Explainer {
   }
 
   /** The layer that declares the label, and its trail if the process has it. */
-  private findLabel(name: string): { owner: Layer; trail?: Trail } | undefined {
+  private findLabel(name: string): { owner: Layer; state: LayerSnapshot; trail?: Trail } | undefined {
     const { snapshot, layer, layerOf } = this.situation;
     for (const state of snapshot.layers.toReversed()) {
       const owner = state.id <= layer.id ? layerOf(state.id) : undefined;
       const slot = owner?.slots.labels.findIndex((each) => each?.meaning === name) ?? -1;
       if (!owner || slot < 0) continue;
-      return { owner, trail: hasBit(state, MARK.labels, slot) ? (state.trails[slot] ?? []) : undefined };
+      return { owner, state, trail: hasBit(state, MARK.labels, slot) ? (state.trails[slot] ?? []) : undefined };
     }
   }
 
   private label(name: string, held: boolean): Account {
     if (name === HARNESS || UNIVERSAL_LABELS.includes(name)) return { why: [], hints: [] };
-    const { owner, trail = [] } = this.findLabel(name) ?? {};
+    const { owner, state, trail = [] } = this.findLabel(name) ?? {};
     const { changes = [], sources = [] } = owner?.policy ?? {};
     const commands = changes
       .filter(({ label, kind }) => label === name && kind === (held ? "declassify" : "endorse"))
       .map(({ command }) => command);
     const programs = listOf(commands.map(commandPhrase), "or");
-    const hints = commands.filter((command) => this.seemsAbove(command)).map(trustHint);
+    const hints = isForged(state) ? commands.map(trustHint) : [];
     const forged = hints.length
       ? `, since a program that this run made ${held ? "declassifies" : "endorses"} nothing`
       : "";
@@ -178,11 +176,11 @@ class Explainer {
   private lineage({ command }: Lineage, within: boolean): Account {
     const name = commandPhrase(command);
     if (within) return { why: [`this process runs under ${name}`], hints: [] };
-    if (!this.seemsAbove(command)) {
+    if (!isForged(this.state)) {
       return { why: [`this process does not run under ${name}`], next: `do it through ${name}`, hints: [] };
     }
     return {
-      why: [`the ${name} above this process does not count, as when this run made that program`],
+      why: [`the ${name} above this process does not count, because this run made that program`],
       hints: [trustHint(command)],
     };
   }
@@ -195,12 +193,6 @@ class Explainer {
       next: `ask a person to run \`${line}\` in another terminal`,
       hints: [],
     };
-  }
-
-  /** A command that is known by its name alone is among the ancestors, so only its origin can have disqualified it. */
-  private seemsAbove({ program, args, without, with: variables, in: folders }: Command): boolean {
-    if ([args, without, variables, folders].some((patterns) => patterns.length)) return false;
-    return this.situation.programsAbove().some((path) => nameOf(path) === nameOf(unescapeGlob(program.value)));
   }
 }
 

@@ -1,4 +1,3 @@
-import type { Slots } from "../compile/layer.ts";
 import type { Grant } from "../engine/engine.ts";
 import { clock, escapeLine, plural } from "../feedback/text.ts";
 import { didYouMean } from "../policy/suggest.ts";
@@ -9,11 +8,11 @@ import type { Run } from "./run.ts";
 // What only a person outside the run may ask for.
 
 /** Every named slot of one kind, in the layers of all live domains. */
-async function slotsOf(run: Run, kind: keyof Slots & ("approvals" | "labels")) {
+async function slotsOf(run: Run, kind: "approvals" | "labels") {
   const { book, engine } = run.parts;
   book.prune((await engine.actors()).map(({ domain }) => domain));
-  return [...book.domains.values()]
-    .flatMap(({ layers }) => layers)
+  return book
+    .inForce()
     .flatMap(({ layer }) =>
       layer.slots[kind].flatMap((each, slot) => (each ? { layer: layer.id, slot, name: each.meaning } : [])),
     );
@@ -55,6 +54,7 @@ export async function reload(run: Run): Promise<string> {
   const launched = book.root.layers.filter(({ recipe }) => recipe.author !== "added");
   const before = new Set(launched.flatMap(ruleNames));
   const recipes = reread();
+  book.findWorktrees();
   await run.recompile(new Map(launched.map((placed, index): [Placed, Recipe] => [placed, recipes[index] as Recipe])));
   const rules = launched.flatMap(ruleNames);
   log.write({ type: "layer", action: "reload", domain: book.root.id, rules });

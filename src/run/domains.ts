@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
-import type { Site } from "../compile/layer.ts";
 import type { Request } from "../engine/engine.ts";
 import { Tally } from "../feedback/tally.ts";
 import { escapeLine, plural } from "../feedback/text.ts";
@@ -8,10 +7,11 @@ import { LIMITS } from "../policy/limits.ts";
 import { ESCAPE_RULE, type Policy, SELF_RULE } from "../policy/policy.ts";
 import { didYouMean, listOf } from "../policy/suggest.ts";
 import { isWithin } from "../project/files.ts";
-import { findSite, POLICY_NAME } from "../project/site.ts";
+import { POLICY_NAME } from "../project/site.ts";
 import { attempt } from "../system/libc.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { type Domain, type Placed, type Recipe, ruleNames } from "./layers.ts";
+import { Place } from "./place.ts";
 import { labelsOf } from "./policies.ts";
 import type { Answer, Ask } from "./protocol.ts";
 import { Refusal } from "./refusal.ts";
@@ -45,16 +45,15 @@ function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "above">)
   return placed;
 }
 
-const projectSite = (run: Run): (() => Site) => (run.parts.book.root.layers.at(-1) as Placed).recipe.site;
+const projectPlace = (run: Run): Place => (run.parts.book.root.layers[0] as Placed).recipe.place;
 
 /** The run's project, unless the caller works in another. Inside a sandbox its paths may mean nothing here. */
-function siteFor(run: Run, { actor }: Request, { cwd, files }: Ask<"enter">): () => Site {
-  const site = projectSite(run);
+function placeFor(run: Run, { actor }: Request, { cwd, files }: Ask<"enter">): Place {
+  const place = projectPlace(run);
   const [named, real] = [cwd, `/proc/${actor.pid}/cwd`].map((path) => statSync(path, { throwIfNoEntry: false }));
-  const elsewhere = !isWithin(cwd, run.parts.record.root) || files.some((file) => basename(file) === POLICY_NAME);
-  if (!elsewhere || !named || named.ino !== real?.ino || named.dev !== real.dev) return site;
-  const { environment, inheritedFiles } = site();
-  return () => findSite({ cwd, files, environment, inheritedFiles });
+  const elsewhere = !isWithin(cwd, place.site.root) || files.some((file) => basename(file) === POLICY_NAME);
+  if (!elsewhere || !named || named.ino !== real?.ino || named.dev !== real.dev) return place;
+  return new Place({ cwd, files, inheritedFiles: place.site.inheritedFiles });
 }
 
 export async function enter(run: Run, request: Request, ask: Ask<"enter">): Promise<Answer<"enter">> {
@@ -62,7 +61,7 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
   const { policy, audit, argv } = ask;
   const parent = domainOf(run, request);
   const layers = policy
-    ? [compileLayer(run, request, { author: "launch", policy, audit, site: siteFor(run, request, ask) })]
+    ? [compileLayer(run, request, { author: "launch", policy, audit, place: placeFor(run, request, ask) })]
     : [];
   const id = await engine
     .createDomain(
@@ -107,7 +106,7 @@ export async function addRules(run: Run, request: Request, policy: Policy): Prom
   if (clash) throw new Refusal(`a rule named ${clash.name} is already in force`, "Give the new one another name.");
   if (policy.rules.length === 0)
     throw new Refusal("this text has no rule", "A layer is named, and removed, by its rules.");
-  const placed = compileLayer(run, request, { author: "added", policy, audit: false, site: projectSite(run) });
+  const placed = compileLayer(run, request, { author: "added", policy, audit: false, place: projectPlace(run) });
   await engine.addLayer(request, placed.layer).catch((error) => {
     book.forget(placed);
     throw error;

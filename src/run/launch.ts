@@ -3,17 +3,14 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
-import type { Site } from "../compile/layer.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
-import { formatError } from "../feedback/error.ts";
-import { formatReason } from "../feedback/reason.ts";
-import { escapeLine, escapeLines, plural } from "../feedback/text.ts";
+import { escapeLine, escapeLines } from "../feedback/text.ts";
 import { followLinks } from "../project/files.ts";
-import { findRoot, findSite } from "../project/site.ts";
 import { SystemError } from "../system/libc.ts";
-import { pidfdGetfd } from "../system/pidfd.ts";
+import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
 import type { CommandLine } from "./command-line.ts";
+import { endRun } from "./ending.ts";
 import { candidatesFor, noEngine, openEngine } from "./engines.ts";
 import { killDescendants } from "./family.ts";
 import type { Job } from "./job.ts";
@@ -21,9 +18,10 @@ import { LayerBook, type Recipe } from "./layers.ts";
 import { Log } from "./log.ts";
 import type { ExecOptions } from "./options.ts";
 import { tell } from "./output.ts";
-import { canReread, loadSources, type PolicySource } from "./policies.ts";
+import { Place } from "./place.ts";
+import { canReread, type LoadedPolicy, loadSources, type PolicySource } from "./policies.ts";
 import { launchLine, launchRecipe, launchSources, placeLaunchLayers, type RecipeOptions } from "./recipes.ts";
-import { EXIT_FAILED, Refusal } from "./refusal.ts";
+import { Refusal } from "./refusal.ts";
 import { Reporter } from "./reporter.ts";
 import { Run } from "./run.ts";
 import { SELF } from "./self.ts";
@@ -53,9 +51,9 @@ class Launcher {
   private readonly cwd = process.cwd();
   private readonly argv: string[];
   private readonly sources: PolicySource[];
-  private readonly policies;
+  private readonly policies: LoadedPolicy[];
   private readonly state: StateFolder;
-  private readonly site: () => Site;
+  private readonly place: Place;
   private readonly root: string;
   private readonly book: LayerBook;
   private readonly server = new Server(() => this.run);
@@ -65,7 +63,6 @@ class Launcher {
   private agent?: AgentSession;
   private engine?: Engine;
   private run?: Run;
-  private failure?: unknown;
 
   constructor(
     private readonly job: Job,
@@ -76,13 +73,9 @@ class Launcher {
     this.sources = launchSources(options, this.cwd);
     this.policies = loadSources(this.sources);
     this.state = StateFolder.create();
-    const where = {
-      cwd: this.cwd,
-      files: this.sources.at(-1)?.files,
-      inheritedFiles: inheritedFiles(job.surroundings),
-    };
-    this.root = findRoot(this.cwd, where.files ?? []);
-    this.site = () => findSite(where);
+    const files = this.sources.at(-1)?.files;
+    this.place = new Place({ cwd: this.cwd, files, inheritedFiles: inheritedFiles(job.surroundings) });
+    this.root = this.place.site.root;
     this.book = new LayerBook(this.argv);
   }
 
@@ -110,7 +103,7 @@ class Launcher {
     const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
     const logFiles = [named, followLinks(named)].filter((path) => !/^\/(dev(?!\/shm)|proc)\//.test(path));
     const guard = { files: logFiles, folders: [this.state.path], daemons: [], ...agent?.guard };
-    this.recipeOptions = { audit: options.audit, site: this.site, guard };
+    this.recipeOptions = { audit: options.audit, place: this.place, guard };
     placeLaunchLayers(book, this.policies, this.recipeOptions);
     this.log = new Log(named, ({ message }) =>
       this.reporter.warn(`cannot write the log, and the rules still hold: ${message}`),
@@ -177,15 +170,15 @@ class Launcher {
     return {
       onReport: (report) => this.reporter.report(report),
       onRequest: (request) => this.server.accept(request),
-      onWorktree: () => run.coverWorktrees().catch((error) => this.fail(error)),
+      onWorktree: () => run.coverWorktrees().catch((error) => this.fail(run, error)),
       onLost: (count) => this.reporter.lose(count),
-      onFailure: (error) => this.fail(error),
+      onFailure: (error) => this.fail(run, error),
     };
   }
 
-  private fail(error: unknown): void {
-    this.failure ??= error;
-    killDescendants(this.job.pid);
+  private fail(run: Run, error: unknown): void {
+    run.failure ??= error;
+    if (!hasExited(this.job.pidfd)) killDescendants(this.job.pid);
     this.job.kill();
   }
 
@@ -201,7 +194,7 @@ class Launcher {
     const { id, engine, root, command } = run.parts.record;
     this.run = run;
     markSupervisor();
-    process.on("uncaughtException", (error) => this.fail(error));
+    process.on("uncaughtException", (error) => this.fail(run, error));
     state.save(run.parts.record);
     server.listen(state.runs, `${id}.sock`);
     this.job.onWoken = () => server.waitingPerson();
@@ -217,41 +210,16 @@ class Launcher {
   }
 
   async end(run: Run, commandStatus: number): Promise<number> {
-    const { reporter, log, options } = this;
-    const unfinished = this.failure ? [] : await run.finish(run.commandActor);
-    await this.closeEngine();
-    this.job.close();
-    reporter.close();
-    const status = this.failure ? EXIT_FAILED : commandStatus;
-    log.write({ type: "end", status, violations: reporter.tally.total, lost: reporter.lost, unlogged: log.unlogged });
-    const summary = reporter.tally.summary({ audit: options.audit, withBecause: this.agent !== undefined });
-    const lines = [
-      ...unfinished.map((reason) =>
-        formatReason(reason).replace(
-          /^actplane: \S+( block| kill)? finishing/,
-          "actplane: the run ended with a rule unmet",
-        ),
-      ),
-      (options.audit || !options.quiet) && summary,
-      reporter.lost > 0 &&
-        `actplane: ${plural(reporter.lost, "report")} came too fast to keep; the operations were still judged`,
-      log.unlogged > 0 && escapeLine(`actplane: ${plural(log.unlogged, "record")} could not be written to ${log.path}`),
-      this.failure !== undefined &&
-        `${formatError(this.failure)}\n  The run was ended, since its rules could no longer be enforced.`,
-    ];
-    for (const line of lines) if (line) tell(line);
-    return status;
-  }
-
-  private async closeEngine(): Promise<void> {
-    const { engine } = this;
+    const { status, words } = await endRun(run, commandStatus, this.options);
     this.engine = undefined;
-    await engine?.close();
+    this.job.close();
+    for (const text of words) tell(text);
+    return status;
   }
 
   async cleanUp(): Promise<void> {
     this.job.kill();
-    await this.closeEngine();
+    await this.engine?.close();
     this.agent?.close();
     this.state.retire(this.id);
   }

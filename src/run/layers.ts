@@ -1,10 +1,11 @@
 import { compile } from "../compile/compile.ts";
-import type { Guard, Layer, Site } from "../compile/layer.ts";
+import type { Guard, Layer } from "../compile/layer.ts";
 import { HEADER, USES } from "../compile/layout.ts";
 import { ROOT_DOMAIN } from "../engine/engine.ts";
 import { PolicyError } from "../policy/error.ts";
 import { SourcedError } from "../policy/format-error.ts";
 import type { Policy } from "../policy/policy.ts";
+import type { Place } from "./place.ts";
 import type { Author } from "./policies.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -17,8 +18,7 @@ export interface Recipe {
   author: Author | "launch" | "added";
   policy: Policy;
   audit: boolean;
-  /** The machine as it is now, seen from the layer's project. */
-  site(): Site;
+  place: Place;
   guard?: Guard;
   /** The layers whose labels it may test. */
   above: Placed[];
@@ -59,13 +59,23 @@ export class LayerBook {
   /** Compiles every layer again, some from new recipes. Nothing changes until the caller assigns the results. */
   recompile(recipes: Map<Placed, Recipe>): Map<Placed, Placed> {
     const results = new Map<Placed, Placed>();
-    const inForce = [...this.domains.values()].flatMap(({ layers }) => layers);
-    for (const placed of inForce.sort((a, b) => a.layer.id - b.layer.id)) {
+    for (const placed of this.inForce().sort((a, b) => a.layer.id - b.layer.id)) {
       const recipe = recipes.get(placed) ?? placed.recipe;
       const inherited = recipe.above.map((above) => (results.get(above) ?? above).layer);
       results.set(placed, { recipe, layer: build(recipe, placed.layer.id, inherited, placed.layer) });
     }
     return results;
+  }
+
+  /** The layers of all domains. */
+  inForce(): Placed[] {
+    return [...this.domains.values()].flatMap(({ layers }) => layers);
+  }
+
+  /** Returns whether any layer's project has a new one. */
+  findWorktrees(): boolean {
+    const places = new Set(this.inForce().map(({ recipe }) => recipe.place));
+    return [...places].map((place) => place.findWorktrees()).includes(true);
   }
 
   /** Must come before the engine has the layer, whose first report may come at once. */
@@ -114,10 +124,10 @@ export class LayerBook {
   }
 }
 
-function build({ policy, audit, site, guard }: Recipe, id: number, inherited: Layer[], previous?: Layer): Layer {
+function build({ policy, audit, place, guard }: Recipe, id: number, inherited: Layer[], previous?: Layer): Layer {
   let layer: Layer;
   try {
-    layer = compile(policy, { id, site: site(), guard, audit, inherited, previous });
+    layer = compile(policy, { id, site: place.site, guard, audit, inherited, previous });
   } catch (error) {
     throw error instanceof PolicyError ? new SourcedError(error, policy.texts) : error;
   }

@@ -4,8 +4,8 @@ import type { Exec, Operation } from "../evaluate/operation.ts";
 import { attemptPhrase } from "../feedback/phrases.ts";
 import { formatReason, type Reason, wordReport } from "../feedback/reason.ts";
 import { escapeLine } from "../feedback/text.ts";
-import { findSite } from "../project/site.ts";
 import { LayerBook } from "./layers.ts";
+import { Place } from "./place.ts";
 import { loadSources } from "./policies.ts";
 import { launchSources, placeLaunchLayers } from "./recipes.ts";
 
@@ -31,17 +31,17 @@ export async function predict(
 export function predictAtStart(planned: Planned): Promise<string> {
   const cwd = process.cwd();
   const sources = launchSources({ policies: [], rules: [] }, cwd);
-  const site = findSite({ cwd, files: sources.at(-1)?.files });
+  const place = new Place({ cwd, files: sources.at(-1)?.files });
   const book = new LayerBook([]);
   placeLaunchLayers(book, loadSources(sources), {
     audit: false,
-    site: () => site,
+    place,
     guard: { files: [], folders: [], daemons: [] },
   });
   const monitor = new Monitor(book.root.layers.map(({ layer }) => layer));
   const subject = monitor.fork(monitor.launch());
   const actor = { pid: process.pid, session: 0, domain: book.root.id, harness: false, program: "" };
-  const setting = { root: site.root, layerOf: (id: number) => book.layer(id), programsAbove: () => [] };
+  const setting = { root: place.site.root, layerOf: (id: number) => book.layer(id) };
   return predict(planned, (operation) => wordReport(reportOn(monitor, subject, operation, actor), setting));
 }
 

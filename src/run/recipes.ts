@@ -1,10 +1,11 @@
 import { join } from "node:path";
-import type { Guard, Site } from "../compile/layer.ts";
+import type { Guard } from "../compile/layer.ts";
 import { plural } from "../feedback/text.ts";
 import { followLinks } from "../project/files.ts";
 import { findPolicy } from "../project/load.ts";
 import type { LayerBook, Placed, Recipe } from "./layers.ts";
 import type { ExecOptions } from "./options.ts";
+import type { Place } from "./place.ts";
 import { fleetFolders, fleetSources, type LoadedPolicy, type PolicySource } from "./policies.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -27,7 +28,7 @@ export function launchSources(
 
 export interface RecipeOptions {
   audit: boolean;
-  site(): Site;
+  place: Place;
   /** What to protect besides the policies and the binary. */
   guard: Guard;
 }
@@ -38,7 +39,7 @@ export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Plac
   const { author } = source;
   const above = inherits ? placed.slice(0, index) : [];
   // `--audit` is for trying a project's policy. It is no way around those above it.
-  if (author !== "project") return { author, policy, above, audit: false, site: options.site };
+  if (author !== "project") return { author, policy, above, audit: false, place: options.place };
   const { files, folders, ...rest } = options.guard;
   const fleet = fleetFolders().flatMap(([, folder]) => [
     join(folder, "policy.ap"),
@@ -58,7 +59,7 @@ export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Plac
     policy: { ...policy, trusts: [...policy.trusts, ...daemons] },
     above,
     audit: options.audit,
-    site: options.site,
+    place: options.place,
     guard,
   };
 }

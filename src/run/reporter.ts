@@ -4,8 +4,7 @@ import { formatReason, type Reason, type Setting, wordReport } from "../feedback
 import { Tally } from "../feedback/tally.ts";
 import { plural } from "../feedback/text.ts";
 import { attempt } from "../system/libc.ts";
-import { readStrings } from "../system/proc.ts";
-import { ancestry, killDescendants } from "./family.ts";
+import { killDescendants } from "./family.ts";
 import type { Log, LogRecord, Violation } from "./log.ts";
 import { tell, type Wording, writeShared, writeToCall } from "./output.ts";
 
@@ -43,7 +42,7 @@ export class Reporter {
 
   constructor(
     private readonly log: Log,
-    private readonly setting: Omit<Setting, "programsAbove">,
+    private readonly setting: Setting,
   ) {}
 
   report(report: Report): void {
@@ -55,7 +54,7 @@ export class Reporter {
   }
 
   word(report: Report): Reason[] {
-    return wordReport(report, { ...this.setting, programsAbove: () => programsAbove(report.actor.pid) });
+    return wordReport(report, this.setting);
   }
 
   /** Logs and counts a reason that reaches its reader in some other way. Returns how often its call has now had it. */
@@ -136,13 +135,4 @@ export class Reporter {
     this.last = this.log.write({ type: "violation", ...violation }) as LogRecord & Violation;
     this.listeners.record?.(this.last);
   }
-}
-
-/** What the process and its ancestors in the run were started as. For a script, that is the second word too. */
-function programsAbove(pid: number): string[] {
-  const line = ancestry(pid);
-  const launcher = line.findIndex((each) => each.pid === process.pid);
-  return line
-    .slice(0, Math.max(0, launcher))
-    .flatMap((each) => readStrings(each.pid, "cmdline")?.slice(0, 2).map(fromBytes) ?? []);
 }

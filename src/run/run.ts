@@ -23,6 +23,8 @@ export interface RunParts {
 
 /** A live run, as its supervisor knows it. */
 export class Run {
+  /** Why the rules could no longer be enforced. */
+  failure?: unknown;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly parts: RunParts) {}
@@ -85,8 +87,9 @@ export class Run {
   /** Rules that could not be stretched over a new worktree would leave it open, so that failure ends the run. */
   coverWorktrees(): Promise<void> {
     return this.inTurn(async () => {
-      const changed = await this.recompile();
       const { log, book } = this.parts;
+      if (!book.findWorktrees()) return;
+      const changed = await this.recompile();
       if (changed.length)
         log.write({ type: "layer", action: "worktree", domain: book.root.id, rules: changed.flatMap(ruleNames) });
     });
