@@ -1,7 +1,9 @@
 import { existsSync, statSync } from "node:fs";
 import { compile } from "../compile/compile.ts";
 import type { Site } from "../compile/layer.ts";
+import { placesOf } from "../compile/paths.ts";
 import { Monitor } from "../evaluate/monitor.ts";
+import { escapeGlob, type GlobToken, parseGlob } from "../policy/glob.ts";
 import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
 import { type Listing, listFiles } from "./listing.ts";
@@ -10,8 +12,8 @@ import { literalPart, locate } from "./path-warnings.ts";
 
 export interface Matches {
   pattern: string;
-  /** The pattern as an absolute path. */
-  resolved: string;
+  /** The pattern as absolute patterns, one for each alternative. */
+  resolved: string[];
   files: number;
   /** Where files were counted: in the project, or in the folder outside it that the pattern names. */
   countedIn: string;
@@ -32,10 +34,11 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
     const limit = countedIn === site.root ? PROJECT_FILES : Math.ceil(OUTSIDE_FILES / places.size);
     const { files, complete } = list(countedIn, limit);
     for (let from = 0; from < group.length; from += BATCH) {
-      for (const [{ value }, count] of tally(group.slice(from, from + BATCH), files, site)) {
+      for (const [pattern, count] of tally(group.slice(from, from + BATCH), files, site)) {
+        const { value } = pattern;
         results.set(value, {
           pattern: value,
-          resolved: resolvePattern(value, site),
+          resolved: resolvePattern(pattern, site),
           files: count,
           countedIn,
           complete,
@@ -46,10 +49,16 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
   return results;
 }
 
-export function resolvePattern(value: string, site: Site): string {
-  const glob = value.replace(/\/$/, "/**");
-  if (glob.startsWith("**/")) return `/${glob}`;
-  return locate(/\/.|^[/~]|^\.{1,2}\/?$/.test(value) ? glob : `**/${glob}`, site);
+function resolvePattern(pattern: Pattern, site: Site): string[] {
+  const places = parseGlob(pattern).flatMap((glob) => placesOf(glob, site, "relaxes"));
+  return [...new Set(places.map(({ glob, tree }) => glob.map(spell).join("") + (tree ? "/**" : "")))];
+}
+
+function spell(token: GlobToken): string {
+  if (token.kind === "text") return escapeGlob(token.text);
+  if (token.kind !== "set") return token.kind === "star" ? "*" : "**";
+  const ranges = token.ranges.map((range) => [...new Set(range)].map((point) => String.fromCodePoint(point)).join("-"));
+  return ranges.length > 0 ? `[${token.negated ? "!" : ""}${ranges.join("")}]` : "?";
 }
 
 function placeToCount(value: string, site: Site): string {

@@ -1,5 +1,6 @@
 import { escapeLine, plural, table } from "../feedback/text.ts";
 import { type Diagnostic, formatDiagnostic } from "../policy/format-error.ts";
+import { escapeGlob } from "../policy/glob.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Findings } from "./check.ts";
 import type { Explanation } from "./explain.ts";
@@ -77,11 +78,15 @@ function summary(report: Report): string {
 function explanationText({ title, place, sentences, because, patterns }: Explanation, root: string): string {
   const head = title.endsWith(place) ? title : `${title} (${place})`;
   const body = [...sentences, ...(because === undefined ? [] : [`Reason: ${because}`])];
-  const rows = patterns.map((each) => [each.pattern, each.resolved, countText(each, root)].map(escapeLine));
+  const rows = patterns.map((each) => [each.pattern, countText(each, root), resolvedText(each)].map(escapeLine));
   return [escapeLine(head), ...body.map((line) => `  ${escapeLine(line)}`), table(rows, "    ")].join("\n").trimEnd();
 }
 
+function resolvedText({ resolved: [first = "", ...rest] }: Matches): string {
+  return rest.length > 1 ? `${first} and ${rest.length} more` : [first, ...rest].join(" ");
+}
+
 function countText({ files, complete, countedIn, resolved }: Matches, root: string): string {
-  const reachesFurther = countedIn === root && !resolved.startsWith(root);
+  const reachesFurther = countedIn === root && resolved.some((each) => !each.startsWith(escapeGlob(root)));
   return `${complete ? "" : "at least "}${plural(files, "file")}${reachesFurther ? " in the project" : ""}`;
 }

@@ -1,7 +1,7 @@
 import type { Site } from "../compile/layer.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { normalizeText } from "../policy/lines.ts";
-import type { PolicyText } from "../policy/parse.ts";
+import { PACK_PREFIX, type PolicyText } from "../policy/parse.ts";
 import type { Command, Expr, Policy, Rule } from "../policy/policy.ts";
 import { readTree } from "../policy/read-tree.ts";
 import { survey } from "../policy/survey.ts";
@@ -11,17 +11,18 @@ import { pathWarnings } from "./path-warnings.ts";
 /** What is valid, and very likely not what its author meant. Nothing is said about the text of a built-in pack. */
 export function warningsOf(policy: Policy, sources: PolicyText[], site: Site): Diagnostic[] {
   const { terms, commands, files } = survey(policy);
-  const own = files.filter(({ pattern }) => !pattern.span.file.startsWith("pack:"));
+  const own = files.filter(({ pattern }) => !isInPack(pattern));
   const distinct = new Map(own.map((use) => [`${use.op} ${use.pattern.span.start} ${use.pattern.span.file}`, use]));
   return [
     ...policy.rules.flatMap(deadClauses),
-    ...[...terms.flatMap(narrowSince), ...commands.flatMap(joinedWords)].filter(
-      ({ span }) => !span?.file.startsWith("pack:"),
-    ),
+    ...terms.flatMap(narrowSince),
+    ...commands.flatMap(joinedWords),
     ...pathWarnings([...distinct.values()], site),
     ...sources.flatMap(unusedLists),
-  ];
+  ].filter((warning) => !isInPack(warning));
 }
+
+const isInPack = ({ span }: Pick<Diagnostic, "span">): boolean => Boolean(span?.file.startsWith(PACK_PREFIX));
 
 function deadClauses({ name, clauses }: Rule): Diagnostic[] {
   return clauses.flatMap((clause) => {

@@ -5,17 +5,18 @@ import { PolicyError } from "../policy/error.ts";
 import { loadSources, policyFilesOr } from "../project/load.ts";
 import { findSite } from "../project/site.ts";
 import { differencesOf } from "../prototype/differences.ts";
+import { allOf, type OptionValue, oneOf } from "./arguments.ts";
 
 interface CheckOptions {
-  policy?: string | string[];
-  domain?: string | number;
+  policy: OptionValue;
+  domain: OptionValue;
   json?: boolean;
   explain?: boolean;
 }
 
 export async function check(named: string[], options: CheckOptions): Promise<number> {
   try {
-    const report = examine([named, options.policy ?? []].flat().map(String), options);
+    const report = examine([...named.map(String), ...allOf("policy", options.policy)], options);
     await print(options.json ? JSON.stringify(reportJson(report), null, 2) : reportText(report));
     return failuresOf(report).length > 0 ? 1 : 0;
   } catch (error) {
@@ -30,7 +31,7 @@ const print = (text: string): Promise<number> => Bun.write(Bun.stdout, `${text}\
 
 function examine(named: string[], options: CheckOptions): Report {
   const files = policyFilesOr(named);
-  const { policy, sources, configs } = loadSources({ files, domain: options.domain?.toString() });
+  const { policy, sources, configs } = loadSources({ files, domain: oneOf("domain", options.domain) });
   const site = findSite({ files });
   return {
     ...checkPolicy(policy, site, sources),

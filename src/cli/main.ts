@@ -19,6 +19,19 @@ cli
   .option("--quiet", "Print reasons only: no launch line and no summary")
   .action(async (stray, options) => (await import("./exec.ts")).exec(stray, options));
 
+cli
+  .command("check [...files]", "Check a policy, warn of slips and run its tests")
+  .option("--policy <file>", "The same as naming the file (default: the nearest AGENTS.ap)")
+  .option("--domain <name>", "The domain to take from a YAML policy that has several")
+  .option("--explain", "Put each rule into English, and count the files that its patterns match")
+  .option("--json", "Print one JSON object")
+  .action(async (files, options) => (await import("./check.ts")).check(files, options));
+
+cli
+  .command("fmt [...files]", "Format a policy")
+  .option("--check", "Change nothing, and fail if a file is not formatted")
+  .action(async (files, options) => (await import("./fmt.ts")).fmt(files, options));
+
 /** A command that acts on a run: the caller's, else the only one in this project. */
 const onRun = (usage: string, description: string) =>
   cli.command(usage, description).option("--run <id>", "The run to act on, as `ps` lists it");
@@ -62,6 +75,10 @@ onRun("reload", "Apply the edited policy to a live run").action(async (options) 
 cli
   .command("doctor", "Try a real denial on each engine, and say how to enable the rest")
   .action(async () => (await import("./doctor.ts")).doctor());
+
+cli
+  .command("help [topic]", "Describe a command; `help language` is the policy language on one page")
+  .action(async (topic) => (await import("./help.ts")).help(cli, topic));
 
 cli.help();
 cli.option("-v, --version", "Display the version");

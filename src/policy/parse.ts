@@ -13,6 +13,9 @@ import type { Declared, Name } from "./syntax.ts";
 
 export { formatPolicyError } from "./format-error.ts";
 
+/** What the file name of a built-in pack starts with. */
+export const PACK_PREFIX = "pack:";
+
 export interface PolicyText {
   text: string;
   /** The name that positions and unnamed rules are reported under. */
@@ -127,7 +130,7 @@ class Loader {
     const { read, packs = PACKS } = this.options;
     if (!name.endsWith(".ap")) {
       const text = Object.hasOwn(packs, name) ? packs[name] : undefined;
-      if (text !== undefined) return { text, file: `pack:${name}` };
+      if (text !== undefined) return { text, file: PACK_PREFIX + name };
       const fix = didYouMean(name, Object.keys(packs), "`actplane packs` lists them; a file's name ends in `.ap`");
       throw new PolicyError(`unknown pack "${name}"`, span, fix);
     }

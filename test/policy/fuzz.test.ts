@@ -79,19 +79,24 @@ function mutate(text, { below, pick }) {
 const commentsOf = (text) => (text.match(/"(?:[^"\\]|\\.)*"|#[^\r\n]*/g) ?? []).filter((each) => each[0] === "#");
 const unnamed = (policy) => meaning({ ...policy, rules: policy.rules.map(({ name, ...rule }) => rule) });
 
-/** Returns whether the text is a valid policy. */
-function examine(text) {
-  let policy;
+/** The policy, or undefined for a text that is properly refused. */
+function accepted(text) {
   try {
-    policy = parsePolicy(text, "f.ap");
+    const policy = parsePolicy(text, "f.ap");
     checkPolicy(policy, SITE, [{ text, file: "f.ap" }]);
+    return policy;
   } catch (error) {
     if (!(error instanceof PolicyError)) throw error;
     expect(error.span?.line).toBeGreaterThan(0);
     expect(error.suggestion).toBeString();
     expect(formatPolicyError(error).replaceAll("\n", "")).not.toMatch(/\p{Cc}/u);
-    return false;
   }
+}
+
+/** Returns whether the text is a valid policy. */
+function examine(text) {
+  const policy = accepted(text);
+  if (!policy) return false;
   const formatted = formatPolicy(text, "f.ap");
   expect(unnamed(parsePolicy(formatted, "f.ap"))).toEqual(unnamed(policy));
   expect(formatPolicy(formatted, "f.ap")).toBe(formatted);

@@ -1,0 +1,10 @@
+import type { CAC } from "cac";
+import { LANGUAGE_GUIDE } from "../check/guide.ts";
+import { Refusal } from "../run/refusal.ts";
+
+export function help(cli: CAC, topic: string | undefined): void {
+  const command = topic === undefined ? cli.globalCommand : cli.commands.find((each) => each.isMatched(String(topic)));
+  if (command) command.outputHelp();
+  else if (topic === "language") console.log(LANGUAGE_GUIDE.trimEnd());
+  else throw new Refusal(`there is no help on \`${topic}\``, "Name a command, or `language`.");
+}
