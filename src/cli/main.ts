@@ -32,6 +32,19 @@ cli
   .option("--check", "Change nothing, and fail if a file is not formatted")
   .action(async (files, options) => (await import("./fmt.ts")).fmt(files, options));
 
+cli
+  .command("init", "Write an AGENTS.ap that fits this repository")
+  .option("--pack <name>", "Also use this pack; repeatable")
+  .option("--from <file>", "Have your agent translate an instruction file, such as AGENTS.md")
+  .option("--agent <name>", "With --from: codex, claude, gemini or opencode (default: the first installed)")
+  .option("-y, --yes", "With --from: write the draft without asking")
+  .action(async (options) => (await import("./init.ts")).init(options));
+
+cli
+  .command("packs [name]", "List the ready-made rules and their parameters, or print one")
+  .option("--json", "Print an array")
+  .action(async (name, options) => (await import("./packs.ts")).packs(name, options));
+
 /** A command that acts on a run: the caller's, else the only one in this project. */
 const onRun = (usage: string, description: string) =>
   cli.command(usage, description).option("--run <id>", "The run to act on, as `ps` lists it");
@@ -80,12 +93,19 @@ cli
   .command("help [topic]", "Describe a command; `help language` is the policy language on one page")
   .action(async (topic) => (await import("./help.ts")).help(cli, topic));
 
+cli
+  .command("shell-init <shell>", "Print completions and agent wrappers for bash, zsh or fish")
+  .action(async (shell) => (await import("./shell-init.ts")).shellInit(shell));
+
 cli.help();
 cli.option("-v, --version", "Display the version");
 
 /** Subcommands that actplane runs for itself, and that `--help` leaves out. */
 const INTERNAL: Record<string, () => Promise<unknown>> = {
   __held: async () => (await import("../run/held.ts")).hold(),
+  __plain: async () => (await import("../shell/plain.ts")).plain(process.argv[3]),
+  __complete: async () =>
+    process.stdout.write((await import("../shell/complete.ts")).complete(cli, process.argv.slice(3))),
   hook: async () => (await import("./hook.ts")).hook(),
 };
 

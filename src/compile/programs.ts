@@ -242,6 +242,20 @@ export const PROGRAMS: Record<string, Program> = {
       --deselect= --maxfail= --tb= --junitxml|--junit-xml= --basetemp= -x|--exitfirst --lf|--last-failed --co|--collect-only|--collectonly`,
     idle: "-h -V --collect-only --fixtures --fixtures-per-test --markers --setup-plan --setup-only --cache-show",
   },
+  make: {
+    names: "make gmake",
+    options: `-C|--directory= -f|--file|--makefile= -I|--include-dir= -o|--old-file= -W|--what-if= -E|--eval= -j|--jobs?
+      -l|--load-average? -O|--output-sync? -n|--dry-run|--just-print|--recon -t|--touch -q|--question -i|--ignore-errors`,
+    abbreviates: true,
+    idle: "-h -v --dry-run --touch --question --ignore-errors",
+    moves: "--directory",
+  },
+  just: {
+    names: "just",
+    options: "-f|--justfile= -d|--working-directory= -s|--show= -n|--dry-run -l|--list",
+    idle: "-h -V --dry-run --show --list",
+    moves: "--justfile --working-directory",
+  },
   docker: {
     names: "docker",
     options: "-H|--host= -c|--context= --config= -l|--log-level= --tlscacert= --tlscert= --tlskey=",
@@ -281,7 +295,7 @@ export const PROGRAMS: Record<string, Program> = {
 };
 
 /** Other programs whose files count as installed. */
-export const INSTALLERS = "venv virtualenv ensurepip npx uvx";
+export const INSTALLERS = "venv virtualenv ensurepip npx uvx poetry pdm pipenv";
 
 export const INTERPRETERS: Interpreter[] = [
   { names: "sh bash dash zsh ksh ash fish", options: "-o= -O= --rcfile= --init-file=", stops: "-c -s -n" },

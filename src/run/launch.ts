@@ -9,6 +9,7 @@ import { followLinks } from "../project/files.ts";
 import { SystemError } from "../system/libc.ts";
 import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
+import { openTelemetry, type Telemetry } from "../telemetry/telemetry.ts";
 import type { CommandLine } from "./command-line.ts";
 import { endRun } from "./ending.ts";
 import { candidatesFor, noEngine, openEngine } from "./engines.ts";
@@ -62,6 +63,7 @@ class Launcher {
   private recipeOptions!: RecipeOptions;
   private agent?: AgentSession;
   private engine?: Engine;
+  private telemetry?: Telemetry;
   private run?: Run;
 
   constructor(
@@ -200,6 +202,8 @@ class Launcher {
     this.job.onWoken = () => server.waitingPerson();
     const policies = this.policies.flatMap(({ policy }) => policy.files);
     this.log.write({ type: "start", run: id, engine, root, command, policies, audit: options.audit });
+    this.telemetry = openTelemetry({ run: id, engine, root });
+    reporter.listeners.record = this.telemetry?.send;
     if (!options.quiet) tell(escapeLine(launchLine(book.root.layers, engine)));
     for (const warning of agent?.warnings(run.layersOf(book.root)) ?? []) tell(escapeLines(`actplane: ${warning}`));
     if (agent)
@@ -214,6 +218,8 @@ class Launcher {
     this.engine = undefined;
     this.job.close();
     for (const text of words) tell(text);
+    const unexported = await this.telemetry?.close();
+    if (unexported) tell(escapeLine(`actplane: ${unexported}`));
     return status;
   }
 

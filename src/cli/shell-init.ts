@@ -1,0 +1,13 @@
+import { AGENT_NAMES } from "../agents/recognise.ts";
+import { Refusal } from "../run/refusal.ts";
+import { SELF } from "../run/self.ts";
+import { SHELLS } from "../shell/scripts.ts";
+
+export function shellInit(name: string): void {
+  const shell = Object.hasOwn(SHELLS, name) ? SHELLS[name] : undefined;
+  if (!shell)
+    throw new Refusal(`\`${name}\` is no shell that actplane knows`, `Choose from ${Object.keys(SHELLS).join(", ")}.`);
+  const self = SELF.map(shell.quote).join(" ");
+  const wrappers = AGENT_NAMES.filter((agent) => Bun.which(agent)).map((agent) => shell.wrapper(self, agent));
+  console.log([...wrappers, shell.completion(self)].join("\n"));
+}

@@ -1,0 +1,53 @@
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { findRoot } from "../project/site.ts";
+
+/** What `init` knows of a project. Paths are relative to `root`. */
+export interface Repository {
+  root: string;
+  /** Without what git ignores. */
+  files: string[];
+  /** The text of a file, or undefined if there is no such file. */
+  read(path: string): string | undefined;
+  /** The remote's default branch, where git knows it. */
+  defaultBranch?: string;
+}
+
+const INSTALLED = /(^|\/)(node_modules|\.venv|venv|target|vendor|third_party)\//;
+
+function git(cwd: string, ...args: string[]): string | undefined {
+  if (!Bun.which("git")) return undefined;
+  const { success, stdout } = Bun.spawnSync(["git", ...args], { cwd, stderr: "ignore" });
+  return success ? stdout.toString().replace(/\n$/, "") : undefined;
+}
+
+/** The git repository around `cwd`, or outside one the folder itself. */
+export function readRepository(cwd: string): Repository {
+  const root = findRoot(cwd, []);
+  const listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard");
+  // Outside git the folder may be a whole home, so only its first levels are looked at.
+  const files = listed?.split("\0") ?? ["*", "*/*", "*/*/*"].flatMap((glob) => [...new Bun.Glob(glob).scanSync(root)]);
+  return {
+    root,
+    files: files.filter((file) => file && !INSTALLED.test(file)).sort(),
+    read(path) {
+      const file = join(root, path);
+      if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return undefined;
+      return new TextDecoder().decode(readFileSync(file));
+    },
+    defaultBranch: git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")?.replace(
+      "refs/remotes/origin/",
+      "",
+    ),
+  };
+}
+
+/** A subfolder, seen as a project of its own. */
+export function within(repository: Repository, folder: string): Repository {
+  const prefix = `${folder}/`;
+  return {
+    root: join(repository.root, folder),
+    files: repository.files.filter((file) => file.startsWith(prefix)).map((file) => file.slice(prefix.length)),
+    read: (path) => repository.read(prefix + path),
+  };
+}
