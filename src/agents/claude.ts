@@ -20,7 +20,6 @@ export const claude: Profile = {
   model: { hosts: ["api.anthropic.com"], variable: "ANTHROPIC_BASE_URL" },
   // Its `grep` and `find` are its own binary too, so a pattern for that binary would hand them the label.
   harness: () => [],
-  daemons: () => ["**/cc-daemon-*/**"],
   elsewhere: ["--bg", "--background", "--cloud", "--desktop", "--environment"],
   hookless: ["--bare", "--safe-mode"],
   oneShot: ["--print", "--no-session-persistence", "--strict-mcp-config", "--tools", ""],

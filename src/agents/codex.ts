@@ -14,7 +14,6 @@ export const codex: Profile = {
   state: (place) => [codexHome(place)],
   model: { hosts: ["chatgpt.com", "api.openai.com", "auth.openai.com"], variable: "OPENAI_BASE_URL" },
   harness: () => ["**/vendor/*/{bin,codex}/codex"],
-  daemons: (place) => [join(codexHome(place), "app-server-control/*.sock")],
   elsewhere: ["--remote", "--cloud"],
   hookless: [],
   oneShot: ["exec", "--sandbox", "read-only", "--skip-git-repo-check", "--ephemeral", "-"],

@@ -16,7 +16,6 @@ export const gemini: Profile = {
     variable: "GOOGLE_GEMINI_BASE_URL",
   },
   harness: ({ environment }) => (environment.GEMINI_CLI_NO_RELAUNCH ? [] : ["gemini", "gemini.js"]),
-  daemons: () => [],
   elsewhere: [],
   hookless: [],
   oneShot: ["--prompt", ""],

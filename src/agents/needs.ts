@@ -1,4 +1,5 @@
 import { existsSync, realpathSync } from "node:fs";
+import { basename } from "node:path";
 import type { Layer } from "../compile/layer.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { type Endpoint, type Operation, toBytes } from "../evaluate/operation.ts";
@@ -61,7 +62,7 @@ function hookNeed({ self }: Launch): Need {
   return {
     operations: [{ op: "exec", program, argv, environment: () => [], cwd: toBytes(process.cwd()), origin: "outside" }],
     without: "running the hook that brings it the reasons",
-    remedy: (clause) => unless(clause, `target ${quoted(self.slice(0, 1))}`),
+    remedy: (clause) => unless(clause, `target ${quoted([basename(self[0] as string)])}`),
   };
 }
 

@@ -11,6 +11,7 @@ const XDG = {
   XDG_CONFIG_HOME: ".config",
 };
 
+const PLUGIN = "actplane-hooks.js";
 const RETRIES = "npm_config_fetch_retries";
 
 interface Config {
@@ -24,13 +25,12 @@ export const opencode: Profile = {
     Object.entries(XDG).map(([variable, usual]) => join(environment[variable] || join(home, usual), "opencode")),
   model: { hosts: ["opencode.ai", "api.anthropic.com", "api.openai.com", "openrouter.ai"] },
   harness: () => ["**/opencode-linux-*/bin/opencode"],
-  daemons: () => [],
   elsewhere: ["attach", "--attach"],
   hookless: ["--pure"],
   oneShot: ["run", "--agent", "plan"],
 
   attach({ args, self, folder, environment }) {
-    const plugin = join(folder, "actplane.js");
+    const plugin = join(folder, PLUGIN);
     const command = JSON.stringify([...self, "hook"]);
     // With any plugin, opencode first waits for an npm install of its own, and retries for over a minute where a rule
     // or the network is in the way. The setting goes once the plugin has loaded, so no tool inherits it.
@@ -38,9 +38,14 @@ export const opencode: Profile = {
     const entry = `export const Actplane = async ({ client }) => (${opencodePlugin})(client, ${command});`;
     writeFileSync(plugin, `${restore}\n${entry}\n`);
     const config = userConfig(environment.OPENCODE_CONFIG_CONTENT);
-    config.plugin = [...(config.plugin ?? []), Bun.pathToFileURL(plugin).href];
+    // Inside another run of opencode, the variable names that run's plugin, which would do everything a second time.
+    const theirs = (config.plugin ?? []).filter((each) => !String(each).endsWith(`/${PLUGIN}`));
+    config.plugin = [...theirs, Bun.pathToFileURL(plugin).href];
     config.mcp = { actplane: { type: "local", command: [...self, "mcp"] }, ...config.mcp };
-    return { args, environment: { OPENCODE_CONFIG_CONTENT: JSON.stringify(config), [RETRIES]: environment[RETRIES] ?? "0" } };
+    return {
+      args,
+      environment: { OPENCODE_CONFIG_CONTENT: JSON.stringify(config), [RETRIES]: environment[RETRIES] ?? "0" },
+    };
   },
 };
 

@@ -35,8 +35,6 @@ export interface Profile {
   model: { hosts: string[]; variable?: string };
   /** Program patterns of the real process, for when the command is a script that starts it. */
   harness(place: Place): string[];
-  /** Sockets of its own services that start processes. */
-  daemons(place: Place): string[];
   /** Options that make its tools run in some other process tree, where no rule would bind them. */
   elsewhere: string[];
   /** Options that switch its hooks off. */

@@ -8,6 +8,16 @@ const PACKAGES = {
 export type AgentName = keyof typeof PACKAGES;
 export const AGENT_NAMES = Object.keys(PACKAGES) as AgentName[];
 
+/**
+ * The sockets by which an agent outside the run can be made to run commands. Every run guards all of them, since
+ * any command can start any agent.
+ */
+export const AGENT_DAEMONS = [
+  "**/codex-daemon-*/*",
+  "**/app-server-control/*.sock",
+  "**/cc-{daemon-,socks}*/**/*.sock",
+];
+
 export interface Recognised {
   name: AgentName;
   /** The index in argv of the word that names the agent. Its own arguments follow. */

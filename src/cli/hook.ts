@@ -1,11 +1,11 @@
 import { readFileSync, writeSync } from "node:fs";
-import { momentOf, type Payload, type Reply, replyTo, type Telling } from "../agents/hook-protocol.ts";
+import { momentOf, type Payload, type Reply, replyTo } from "../agents/hook-protocol.ts";
 import { ask } from "../run/inside.ts";
 
 function answer(): Reply {
   const payload: Payload = JSON.parse(readFileSync(0, "utf8"));
   const moment = momentOf(payload);
-  return moment ? replyTo(payload, ask({ command: "hook", payload: moment }) as Telling) : {};
+  return moment ? replyTo(payload, ask({ command: "hook", moment })) : {};
 }
 
 /** Outside a run, and on any failure, it has nothing to say: a hook that fails could fail the agent's tool call. */

@@ -97,6 +97,10 @@ cli
   .command("shell-init <shell>", "Print completions and agent wrappers for bash, zsh or fish")
   .action(async (shell) => (await import("./shell-init.ts")).shellInit(shell));
 
+cli
+  .command("mcp", "Serve the rules to an agent over MCP, on stdio")
+  .action(async () => (await import("./mcp.ts")).mcp());
+
 cli.help();
 cli.option("-v, --version", "Display the version");
 

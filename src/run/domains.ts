@@ -60,6 +60,9 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
   const { book, engine, log, reporter, record } = run.parts;
   const { policy, audit, argv } = ask;
   const parent = domainOf(run, request);
+  const agent =
+    ask.agentState &&
+    new (await import("../agents/link.ts")).AgentLink(request.actor.session, ask.agentState.map(String));
   const layers = policy
     ? [compileLayer(run, request, { author: "launch", policy, audit, place: placeFor(run, request, ask) })]
     : [];
@@ -72,7 +75,7 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
       for (const placed of layers) book.forget(placed);
       throw error;
     });
-  book.domains.set(id, { id, parent, argv: argv.map(String), layers });
+  book.domains.set(id, { id, parent, argv: argv.map(String), layers, agent });
   reporter.tallies.set(id, new Tally());
   const rules = layers.flatMap(ruleNames);
   log.write({ type: "layer", action: "enter", domain: id, rules });

@@ -13,7 +13,7 @@ export interface Ending {
 
 /** After the command has ended: judges `finish`, ends what is left, and completes the log. */
 export async function endRun(run: Run, commandStatus: number, { audit, quiet }: ExecOptions): Promise<Ending> {
-  const { engine, reporter, log, agent } = run.parts;
+  const { engine, reporter, log } = run.parts;
   const unmet = run.failure ? [] : await run.finish(run.commandActor);
   await engine.close();
   reporter.close();
@@ -21,7 +21,7 @@ export async function endRun(run: Run, commandStatus: number, { audit, quiet }: 
   const status = run.failure ? EXIT_FAILED : commandStatus;
   log.write({ type: "end", status, violations: tally.total, lost, unlogged: log.unlogged });
   const words = unmet.map(formatUnmet);
-  if (audit || !quiet) words.push(tally.summary({ audit, withBecause: agent !== undefined }));
+  if (audit || !quiet) words.push(tally.summary({ audit, withBecause: run.parts.book.root.agent !== undefined }));
   if (lost) words.push(`actplane: ${plural(lost, "report")} came too fast to keep; the operations were still judged`);
   if (log.unlogged)
     words.push(escapeLine(`actplane: ${plural(log.unlogged, "record")} could not be written to ${log.path}`));

@@ -1,12 +1,11 @@
 import { mkdirSync } from "node:fs";
-import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { recogniseAgent } from "../agents/recognise.ts";
+import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
 import { escapeLine, escapeLines } from "../feedback/text.ts";
 import { followLinks } from "../project/files.ts";
-import { SystemError } from "../system/libc.ts";
+import { attempt, SystemError } from "../system/libc.ts";
 import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
 import { openTelemetry, type Telemetry } from "../telemetry/telemetry.ts";
@@ -25,7 +24,6 @@ import { launchLine, launchRecipe, launchSources, placeLaunchLayers, type Recipe
 import { Refusal } from "./refusal.ts";
 import { Reporter } from "./reporter.ts";
 import { Run } from "./run.ts";
-import { SELF } from "./self.ts";
 import { markSupervisor, Server } from "./server.ts";
 import { newRunId, type RunRecord, StateFolder } from "./state.ts";
 import { inheritedFiles } from "./surroundings.ts";
@@ -84,27 +82,19 @@ class Launcher {
   async adaptAgent(): Promise<void> {
     const recognised = recogniseAgent(this.argv);
     if (!recognised) return;
-    const { openAgentSession } = await import("../agents/session.ts");
+    const { AgentSession } = await import("../agents/session.ts");
+    const { AgentLink } = await import("../agents/link.ts");
     const folder = this.state.folderOf(this.id);
     mkdirSync(folder, { mode: 0o700 });
-    const home = process.env.HOME || homedir();
-    this.agent = openAgentSession({
-      recognised,
-      argv: this.argv,
-      environment: { ...process.env },
-      self: SELF,
-      home,
-      folder,
-    });
-    this.command.setWords(this.agent.argv);
-    this.command.setVariables(this.agent.environment);
+    this.agent = new AgentSession(recognised, this.command, folder);
+    this.book.root.agent = new AgentLink(attempt("getsid", this.job.pid), this.agent.state);
   }
 
   compile(): void {
     const { book, options, agent } = this;
     const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
     const logFiles = [named, followLinks(named)].filter((path) => !/^\/(dev(?!\/shm)|proc)\//.test(path));
-    const guard = { files: logFiles, folders: [this.state.path], daemons: [], ...agent?.guard };
+    const guard = { files: logFiles, folders: [this.state.path], daemons: AGENT_DAEMONS, harness: agent?.harness };
     this.recipeOptions = { audit: options.audit, place: this.place, guard };
     placeLaunchLayers(book, this.policies, this.recipeOptions);
     this.log = new Log(named, ({ message }) =>
@@ -145,7 +135,6 @@ class Launcher {
       book,
       log,
       reporter,
-      agent,
       commandPid: job.pid,
       reread: () => this.reread(),
     });
@@ -206,9 +195,7 @@ class Launcher {
     reporter.listeners.record = this.telemetry?.send;
     if (!options.quiet) tell(escapeLine(launchLine(book.root.layers, engine)));
     for (const warning of agent?.warnings(run.layersOf(book.root)) ?? []) tell(escapeLines(`actplane: ${warning}`));
-    if (agent)
-      reporter.listeners.agent = ({ op, target, rule }, text, actor, ownSession) =>
-        agent.hear({ actor, op, target, rule, text, ownSession });
+    reporter.listeners.agentOf = (domain) => book.agentOf(domain);
     await this.job.release();
     state.prune();
   }

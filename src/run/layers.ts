@@ -1,3 +1,4 @@
+import type { AgentLink } from "../agents/link.ts";
 import { compile } from "../compile/compile.ts";
 import type { Guard, Layer } from "../compile/layer.ts";
 import { HEADER, USES } from "../compile/layout.ts";
@@ -35,6 +36,8 @@ export interface Domain {
   argv: string[];
   /** Its own layers, oldest first. */
   layers: Placed[];
+  /** The known agent that it was launched with. */
+  agent?: AgentLink;
 }
 
 /** Which layers each domain of a run has. The engine enforces them; this book says what they mean. */
@@ -96,6 +99,13 @@ export class LayerBook {
     const domain = this.domains.get(id);
     if (!domain) throw new Refusal(`domain ${id} has ended`);
     return domain;
+  }
+
+  /** The nearest agent at or above a domain. */
+  agentOf(id: number): AgentLink | undefined {
+    let domain: Domain | undefined = this.domains.get(id) ?? this.root;
+    while (domain && !domain.agent) domain = domain.parent;
+    return domain?.agent;
   }
 
   /** Outermost first. */

@@ -1,3 +1,4 @@
+import type { Moment, Telling } from "../agents/hook-protocol.ts";
 import type { Grant } from "../engine/engine.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Planned } from "./predict.ts";
@@ -8,7 +9,8 @@ export interface Protocol {
   labels: { ask: object; answer: { labels: string[]; nextLayer: number } };
   /** Moves the caller into a new child domain. The caller reads the policy: the supervisor opens no file for it. */
   enter: {
-    ask: { policy?: Policy; files: string[]; cwd: string; audit: boolean; argv: string[] };
+    /** `agentState` is there for a known agent: how the paths of its state begin. */
+    ask: { policy?: Policy; files: string[]; cwd: string; audit: boolean; argv: string[]; agentState?: string[] };
     answer: { domain: number; launchLine: string };
   };
   /** Ends what is left in a child domain of the caller's. */
@@ -18,12 +20,14 @@ export interface Protocol {
   approve: { ask: { rule: string; grant: Grant }; answer: string };
   clear: { ask: { label: string }; answer: string };
   reload: { ask: object; answer: string };
+  /** The rules that bind the caller. */
+  rules: { ask: object; answer: string };
   status: { ask: object; answer: string };
   /** The last violation, or what would happen to a command now. */
   why: { ask: { exec?: Planned }; answer: string };
   log: { ask: object; answer: { id: string; log: string } };
   /** An agent's hook. */
-  hook: { ask: { payload: unknown }; answer: unknown };
+  hook: { ask: { moment: Moment }; answer: Telling };
 }
 
 export type Command = keyof Protocol;

@@ -1,4 +1,5 @@
-import type { Actor, Report } from "../engine/engine.ts";
+import type { AgentLink } from "../agents/link.ts";
+import { type Actor, type Report, ROOT_DOMAIN } from "../engine/engine.ts";
 import { fromBytes } from "../evaluate/operation.ts";
 import { formatReason, type Reason, type Setting, wordReport } from "../feedback/reason.ts";
 import { Tally } from "../feedback/tally.ts";
@@ -23,8 +24,8 @@ interface Repeats {
 }
 
 export interface Listeners {
-  /** Takes a known agent's reasons. With it, nothing is printed into the terminal that the agent draws on. */
-  agent?: (reason: Reason, text: string, actor: Actor, ownSession: boolean) => void;
+  /** The known agent that takes a domain's reasons. With one, nothing is printed into the terminal that it draws on. */
+  agentOf?: (domain: number) => AgentLink | undefined;
   record?: (record: LogRecord & Violation) => void;
 }
 
@@ -81,7 +82,7 @@ export class Reporter {
 
   /** Tells the person now, unless an agent is drawing on the terminal. The closing summary says it either way. */
   warn(text: string): void {
-    if (!this.listeners.agent) tell(`actplane: ${text}`);
+    if (!this.listeners.agentOf?.(ROOT_DOMAIN)) tell(`actplane: ${text}`);
   }
 
   close(): void {
@@ -91,11 +92,11 @@ export class Reporter {
   private speak(reason: Reason, actor: Actor): void {
     const count = this.record(reason, actor);
     const ownSession = actor.session === this.session;
-    const { agent } = this.listeners;
-    agent?.(reason, formatReason(reason), actor, ownSession);
+    const agent = this.listeners.agentOf?.(actor.domain);
+    agent?.hear({ actor, op: reason.op, target: reason.target, rule: reason.rule, text: formatReason(reason) });
     if (count > 1) return;
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
-    const delivered = !ownSession && !(agent && actor.harness) && writeToCall(actor.session, wording);
+    const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);
     if (!delivered && !agent) writeShared(2, wording);
   }
 

@@ -35,6 +35,10 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
   approve: (run, { rule, grant }, request) => byPerson(run, request, () => approve(run, rule, grant)),
   clear: (run, { label }, request) => byPerson(run, request, () => clear(run, label)),
   reload: (run, _, request) => byPerson(run, request, () => reload(run)),
+  async rules(run, _, request) {
+    const { ruleList } = await import("../agents/briefing.ts");
+    return ruleList(run.layersOf(run.parts.book.domain(fromInside(request).actor.domain)));
+  },
   status: (run, _, request) => describeRun(run, request?.actor),
   log: ({ parts: { record } }) => ({ id: record.id, log: record.log }),
   why(run, { exec }, request) {
@@ -42,14 +46,14 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
     const { last } = run.parts.reporter;
     return last ? describeViolation(last) : NO_VIOLATION;
   },
-  hook(run, { payload }, request) {
+  hook(run, { moment }, request) {
     const { actor } = fromInside(request);
     const view = {
       layers: () => run.layersOf(run.parts.book.domain(actor.domain)),
       finish: async () =>
         (await run.finish(actor)).map((reason) => ({ text: formatReason(reason), denies: reason.denied })),
     };
-    return run.parts.agent?.onHook(payload, view) ?? {};
+    return run.parts.book.agentOf(actor.domain)?.onHook(moment, view) ?? {};
   },
 };
 

@@ -1,4 +1,3 @@
-import type { AgentSession } from "../agents/session.ts";
 import type { Layer } from "../compile/layer.ts";
 import type { Actor, Engine } from "../engine/engine.ts";
 import type { Operation } from "../evaluate/operation.ts";
@@ -18,7 +17,6 @@ export interface RunParts {
   commandPid: number;
   /** Reads the launch's policies again. */
   reread(): Recipe[];
-  agent?: AgentSession;
 }
 
 /** A live run, as its supervisor knows it. */

@@ -14,11 +14,13 @@ rule vendored:
   block write "vendor/**"
   because "Patch the library upstream."
 rule docs:
-  notify write "docs/**"
+  notify write "docs/**" if not HARNESS
   because "Check the links too."
 rule tested:
   block finish if after write "notes.md" unless after exec "go" "test" exits 0
   because "Run the tests before you stop."
+rule offline:
+  block connect "localhost" except "*:53" unless HARNESS
 rule unasked:
   notify exec "git" without "push"
   notify read ".env"
@@ -84,6 +86,8 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
   expect(run.fired).toEqual(["docs", "no-push", "tested", "unasked", "vendored"]);
   expect(requests.at(-1)).not.toContain("(rule unasked");
   expect(run.stderr).toContain("Patch the library upstream.");
-  expect(await project.shell("git status --short; git ls-remote origin")).toBe(" M docs/guide.md\n?? AGENTS.ap\n?? notes.md\n");
+  expect(await project.shell("git status --short; git ls-remote origin")).toBe(
+    " M docs/guide.md\n?? AGENTS.ap\n?? notes.md\n",
+  );
   return { project, run };
 }

@@ -1,0 +1,62 @@
+import { expect, test } from "bun:test";
+import { createProject } from "../support/project.ts";
+
+/** Stands in for an agent: it runs its last argument, in which `hook EVENT [FIELDS]` calls the hook. */
+const CLAUDE = `#!/bin/bash
+hook() { echo "{\\"hook_event_name\\":\\"$1\\"$2}" | actplane hook; }
+eval "\${!#}"
+`;
+const WRITE = `',"tool_use_id":"1","tool_name":"Write","tool_input":{"file_path":"vendor/a"}'`;
+const POLICY = 'rule vendored: block write "vendor/**" because "Patch upstream."';
+
+const repliesOf = (stdout: string) =>
+  stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+test("the hook says nothing, and succeeds, outside a run and on any input", async () => {
+  const project = await createProject({ policy: POLICY, programs: { claude: CLAUDE } });
+  const inputs = ["", "not json", "null", "[]", '{"hook_event_name":"Stop"}', '{"hook_event_name":"AfterTool"}'];
+  for (const stdin of inputs) {
+    expect(await project.actplane(["hook"], { stdin })).toMatchObject({ status: 0, output: "{}\n" });
+  }
+  const odd = `hook PreToolUse ',"tool_name":null,"tool_input":7'; : >vendor/a; hook Unheard; true`;
+  expect(await project.exec(["claude", odd])).toMatchObject({ status: 0, stdout: "{}\n{}\n", fired: ["vendored"] });
+});
+
+test("a reason from the agent's own process waits for its hook, and is not printed into its screen", async () => {
+  const project = await createProject({ policy: POLICY, programs: { claude: CLAUDE } });
+  const steps = `hook PreToolUse ${WRITE}; { : >vendor/a; } 2>/dev/null; hook PostToolUseFailure ${WRITE}; hook Stop`;
+  for (const wrapper of [[], ["actplane", "exec", "--quiet", "--"]]) {
+    const run = await project.exec([...wrapper, "claude", steps], { flags: ["--quiet"] });
+    const reason = expect.stringMatching(/vendor\/a.*Patch upstream/s);
+    expect(repliesOf(run.stdout)).toEqual([
+      {},
+      { systemMessage: reason, hookSpecificOutput: { hookEventName: "PostToolUseFailure", additionalContext: reason } },
+      {},
+    ]);
+    expect(run.stderr).toBe("");
+  }
+  expect(await project.shell('ls "$TMPDIR"')).toBe("");
+});
+
+test("an agent in a child domain gets that domain's rules and stops, and its parent does not", async () => {
+  const project = await createProject({ policy: POLICY, programs: { claude: CLAUDE } });
+  const child = `actplane exec --rule 'rule more: block finish' -- claude 'hook SessionStart; hook Stop'`;
+  const [start, childStop, parentStop] = repliesOf((await project.exec(["claude", `${child}; hook Stop`])).stdout);
+  expect(start.hookSpecificOutput.additionalContext).toMatch(/- vendored.*\n- more/);
+  expect(childStop).toEqual({ decision: "block", reason: expect.stringContaining("rule more") });
+  expect(parentStop).toEqual({});
+});
+
+test("the launch warns of what would cripple the agent, and refuses what would escape the run", async () => {
+  const project = await createProject({ policy: 'block connect "*"', programs: { claude: CLAUDE } });
+  const warned = await project.exec(["claude", "--bare", "true"]);
+  expect(warned.status).toBe(0);
+  expect(warned.stderr).toContain('unless HARNESS and target "api.anthropic.com"');
+  expect(warned.stderr).toContain("`--bare` turns off the hooks");
+  const refused = await project.exec(["claude", "--bg", "touch started"]);
+  expect(refused).toMatchObject({ status: 125, stderr: expect.stringContaining("outside this run") });
+  expect(project.exists("started")).toBe(false);
+});
