@@ -1,6 +1,7 @@
 /** Turns commands, paths and endpoints that a person wrote out into the operations that an engine would see. */
 
 import { resolve } from "node:path";
+import type { Site } from "../compile/layer.ts";
 import type { Monitor } from "../evaluate/monitor.ts";
 import { type Endpoint, type Exec, type Operation, type Program, toBytes } from "../evaluate/operation.ts";
 import { parseEndpoint } from "../policy/endpoint.ts";
@@ -16,6 +17,11 @@ const HTTPS_PORT = 443;
 /** What the kernel reads of a script to find its interpreter. */
 const SHEBANG_BYTES = 256;
 const NOWHERE: Span = { file: "", line: 1, column: 1, start: 0, end: 0 };
+
+/** The absolute path of a name that starts from the project root, `~` or `/`. */
+export function locate(name: string, { root, home }: Site): string {
+  return /^~(\/|$)/.test(name) ? resolve(home + name.slice(1)) : resolve(root, name);
+}
 
 /** The exec of a command by its name alone, the same on every machine. A bare name stands for `/usr/bin/NAME`. */
 export function namedCommand(argv: string[], { cwd, environment }: Surroundings): Exec {

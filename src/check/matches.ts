@@ -1,57 +1,60 @@
 import { existsSync, statSync } from "node:fs";
 import { compile } from "../compile/compile.ts";
 import type { Site } from "../compile/layer.ts";
-import { placesOf } from "../compile/paths.ts";
+import { type Place, placesOf } from "../compile/paths.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { escapeGlob, type GlobToken, parseGlob } from "../policy/glob.ts";
 import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
 import { type Listing, listFiles } from "./listing.ts";
 import { fileOperation } from "./literal.ts";
-import { literalPart, locate } from "./path-warnings.ts";
 
 export interface Matches {
   pattern: string;
   /** The pattern as absolute patterns, one for each alternative. */
   resolved: string[];
   files: number;
-  /** Where files were counted: in the project, or in the folder outside it that the pattern names. */
-  countedIn: string;
-  /** False if that folder has more files than were looked at. */
+  /** The pattern reaches above the project, and only the project's files were counted for that part. */
+  projectOnly: boolean;
+  /** False if there were more files than were looked at. */
   complete: boolean;
 }
 
 const PROJECT_FILES = 200_000;
-const OUTSIDE_FILES = 50_000;
+const OUTSIDE_FILES = 100_000;
 const BATCH = 1024;
 
 /** How many existing files each pattern matches, by its text. The compiled automata decide, as they do in a run. */
 export function countMatches(patterns: Pattern[], site: Site): Map<string, Matches> {
-  const distinct = new Map(patterns.map((pattern) => [pattern.value, pattern])).values();
-  const results = new Map<string, Matches>();
-  const places = Map.groupBy(distinct, ({ value }) => placeToCount(value, site));
-  for (const [countedIn, group] of places) {
-    const limit = countedIn === site.root ? PROJECT_FILES : Math.ceil(OUTSIDE_FILES / places.size);
-    const { files, complete } = list(countedIn, limit);
-    for (let from = 0; from < group.length; from += BATCH) {
-      for (const [pattern, count] of tally(group.slice(from, from + BATCH), files, site)) {
-        const { value } = pattern;
-        results.set(value, {
-          pattern: value,
-          resolved: resolvePattern(pattern, site),
-          files: count,
-          countedIn,
-          complete,
-        });
-      }
-    }
+  const distinct = [...new Map(patterns.map((pattern) => [pattern.value, pattern])).values()];
+  const places = distinct.map((pattern) => parseGlob(pattern).flatMap((glob) => placesOf(glob, site, "relaxes")));
+  const searched = (place: Place): string => {
+    const base = baseOf(place);
+    return isWithin(base, site.root) || isWithin(site.root, base) ? site.root : base;
+  };
+  const folders = new Set(places.flat().map(searched));
+  const limitOf = (path: string): number => (path === site.root ? PROJECT_FILES : OUTSIDE_FILES / folders.size);
+  const listings = new Map([...folders].map((path) => [path, list(path, limitOf(path))]));
+  const files = [...new Set([...listings.values()].flatMap((listing) => listing.files))];
+  const counts: number[] = [];
+  while (counts.length < distinct.length) {
+    counts.push(...tally(distinct.slice(counts.length, counts.length + BATCH), files, site));
   }
-  return results;
+  return new Map(
+    distinct.map(({ value }, index) => {
+      const own = places[index] ?? [];
+      const resolved = [...new Set(own.map(({ glob, tree }) => glob.map(spell).join("") + (tree ? "/**" : "")))];
+      const projectOnly = own.some((place) => searched(place) === site.root && !isWithin(baseOf(place), site.root));
+      const complete = own.every((place) => listings.get(searched(place))?.complete);
+      return [value, { pattern: value, resolved, files: counts[index] ?? 0, projectOnly, complete }];
+    }),
+  );
 }
 
-function resolvePattern(pattern: Pattern, site: Site): string[] {
-  const places = parseGlob(pattern).flatMap((glob) => placesOf(glob, site, "relaxes"));
-  return [...new Set(places.map(({ glob, tree }) => glob.map(spell).join("") + (tree ? "/**" : "")))];
+/** The path under which all of a place's matches lie. */
+function baseOf({ glob: [first, second] }: Place): string {
+  const text = first?.kind === "text" ? first.text : "";
+  return (second ? text.slice(0, text.lastIndexOf("/")) : text) || "/";
 }
 
 function spell(token: GlobToken): string {
@@ -71,8 +74,8 @@ function list(path: string, limit: number): Listing {
   return statSync(path).isDirectory() ? listFiles(path, limit) : { files: [path], complete: true };
 }
 
-function tally(patterns: Pattern[], files: string[], site: Site): Map<Pattern, number> {
-  const counts = new Map(patterns.map((pattern) => [pattern, 0]));
+function tally(patterns: Pattern[], files: string[], site: Site): number[] {
+  const counts = patterns.map(() => 0);
   if (files.length === 0) return counts;
   const rules = patterns.map((pattern, index) => {
     const { span } = pattern;
@@ -89,8 +92,8 @@ function tally(patterns: Pattern[], files: string[], site: Site): Map<Pattern, n
   const process = monitor.launch();
   for (const file of files) {
     for (const { clause } of monitor.judge(process, fileOperation("read", file)).firings) {
-      const pattern = patterns[Number(layer.clauses[clause]?.rule.name)];
-      if (pattern) counts.set(pattern, (counts.get(pattern) ?? 0) + 1);
+      const index = Number(layer.clauses[clause]?.rule.name);
+      counts[index] = (counts[index] ?? 0) + 1;
     }
   }
   return counts;

@@ -1,4 +1,4 @@
-import { type Clause, type Expr, type Pattern, UNIVERSAL_LABELS } from "../policy/policy.ts";
+import { type Clause, type Expr, type Pattern, type Span, UNIVERSAL_LABELS } from "../policy/policy.ts";
 import { withoutSpans } from "../policy/survey.ts";
 
 /** A condition over numbered unknowns. Two terms that are written alike are the same unknown. */
@@ -42,6 +42,10 @@ function covers(outer: Pattern[], inner: Pattern[], op: string): boolean {
   });
 }
 
+function isInside(inner: Span, outer: Span): boolean {
+  return inner.file === outer.file && inner.start >= outer.start && inner.end <= outer.end;
+}
+
 class Solver {
   private readonly unknowns = new Map<string, number>();
   private steps = 0;
@@ -53,7 +57,9 @@ class Solver {
     if (expr.kind === "not") return { not: this.formulaOf(expr.term) };
     if (expr.kind === "true" || (expr.kind === "label" && UNIVERSAL_LABELS.includes(expr.name))) return true;
     if (expr.kind === "target" && expr.negated) return { not: this.formulaOf({ ...expr, negated: false }) };
-    if (expr.kind === "target" && covers(expr.patterns, this.targets(), this.event.op)) return true;
+    // A list is a parameter: another value for it may give the clause its use.
+    const written = expr.kind === "target" ? expr.patterns.filter(({ span }) => isInside(span, expr.span)) : [];
+    if (written.length > 0 && covers(written, this.targets(), this.event.op)) return true;
     const key = withoutSpans(expr);
     if (!this.unknowns.has(key)) this.unknowns.set(key, this.unknowns.size);
     return this.unknowns.get(key) ?? 0;

@@ -1,23 +1,19 @@
 import { existsSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import type { Site } from "../compile/layer.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { unescapeGlob } from "../policy/glob.ts";
 import type { PatternUse } from "../policy/survey.ts";
 import { listFiles } from "./listing.ts";
+import { locate } from "./literal.ts";
 
 const MOST_FILES = 100_000;
 const WILD = /(?<!\\)[*?[{]/;
 
 /** A pattern's leading names, up to the first that has a special character. */
-export function literalPart(value: string, special = WILD): string {
-  const at = value.search(special);
+function literalPart(value: string): string {
+  const at = value.search(WILD);
   return unescapeGlob(at < 0 ? value : value.slice(0, value.lastIndexOf("/", at) + 1));
-}
-
-/** Where a pattern's literal part lies, for one that is matched from the project root or beyond. */
-export function locate(literal: string, { root, home }: Site): string {
-  return /^~(\/|$)/.test(literal) ? resolve(home + literal.slice(1)) : resolve(root, literal);
 }
 
 /** File patterns that the files on disk show to be slips. */

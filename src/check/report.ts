@@ -1,6 +1,5 @@
 import { escapeLine, plural, table } from "../feedback/text.ts";
 import { type Diagnostic, formatDiagnostic } from "../policy/format-error.ts";
-import { escapeGlob } from "../policy/glob.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Findings } from "./check.ts";
 import type { Explanation } from "./explain.ts";
@@ -53,7 +52,7 @@ export function reportText(report: Report): string {
   ];
   return [
     ...(report.explanations ? [`The project root is ${escapeLine(root)}.`] : []),
-    ...explanations.map((each) => explanationText(each, root)),
+    ...explanations.map(explanationText),
     ...show("note", report.notes),
     ...show("warning", report.warnings),
     ...show("error", failuresOf(report)),
@@ -75,10 +74,10 @@ function summary(report: Report): string {
   return escapeLine(`${subject}: ${failed ? "failed" : "ok"}: ${parts.filter(Boolean).join(", ")}`);
 }
 
-function explanationText({ title, place, sentences, because, patterns }: Explanation, root: string): string {
+function explanationText({ title, place, sentences, because, patterns }: Explanation): string {
   const head = title.endsWith(place) ? title : `${title} (${place})`;
   const body = [...sentences, ...(because === undefined ? [] : [`Reason: ${because}`])];
-  const rows = patterns.map((each) => [each.pattern, countText(each, root), resolvedText(each)].map(escapeLine));
+  const rows = patterns.map((each) => [countText(each), `${each.pattern} → ${resolvedText(each)}`].map(escapeLine));
   return [escapeLine(head), ...body.map((line) => `  ${escapeLine(line)}`), table(rows, "    ")].join("\n").trimEnd();
 }
 
@@ -86,7 +85,6 @@ function resolvedText({ resolved: [first = "", ...rest] }: Matches): string {
   return rest.length > 1 ? `${first} and ${rest.length} more` : [first, ...rest].join(" ");
 }
 
-function countText({ files, complete, countedIn, resolved }: Matches, root: string): string {
-  const reachesFurther = countedIn === root && resolved.some((each) => !each.startsWith(escapeGlob(root)));
-  return `${complete ? "" : "at least "}${plural(files, "file")}${reachesFurther ? " in the project" : ""}`;
+function countText({ files, complete, projectOnly }: Matches): string {
+  return `${complete ? "" : "at least "}${plural(files, "file")}${projectOnly ? " in the project" : ""}`;
 }

@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import type { Layer, Site } from "../compile/layer.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
 import type { Exec, Operation } from "../evaluate/operation.ts";
@@ -7,7 +6,7 @@ import { unescapeGlob } from "../policy/glob.ts";
 import { placeOf } from "../policy/lines.ts";
 import type { Command, Effect, Happened, Pattern, Rule, Span, Step, Test } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
-import { fileOperation, literalEndpoint, namedCommand } from "./literal.ts";
+import { fileOperation, literalEndpoint, locate, namedCommand } from "./literal.ts";
 
 export interface TestResult {
   name: string;
@@ -122,8 +121,7 @@ class TestRun {
   }
 
   private pathOf({ value }: Pick<Pattern, "value">): string {
-    const { root, home } = this.site;
-    return /^~(\/|$)/.test(value) ? resolve(home + unescapeGlob(value.slice(1))) : resolve(root, unescapeGlob(value));
+    return locate(unescapeGlob(value), this.site);
   }
 
   private endpointOf({ value }: Pattern): string {
