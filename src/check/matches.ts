@@ -64,11 +64,6 @@ function spell(token: GlobToken): string {
   return ranges.length > 0 ? `[${token.negated ? "!" : ""}${ranges.join("")}]` : "?";
 }
 
-function placeToCount(value: string, site: Site): string {
-  const base = locate(literalPart(value), site);
-  return isWithin(base, site.root) || isWithin(site.root, base) ? site.root : base;
-}
-
 function list(path: string, limit: number): Listing {
   if (!existsSync(path)) return { files: [], complete: true };
   return statSync(path).isDirectory() ? listFiles(path, limit) : { files: [path], complete: true };

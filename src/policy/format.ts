@@ -62,6 +62,8 @@ class Printer {
   /** Comments on lines of their own, which take their indentation from what follows. */
   private comments: Comment[] = [];
   private depth = 0;
+  /** A line of this clause started with `if` or `unless`, and what continues it hangs below that. */
+  private inCondition = false;
   private previous = "";
 
   comment(text: string, gap: string): void {
@@ -73,7 +75,9 @@ class Printer {
     if (!opening && !gap.includes("\n")) {
       this.append(token === ":" || token === ")" || this.previous === "(" ? token : ` ${token}`);
     } else {
-      const depth = opening?.depth ?? this.depth + 1;
+      const condition = token === "if" || token === "unless";
+      const depth = opening?.depth ?? this.depth + (this.inCondition && !condition ? 2 : 1);
+      this.inCondition = !opening && (this.inCondition || condition);
       if (depth === 0) this.closeBody();
       const attached = this.comments.some((comment) => comment.blankBefore) || hasBlankLine(gap);
       if (opening?.apart && !attached) this.blank();

@@ -95,9 +95,12 @@ class Reader {
   constructor(private readonly cwd: string) {}
 
   read(given: string): PolicyText {
+    const known = this.texts.get(given);
+    if (known) return known;
     const path = followLinks(given);
     const source = this.texts.get(path) ?? this.open(given, path);
     this.paths.add(join(followLinks(dirname(given)), basename(given))).add(path);
+    this.texts.set(path, source).set(given, source);
     return source;
   }
 
@@ -108,7 +111,6 @@ class Reader {
     const file = above ? basename(given) : (near && relative(this.cwd, given)) || given;
     const source = { text: readPolicyFile(given, file), file, path };
     this.names.add(file);
-    this.texts.set(path, source);
     return source;
   }
 }

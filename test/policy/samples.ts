@@ -8,7 +8,8 @@ let go-test = "go" "test"
 
 rule tested:
   block exec "git" "commit" without "--dry-run" with "CI=*" in "./**"  # why not
-    unless after exec $go-test exits 0 or exec "make" since write $code except "*.log"
+    unless after exec $go-test exits 0 or exec "make"
+      since write $code except "*.log"
   because "Run the \\"tests\\" # first."
 
 source SECRET = file ".env" except "test/**"
