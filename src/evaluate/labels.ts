@@ -60,6 +60,17 @@ export class LabelFlow {
     return keep;
   }
 
+  /** Runs `work` so that no attempt around it can take its moves back. */
+  permanently<Result>(work: () => Result): Result {
+    const outer = this.journal;
+    this.journal = undefined;
+    try {
+      return work();
+    } finally {
+      this.journal = outer;
+    }
+  }
+
   /** Returns whether the holder's labels changed. */
   store(layer: LayerState, holder: Process | ObjectId, labels: Labels): boolean {
     const old = layer.labels.get(holder);

@@ -206,6 +206,29 @@ export class Monitor {
     return false;
   }
 
+  /** Whether anything has a label. */
+  get hasLabels(): boolean {
+    for (const layer of this.layers.values()) if (layer.labels.size) return true;
+    return false;
+  }
+
+  /** A holder's labels in all layers as one set of bits, to compare with another while the layers stay the same. */
+  labelBits(holder: Process | ObjectId): bigint {
+    let bits = 0n;
+    for (const layer of this.layers.values()) {
+      bits <<= BigInt(LIMITS.labels);
+      for (const slot of layer.labels.get(holder)?.keys() ?? []) bits |= 1n << BigInt(slot);
+    }
+    return bits;
+  }
+
+  /** An object gains the labels of another, as a file does those of the folder that it leaves. */
+  copyLabels(from: ObjectId, to: ObjectId): void {
+    for (const layer of this.layers.values()) {
+      this.flow.store(layer, to, merge(layer.labels.get(to) ?? NO_LABELS, layer.labels.get(from), ""));
+    }
+  }
+
   /** The object is gone, or its id now names a new one. */
   forget(object: ObjectId): void {
     for (const layer of this.layers.values()) layer.labels.delete(object);

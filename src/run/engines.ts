@@ -5,7 +5,7 @@ export type EngineChoice = EngineName | "auto";
 /** In order of preference. Only the one that is used gets loaded. */
 const OPENERS: Record<EngineName, () => Promise<Engine>> = {
   bpf: () => Promise.reject(new EngineUnavailable("this build has no bpf engine")),
-  seccomp: () => Promise.reject(new EngineUnavailable("this build has no seccomp engine")),
+  seccomp: async () => (await import("../engine/seccomp/engine.ts")).openSeccompEngine(),
 };
 
 export const ENGINE_NAMES = Object.keys(OPENERS) as EngineName[];

@@ -1,4 +1,4 @@
-import { dlopen, type Pointer, ptr, toArrayBuffer } from "bun:ffi";
+import { dlopen, FFIType, type Pointer, ptr, toArrayBuffer } from "bun:ffi";
 import { constants } from "node:os";
 import { NR, type SyscallName } from "./syscalls.ts";
 
@@ -6,7 +6,7 @@ import { NR, type SyscallName } from "./syscalls.ts";
 export const LIBC = "libc.so.6";
 
 const { symbols } = dlopen(LIBC, {
-  syscall: { args: ["i64", "i64", "i64", "i64", "i64", "i64", "i64"], returns: "i64_fast" },
+  syscall: { args: ["i64", "i64", "i64", "i64", "i64", "i64", "i64"], returns: FFIType.i64_fast },
   __errno_location: { returns: "ptr" },
   strerror: { args: ["i32"], returns: "cstring" },
 });

@@ -1,0 +1,42 @@
+import type { Bytes, Endpoint } from "../../evaluate/operation.ts";
+import { AF } from "../../system/socket.ts";
+
+export type IpEndpoint = Extract<Endpoint, { kind: "ip" }>;
+
+const MAPPED = "00000000000000000000ffff";
+const IPV6_LOOPBACK = "1".padStart(32, "0");
+/** Connecting to an unspecified address reaches this machine. */
+const UNSPECIFIED = new Map([
+  ["0".repeat(32), IPV6_LOOPBACK],
+  [`${MAPPED}00000000`, `${MAPPED}7f000001`],
+]);
+const LENGTH = { inet: 16, inet6: 24, unix: 110 } as const;
+
+export const familyOf = (address: Buffer): number => (address.length < 2 ? -1 : address.readUInt16LE(0));
+
+/** Undefined for another family, and for an address that the kernel will find too short. */
+export function ipEndpoint(address: Buffer, family = familyOf(address)): IpEndpoint | undefined {
+  let hex: string;
+  if (family === AF.INET && address.length >= LENGTH.inet) hex = MAPPED + address.toString("hex", 4, 8);
+  else if (family === AF.INET6 && address.length >= LENGTH.inet6) hex = address.toString("hex", 8, 24);
+  else return undefined;
+  return { kind: "ip", address: UNSPECIFIED.get(hex) ?? hex, port: address.readUInt16BE(2) };
+}
+
+export function isLoopback({ address }: IpEndpoint): boolean {
+  return address === IPV6_LOOPBACK || address.startsWith(`${MAPPED}7f`);
+}
+
+/** What a unix address names: a path, or else `@name` in the abstract namespace. */
+export function unixName(address: Buffer): { path: Bytes } | { abstract: Bytes } | undefined {
+  if (familyOf(address) !== AF.UNIX || address.length <= 2 || address.length > LENGTH.unix) return undefined;
+  const text = address.toString("latin1", 2);
+  if (text[0] === "\0") return { abstract: text.replaceAll("\0", "@") };
+  return { path: text.split("\0", 1)[0] as Bytes };
+}
+
+export function unixAddress(path: Bytes): Buffer {
+  const address = Buffer.from(`\0\0${path}\0`, "latin1");
+  address.writeUInt16LE(AF.UNIX);
+  return address;
+}

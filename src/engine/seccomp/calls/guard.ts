@@ -1,0 +1,159 @@
+import type { Domain } from "../../../evaluate/monitor.ts";
+import { F, O } from "../../../system/constants.ts";
+import { ERRNO, syscall } from "../../../system/libc.ts";
+import { listNumbers, procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
+import { NR } from "../../../system/syscalls.ts";
+import { type Call, PROCEED } from "../call.ts";
+import { fail, Guarded, must } from "../failure.ts";
+import { readMemory, readString, writeMemory } from "../memory.ts";
+import { RLIMIT_LOCKS } from "../numbers.ts";
+import { isSupervisor } from "../procfs.ts";
+import { linkTo } from "../resolve.ts";
+import type { Supervisor } from "../supervisor.ts";
+import { TRAIT, type Tracee } from "../tree.ts";
+
+// What `actplane-self` stops with no table. A pid in a register cannot change, so most of these can be let through.
+
+const F_OWNER_PGRP = 2;
+const PIDFD_SIGNAL_PROCESS_GROUP = 4;
+/** Flags of `mount` that act on a mount that exists, and make the kernel ignore the type. */
+const MS_NO_NEW_FILESYSTEM = 0x20 | 0x1000 | 0x2000 | 0x20000 | 0x40000 | 0x80000 | 0x100000;
+const MS_MAGIC = { mask: 0xffff0000, value: 0xc0ed0000 } as const;
+
+const describe = (pid: number): string => `process ${pid} (${readStat(pid)?.name ?? "gone"})`;
+
+/** In a pid namespace of the run's making, a number can only mean a process of the run. */
+const seesOutside = ({ persona }: Call): boolean => persona.innerPids.length === 0;
+
+/** `pid` is as `kill` takes it. */
+export function signal(call: Call, pid: number): number {
+  const group = pid === 0 ? syscall(NR.getpgid, call.tid) : seesOutside(call) ? -pid : 0;
+  const everyone = pid === -1 && seesOutside(call);
+  if (everyone || group === syscall(NR.getpgid, 0) || (seesOutside(call) && isSupervisor(pid))) {
+    throw new Guarded("signal", describe(process.pid));
+  }
+  return PROCEED;
+}
+
+/** The owner of a descriptor is sent SIGIO, or any other signal that the caller picks. */
+export function setOwner(call: Call, by: "value" | "pointer" | "struct"): number {
+  const [first = 0, second = 0] =
+    by === "value" ? [call.int(2)] : readMemory(call.tid, call.long(2), by === "struct" ? 8 : 4).i32;
+  const pid = by !== "struct" ? first : first === F_OWNER_PGRP ? -second : second;
+  return pid === 0 ? PROCEED : signal(call, pid);
+}
+
+/** The process behind a pidfd or an open /proc/PID. */
+function pidOf(copy: number): number {
+  const info = procField(readProcFile(`/proc/self/fdinfo/${copy}`) ?? "", "Pid");
+  return Number(info ?? /^\/proc\/(\d+)$/.exec(readLink(linkTo(copy)) ?? "")?.[1] ?? 0);
+}
+
+export function signalByDescriptor(call: Call): number {
+  // Negative numbers stand for the caller itself.
+  const pid = call.int(0) < 0 || call.int(1) === 0 ? 0 : pidOf(call.descriptor(call.int(0)));
+  const toGroup = call.int(3) & PIDFD_SIGNAL_PROCESS_GROUP && pid === syscall(NR.getpgid, 0);
+  if (toGroup || isSupervisor(pid)) throw new Guarded("signal", describe(process.pid));
+  return PROCEED;
+}
+
+function isWithin(domain: Domain | undefined, outer: Domain): boolean {
+  return domain !== undefined && (domain === outer || isWithin(domain.parent, outer));
+}
+
+/** A process may take control only of one that is under all of its rules. */
+export function guardTrace(run: Supervisor, { tracee }: Call, pid: number, target = describe(pid)): void {
+  if (!isWithin(run.tree.find(pid)?.state.domain, tracee.state.domain)) throw new Guarded("trace", target);
+}
+
+/** The processes of the run that have this number in some pid namespace at the caller's depth, and are in its. */
+function withInnerPid(run: Supervisor, call: Call, pid: number): Tracee[] {
+  const namespace = readLink(`/proc/${call.tid}/ns/pid`);
+  return run.tree.census().filter((each) => {
+    if (readLink(`/proc/${each.pid}/ns/pid`) !== namespace) return false;
+    const innerId = (tid: number) =>
+      procField(readProcFile(`/proc/${tid}/status`) ?? "", "NSpid")
+        ?.split("\t")
+        .at(-1);
+    return listNumbers(`/proc/${each.pid}/task`).some((tid) => innerId(tid) === `${pid}`);
+  });
+}
+
+export function trace(run: Supervisor, call: Call, pid: number): number {
+  if (seesOutside(call)) {
+    if (pid > 0 && syscall(NR.getpgid, pid) >= 0) guardTrace(run, call, pid);
+  } else if (call.tracee.state.domain.parent) {
+    for (const target of withInnerPid(run, call, pid)) guardTrace(run, call, target.pid);
+  }
+  return PROCEED;
+}
+
+/** Taking the supervisor's listener would let the run answer for itself, so this must not be open to a race. */
+export function takeDescriptor(run: Supervisor, call: Call): number {
+  const pidfd = call.descriptor(call.int(0));
+  const pid = pidOf(pidfd);
+  if (pid > 0) guardTrace(run, call, pid);
+  else fail(pid < 0 ? ERRNO.ESRCH : ERRNO.EBADF);
+  if (call.int(2) !== 0) fail(ERRNO.EINVAL);
+  const { persona, tracee } = call;
+  const copy = call.keep(persona.performInside(NR.pidfd_getfd, pidfd, call.int(1)));
+  const result = run.carryOut(call, {
+    perform: () => 0,
+    connect(spread) {
+      const holdings = run.holdings.passed(tracee, copy);
+      spread.holdingsOf(tracee, false).push(...holdings);
+      for (const holding of holdings) spread.absorb(tracee, holding);
+      spread.from(tracee);
+    },
+  });
+  return result < 0 ? result : call.give(copy, O.CLOEXEC);
+}
+
+/** Only a call that sets a limit is trapped: another process's, or the one that holds the tag. */
+export function setLimit(call: Call): number {
+  if (seesOutside(call) && isSupervisor(call.int(0))) throw new Guarded("tamper", describe(process.pid));
+  if (call.int(1) !== RLIMIT_LOCKS) return PROCEED;
+  if (call.long(3) !== 0) writeMemory(call.tid, call.long(3), BigInt64Array.of(-1n, -1n));
+  return 0;
+}
+
+export function typeIntoTerminal(call: Call): never {
+  throw new Guarded("type", readLink(`/proc/${call.tid}/fd/${call.int(0)}`) ?? fail(ERRNO.EBADF));
+}
+
+function refuseOverlay(call: Call, type: number, target: () => string): number {
+  if (type !== 0 && readString(call.tid, type) === "overlay") throw new Guarded("mount", target());
+  return PROCEED;
+}
+
+export function mount(call: Call): number {
+  const given = call.int(3);
+  const flags = (given & MS_MAGIC.mask) >>> 0 === MS_MAGIC.value ? given & ~MS_MAGIC.mask : given;
+  return flags & MS_NO_NEW_FILESYSTEM ? PROCEED : refuseOverlay(call, call.long(2), () => call.path(1));
+}
+
+export const openFilesystem = (call: Call): number => refuseOverlay(call, call.long(0), () => "overlay");
+
+/** Notes that the process is changing in a way that the supervisor must copy, and lets it. */
+export function alter(run: Supervisor, { tracee }: Call, traits: number = TRAIT.altered): number {
+  tracee.personas = undefined;
+  if ((tracee.traits | traits) !== tracee.traits) {
+    tracee.traits |= traits;
+    run.tree.stamp(tracee);
+  }
+  return PROCEED;
+}
+
+const KCMP_FILE = 0;
+
+export function restrictSelf(run: Supervisor, call: Call): number {
+  const { tracee } = call;
+  if (call.int(0) < 0) return PROCEED;
+  const ruleset = call.descriptor(call.int(0));
+  // Some runtimes put the same ruleset on each thread in turn.
+  const isSame = (fd: number): boolean => syscall(NR.kcmp, process.pid, process.pid, KCMP_FILE, fd, ruleset) === 0;
+  if (readLink(linkTo(ruleset)) !== "anon_inode:[landlock-ruleset]" || tracee.rulesets.some(isSame)) return PROCEED;
+  run.tree.restrict(tracee, must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0)));
+  run.tree.stamp(tracee);
+  return alter(run, call);
+}

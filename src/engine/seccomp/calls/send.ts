@@ -1,0 +1,275 @@
+import { constants } from "node:os";
+import { USES } from "../../../compile/layout.ts";
+import { POLL } from "../../../system/constants.ts";
+import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { ADDRESS_BYTES, AF, MSG, SO, SOCK, SOL_SOCKET, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
+import { NR } from "../../../system/syscalls.ts";
+import { familyOf } from "../address.ts";
+import { type Call, PARKED, PROCEED } from "../call.ts";
+import { fail, must, orErrno } from "../failure.ts";
+import type { Holding } from "../holdings.ts";
+import { readInto, readMemory, writeMemory } from "../memory.ts";
+import { statOf } from "../resolve.ts";
+import type { Spread } from "../spread.ts";
+import type { Supervisor } from "../supervisor.ts";
+import { type Destination, destinationOf, isBlocking, openChannels, planFor, readAddress } from "./connect.ts";
+
+// A send is trapped because it can name an address, or pass descriptors. Where it does neither, and nothing could
+// make it do so once it is let through, the kernel makes it. Otherwise the supervisor sends a copy.
+
+interface Socket {
+  fd: number;
+  family: number;
+  type: number;
+}
+
+interface Message {
+  name?: Buffer;
+  /** The address and length of each piece, in the caller's memory. */
+  pieces: [number, number][];
+  control?: Memory;
+}
+
+/** Byte offsets in `struct msghdr`, which `struct mmsghdr` extends, and in `struct cmsghdr`. */
+const HEADER = {
+  name: 0,
+  nameLength: 8,
+  pieces: 16,
+  count: 24,
+  control: 32,
+  controlLength: 40,
+  size: 56,
+  sent: 56,
+  stride: 64,
+} as const;
+const CONTROL = { length: 0, level: 8, type: 12, data: 16 } as const;
+const SCM = { RIGHTS: 1, CREDENTIALS: 2 } as const;
+const MOST_PIECES = 1024;
+const MOST_CONTROL_BYTES = 1 << 17;
+/** No datagram is larger, and a stream is sent in parts of the second size. */
+const MOST_DATAGRAM_BYTES = 16 << 20;
+const PART_BYTES = 256 << 10;
+
+function socketOf(call: Call): Socket {
+  const fd = call.descriptor(call.int(0));
+  return { fd, family: must(socketOption(fd, SO.DOMAIN)), type: socketOption(fd, SO.TYPE) };
+}
+
+/** Whether an address given with a message could take it to an endpoint. */
+function takesAddress({ family, type }: Socket, flags: number): boolean {
+  if (family === AF.UNIX) return type === SOCK.DGRAM;
+  return (family === AF.INET || family === AF.INET6) && (type !== SOCK.STREAM || Boolean(flags & MSG.FASTOPEN));
+}
+
+function readMessage(call: Call, pointer: number): Message {
+  const { tid } = call;
+  const header = readMemory(tid, pointer, HEADER.size);
+  const [count, controlLength] = [header.get64(HEADER.count), header.get64(HEADER.controlLength)];
+  if (count < 0 || count > MOST_PIECES) fail(ERRNO.EMSGSIZE);
+  if (controlLength < 0 || controlLength > MOST_CONTROL_BYTES) fail(ERRNO.ENOBUFS);
+  const vectors = readMemory(tid, header.get64(HEADER.pieces), count * 16);
+  const nameLength = header.get64(HEADER.name) && Math.min(header.i32[HEADER.nameLength / 4] as number, ADDRESS_BYTES);
+  return {
+    name: nameLength ? readAddress(call, header.get64(HEADER.name), nameLength) : undefined,
+    pieces: Array.from({ length: count }, (_, at) => [vectors.get64(at * 16), vectors.get64(at * 16 + 8)]),
+    control: controlLength ? readMemory(tid, header.get64(HEADER.control), controlLength) : undefined,
+  };
+}
+
+export function sendto(run: Supervisor, call: Call): number {
+  const [socket, flags] = [socketOf(call), call.int(3)];
+  if (!takesAddress(socket, flags) && call.alone) return PROCEED;
+  const name = readAddress(call, call.long(4), call.int(5));
+  return send(run, call, socket, { name, pieces: [[call.long(1), call.long(2)]] }, flags, (sent) => sent);
+}
+
+export function sendmsg(run: Supervisor, call: Call): number {
+  const [socket, flags] = [socketOf(call), call.int(2)];
+  const mayProceed = !takesAddress(socket, flags) && call.alone;
+  const mayPassLabels = socket.family === AF.UNIX && run.uses & USES.labels;
+  if (mayProceed && !mayPassLabels) return PROCEED;
+  const message = readMessage(call, call.long(1));
+  if (mayProceed && !(message.control && controlOf(message.control, SCM.RIGHTS).length)) return PROCEED;
+  return send(run, call, socket, message, flags, (sent) => sent);
+}
+
+/** Goes on to the next message for as long as each is sent at once. */
+export function sendmmsg(run: Supervisor, call: Call): number {
+  const [socket, flags] = [socketOf(call), call.int(3)];
+  if (socket.family !== AF.UNIX && !takesAddress(socket, flags) && call.alone) return PROCEED;
+  const count = Math.min(call.int(2) >>> 0, MOST_PIECES);
+  for (let index = 0; index < count; index++) {
+    const header = call.long(1) + index * HEADER.stride;
+    const record = (sent: number): number => {
+      if (sent >= 0) writeMemory(call.tid, header + HEADER.sent, Uint32Array.of(sent));
+      return sent < 0 ? sent : index + 1;
+    };
+    const result = orErrno(() => send(run, call, socket, readMessage(call, header), flags, record));
+    if (result === PARKED) return result;
+    if (result < 0) return index || result;
+  }
+  return count;
+}
+
+/** The byte ranges of the data of the control messages of one type. The kernel rejects a malformed list. */
+function controlOf(control: Memory, type: number): [start: number, end: number][] {
+  const found: [number, number][] = [];
+  for (let at = 0; at + CONTROL.data <= control.size; ) {
+    const length = control.get64(at + CONTROL.length);
+    if (length < CONTROL.data || at + length > control.size) fail(ERRNO.EINVAL);
+    const matches =
+      control.i32[(at + CONTROL.level) / 4] === SOL_SOCKET && control.i32[(at + CONTROL.type) / 4] === type;
+    if (matches) found.push([at + CONTROL.data, at + length]);
+    at += (length + 7) & ~7;
+  }
+  return found;
+}
+
+/** Swaps the caller's descriptors for the supervisor's copies, which it returns, and voids its credentials. */
+function translate(call: Call, control: Memory): number[] {
+  const copies: number[] = [];
+  for (const [start, end] of controlOf(control, SCM.RIGHTS)) {
+    for (let at = start; at + 4 <= end; at += 4) {
+      control.i32[at / 4] = call.descriptor(control.i32[at / 4] as number);
+      copies.push(control.i32[at / 4] as number);
+    }
+  }
+  for (const [start, end] of controlOf(control, SCM.CREDENTIALS)) {
+    // Without the message, the kernel fills in the true sender for a receiver that asks.
+    if (end - start === 12) control.i32[(start - CONTROL.data + CONTROL.level) / 4] = -1;
+  }
+  return copies;
+}
+
+/** `finish` turns the bytes sent, or a negative errno, into the call's result. */
+function send(
+  run: Supervisor,
+  call: Call,
+  socket: Socket,
+  message: Message,
+  flags: number,
+  finish: (sent: number) => number,
+): number {
+  const { name, control } = message;
+  const passed = control ? translate(call, control) : [];
+  let destination: Destination | undefined = name && { address: name, channels: [] };
+  if (name && takesAddress(socket, flags)) {
+    // An IPv4 socket takes an address of no family for one of its own.
+    const family =
+      familyOf(name) === AF.UNSPEC && (socket.family === AF.INET || socket.type === SOCK.RAW)
+        ? socket.family
+        : undefined;
+    destination = destinationOf(run, call, socket.fd, name, family);
+  }
+  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, undefined, () => 0);
+  if (passed.length && run.uses & USES.labels) {
+    const inboxes =
+      destination?.channels ?? run.holdings.socket(call.tracee, socket.fd, statOf(socket.fd)).outlet?.()?.writes ?? [];
+    const holdings = passed.flatMap((copy) => run.holdings.passed(call.tracee, copy));
+    const spill = plan.connect;
+    plan.connect = (spread) => {
+      spill?.(spread);
+      deliver(spread, inboxes, holdings);
+    };
+    plan.perform = () => {
+      for (const id of inboxes) run.holdings.dispatch(id, holdings);
+      return 0;
+    };
+  }
+  const verdict = run.carryOut(call, { ...plan, begun: true });
+  if (verdict < 0) return finish(verdict);
+  const result = new Transfer(call, socket, { ...message, name: destination?.address }, flags, finish).resume();
+  const endpoint = destination?.endpoint;
+  if (endpoint?.kind === "ip" && socket.type === SOCK.STREAM) {
+    run.holdings.note(statOf(socket.fd).id, { endpoint });
+    openChannels(run, call, socket.fd, endpoint.port);
+  }
+  return result;
+}
+
+/** Receiving is not trapped, so whoever could receive the descriptors is taken to hold them from now on. */
+function deliver(spread: Spread, inboxes: string[], passed: Holding[]): void {
+  for (const receiver of spread.census()) {
+    const held = spread.holdingsOf(receiver, false);
+    if (!held.some(({ reads }) => reads.some((id) => inboxes.includes(id)))) continue;
+    held.push(...passed);
+    for (const holding of passed) spread.absorb(receiver, holding);
+    spread.from(receiver);
+  }
+}
+
+/** One message on its way. On a blocking stream it waits until all of it is sent, as the kernel would. */
+class Transfer {
+  private sent = 0;
+  /** Keeps the memory that the kernel is reading from being collected. */
+  part: Memory | undefined;
+  private readonly total: number;
+  private readonly deadlineMs: number;
+
+  constructor(
+    private readonly call: Call,
+    private readonly socket: Socket,
+    private readonly message: Message,
+    private readonly flags: number,
+    private readonly finish: (sent: number) => number,
+  ) {
+    if (message.pieces.some(([, length]) => length < 0)) fail(ERRNO.EINVAL);
+    this.total = message.pieces.reduce((sum, [, length]) => sum + length, 0);
+    if (socket.type !== SOCK.STREAM && this.total > MOST_DATAGRAM_BYTES) fail(ERRNO.EMSGSIZE);
+    this.deadlineMs = performance.now() + socketTimeoutMs(socket.fd, SO.SNDTIMEO);
+  }
+
+  resume(): number {
+    const { call, socket, flags, deadlineMs } = this;
+    let result: number;
+    do {
+      result = this.sendPart();
+      this.sent += Math.max(result, 0);
+    } while (result > 0 && this.sent < this.total && socket.type === SOCK.STREAM);
+    const end = (otherwise: number): number => this.finish(this.sent || otherwise);
+    if (
+      (result === -ERRNO.EAGAIN || result === -ERRNO.EINPROGRESS) &&
+      !(flags & MSG.DONTWAIT) &&
+      isBlocking(socket.fd)
+    ) {
+      // A datagram socket is writable even while its receiver's queue is full.
+      const fd = socket.type === SOCK.DGRAM ? undefined : socket.fd;
+      return call.park({ fd, events: POLL.OUT, deadlineMs, resume: () => this.resume(), abandon: end });
+    }
+    if (result === -ERRNO.EPIPE && !this.sent && socket.type === SOCK.STREAM && !(flags & MSG.NOSIGNAL)) {
+      syscall(NR.tgkill, call.tracee.pid, call.tid, constants.signals.SIGPIPE);
+    }
+    return end(result);
+  }
+
+  private sendPart(): number {
+    const { call, socket, sent } = this;
+    const { name, control }: Partial<Message> = sent ? {} : this.message;
+    const length = socket.type === SOCK.STREAM ? Math.min(this.total - sent, PART_BYTES) : this.total;
+    // The header, one vector, the address and the data.
+    const [vector, address, data] = [HEADER.size, HEADER.size + 16, HEADER.size + 16 + ADDRESS_BYTES];
+    const memory = new Memory(data + length);
+    let start = -sent;
+    for (const [pointer, size] of this.message.pieces) {
+      const [from, to] = [Math.max(start, 0), Math.min(start + size, length)];
+      if (to > from) readInto(call.tid, pointer + from - start, memory.address + data + from, to - from);
+      start += size;
+    }
+    memory.bytes.set(name ?? [], address);
+    const fields = [
+      name ? memory.address + address : 0,
+      name?.length,
+      memory.address + vector,
+      1,
+      control?.address,
+      control?.size,
+      0,
+    ];
+    for (const [index, value] of [...fields, memory.address + data, length].entries())
+      memory.set64(index * 8, value ?? 0);
+    call.confirm();
+    const flags = (this.flags & ~MSG.ZEROCOPY & ~(sent ? MSG.FASTOPEN : 0)) | MSG.DONTWAIT | MSG.NOSIGNAL;
+    this.part = memory;
+    return call.persona.perform(NR.sendmsg, socket.fd, memory.address, flags);
+  }
+}

@@ -1,0 +1,188 @@
+import type { Attempt } from "../../../evaluate/operation.ts";
+import { AT, F, O } from "../../../system/constants.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import type { SyscallName } from "../../../system/syscalls.ts";
+import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
+import { type Call, PROCEED } from "../call.ts";
+import { pidfdKeepsStatus } from "../exit-status.ts";
+import { CLONE, IOCTL } from "../numbers.ts";
+import { holdsCapabilities } from "../persona.ts";
+import type { Supervisor } from "../supervisor.ts";
+import { TRAIT } from "../tree.ts";
+import * as file from "./attributes.ts";
+import { accept, bind, connect } from "./connect.ts";
+import { link, mkdir, mknod, rename, symlink, unlink } from "./entries.ts";
+import { exec } from "./exec.ts";
+import * as guard from "./guard.ts";
+import { open } from "./open.ts";
+import { sendmmsg, sendmsg, sendto } from "./send.ts";
+
+/** Returns the call's value, a negative errno, or one of the outcomes in call.ts. */
+export type Handler = (run: Supervisor, call: Call) => number;
+type Handlers = Partial<Record<SyscallName, Handler>>;
+
+const CWD = AT.FDCWD;
+const NOFOLLOW = AT.SYMLINK_NOFOLLOW;
+
+// The file that a call names, in each of the ways that calls do.
+const named = (run: Supervisor, call: Call, flags = 0) => file.byPath(run, call, CWD, call.path(0), flags);
+const namedAt = (run: Supervisor, call: Call, flags = 0) => file.byPath(run, call, call.int(0), call.path(1), flags);
+const opened = (run: Supervisor, call: Call) => file.byDescriptor(run, call, call.int(0));
+const eitherAt = (run: Supervisor, call: Call, flags = 0) =>
+  call.long(1) ? namedAt(run, call, flags) : opened(run, call);
+const place = (run: Supervisor, call: Call, index: number) => run.resolver.locate(call, CWD, call.path(index));
+const placeAt = (run: Supervisor, call: Call, index: number) =>
+  run.resolver.locate(call, call.int(index), call.path(index + 1));
+
+const OPENING: Handlers = {
+  openat: (run, call) => open(run, call, call.int(0), call.path(1), call.int(2), call.int(3)),
+  open: (run, call) => open(run, call, CWD, call.path(0), call.int(1), call.int(2)),
+};
+
+const CREATING: Handlers = {
+  creat: (run, call) => open(run, call, CWD, call.path(0), O.CREAT | O.WRONLY | O.TRUNC, call.int(1)),
+  mkdir: (run, call) => mkdir(run, call, CWD, call.path(0), call.int(1)),
+  mkdirat: (run, call) => mkdir(run, call, call.int(0), call.path(1), call.int(2)),
+  mknod: (run, call) => mknod(run, call, CWD, call.path(0), call.int(1), call.int(2)),
+  mknodat: (run, call) => mknod(run, call, call.int(0), call.path(1), call.int(2), call.int(3)),
+  symlink: (run, call) => symlink(run, call, call.path(0), CWD, call.path(1)),
+  symlinkat: (run, call) => symlink(run, call, call.path(0), call.int(1), call.path(2)),
+  link: (run, call) => link(run, call, CWD, call.path(0), () => place(run, call, 1), 0),
+  linkat: (run, call) => link(run, call, call.int(0), call.path(1), () => placeAt(run, call, 2), call.int(4)),
+  bind,
+};
+
+const REMOVING: Handlers = {
+  unlink: (run, call) => unlink(run, call, CWD, call.path(0), 0),
+  rmdir: (run, call) => unlink(run, call, CWD, call.path(0), AT.REMOVEDIR),
+  unlinkat: (run, call) => unlink(run, call, call.int(0), call.path(1), call.int(2)),
+};
+
+const CHANGING: Handlers = {
+  rename: (run, call) => rename(run, call, place(run, call, 0), place(run, call, 1), 0),
+  renameat: (run, call) => rename(run, call, placeAt(run, call, 0), placeAt(run, call, 2), 0),
+  renameat2: (run, call) => rename(run, call, placeAt(run, call, 0), placeAt(run, call, 2), call.int(4)),
+  truncate: (run, call) => file.truncate(run, call, named(run, call), call.long(1)),
+  chmod: (run, call) => file.chmod(run, call, named(run, call), call.int(1)),
+  fchmod: (run, call) => file.chmod(run, call, opened(run, call), call.int(1)),
+  fchmodat: (run, call) => file.chmod(run, call, namedAt(run, call), call.int(2)),
+  fchmodat2: (run, call) => file.chmod(run, call, namedAt(run, call, call.int(3)), call.int(2)),
+  chown: (run, call) => file.chown(run, call, named(run, call), call.int(1), call.int(2)),
+  lchown: (run, call) => file.chown(run, call, named(run, call, NOFOLLOW), call.int(1), call.int(2)),
+  fchown: (run, call) => file.chown(run, call, opened(run, call), call.int(1), call.int(2)),
+  fchownat: (run, call) => file.chown(run, call, namedAt(run, call, call.int(4)), call.int(2), call.int(3)),
+  utime: (run, call) => file.setTimes(run, call, named(run, call), "utime", 1),
+  utimes: (run, call) => file.setTimes(run, call, named(run, call), "utimes", 1),
+  futimesat: (run, call) => file.setTimes(run, call, eitherAt(run, call), "utimes", 2),
+  utimensat: (run, call) => file.setTimes(run, call, eitherAt(run, call, call.int(3)), "utimensat", 2),
+  setxattr: (run, call) => file.setAttribute(run, call, named(run, call)),
+  lsetxattr: (run, call) => file.setAttribute(run, call, named(run, call, NOFOLLOW)),
+  fsetxattr: (run, call) => file.setAttribute(run, call, opened(run, call)),
+  removexattr: (run, call) => file.removeAttribute(run, call, named(run, call)),
+  lremovexattr: (run, call) => file.removeAttribute(run, call, named(run, call, NOFOLLOW)),
+  fremovexattr: (run, call) => file.removeAttribute(run, call, opened(run, call)),
+  ioctl(run, call) {
+    const request = call.int(1);
+    if (request === IOCTL.SETFLAGS || request === IOCTL.FSSETXATTR)
+      return file.setFlags(run, call, request === IOCTL.SETFLAGS ? 4 : 28);
+    return request === IOCTL.FIOSETOWN || request === IOCTL.SIOCSPGRP
+      ? guard.setOwner(call, "pointer")
+      : guard.typeIntoTerminal(call);
+  },
+};
+
+const RUNNING: Handlers = {
+  execve: (run, call) => exec(run, call, CWD, 0, 0),
+  execveat: (run, call) => exec(run, call, call.int(0), 1, call.int(4)),
+  // A static program may open nothing, but its C library makes this call first, and so its exec gets checked.
+  set_tid_address: () => PROCEED,
+};
+
+const CONNECTING: Handlers = { connect, sendto, sendmsg, sendmmsg };
+const RECEIVING: Handlers = {
+  accept: (run, call) => accept(run, call, 0),
+  accept4: (run, call) => accept(run, call, call.int(3)),
+};
+
+const signalFirst: Handler = (_, call) => guard.signal(call, call.int(0));
+const SIGNALLING: Handlers = {
+  kill: signalFirst,
+  tkill: signalFirst,
+  tgkill: signalFirst,
+  rt_sigqueueinfo: signalFirst,
+  rt_tgsigqueueinfo: signalFirst,
+  pidfd_send_signal: (_, call) => guard.signalByDescriptor(call),
+  fcntl: (_, call) => guard.setOwner(call, call.int(1) === F.SETOWN ? "value" : "struct"),
+};
+
+const TRACING: Handlers = {
+  ptrace: (run, call) => guard.trace(run, call, call.int(1)),
+  process_vm_readv: (run, call) => guard.trace(run, call, call.int(0)),
+  process_vm_writev: (run, call) => guard.trace(run, call, call.int(0)),
+  pidfd_getfd: guard.takeDescriptor,
+};
+
+const reroot: Handler = (run, call) => guard.alter(run, call, TRAIT.altered | TRAIT.rooted);
+const MOUNTING: Handlers = {
+  mount: (_, call) => guard.mount(call),
+  fsopen: (_, call) => guard.openFilesystem(call),
+  unshare: reroot,
+  setns: reroot,
+  chroot: reroot,
+  pivot_root: reroot,
+};
+
+const alter: Handler = (run, call) => guard.alter(run, call);
+const ALTERING: Handlers = {
+  clone(run, call) {
+    const shares = call.int(0) & CLONE.FILES ? TRAIT.sharesDescriptors : 0;
+    return guard.alter(run, call, shares | (call.int(0) & CLONE.NAMESPACES ? TRAIT.altered | TRAIT.rooted : 0));
+  },
+  prctl(run, call) {
+    if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
+    return call.int(1) === REQUEST.open ? run.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
+  },
+  capset: alter,
+  landlock_restrict_self: guard.restrictSelf,
+  prlimit64: (_, call) => guard.setLimit(call),
+};
+
+const CHANGING_IDS: Handlers = Object.fromEntries(
+  ["setuid", "setgid", "setreuid", "setregid", "setresuid", "setresgid", "setfsuid", "setfsgid", "setgroups"].map(
+    (name) => [name, alter],
+  ),
+);
+
+const EXITING: Handlers = {
+  exit_group(_, call) {
+    call.tracee.exitStatus ??= call.int(0) & 0xff;
+    return PROCEED;
+  },
+};
+
+/** The calls to trap, each with what a report calls it if it cannot be judged. */
+export function trappedCalls(): [name: SyscallName, handler: Handler, op: Attempt][] {
+  const groups: [Handlers, Attempt][] = [
+    [OPENING, "read"],
+    [CREATING, "create"],
+    [REMOVING, "unlink"],
+    [CHANGING, "write"],
+    [RUNNING, "exec"],
+    [CONNECTING, "connect"],
+    [RECEIVING, "recv"],
+    [SIGNALLING, "signal"],
+    [TRACING, "trace"],
+    [MOUNTING, "mount"],
+    [ALTERING, "tamper"],
+    // Under no_new_privs, only a process that starts with capabilities has other ids to take.
+    [holdsCapabilities() ? CHANGING_IDS : {}, "tamper"],
+    [pidfdKeepsStatus() ? {} : EXITING, "exec"],
+  ];
+  return groups.flatMap(([handlers, op]) =>
+    Object.entries(handlers).map(([name, handler]): [SyscallName, Handler, Attempt] => [
+      name as SyscallName,
+      handler,
+      op,
+    ]),
+  );
+}

@@ -1,0 +1,121 @@
+import type { LayerTables, SlotIndexes } from "../../compile/layer.ts";
+import { HEADER, USES } from "../../compile/layout.ts";
+import type { Snapshot } from "../../evaluate/snapshot.ts";
+import type { Address } from "../../policy/endpoint.ts";
+import { hasExited } from "../../system/pidfd.ts";
+import { type Actor, type Engine, EngineUnavailable, type Grant, type Request, type RunSpec } from "../engine.ts";
+import { trappedCalls } from "./calls/table.ts";
+import { buildFilter } from "./filter.ts";
+import { enterRun, requireKernel, requireReach } from "./launch.ts";
+import { Server } from "./server.ts";
+import type { Supervisor } from "./supervisor.ts";
+import type { Tracee } from "./tree.ts";
+
+/** How long `close` waits for a killed process, which may be stuck in the kernel. */
+const EXIT_WAIT_MS = 1000;
+
+class SeccompEngine implements Engine {
+  readonly name = "seccomp";
+  private readonly calls = trappedCalls();
+  private server: Server | undefined;
+
+  /** The same whatever the layers, since it cannot be changed once a later one needs more. */
+  filter(): Uint8Array {
+    return buildFilter(
+      this.calls.map(([name]) => name),
+      process.pid,
+    );
+  }
+
+  async govern(spec: RunSpec): Promise<void> {
+    const { listener } = spec.process;
+    if (listener === undefined) throw new EngineUnavailable("the command's process has no seccomp listener");
+    requireReach(spec.process);
+    this.server = new Server(spec, listener, this.calls);
+    this.act((run) => enterRun(run, spec.process.pid));
+  }
+
+  async createDomain(request: Request, layers: LayerTables[]): Promise<number> {
+    return this.changeLayers((run) => {
+      const tracee = requester(run, request);
+      const { id } = run.monitor.createDomain(tracee.state, layers);
+      run.tree.stamp(tracee);
+      return id;
+    });
+  }
+
+  async addLayer(request: Request, layer: LayerTables): Promise<void> {
+    this.changeLayers((run) => run.monitor.addLayer(requester(run, request).state.domain, layer), layer);
+  }
+
+  async retireLayer(request: Request, layer: number): Promise<void> {
+    this.changeLayers((run) => run.monitor.retireLayer(requester(run, request).state.domain, layer));
+  }
+
+  async replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void> {
+    this.changeLayers((run) => run.monitor.replaceLayer(layer, dropped), layer);
+  }
+
+  async approve(layer: number, slot: number, grant: Grant): Promise<void> {
+    this.act((run) => run.monitor.approve(layer, slot, grant));
+  }
+
+  async clearLabel(layer: number, slot: number): Promise<void> {
+    this.act((run) => run.monitor.clearLabel(layer, slot));
+  }
+
+  async learnName(name: string, addresses: Address[]): Promise<void> {
+    this.act((run) => run.monitor.learnName(name, addresses));
+  }
+
+  async actors(): Promise<Actor[]> {
+    return this.act((run) => run.tree.census().flatMap((each) => (hasExited(each.pidfd) ? [] : run.actorOf(each))));
+  }
+
+  async snapshot(pid: number): Promise<Snapshot> {
+    return this.act(({ monitor, tree }) => monitor.snapshot(tree.find(pid)?.state ?? monitor.stranger()));
+  }
+
+  async close(): Promise<void> {
+    const { server } = this;
+    if (!server) return;
+    this.server = undefined;
+    server.stop();
+    const { tree } = server.run;
+    // The listener stays open meanwhile, so that no process sees its calls fail and acts on that.
+    for (let living = true; living; ) {
+      const left = tree.census().filter(({ pidfd }) => !hasExited(pidfd));
+      for (const tracee of left) tree.kill(tracee);
+      living = left.length > 0 && left.every(({ pidfd }) => hasExited(pidfd, EXIT_WAIT_MS));
+    }
+    server.run.close();
+  }
+
+  private act<Result>(work: (run: Supervisor) => Result): Result {
+    const { server } = this;
+    if (!server) throw new Error("the run is not live");
+    return server.upToDate(() => work(server.run));
+  }
+
+  /** `installed` is a layer that now binds processes which already have files open. */
+  private changeLayers<Result>(change: (run: Supervisor) => Result, installed?: LayerTables): Result {
+    return this.act((run) => {
+      const result = change(run);
+      run.uses = run.monitor.uses;
+      run.generation++;
+      if ((installed?.words[HEADER.uses] ?? 0) & USES.writeGates) run.heldWrites.rediscover();
+      return result;
+    });
+  }
+}
+
+function requester({ tree }: Supervisor, { id, actor }: Request): Tracee {
+  const tracee = tree.find(actor.pid);
+  if (!tracee?.requests.delete(id)) throw new Error("the request was already used, or its process has ended");
+  return tracee;
+}
+
+export async function openSeccompEngine(): Promise<Engine> {
+  requireKernel();
+  return new SeccompEngine();
+}

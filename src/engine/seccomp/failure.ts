@@ -1,0 +1,44 @@
+import type { Attempt, Bytes } from "../../evaluate/operation.ts";
+
+// A handler stops early by throwing one of these. They are not Errors: a missing file is the commonest
+// answer of all, and a stack trace would cost more than the rest of the call.
+
+/** The call fails as it would without actplane. */
+export class Failure {
+  constructor(readonly errno: number) {}
+}
+
+/** `actplane-self` stops the call. */
+export class Guarded {
+  constructor(
+    readonly op: Attempt,
+    readonly target: Bytes,
+  ) {}
+}
+
+/** The call cannot be judged, so it is denied. */
+export class Fault {
+  constructor(
+    readonly cause: string,
+    readonly target: Bytes = "",
+  ) {}
+}
+
+export function fail(errno: number): never {
+  throw new Failure(errno);
+}
+
+/** Passes on the result of a system call, unless it is a failure. */
+export function must(result: number): number {
+  return result < 0 ? fail(-result) : result;
+}
+
+/** The result of `work`, or the negative errno that it fails with. */
+export function orErrno(work: () => number): number {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof Failure) return -error.errno;
+    throw error;
+  }
+}

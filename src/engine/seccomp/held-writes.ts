@@ -1,0 +1,166 @@
+import { readFileSync } from "node:fs";
+import { ACTION } from "../../compile/layout.ts";
+import { KILLED, type Process, type Verdict } from "../../evaluate/monitor.ts";
+import { AT, O, S } from "../../system/constants.ts";
+import { isOpenFor } from "../../system/lease.ts";
+import { attempt, close, Memory, SystemError, syscall } from "../../system/libc.ts";
+import { statAt } from "../../system/stat.ts";
+import { NR } from "../../system/syscalls.ts";
+import { Fault } from "./failure.ts";
+import type { Target } from "./resolve.ts";
+import type { Supervisor } from "./supervisor.ts";
+import type { Tracee } from "./tree.ts";
+
+interface Watch {
+  target: Target;
+  /** Whoever opened it. A write counts for each, since the kernel does not say whose it was. */
+  writers: Set<Process>;
+  /** It was opened for reading too, and so can be changed through a mapping, which raises no event. */
+  mappable: boolean;
+  digest?: string;
+}
+
+const IN = { MODIFY: 2, CLOSE_WRITE: 8, OVERFLOW: 0x4000 } as const;
+/** In 32-bit words, for an event on a file, which has no name. */
+const EVENT = { watch: 0, mask: 1, size: 4 } as const;
+/** A larger file is compared by its modification time alone. */
+const HASHED_BYTES = 16 << 20;
+
+export const movesGates = ({ rulings }: Verdict): boolean =>
+  rulings.some(({ actions }) => actions.some(({ kind }) => kind === ACTION.stale || kind === ACTION.open));
+
+/** Notices writes through descriptors and mappings, to the files that gates depend on, while those are open. */
+export class HeldWrites {
+  private inotify = -1;
+  private readonly watches = new Map<number, Watch>();
+  /** Stand-ins for writers that have exited, whose children may still hold the file. */
+  private readonly departed = new Set<Process>();
+  private readonly events = new Memory(16384);
+
+  constructor(private readonly run: Supervisor) {}
+
+  /** `fd` is any descriptor of the file. */
+  watch(writer: Process, tid: number, fd: number, mappable: boolean): void {
+    const link = `/proc/self/fd/${fd}`;
+    if (this.inotify < 0) this.inotify = attempt("inotify_init1", O.NONBLOCK | O.CLOEXEC);
+    const key =
+      this.inotify < 0 ? this.inotify : attempt("inotify_add_watch", this.inotify, link, IN.MODIFY | IN.CLOSE_WRITE);
+    if (key < 0) throw new Fault(new SystemError(-key, "cannot watch the file for writes").message);
+    let watch = this.watches.get(key);
+    if (!watch) {
+      const pinned = attempt("openat", AT.FDCWD, link, O.PATH | O.CLOEXEC);
+      if (pinned < 0) throw new Fault(new SystemError(-pinned, "cannot watch the file for writes").message);
+      watch = { target: this.run.resolver.describe(tid, pinned), writers: new Set(), mappable };
+      this.watches.set(key, watch);
+    }
+    watch.writers.add(writer);
+    watch.mappable ||= mappable;
+    if (mappable) watch.digest ??= digestOf(watch.target.fd);
+  }
+
+  /** The file has a new name, under which a gate depends on it. */
+  follow(tracee: Tracee, { fd, stat }: Target): void {
+    if (stat.type === S.IFREG && isOpenFor(fd, "writing")) this.watch(tracee.state, tracee.pid, fd, true);
+  }
+
+  /** After a change of rules, finds the open files that gates now depend on. */
+  rediscover(): void {
+    const { tree, holdings, monitor } = this.run;
+    for (const tracee of tree.census()) {
+      for (const { kind, fd, reads, outlet } of holdings.descriptors(tracee)) {
+        const operation = kind === "file" && outlet?.()?.operation;
+        if (!operation || !movesGates(monitor.judge(tracee.state, operation))) continue;
+        const pinned = attempt("openat", AT.FDCWD, `/proc/${tracee.pid}/fd/${fd}`, O.PATH | O.CLOEXEC);
+        if (pinned < 0) continue;
+        this.watch(tracee.state, tracee.pid, pinned, reads.length > 0);
+        close(pinned);
+      }
+    }
+  }
+
+  /** Counts the writes made since the last call. Nothing wakes the supervisor for them, so call it before judging. */
+  drain(): void {
+    const { i32, address, size } = this.events;
+    const closed: number[] = [];
+    for (let length = size; length === size && this.watches.size; ) {
+      length = syscall(NR.read, this.inotify, address, size);
+      for (let at = 0; at * 4 < length; at += EVENT.size) {
+        const [key, mask] = [i32[at + EVENT.watch] as number, i32[at + EVENT.mask] as number];
+        const watch = this.watches.get(key);
+        if (mask & IN.OVERFLOW) for (const each of this.watches.values()) this.count(each);
+        else if (watch && mask & IN.MODIFY) this.count(watch);
+        else if (watch && mask & IN.CLOSE_WRITE) closed.push(key);
+      }
+    }
+    for (const key of closed) this.release(key);
+  }
+
+  /** Counts the writes made through mappings. That takes reading the files, so it is done only as commands start and end. */
+  compare(): void {
+    for (const watch of this.watches.values()) this.compareOne(watch);
+  }
+
+  /** Call before the process loses its state. */
+  depart({ state }: Tracee): void {
+    for (const { writers } of this.watches.values()) {
+      if (!writers.delete(state)) continue;
+      const heir = this.run.monitor.fork(state);
+      writers.add(heir);
+      this.departed.add(heir);
+    }
+  }
+
+  close(): void {
+    for (const { target } of this.watches.values()) close(target.fd);
+    this.watches.clear();
+    close(this.inotify);
+  }
+
+  private compareOne(watch: Watch): void {
+    if (!watch.mappable) return;
+    const digest = digestOf(watch.target.fd);
+    if (watch.digest !== undefined && watch.digest !== digest) this.count(watch);
+    watch.digest = digest;
+  }
+
+  private count(watch: Watch): void {
+    const { monitor, names, ledger } = this.run;
+    const { fd, stat, path } = watch.target;
+    watch.digest = undefined;
+    if (!statAt(fd)?.links) return;
+    const file = { id: ledger.identify(stat), path: names.current(watch.target) ?? path };
+    for (const writer of watch.writers) monitor.commit(monitor.judge(writer, { op: "held", file }));
+  }
+
+  private release(key: number): void {
+    const watch = this.watches.get(key);
+    if (!watch || (isOpenFor(watch.target.fd, "writing") !== false && this.isHeld(watch))) return;
+    this.compareOne(watch);
+    this.watches.delete(key);
+    syscall(NR.inotify_rm_watch, this.inotify, key);
+    close(watch.target.fd);
+    for (const writer of watch.writers) if (this.departed.delete(writer)) this.run.monitor.exit(writer, KILLED);
+  }
+
+  private isHeld({ target }: Watch): boolean {
+    const { tree, holdings } = this.run;
+    return tree
+      .census()
+      .some((tracee) =>
+        [...holdings.descriptors(tracee), ...holdings.mappings(tracee)].some(
+          ({ id, outlet }) => id === target.stat.id && outlet?.(),
+        ),
+      );
+  }
+}
+
+function digestOf(fd: number): string {
+  const { size = 0, modifiedMs } = statAt(fd) ?? {};
+  if (size === 0) return "";
+  try {
+    return size > HASHED_BYTES ? `${modifiedMs}` : `${Bun.hash(readFileSync(`/proc/self/fd/${fd}`))}`;
+  } catch {
+    // Its mode may have changed since it was opened.
+    return `${modifiedMs}`;
+  }
+}

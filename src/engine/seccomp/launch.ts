@@ -1,0 +1,80 @@
+import { USES } from "../../compile/layout.ts";
+import { AT, O } from "../../system/constants.ts";
+import { attempt, close, ERRNO, SystemError } from "../../system/libc.ts";
+import { readProcFile } from "../../system/proc.ts";
+import { EngineUnavailable, type HeldProcess } from "../engine.ts";
+import { kernelIsAtLeast } from "./exit-status.ts";
+import { PRCTL, RLIMIT_LOCKS } from "./numbers.ts";
+import { Spread } from "./spread.ts";
+import type { Supervisor } from "./supervisor.ts";
+import { TRAIT } from "./tree.ts";
+
+const SECCOMP_GET_ACTION_AVAIL = 2;
+const RET_USER_NOTIF = 0x7fc00000;
+
+export function requireKernel(): void {
+  if (!kernelIsAtLeast(5, 14)) throw new EngineUnavailable("it needs Linux 5.14 or later", "upgrade the kernel");
+  const available = attempt("seccomp", SECCOMP_GET_ACTION_AVAIL, 0, Uint32Array.of(RET_USER_NOTIF));
+  if (available < 0) {
+    const { message } = new SystemError(-available, "the kernel has no seccomp user notification");
+    throw new EngineUnavailable(message, "use a kernel built with CONFIG_SECCOMP_FILTER");
+  }
+  if (!readProcFile("/proc/self/stat")?.startsWith(`${process.pid} `)) {
+    throw new EngineUnavailable("/proc does not show this pid namespace", "mount a procfs of this namespace on /proc");
+  }
+  const limit = new BigUint64Array(2);
+  attempt("prlimit64", 0, RLIMIT_LOCKS, 0, limit);
+  if ((limit[1] as bigint) < 2n ** 53n) {
+    throw new EngineUnavailable(
+      "the hard limit on file locks is not unlimited",
+      "remove `locks` from /etc/security/limits.conf",
+    );
+  }
+}
+
+/** The supervisor reads the memory of the run's processes, which takes the right to trace them. */
+export function requireReach({ pid }: HeldProcess): void {
+  // Reading an address that is not mapped gets as far as EFAULT only with that right.
+  const vector = BigUint64Array.of(0n, 1n);
+  const result = attempt("process_vm_readv", pid, vector, 1, vector, 1, 0);
+  if (result === -ERRNO.EFAULT) return;
+  const { message } = new SystemError(-result, "the supervisor cannot read the command's memory");
+  throw new EngineUnavailable(message, "set kernel.yama.ptrace_scope to 1, or give the container CAP_SYS_PTRACE");
+}
+
+/** Makes the held process the run's first. */
+export function enterRun(run: Supervisor, pid: number): void {
+  const { tree, monitor, holdings } = run;
+  // The kernel then keeps the run out of the supervisor's memory and descriptors, whatever a handler misses.
+  attempt("prctl", PRCTL.SET_DUMPABLE, 0);
+  const tracee = tree.launch(pid);
+  if (!run.persona.matches(pid)) tracee.traits |= TRAIT.altered;
+  for (const holding of run.uses & USES.labels ? holdings.descriptors(tracee) : []) {
+    if (holding.id) run.inherited.add(holding.id);
+    if (holding.kind !== "file" || !holding.reads.length || !holdings.survivesExec(tracee, holding)) continue;
+    // No rule stops `< .env` on the command line, but the label comes with it.
+    const fd = attempt("openat", AT.FDCWD, `/proc/${pid}/fd/${holding.fd}`, O.PATH | O.CLOEXEC);
+    const target = run.resolver.describe(pid, fd);
+    monitor.bringLabels(
+      monitor.judge(tracee.state, {
+        op: "open",
+        file: run.ledger.refer(target),
+        read: true,
+        write: false,
+        create: false,
+      }),
+    );
+    run.ledger.remember(target.stat);
+    close(fd);
+  }
+  tree.stamp(tracee);
+  if (!monitor.isLabelled(tracee.state)) return;
+  const spread = new Spread(run, tracee, { beforeExec: true });
+  spread.from(tracee);
+  spread.complete();
+  if (spread.denied) {
+    run.denyFor(tracee, spread);
+    throw new Error("the command would inherit a labelled file together with a descriptor that the label forbids");
+  }
+  run.keep(tracee, spread);
+}

@@ -1,0 +1,175 @@
+import { Errand, type Step } from "../../system/errand.ts";
+import { call, Memory, syscall } from "../../system/libc.ts";
+import { procField, readLink, readProcFile } from "../../system/proc.ts";
+import { NR } from "../../system/syscalls.ts";
+import { Fault } from "./failure.ts";
+import { CLONE, PRCTL } from "./numbers.ts";
+import type { Tracee } from "./tree.ts";
+
+interface Credentials {
+  /** Real, effective, saved and filesystem ids, as the supervisor's namespace numbers them. */
+  uids: number[];
+  gids: number[];
+  groups: number[];
+  effective: bigint;
+  permitted: bigint;
+  /** Its pid in each pid namespace, from the supervisor's inwards. */
+  pids: number[];
+}
+
+/** The namespaces that decide what a file under /proc or a device means. */
+const NAMESPACES = { user: CLONE.NEWUSER, net: CLONE.NEWNET, ipc: CLONE.NEWIPC, uts: CLONE.NEWUTS } as const;
+const CAPABILITY_VERSION_3 = 0x20080522;
+const CAP_SYS_CHROOT = 1n << 18n;
+
+function readCredentials(task: number | "thread-self"): Credentials {
+  const status = readProcFile(`/proc/${task}/status`);
+  if (!status) throw new Fault("the process's credentials cannot be read");
+  const numbers = (name: string): number[] => (procField(status, name)?.match(/\d+/g) ?? []).map(Number);
+  const capabilities = (name: string): bigint => BigInt(`0x${procField(status, name)}`);
+  return {
+    uids: numbers("Uid"),
+    gids: numbers("Gid"),
+    groups: numbers("Groups"),
+    effective: capabilities("CapEff"),
+    permitted: capabilities("CapPrm"),
+    pids: numbers("NStgid"),
+  };
+}
+
+export const holdsCapabilities = (): boolean => readCredentials("thread-self").permitted !== 0n;
+
+const idsOf = ({ uids, gids, groups }: Credentials): string => [uids, gids, groups].join("/");
+
+/** The two arguments of `capset`, one after the other. */
+function capabilitySets(effective: bigint, permitted: bigint): Memory {
+  const memory = new Memory(32);
+  const half = (shift: bigint): number[] =>
+    [effective, permitted, 0n].map((set) => Number((set >> shift) & 0xffffffffn));
+  memory.u32.set([CAPABILITY_VERSION_3, 0, ...half(0n), ...half(32n)]);
+  return memory;
+}
+
+/**
+ * Makes system calls on a thread's behalf with no more rights than it has. For nearly every thread those are the
+ * supervisor's own, and the call is made directly. Otherwise an errand first takes on the thread's.
+ */
+export class Persona {
+  /** Its namespaces or ids differ, so that even a call that needs no rights can mean something else to it. */
+  foreign = false;
+  /** In a user namespace below the supervisor's. */
+  nested = false;
+  /** Steps that take on its ids and namespaces, then its capabilities, then its Landlock rules. */
+  private entering: Step[] = [];
+  private limiting: Step[] = [];
+  private sandboxing: Step[] = [];
+  private sameRights = true;
+  /** What the steps point to. */
+  private readonly memory: Memory[] = [];
+
+  private constructor(private readonly credentials: Credentials) {}
+
+  /** The supervisor's own, after it has put aside the capabilities that the command was launched without. */
+  static ofSupervisor(command: number): Persona {
+    const own = readCredentials("thread-self");
+    if (own.effective) {
+      const theirs = readCredentials(command);
+      if (idsOf(theirs) === idsOf(own)) own.effective &= theirs.effective;
+      const { bytes } = capabilitySets(own.effective, own.permitted);
+      call("capset", bytes, bytes.subarray(8));
+    }
+    return new Persona(own);
+  }
+
+  /** Whether the thread has the same ids and rights as the one that this was made for. */
+  matches(tid: number): boolean {
+    const theirs = readCredentials(tid);
+    return idsOf(theirs) === idsOf(this.credentials) && theirs.effective === this.credentials.effective;
+  }
+
+  /** Called on the supervisor's own. */
+  of(tracee: Tracee, tid: number): Persona {
+    const [own, theirs] = [this.credentials, readCredentials(tid)];
+    const persona = new Persona(theirs);
+    let namespaces = 0;
+    for (const [name, flag] of Object.entries(NAMESPACES)) {
+      if (readLink(`/proc/${tid}/ns/${name}`) !== readLink(`/proc/self/ns/${name}`)) namespaces |= flag;
+    }
+    const sameIds = idsOf(theirs) === idsOf(own);
+    persona.nested = (namespaces & CLONE.NEWUSER) !== 0;
+    persona.foreign = namespaces !== 0 || !sameIds;
+    // Capabilities inside a user namespace are not those outside it, even where the bits are the same.
+    persona.sameRights = sameIds && theirs.effective === own.effective && !(persona.nested && theirs.effective);
+    const raise = persona.setCapabilities(own.permitted, own.permitted);
+    if (own.permitted) persona.entering.push(raise);
+    if (!sameIds) persona.entering.push(...persona.takeIds(own), raise);
+    if (namespaces) persona.entering.push([NR.setns, tracee.pidfd, namespaces]);
+    persona.limiting = [persona.setCapabilities(theirs.effective, theirs.effective)];
+    persona.sandboxing = tracee.rulesets.map((ruleset) => [NR.landlock_restrict_self, ruleset, 0]);
+    if (tracee.rulesets.length) persona.sandboxing.unshift([NR.prctl, PRCTL.SET_NO_NEW_PRIVS, 1]);
+    return persona;
+  }
+
+  get uid(): number {
+    return this.credentials.uids[3] as number;
+  }
+
+  /** Whether a call made directly is one that the thread could have made. */
+  get direct(): boolean {
+    return this.sameRights && this.sandboxing.length === 0;
+  }
+
+  /** Its process's pids in the pid namespaces below the supervisor's, outermost first. */
+  get innerPids(): number[] {
+    return this.credentials.pids.slice(1);
+  }
+
+  /** For finding a file, which Landlock does not restrict. */
+  look(number: number, a = 0, b = 0, c = 0, d = 0): number {
+    if (this.sameRights) return syscall(number, a, b, c, d);
+    return new Errand([...this.entering, ...this.limiting], [number, a, b, c, d]).finish();
+  }
+
+  perform(number: number, a = 0, b = 0, c = 0, d = 0, e = 0): number {
+    return this.direct ? syscall(number, a, b, c, d, e) : this.begin([number, a, b, c, d, e]).finish();
+  }
+
+  /** For a call whose meaning depends on the caller's namespaces. */
+  performInside(number: number, a = 0, b = 0, c = 0, d = 0, e = 0): number {
+    return this.foreign ? this.begin([number, a, b, c, d, e]).finish() : this.perform(number, a, b, c, d, e);
+  }
+
+  /** Starts a call that may block, or that needs a working folder or root of its own. */
+  begin(step: Step, cwd?: number, root?: number): Errand {
+    const moving: Step[] = [];
+    if (root !== undefined && (this.nested || this.credentials.permitted & CAP_SYS_CHROOT)) {
+      moving.push([NR.fchdir, root], [NR.chroot, HERE.address]);
+    }
+    if (cwd !== undefined) moving.push([NR.fchdir, cwd]);
+    return new Errand([...this.entering, ...moving, ...this.limiting, ...this.sandboxing], step);
+  }
+
+  private setCapabilities(effective: bigint, permitted: bigint): Step {
+    const sets = capabilitySets(effective, permitted);
+    this.memory.push(sets);
+    return [NR.capset, sets.address, sets.address + 8];
+  }
+
+  private takeIds(own: Credentials): Step[] {
+    const { uids, gids, groups } = this.credentials;
+    const list = new Memory(groups.length * 4 + 4);
+    list.u32.set(groups);
+    this.memory.push(list);
+    const [realUid = 0, , savedUid = 0, fileUid = 0] = uids;
+    const [realGid = 0, , savedGid = 0, fileGid = 0] = gids;
+    return [
+      [NR.prctl, PRCTL.SET_KEEPCAPS, 1],
+      ...(`${groups}` === `${own.groups}` ? [] : [[NR.setgroups, groups.length, list.address]]),
+      [NR.setresgid, realGid, fileGid, savedGid],
+      [NR.setresuid, realUid, fileUid, savedUid],
+    ];
+  }
+}
+
+const HERE = new Memory(2);
+HERE.setString(".");

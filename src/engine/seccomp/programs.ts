@@ -1,0 +1,115 @@
+import type { Bytes, Exec, ObjectId, Origin, Program } from "../../evaluate/operation.ts";
+import { AT, O, S } from "../../system/constants.ts";
+import { close, ERRNO, Memory, syscall } from "../../system/libc.ts";
+import { NR } from "../../system/syscalls.ts";
+import type { Call } from "./call.ts";
+import { Failure, fail, must } from "./failure.ts";
+import { worstOf } from "./ledger.ts";
+import { joinPath } from "./names.ts";
+import type { Target } from "./resolve.ts";
+import type { Supervisor } from "./supervisor.ts";
+
+/** What an `execve` would run. */
+export interface Command {
+  exec: Omit<Exec, "environment">;
+  /** The working folder. */
+  folder: ObjectId;
+}
+
+export interface Invocation {
+  dirfd: number;
+  path: Bytes;
+  flags: number;
+  /** What the kernel hands to a script's interpreter. */
+  filename: Bytes;
+}
+
+/** The kernel's limits on a `#!` line, and on scripts that interpret scripts. */
+const HEADER_BYTES = 256;
+const MOST_INTERPRETERS = 5;
+const X_OK = 1;
+const SHEBANG = /^#![ \t]*([^ \t\n\0]+)[ \t]*([^\n\0]*)/;
+
+const text = new Memory(HEADER_BYTES);
+
+/** Fails as the kernel would for a file that is missing or may not be run, so that a search of PATH is never judged. */
+export function describeCommand(run: Supervisor, call: Call, invocation: Invocation, readArgv: () => Bytes[]): Command {
+  const { resolver, ledger } = run;
+  const { dirfd, path, flags, filename } = invocation;
+  const links = ledger.hasMarkedLinks ? [] : undefined;
+  const byDescriptor = path === "" && flags & AT.EMPTY_PATH;
+  const file = byDescriptor
+    ? resolver.findOpen(call, dirfd)
+    : resolver.find(call, dirfd, path, !(flags & AT.SYMLINK_NOFOLLOW), links);
+  const chain = [requireExecutable(call, file)];
+  const first = programOf(
+    run,
+    file,
+    byDescriptor ? file.seen : path === filename ? path : joinPath(resolver.findOpen(call, dirfd).seen, path),
+  );
+  const given = readArgv();
+  let program = first;
+  const prefix: Bytes[] = [];
+  for (let line = readShebang(run, file); line; line = readShebang(run, chain.at(-1) as Target)) {
+    if (chain.length > MOST_INTERPRETERS) fail(ERRNO.ELOOP);
+    const [name = ""] = line;
+    const interpreter = requireExecutable(call, resolver.find(call, AT.FDCWD, name, true, links));
+    chain.push(interpreter);
+    prefix.unshift(...line);
+    program = programOf(run, interpreter, name);
+  }
+  const cwd = resolver.findOpen(call, AT.FDCWD);
+  const origin = worstOf([
+    ...chain.map((each) => originOf(run, each)),
+    ...(links ?? []).map((each) => ledger.originOf(each)),
+  ]);
+  const script = prefix.length ? { ...first, index: prefix.length } : undefined;
+  const argv = script ? [...prefix, filename, ...given.slice(1)] : given.length ? given : [""];
+  return { exec: { op: "exec", program, script, argv, cwd: cwd.path ?? cwd.seen, origin }, folder: cwd.stat.id };
+}
+
+/** The program that a process is running now, which the kernel was given as `filename`. */
+export function describeRunning(
+  run: Supervisor,
+  call: Call,
+  filename: Bytes,
+): Omit<Command["exec"], "argv" | "origin"> {
+  const fd = call.keep(syscall(NR.openat, AT.FDCWD, call.pin(`/proc/${call.tid}/exe`), O.PATH | O.CLOEXEC));
+  const program = programOf(run, run.resolver.describe(call.tid, fd), filename);
+  try {
+    const { exec } = describeCommand(run, call, { dirfd: AT.FDCWD, path: filename, flags: 0, filename }, () => []);
+    if (exec.program.id === program.id) return exec;
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+  }
+  const cwd = run.resolver.findOpen(call, AT.FDCWD);
+  return { op: "exec", program, cwd: cwd.path ?? cwd.seen };
+}
+
+function programOf(run: Supervisor, { path, seen, stat }: Target, invoked: Bytes): Program {
+  return { invoked, resolved: path ?? seen, id: run.ledger.identify(stat) };
+}
+
+/** A memfd is written with no open at all, and a bind mount gives a file whatever name the run likes. */
+function originOf(run: Supervisor, file: Target): Origin {
+  const { stat } = file;
+  return stat.links === 0 || (stat.isMountRoot && !run.names.isOwnMount(stat)) ? "forged" : run.ledger.originOf(file);
+}
+
+function requireExecutable(call: Call, file: Target): Target {
+  const { type } = file.stat;
+  if (type !== S.IFREG) fail(type === S.IFLNK ? ERRNO.ELOOP : ERRNO.EACCES);
+  must(call.persona.look(NR.faccessat2, file.fd, text.setString(""), X_OK, AT.EMPTY_PATH | AT.EACCESS));
+  return file;
+}
+
+/** The interpreter, and its one option if it has any. */
+function readShebang(run: Supervisor, { fd }: Target): Bytes[] | undefined {
+  const file = syscall(NR.openat, run.names.descriptors, text.setString(`${fd}`), O.RDONLY | O.CLOEXEC);
+  if (file < 0) return undefined;
+  const length = syscall(NR.read, file, text.address, HEADER_BYTES - 1);
+  close(file);
+  const [, interpreter, rest = ""] = SHEBANG.exec(text.bytes.toString("latin1", 0, Math.max(length, 0))) ?? [];
+  const option = rest.replace(/[ \t]+$/, "");
+  return interpreter ? [interpreter, ...(option ? [option] : [])] : undefined;
+}

@@ -1,0 +1,203 @@
+import { constants } from "node:os";
+import { KILLED, type Monitor, type Process } from "../../evaluate/monitor.ts";
+import { POLL } from "../../system/constants.ts";
+import type { Epoll } from "../../system/epoll.ts";
+import { check, close, ERRNO, Memory, syscall } from "../../system/libc.ts";
+import { pidfdOpen, pidfdSignal } from "../../system/pidfd.ts";
+import { listNumbers, procField, readChildren, readProcFile } from "../../system/proc.ts";
+import { NR } from "../../system/syscalls.ts";
+import type { PendingExec } from "./calls/exec.ts";
+import { Fault } from "./failure.ts";
+import { RLIMIT_LOCKS } from "./numbers.ts";
+import type { Persona } from "./persona.ts";
+
+/** What a process or an ancestor did that the supervisor must allow for. Children inherit all of it. */
+export const TRAIT = {
+  /** Its credentials or namespaces may differ from the supervisor's. */
+  altered: 1 << 0,
+  /** So may its root folder and mounts. */
+  rooted: 1 << 1,
+  /** Another process may share its descriptor table. */
+  sharesDescriptors: 1 << 2,
+  /** It began without a label that its parent had. */
+  freshened: 1 << 3,
+} as const;
+
+/** What the children that carry one tag start with. */
+interface Heritage {
+  state: Process;
+  traits: number;
+  rulesets: number[];
+  execs: PendingExec[];
+  /** No process had its tag at the last sweep. */
+  unused: boolean;
+}
+
+/** A process of the run. */
+export class Tracee {
+  tag = 0;
+  traits = 0;
+  /** Descriptors of the Landlock rulesets that it has put on itself. */
+  rulesets: number[] = [];
+  /** Calls of `execve` that were let through, and whose outcome is not yet known. */
+  execs: PendingExec[] = [];
+  /** By thread, while nothing has changed them. */
+  personas: Map<number, Persona> | undefined;
+  /** Its requests that have not yet been used for a change. */
+  readonly requests = new Set<number>();
+  /** What it passed to `exit_group`, where that is trapped. */
+  exitStatus: number | undefined;
+
+  constructor(
+    readonly pid: number,
+    readonly pidfd: number,
+    readonly state: Process,
+  ) {}
+}
+
+const FIRST_SWEEP = 2048;
+const THREADS_REMEMBERED = 4096;
+const limit = new Memory(16);
+
+/**
+ * The processes of a run, followed without trapping `fork` or `exit`.
+ *
+ * Each process carries a tag in its soft RLIMIT_LOCKS, which the kernel copies at fork and the filter keeps it
+ * from changing. Whenever its state changes it gets a new tag, so a process that is seen for the first time has the
+ * tag of the state that it was forked in, whatever has become of its parent.
+ */
+export class Tree {
+  /** Called while the process still has its state. */
+  onExit: (tracee: Tracee) => void = () => {};
+  private readonly processes = new Map<number, Tracee>();
+  private readonly threads = new Map<number, Tracee>();
+  private readonly heritages = new Map<number, Heritage>();
+  private readonly rulesets = new Set<number>();
+  /** No two live supervisors have the same pid, so runs do not share tags. A tag stays below 2^53. */
+  private readonly firstTag = (process.pid + 1) * 2 ** 30;
+  private tags = 0;
+  private nextSweep = FIRST_SWEEP;
+  /** The hard limit, which every process of the run has and none can change. */
+  private readonly ceiling = new Int32Array(2);
+
+  constructor(
+    private readonly monitor: Monitor,
+    private readonly epoll: Epoll,
+  ) {}
+
+  launch(pid: number): Tracee {
+    check(syscall(NR.prlimit64, pid, RLIMIT_LOCKS, 0, limit.address), "prlimit");
+    this.ceiling.set(limit.i32.subarray(2));
+    return this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch());
+  }
+
+  /** The process of a thread, or undefined if it is gone or is not of this run. */
+  find(tid: number): Tracee | undefined {
+    const known = this.processes.get(tid);
+    if (known) return known;
+    const owner = this.threads.get(tid);
+    // A thread's exit goes unseen, so its id may be another's by now.
+    if (owner && this.processes.get(owner.pid) === owner && syscall(NR.tgkill, owner.pid, tid, 0) === 0) return owner;
+    const heritage = this.heritages.get(tagOf(tid));
+    if (!heritage) return undefined;
+    const pidfd = pidfdOpen(tid);
+    if (pidfd >= 0) return this.adopt(tid, pidfd, heritage);
+    if (pidfd === -ERRNO.EMFILE || pidfd === -ERRNO.ENFILE) throw new Fault("the supervisor has too many files open");
+    const pid = Number(procField(readProcFile(`/proc/${tid}/status`) ?? "", "Tgid"));
+    const tracee = pid && pid !== tid ? this.find(pid) : undefined;
+    if (this.threads.size >= THREADS_REMEMBERED) this.threads.clear();
+    if (tracee) this.threads.set(tid, tracee);
+    return tracee;
+  }
+
+  /** Every process of the run, including those that have not yet made a trapped call. */
+  census(): Tracee[] {
+    return listNumbers("/proc").flatMap((pid) => this.find(pid) ?? []);
+  }
+
+  /** Call after any change to the process: children that it forks from now on inherit the change. */
+  stamp(tracee: Tracee): void {
+    do tracee.tag = this.firstTag + (this.tags++ % 2 ** 30);
+    while (this.heritages.has(tracee.tag));
+    this.amend(tracee);
+    limit.set64(0, tracee.tag);
+    limit.i32.set(this.ceiling, 2);
+    const result = syscall(NR.prlimit64, tracee.pid, RLIMIT_LOCKS, limit.address, 0);
+    if (result !== -ERRNO.ESRCH) check(result, "cannot tag a process");
+  }
+
+  /** As `stamp`, but the change also reaches children forked since the last census, and one being forked now. */
+  amend({ tag, state, traits, rulesets, execs }: Tracee): void {
+    this.discard(tag);
+    const copy = this.monitor.flow.permanently(() => this.monitor.fork(state));
+    this.heritages.set(tag, { state: copy, traits, rulesets, execs, unused: false });
+  }
+
+  /** Takes over the descriptor of a Landlock ruleset. */
+  restrict(tracee: Tracee, ruleset: number): void {
+    this.rulesets.add(ruleset);
+    tracee.rulesets = [...tracee.rulesets, ruleset];
+  }
+
+  killWithDescendants({ pid }: Tracee): void {
+    const doomed = [pid];
+    for (const each of doomed) doomed.push(...readChildren(each));
+    for (const each of doomed) this.kill(this.find(each));
+  }
+
+  kill(tracee: Tracee | undefined): void {
+    if (tracee) pidfdSignal(tracee.pidfd, constants.signals.SIGKILL);
+  }
+
+  /** Drops the heritages that no process can claim any more. One sweep could miss a process, so it takes two. */
+  sweep(): void {
+    if (this.heritages.size < this.nextSweep) return;
+    const carried = new Set(this.census().map(({ tag }) => tag));
+    const rulesets = new Set<number>();
+    for (const [tag, heritage] of this.heritages) {
+      if (heritage.unused) this.discard(tag);
+      else for (const ruleset of heritage.rulesets) rulesets.add(ruleset);
+      heritage.unused = !carried.has(tag);
+    }
+    for (const ruleset of this.rulesets) if (!rulesets.has(ruleset) && this.rulesets.delete(ruleset)) close(ruleset);
+    this.nextSweep = this.heritages.size + FIRST_SWEEP + carried.size;
+  }
+
+  close(): void {
+    for (const { pidfd } of this.processes.values()) close(pidfd);
+    for (const ruleset of this.rulesets) close(ruleset);
+    this.processes.clear();
+  }
+
+  private discard(tag: number): void {
+    const heritage = this.heritages.get(tag);
+    if (heritage) this.monitor.exit(heritage.state, KILLED);
+    this.heritages.delete(tag);
+  }
+
+  private adopt(pid: number, pidfd: number, { state, traits, rulesets, execs }: Heritage): Tracee {
+    const own = this.monitor.flow.permanently(() => this.monitor.fork(state));
+    // It may have been forked by the new program, before that made a trapped call.
+    const inherited = execs.map(({ before }) => ({ tid: pid, before }));
+    return this.enrol(pid, pidfd, own, { traits, rulesets, execs: inherited });
+  }
+
+  private enrol(pid: number, pidfd: number, state: Process, inherited?: Partial<Tracee>): Tracee {
+    const tracee = Object.assign(new Tracee(pid, pidfd, state), inherited);
+    const watched = this.epoll.watch(pidfd, POLL.IN, () => {
+      this.epoll.unwatch(pidfd);
+      this.processes.delete(pid);
+      this.onExit(tracee);
+      close(pidfd);
+    });
+    if (watched < 0) close(pidfd);
+    check(watched, "cannot watch a process");
+    this.processes.set(pid, tracee);
+    this.stamp(tracee);
+    return tracee;
+  }
+}
+
+function tagOf(tid: number): number {
+  return tid > 0 && syscall(NR.prlimit64, tid, RLIMIT_LOCKS, 0, limit.address) === 0 ? limit.get64(0) : 0;
+}

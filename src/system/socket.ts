@@ -1,0 +1,76 @@
+import { O } from "./constants.ts";
+import { attempt, close, Memory, syscall } from "./libc.ts";
+import { NR } from "./syscalls.ts";
+
+export const AF = { UNSPEC: 0, UNIX: 1, INET: 2, INET6: 10, NETLINK: 16 } as const;
+export const SOCK = { STREAM: 1, DGRAM: 2, RAW: 3, SEQPACKET: 5 } as const;
+export const SOL_SOCKET = 1;
+export const SO = {
+  TYPE: 3,
+  ERROR: 4,
+  SNDBUF: 7,
+  RCVTIMEO: 20,
+  SNDTIMEO: 21,
+  ACCEPTCONN: 30,
+  DOMAIN: 39,
+  NETNS_COOKIE: 71,
+} as const;
+export const MSG = { DONTWAIT: 0x40, NOSIGNAL: 0x4000, ZEROCOPY: 0x4000000, FASTOPEN: 0x20000000 } as const;
+/** The size of `struct sockaddr_storage`. */
+export const ADDRESS_BYTES = 128;
+
+/** A value, and after it the cell for its length. */
+const answer = new Memory(ADDRESS_BYTES + 4);
+const LENGTH = ADDRESS_BYTES / 4;
+
+/** An integer option, or a negative errno. */
+export function socketOption(fd: number, option: number): number {
+  answer.i32[LENGTH] = option === SO.NETNS_COOKIE ? 8 : 16;
+  const result = syscall(NR.getsockopt, fd, SOL_SOCKET, option, answer.address, answer.address + ADDRESS_BYTES);
+  return result < 0 ? result : (answer.i32[0] as number);
+}
+
+/** How long a blocking call on the socket may wait. */
+export function socketTimeoutMs(fd: number, option: typeof SO.RCVTIMEO | typeof SO.SNDTIMEO): number {
+  if (socketOption(fd, option) < 0) return Infinity;
+  return answer.get64(0) * 1e3 + answer.get64(8) / 1e3 || Infinity;
+}
+
+/** The bytes of the socket's own address, or of its peer's. */
+export function socketAddress(fd: number, end: "getsockname" | "getpeername"): Buffer | undefined {
+  answer.i32[LENGTH] = ADDRESS_BYTES;
+  if (syscall(NR[end], fd, answer.address, answer.address + ADDRESS_BYTES) < 0) return undefined;
+  return Buffer.from(answer.bytes.subarray(0, answer.i32[LENGTH]));
+}
+
+const FIONREAD = 0x541b;
+
+/** Whether a pipe or socket holds data that nobody has read. */
+export function hasUnreadData(fd: number): boolean {
+  return syscall(NR.ioctl, fd, FIONREAD, answer.address) === 0 && answer.i32[0] !== 0;
+}
+
+const DIAG = { PROTOCOL: 4, BY_FAMILY: 20, REQUEST: 1, SHOW_PEER: 4, PEER: 2, attributes: 32 } as const;
+
+/** The arguments of `socket` for asking about the sockets of the caller's network namespace. */
+export const DIAGNOSTIC_SOCKET = [AF.NETLINK, SOCK.DGRAM | O.CLOEXEC, DIAG.PROTOCOL] as const;
+
+/**
+ * The inode of a unix socket's peer, 0 if it has none, or undefined if the namespace has no such socket.
+ * `diagnostic` is closed.
+ */
+export function unixPeer(diagnostic: number, inode: number): number | undefined {
+  if (diagnostic < 0) return undefined;
+  // An `nlmsghdr`, then a `unix_diag_req` for every state and any cookie.
+  const header = [40, DIAG.BY_FAMILY | (DIAG.REQUEST << 16), 0, 0];
+  const request = Int32Array.of(...header, AF.UNIX, -1, inode, DIAG.SHOW_PEER, -1, -1);
+  const reply = Buffer.alloc(256);
+  attempt("write", diagnostic, request, request.byteLength);
+  const length = attempt("recvfrom", diagnostic, reply, reply.length, MSG.DONTWAIT);
+  close(diagnostic);
+  if (length < DIAG.attributes || reply.readUInt16LE(4) !== DIAG.BY_FAMILY) return undefined;
+  for (let at = DIAG.attributes; at < length; at += (reply.readUInt16LE(at) + 3) & ~3) {
+    if (reply.readUInt16LE(at + 2) === DIAG.PEER) return reply.readUInt32LE(at + 4);
+  }
+  return 0;
+}
