@@ -58,15 +58,12 @@ function codeOfToolchain(project: Repository, toolchain: Toolchain): Code {
   const listed = folders.length <= MAX_FOLDERS;
   const code = [
     ...(listed ? folders.map((folder) => `${literalPattern(folder)}/**`) : []),
-    `${toolchain.anywhere || !listed ? "" : "./"}*.${anyOf(used)}`,
+    `*.${anyOf(used)}`,
     ...toolchain.manifests.filter((file) => project.files.includes(file)).map((file) => `./${file}`),
   ];
-  // A project that has no folders yet usually grows these.
-  if (folders.length === 0 && !toolchain.anywhere) code.unshift("{src,lib,test}/**");
-  const built = /(^|\/)(dist|build|coverage|site-packages)\//;
-  const sample = sources.find((file) => file.includes("/") && !built.test(file)) ?? `main.${used[0]}`;
+  const sample = sources.find((file) => file.includes("/")) ?? `main.${used[0]}`;
   // What the repository keeps under version control is no build output, whatever its folder is called.
-  const kept = (pattern: string) => /^\w+\/$/.test(pattern) && sources.some((file) => file.includes(`/${pattern}`));
+  const kept = (pattern: string) => sources.some((file) => `./${file}`.includes(pattern.replace(/^(?=\w)/, "/")));
   return { code, ignore: toolchain.ignore.filter((pattern) => !kept(pattern)), sample };
 }
 
@@ -114,7 +111,15 @@ function nestedSuites(repository: Repository, covered: Toolchain[]): Suite[] {
       const { code, ignore, sample } = codeOfToolchain(project, toolchain);
       const below = (pattern: string) =>
         `${literalPattern(folder)}/${pattern.replace(/^\*/, "**/*").replace(/^\.\//, "")}`;
-      return [{ code: code.map(below), ignore, sample: `${folder}/${sample}`, commands: [test], folder }];
+      return [
+        {
+          code: code.map(below),
+          ignore: ignore.map((each) => (each.startsWith("./") ? below(each) : each)),
+          sample: `${folder}/${sample}`,
+          commands: [test],
+          folder,
+        },
+      ];
     });
   });
 }

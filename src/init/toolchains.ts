@@ -18,8 +18,6 @@ export interface Toolchain {
   tasks: Tasks;
   manager?: string;
   extensions: string[];
-  /** Whether code counts in any folder: true where build output never looks like source. */
-  anywhere: boolean;
   /** Files beside the code whose change can break the tests. */
   manifests: string[];
   /** What running the tools leaves among the code. */
@@ -54,6 +52,16 @@ const NODE_LOCKS = {
   "bunfig.toml": "bun",
 };
 
+const NODE_OUTPUT = [
+  "node_modules/",
+  "dist/",
+  "coverage/",
+  "./build/",
+  "./out/",
+  ".{next,nuxt,svelte-kit,turbo,yarn}/",
+  "*.{log,tsbuildinfo}",
+];
+
 function readPackage(
   project: Repository,
   text: string,
@@ -85,9 +93,8 @@ function node(project: Repository): Toolchain | undefined {
     tasks,
     manager,
     extensions: ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"],
-    anywhere: false,
     manifests: ["package.json", "tsconfig.json"],
-    ignore: ["node_modules/", "dist/", "coverage/", ".next/", ".turbo/", "*.{log,tsbuildinfo}"],
+    ignore: [...NODE_OUTPUT, ...(/^\/?lib\/?\r?$/m.test(project.read(".gitignore") ?? "") ? ["./lib/"] : [])],
   };
 }
 
@@ -120,7 +127,6 @@ function python(project: Repository): Toolchain | undefined {
     tasks,
     manager: manager ?? "pip{,3}",
     extensions: ["py"],
-    anywhere: true,
     manifests: PYTHON_MANIFESTS,
     ignore: [
       "__pycache__/",
@@ -140,7 +146,6 @@ function cargo(project: Repository): Toolchain | undefined {
     name: "cargo",
     tasks: { test, lint: task("cargo clippy"), format: task("cargo fmt") },
     extensions: ["rs"],
-    anywhere: true,
     manifests: ["Cargo.toml"],
     ignore: ["target/"],
   };
@@ -158,7 +163,6 @@ function go(project: Repository): Toolchain | undefined {
       generate: everywhere("generate"),
     },
     extensions: ["go"],
-    anywhere: true,
     manifests: ["go.mod", "go.work"],
     ignore: ["*.{test,out,prof}"],
   };

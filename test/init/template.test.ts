@@ -20,13 +20,21 @@ const C = { "src/a.c": "", "tests/run": "" };
 
 test.each([
   // The files, what a person is told to run, what then runs, a file that counts and one that does not.
-  ["npm", NODE, "npm test", "npm run test", "src/new/b.css", "docs/x.js"],
+  ["npm", NODE, "npm test", "npm run test", "src/new/b.css", "docs/x.md"],
   ["pnpm", { ...NODE, "pnpm-lock.yaml": "" }, "pnpm test", "pnpm run test", "package.json", "dist/a.js"],
-  ["yarn", { ...NODE, "yarn.lock": "" }, "yarn test", "yarn run test", "vite.config.ts", "src/node_modules/a.ts"],
+  ["yarn", { ...NODE, "yarn.lock": "" }, "yarn test", "yarn run test", "new/b.ts", "src/node_modules/a.ts"],
   [
     "packageManager",
     { ...NODE, "package.json": scripts({ test: "x" }, { packageManager: "yarn@4.0.0" }) },
     "yarn test",
+  ],
+  [
+    "a tracked build/",
+    { ...NODE, "build/a.ts": "", ".gitignore": "lib\r\n" },
+    "npm test",
+    "npm t",
+    "build/a.ts",
+    "lib/a.ts",
   ],
   ["bun with a script", { ...NODE, "bun.lock": "" }, "bun run test"],
   ["bun's own runner", { "package.json": "{}", "bun.lock": "", "src/a.test.ts": "" }, "bun test"],
@@ -104,7 +112,7 @@ test.each(['a" "b', "[id]", "{a,b}", "*", "~", "a\\", "é ü", "$code", "#", 'x\
       const { text } = policyFor(files);
       expect(text).not.toMatch(/^trust|[^\P{Cc}\n]|\u202e/mu);
       expect(
-        checked(withSteps(text, ['exec "npm" "test" exits 0', 'write "other/a.js"', `${COMMIT} => allow`])),
+        checked(withSteps(text, ['exec "npm" "test" exits 0', 'write "other/a.txt"', `${COMMIT} => allow`])),
       ).toEqual({
         complaints: [],
         tests: 2,
