@@ -92,14 +92,15 @@ function watchInstallers({ tables, commands }: Events): void {
   commands.on(worktree, { polarity: "restricts", internal: true }, tables.trigger(true, ACTION.sync, 0, DETAIL.atExit));
 }
 
-/** The first child of the launched shim that runs the agent's real program is the harness too, and no later one. */
+/** A child of the launched shim that runs the agent's real program is the harness too. That program hands it to none. */
 function watchHarness({ tables, commands }: Events, programs: string[]): void {
   const [matched, scripted] = [tables.fact(), tables.fact()];
-  const promoted = all(builtIn("harnessChild"), not(builtIn("forged")), not(slotTest(TEST.gate, RESERVED.harnessGate)));
+  const started = bit(TEST.marks, MARK.lineage, RESERVED.harnessLineage);
+  const promoted = all(builtIn("harnessChild"), not(builtIn("forged")), not(started));
   const direct = all(builtIn("harness"), not(scripted));
   const triggers = [
     tables.trigger(promoted, ACTION.flag, PROCESS.harness),
-    tables.trigger(any(promoted, direct), ACTION.open, RESERVED.harnessGate),
+    tables.trigger(any(promoted, direct), ACTION.mark, MARK.lineage * 32 + RESERVED.harnessLineage),
   ];
   matched.also.push(...triggers);
   tables.programs.add(["/"], { fact: tables.viewTrigger(any(builtIn("interpreter"), builtIn("weak")), [scripted]) });

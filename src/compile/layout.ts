@@ -210,14 +210,14 @@ export const MARK = {
 
 /** Gate and lineage slots past a policy's own, which the compiler keeps for itself. */
 export const RESERVED = {
-  /** The real process of a known agent has started. */
-  harnessGate: 256,
   /** The run made an `AGENTS.ap` outside the project, which a folder could carry in. */
-  plantedGate: 257,
-  gateSlots: 258,
+  plantedGate: 256,
+  gateSlots: 257,
   worktreeLineage: 256,
   /** The process or an ancestor would have earned an exemption or changed a label, had the run not written it. */
   refusedLineage: 257,
+  /** The process or an ancestor is a known agent's real program. */
+  harnessLineage: 258,
 } as const;
 
 /** A process's state across layers. */

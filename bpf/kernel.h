@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The kernel's types, as far as the engine reads them. libbpf finds each field's real offset at load time.
+#pragma once
+
+typedef unsigned char u8, __u8;
+typedef unsigned short u16, __u16, __be16;
+typedef unsigned int u32, __u32, __be32, __wsum;
+typedef unsigned long long u64, __u64;
+typedef short __s16;
+typedef int s32, __s32;
+typedef long long s64, __s64;
+typedef _Bool bool;
+enum { false, true };
+
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+#include <bpf/bpf_core_read.h>
+
+enum bpf_map_type {
+    BPF_MAP_TYPE_HASH = 1,
+    BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
+    BPF_MAP_TYPE_RINGBUF = 27,
+    BPF_MAP_TYPE_USER_RINGBUF = 31,
+};
+enum { BPF_ANY, BPF_NOEXIST };
+enum { BPF_F_NO_PREALLOC = 1, BPF_F_MMAPABLE = 1 << 10 };
+enum { BPF_RB_AVAIL_DATA, BPF_RB_RING_SIZE, BPF_RB_CONS_POS, BPF_RB_PROD_POS };
+enum { BPF_RB_FORCE_WAKEUP = 2 };
+
+#define EPERM 1
+#define EINVAL 22
+#define SIGKILL 9
+#define SIGNAL_GROUP_EXIT 4
+
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define S_IFLNK 0120000
+#define S_IFREG 0100000
+#define S_IFBLK 0060000
+#define S_IFDIR 0040000
+#define S_IFCHR 0020000
+#define S_IFIFO 0010000
+#define S_IXUGO 0111
+
+#define O_TRUNC 01000
+#define O_EXECVE 0x20 // __FMODE_EXEC
+#define FMODE_READ 1
+#define FMODE_WRITE 2
+#define FMODE_CREATED (1 << 20)
+#define FMODE_NOACCOUNT (1 << 29)
+#define MAY_WRITE 2
+#define MAY_READ 4
+#define PROT_WRITE 2
+#define MAP_SHARED 1
+#define VM_SHARED 8
+#define RENAME_EXCHANGE 2
+#define ATTR_NOT_TIMES 0xf // mode, uid, gid and size
+#define ATTR_TIMES 0x30
+#define MNT_NS_INTERNAL ((u64) - EINVAL)
+
+#define CGROUP_SUPER_MAGIC 0x27e0eb
+#define CGROUP2_SUPER_MAGIC 0x63677270
+#define BPF_FS_MAGIC 0xcafe4a11
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define PIPEFS_MAGIC 0x50495045
+
+#define AF_UNSPEC 0
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define SOCK_STREAM 1
+#define SOCK_DGRAM 2
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+typedef struct {
+    u32 val;
+} kuid_t;
+
+struct list_head {
+    struct list_head *next;
+};
+
+struct super_block {
+    u32 s_dev;
+    unsigned long s_magic;
+};
+
+struct inode {
+    u16 i_mode;
+    kuid_t i_uid;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    u32 i_nlink;
+    u32 i_rdev;
+    atomic_t i_writecount;
+    u32 i_generation;
+};
+
+struct qstr {
+    u64 hash_len;
+    const u8 *name;
+};
+
+struct seqcount {
+    u32 sequence;
+};
+
+struct seqcount_spinlock {
+    struct seqcount seqcount;
+};
+
+struct dentry {
+    struct seqcount_spinlock d_seq;
+    struct dentry *d_parent;
+    struct qstr d_name;
+    struct inode *d_inode;
+    struct super_block *d_sb;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+    struct super_block *mnt_sb;
+};
+
+struct mnt_namespace;
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+    struct list_head mnt_mounts;
+    struct list_head mnt_child;
+    struct mnt_namespace *mnt_ns;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    u32 f_flags;
+    u32 f_mode;
+    void *private_data;
+};
+
+struct ovl_file {
+    struct file *realfile;
+};
+
+struct iattr {
+    u32 ia_valid;
+};
+
+struct vm_area_struct {
+    unsigned long vm_flags;
+    struct file *vm_file;
+};
+
+struct filename {
+    const char *name;
+};
+
+struct nameidata {
+    struct filename *name;
+};
+
+struct linux_binprm {
+    unsigned long p;
+    struct file *file;
+    int argc;
+    int envc;
+    const char *filename;
+    const char *interp;
+    const char *fdpath;
+    char buf[256];
+};
+
+struct pid_namespace {
+    u32 level;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    u32 level;
+    struct upid numbers[1];
+};
+
+enum pid_type { PIDTYPE_PID, PIDTYPE_TGID, PIDTYPE_PGID, PIDTYPE_SID };
+
+struct signal_struct {
+    atomic_t live;
+    int group_exit_code;
+    u32 flags;
+    struct pid *pids[4];
+};
+
+struct fs_struct {
+    struct path root;
+    struct path pwd;
+};
+
+struct nsproxy {
+    struct mnt_namespace *mnt_ns;
+};
+
+struct kernfs_node {
+    u64 id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct task_io_accounting {
+    u64 syscr;
+};
+
+struct task_struct {
+    void *stack;
+    int exit_code;
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    char comm[16];
+    struct nameidata *nameidata;
+    struct fs_struct *fs;
+    struct nsproxy *nsproxy;
+    struct signal_struct *signal;
+    struct css_set *cgroups;
+    struct task_io_accounting ioac;
+};
+
+struct pt_regs {
+#if defined(__TARGET_ARCH_x86)
+    unsigned long r10, dx, si, di, orig_ax, sp;
+#else
+    u64 regs[31];
+    u64 sp;
+    s32 syscallno;
+#endif
+};
+
+struct in6_addr {
+    u8 bytes[16];
+};
+
+struct sock_common {
+    u32 skc_daddr;
+    u32 skc_rcv_saddr;
+    u16 skc_dport;
+    u16 skc_num;
+    u16 skc_family;
+    struct in6_addr skc_v6_daddr;
+};
+
+struct sock_cgroup_data {
+    struct cgroup *cgroup;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    u32 sk_max_ack_backlog;
+    struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct socket {
+    short type;
+    struct file *file;
+    struct sock *sk;
+};
+
+struct sockaddr_un {
+    char sun_path[108];
+};
+
+struct unix_address {
+    int len;
+    struct sockaddr_un name[1];
+};
+
+struct unix_sock {
+    struct unix_address *addr;
+    struct path path;
+    struct sock *peer;
+};
+
+struct sockaddr;
+
+struct msghdr {
+    void *msg_name;
+    int msg_namelen;
+};
+
+#pragma clang attribute pop
+
+// Reads a field through an address that the verifier knows only as a number.
+#define PEEK(type, address, ...) BPF_CORE_READ((struct type *)(address), __VA_ARGS__)
+#define OFFSET(type, field) __builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
+
+// The verifier must see the bound on the very register that is used, and the compiler would optimise it away.
+#define BELOW(limit, value)                                                                                            \
+    ({                                                                                                                 \
+        u64 bounded = (value);                                                                                         \
+        asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(bounded) : "i"(limit));                                       \
+        bounded;                                                                                                       \
+    })
+
+// The verifier checks a global function once, however often it is called. It can take only numbers.
+#define GLOBAL __noinline
+#define INLINE static __always_inline
+
+// 6.12 wants a hook's result provably in [-4095, 0].
+INLINE int deny_if(bool denied) {
+    return -(int)BELOW(2, denied) * EPERM;
+}
+
+INLINE u64 mix(u64 hash, u64 value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 32);
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Telling the supervisor, and holding a process until its reason is out.
+#pragma once
+#include "maps.h"
+
+// How a hook may wait. There is no helper that sleeps, so it always polls.
+enum patience {
+    // It holds a lock that the supervisor may need.
+    WAIT_NEVER,
+    WAIT_SPINNING,
+    // For `lsm.s` hooks: gives the processor to whoever needs it.
+    WAIT_YIELDING,
+};
+
+#define SPIN_NS (250 * 1000000ULL)
+#define YIELD_NS (10000 * 1000000ULL)
+#define POLLS (1 << 23)
+#define MOST_PID_LEVELS 32
+
+struct wait {
+    u64 deadline_ns;
+    // The ring position to wait for, or 0 to wait until the run is no longer paused.
+    u64 position;
+    u32 run;
+    bool over;
+};
+
+static long poll(u32 round, struct wait *wait) {
+    void *ring = item(&rings, wait->run);
+    struct run *run = item(&runs, wait->run);
+    if (!ring || !run)
+        return 1;
+    wait->over = wait->position ? bpf_ringbuf_query(ring, BPF_RB_CONS_POS) >= wait->position : !run->paused;
+    return wait->over || bpf_ktime_get_ns() > wait->deadline_ns;
+}
+
+// Reading a task's memory passes through cond_resched().
+static long poll_and_yield(u32 round, struct wait *wait) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    u8 byte;
+    bpf_copy_from_user_task(&byte, 1, (void *)((struct pt_regs *)bpf_task_pt_regs(task))->sp, task, 0);
+    return poll(round, wait);
+}
+
+// `patience` must be a constant, so that a hook which cannot sleep has no call that might. False after a timeout.
+INLINE bool wait_for(u32 run, u64 position, enum patience patience) {
+    struct wait wait = {.position = position, .run = run};
+    wait.deadline_ns = bpf_ktime_get_ns() + (patience == WAIT_YIELDING ? YIELD_NS : SPIN_NS);
+    if (patience == WAIT_YIELDING)
+        bpf_loop(POLLS, poll_and_yield, &wait, 0);
+    else if (patience == WAIT_SPINNING)
+        bpf_loop(POLLS, poll, &wait, 0);
+    return wait.over;
+}
+
+// A `struct pid` as the launcher sees it, or 0 if it cannot.
+INLINE u32 launcher_pid(const struct run *run, u64 pid) {
+    u64 number = pid + OFFSET(pid, numbers) + BELOW(MOST_PID_LEVELS, run->pid_level) * bpf_core_type_size(struct upid);
+    bool visible = PEEK(pid, pid, level) >= run->pid_level && (u64)PEEK(upid, number, ns) == run->pid_namespace;
+    return visible ? PEEK(upid, number, nr) : 0;
+}
+
+// Fills in who is reporting.
+INLINE void describe_actor(struct report *report, const struct domain *domain, const struct run *run) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    report->tgid = task->tgid;
+    report->pid = launcher_pid(run, (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_TGID]));
+    report->session = launcher_pid(run, (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_SID]));
+    report->domain = domain->id;
+    report->flags = process_flags(run, report->tgid);
+    bpf_probe_read_kernel_str(report->program, sizeof report->program, task->group_leader->comm);
+}
+
+// Returns the position to wait for, or 0 if the record was lost.
+INLINE u64 send(const struct domain *domain, struct run *run, void *record, u64 size) {
+    void *ring = item(&rings, domain->run);
+    if (ring && !bpf_ringbuf_output(ring, record, size, BPF_RB_FORCE_WAKEUP))
+        return bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
+    __sync_fetch_and_add(&run->lost, 1);
+    return 0;
+}
+
+// Sends a report that is only a head. Returns as `send` does.
+GLOBAL u64 send_plain(u32 kind, u32 op, u32 code, u32 request) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!domain || !run)
+        return 0;
+    struct report report = {.kind = kind, .op = op, .code = code, .request = request};
+    describe_actor(&report, domain, run);
+    return send(domain, run, &report, sizeof report);
+}
+
+// Reports what `actplane-self` stops with no table, and gives the hook's result.
+INLINE int guard(const struct domain *domain, u32 op, enum patience patience) {
+    u64 position = send_plain(REPORT_KIND_GUARD, op, 0, 0);
+    if (position)
+        wait_for(domain->run, position, patience);
+    return -EPERM;
+}

@@ -1,0 +1,194 @@
+/** What the BPF programs and the helper both see. The C gets it as `abi.h`, with names in snake case. */
+import { JOB_DEPTH, MARK, RESERVED, TRAIL_HOPS, TRAIL_NAME_BYTES } from "../../compile/layout.ts";
+import { LIMITS } from "../../policy/limits.ts";
+import { array, bytes, s32, struct, text, u32, u64 } from "./struct.ts";
+
+export const MAX = {
+  arenaWords: 1 << 24,
+  runs: 128,
+  /** A domain's index is its cgroup id modulo this. */
+  domains: 4096,
+  /** Room for a domain's own layers, and for a process's whole stack. */
+  stack: 64,
+  /** Firings in one report. */
+  firings: 64,
+  filter: 1 << 14,
+  /** Labelled and marked objects that one run may hold. */
+  runEntries: 1 << 19,
+} as const;
+
+export const RUN = struct("run", {
+  /** Never used twice by one engine, and 0 in a free slot. Every key of the run's state starts with it. */
+  id: u32,
+  /** The `USES` bits of all its layers. */
+  uses: u32,
+  /** Changed after every change of layers, domains, names or labels from outside. Cached verdicts are tied to it. */
+  epoch: u64,
+  /** Counts the changes of state that hooks make. */
+  tick: u64,
+  /** Kernel addresses: the launcher's namespaces, its root, and the `struct mount` of the project. */
+  mountNamespace: u64,
+  pidNamespace: u64,
+  rootMount: u64,
+  rootDentry: u64,
+  projectMount: u64,
+  pidLevel: u32,
+  knownAgent: u32,
+  /** A `sync` report sets it, and the run waits until the helper clears it. */
+  paused: u32,
+  /** A process's state could not be recorded, so everything is denied. */
+  broken: u32,
+  /** Reports and firings that did not fit. */
+  lost: u32,
+  entries: s32,
+  jobs: u32,
+  /** Folders that the run renamed, which programs and files beneath them answer for. */
+  movedFolders: u32,
+  supervisorPid: u32,
+  helperPid: u32,
+  ownerUid: u32,
+  requests: u32,
+  /** Filters by holder, which spare most lookups: it may have a label, an origin, or a link. Zero at the start. */
+  labelled: bytes(MAX.filter),
+  made: bytes(MAX.filter),
+  linked: bytes(MAX.filter),
+});
+
+export const DOMAIN = struct("domain", {
+  /** 0 in a free slot. Written last. */
+  cgroup: u64,
+  /** An index into `runs`. */
+  run: u32,
+  /** Its number within the run. */
+  id: u32,
+  /** The parent's index plus one, or 0. */
+  parent: u32,
+  /** How much of `layers` is in use. Hooks read without a lock, so a retired layer leaves a 0 and nothing shifts. */
+  count: u32,
+  /** The first so many came with the launch. */
+  launched: u32,
+  layers: array(u32, MAX.stack),
+});
+
+/** Holders that are not inodes. An inode's space is its device and generation, and so is at least 2^32. */
+export const SPACE = { none: 0, process: 1, thread: 2, unix: 3, connection: 4, port: 5, memory: 6, job: 7, note: 8 } as const;
+
+/** The key of every hash of run state. A process is `{id: tgid in the initial namespace, space: SPACE.process}`. */
+export const KEY = struct("key", {
+  run: u32,
+  /** 0 for what belongs to no layer. In `trails`, the label's slot is in the top byte. */
+  layer: u32,
+  id: u64,
+  space: u64,
+});
+
+export const GATE = struct("gate", {
+  writes: u32,
+  /** One more than `writes` was when it opened, or 0. It is open while that still holds and nothing is mapped. */
+  passed: u32,
+  /** The running job that opened it. */
+  by: u32,
+  /** Shared mappings through which it may go stale unseen. */
+  mapped: u32,
+});
+
+export const APPROVAL = struct("approval", {
+  /** On CLOCK_BOOTTIME. */
+  untilNs: u64,
+  /** A hash of the one file that a known agent's own process is approved for. */
+  target: u64,
+  tokens: s32,
+});
+
+/** In `layers`, by `{run, layer}`. */
+export const LAYER = struct("layer", {
+  /** Its first word in the arena, and in the high half how many it has: one store swaps the tables. */
+  range: u64,
+  /** The index of the domain that owns it. */
+  domain: u32,
+  gates: array(GATE, RESERVED.gateSlots),
+  approvals: array(APPROVAL, LIMITS.approvals),
+});
+
+export const NOTE_KIND = { settled: 0, staled: 1, refused: 2 } as const;
+
+/** In `notes`, by `{run, layer, id: gate * 4 + NOTE_KIND, space: SPACE.note}`. */
+export const NOTE = struct("note", {
+  /** On CLOCK_BOOTTIME. */
+  timeNs: u64,
+  /** For a gate that a command failed to open: its exit status, or -1. */
+  status: s32,
+  /** An index into `ATTEMPTS`. `target` is spelled as in a report. */
+  op: u32,
+  length: u32,
+  actor: text(16),
+  target: bytes(256),
+});
+
+/** In `marks`, by `{run, layer, process}`. Labels are in `labels`, as a u64, and their words here are 0. */
+export const MARKS = struct("marks", {
+  words: array(u32, MARK.size),
+  /** The jobs that the process is part of, latest first, and a bit for each that ends with it. */
+  jobs: array(u32, JOB_DEPTH),
+  owned: u32,
+  /** The job that holds what an `env` chain grants. */
+  deferred: u32,
+});
+
+/** In `trails`, with the key of `labels` and the slot. An IP endpoint is named by its 36 hex digits. */
+export const TRAIL = struct("trail", { count: u64, hops: array(text(TRAIL_NAME_BYTES), TRAIL_HOPS) });
+
+/** In `names`, by `{run, layer: 0, 1, 2… for each name, id and space: the 16 bytes of the address}`. */
+export const NAME = struct("name", { text: text(256) });
+
+export const REPORT_KIND = { rules: 0, guard: 1, fault: 2, request: 3, sync: 4 } as const;
+
+export const FAULT = { none: 0, busy: 1, full: 2, pathTooLong: 3, unreadable: 4, tables: 5, layers: 6, stalled: 7 } as const;
+
+export const FIRING = struct("firing", {
+  layer: u32,
+  clause: u32,
+  /** `CLAUSE` bits, an index into `ATTEMPTS` in the second byte, and which of the two targets in the third. */
+  detail: u32,
+});
+
+/** Starts every record of a run's ring. The reporter waits until the ring's consumer has moved past the record. */
+export const REPORT = struct("report", {
+  kind: u32,
+  /** An index into `ATTEMPTS`. */
+  op: u32,
+  /** For a fault its `FAULT`, and for a request the descriptor. */
+  code: u32,
+  /** A request's id. */
+  request: u32,
+  /** The process in the initial namespace, as keys have it, and then as the launcher sees it. */
+  tgid: u32,
+  pid: u32,
+  session: u32,
+  /** The domain's id. */
+  domain: u32,
+  /** `PROCESS` bits. */
+  flags: u32,
+  kills: u32,
+  program: text(16),
+});
+
+/** A report of kind `rules` or `fault`. The record ends where its targets do. */
+export const RULING = struct("ruling", {
+  head: REPORT,
+  count: u32,
+  /** The process's stack, outermost first, with the labels that the operation would bring. */
+  depth: u32,
+  layers: array(u32, MAX.stack),
+  labels: array(u64, MAX.stack),
+  firings: array(FIRING, MAX.firings),
+  /**
+   * `targets` holds two texts of these lengths: a path, or arguments with a NUL between them. For `connect`
+   * and `recv` it is a socket's path or `@name`, or else 32 hex digits of address and four of port.
+   */
+  lengths: array(u32, 2),
+  targets: bytes(2 * LIMITS.pathBytes),
+});
+
+export const STRUCTS = [RUN, DOMAIN, KEY, GATE, APPROVAL, LAYER, NOTE, MARKS, TRAIL, NAME, REPORT, FIRING, RULING];
+export const CONSTANTS = { MAX, SPACE, NOTE_KIND, REPORT_KIND, FAULT };

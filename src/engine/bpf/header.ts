@@ -1,0 +1,29 @@
+import * as layout from "../../compile/layout.ts";
+import { ATTEMPTS } from "../../evaluate/operation.ts";
+import { LIMITS } from "../../policy/limits.ts";
+import { REQUEST, REQUEST_PRCTL } from "../engine.ts";
+import { CONSTANTS, STRUCTS } from "./abi.ts";
+import type { Struct } from "./struct.ts";
+
+type Constants = Record<string, number | Readonly<Record<string, number>>>;
+
+const snake = (name: string): string => name.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase();
+
+function defines(constants: Constants, prefix = ""): string[] {
+  return Object.entries(constants).flatMap(([name, value]) => {
+    const spelled = prefix + snake(name).toUpperCase();
+    return typeof value === "number" ? [`#define ${spelled} ${value}U`] : defines(value, `${spelled}_`);
+  });
+}
+
+function declaration({ name, fields, size }: Pick<Struct, "name" | "fields" | "size">): string[] {
+  const members = Object.entries(fields).map(([field, type]) => `    ${type.declare(snake(field))};`);
+  return [`struct ${name} {`, ...members, "};", `_Static_assert(sizeof(struct ${name}) == ${size}, "${name}");`];
+}
+
+/** The C view of the table layout and of the maps. */
+export function renderHeader(): string {
+  const ATTEMPT = Object.fromEntries(ATTEMPTS.map((name, index) => [name, index]));
+  const constants = defines({ ...layout, ...CONSTANTS, LIMIT: LIMITS, ATTEMPT, REQUEST, REQUEST_PRCTL });
+  return ["// Generated from the TypeScript declarations.", "#pragma once", ...constants, ...STRUCTS.flatMap(declaration), ""].join("\n");
+}
