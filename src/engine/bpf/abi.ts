@@ -71,7 +71,17 @@ export const DOMAIN = struct("domain", {
 });
 
 /** Holders that are not inodes. An inode's space is its device and generation, and so is at least 2^32. */
-export const SPACE = { none: 0, process: 1, thread: 2, unix: 3, connection: 4, port: 5, memory: 6, job: 7, note: 8 } as const;
+export const SPACE = {
+  none: 0,
+  process: 1,
+  thread: 2,
+  unix: 3,
+  connection: 4,
+  port: 5,
+  memory: 6,
+  job: 7,
+  note: 8,
+} as const;
 
 /** The key of every hash of run state. A process is `{id: tgid in the initial namespace, space: SPACE.process}`. */
 export const KEY = struct("key", {
@@ -143,7 +153,16 @@ export const NAME = struct("name", { text: text(256) });
 
 export const REPORT_KIND = { rules: 0, guard: 1, fault: 2, request: 3, sync: 4 } as const;
 
-export const FAULT = { none: 0, busy: 1, full: 2, pathTooLong: 3, unreadable: 4, tables: 5, layers: 6, stalled: 7 } as const;
+export const FAULT = {
+  none: 0,
+  busy: 1,
+  full: 2,
+  pathTooLong: 3,
+  unreadable: 4,
+  tables: 5,
+  layers: 6,
+  stalled: 7,
+} as const;
 
 export const FIRING = struct("firing", {
   layer: u32,

@@ -25,5 +25,11 @@ function declaration({ name, fields, size }: Pick<Struct, "name" | "fields" | "s
 export function renderHeader(): string {
   const ATTEMPT = Object.fromEntries(ATTEMPTS.map((name, index) => [name, index]));
   const constants = defines({ ...layout, ...CONSTANTS, LIMIT: LIMITS, ATTEMPT, REQUEST, REQUEST_PRCTL });
-  return ["// Generated from the TypeScript declarations.", "#pragma once", ...constants, ...STRUCTS.flatMap(declaration), ""].join("\n");
+  return [
+    "// Generated from the TypeScript declarations.",
+    "#pragma once",
+    ...constants,
+    ...STRUCTS.flatMap(declaration),
+    "",
+  ].join("\n");
 }

@@ -24,13 +24,33 @@ export interface Struct<F extends Fields = Fields> extends Type<Values<F>> {
   set<Name extends keyof F>(buffer: Buffer, offset: number, name: Name, value: Values<F>[Name]): void;
 }
 
-function scalar<Value>(spelling: string, size: number, read: Type<Value>["read"], write: Type<Value>["write"]): Type<Value> {
+function scalar<Value>(
+  spelling: string,
+  size: number,
+  read: Type<Value>["read"],
+  write: Type<Value>["write"],
+): Type<Value> {
   return { size, align: size, declare: (name) => `${spelling} ${name}`, read, write };
 }
 
-export const u32 = scalar<number>("u32", 4, (from, at) => from.readUInt32LE(at), (to, at, value) => to.writeUInt32LE(value, at));
-export const s32 = scalar<number>("s32", 4, (from, at) => from.readInt32LE(at), (to, at, value) => to.writeInt32LE(value, at));
-export const u64 = scalar<bigint>("u64", 8, (from, at) => from.readBigUInt64LE(at), (to, at, value) => to.writeBigUInt64LE(value, at));
+export const u32 = scalar<number>(
+  "u32",
+  4,
+  (from, at) => from.readUInt32LE(at),
+  (to, at, value) => to.writeUInt32LE(value, at),
+);
+export const s32 = scalar<number>(
+  "s32",
+  4,
+  (from, at) => from.readInt32LE(at),
+  (to, at, value) => to.writeInt32LE(value, at),
+);
+export const u64 = scalar<bigint>(
+  "u64",
+  8,
+  (from, at) => from.readBigUInt64LE(at),
+  (to, at, value) => to.writeBigUInt64LE(value, at),
+);
 
 /** Raw bytes. Reading gives a view, which is shorter if the buffer ends early. */
 export function bytes(size: number): Type<Buffer> {
@@ -78,16 +98,31 @@ export function struct<F extends Fields>(name: string, fields: F): Struct<F> {
   const size = roundUp(end, align);
   const typeOf = <Name extends keyof F>(field: Name) => fields[field] as Type<Values<F>[Name]>;
   const get: Struct<F>["get"] = (buffer, offset, field) => typeOf(field).read(buffer, offset + offsets[field]);
-  const set: Struct<F>["set"] = (buffer, offset, field, value) => typeOf(field).write(buffer, offset + offsets[field], value);
+  const set: Struct<F>["set"] = (buffer, offset, field, value) =>
+    typeOf(field).write(buffer, offset + offsets[field], value);
   const read = (buffer: Buffer, offset = 0) =>
     Object.fromEntries(entries.map(([field]) => [field, get(buffer, offset, field)])) as Values<F>;
   const write = (buffer: Buffer, offset: number, values: Partial<Values<F>>): void => {
-    for (const [field] of entries) if (values[field] !== undefined) set(buffer, offset, field, values[field] as Values<F>[keyof F]);
+    for (const [field] of entries)
+      if (values[field] !== undefined) set(buffer, offset, field, values[field] as Values<F>[keyof F]);
   };
   const encode = (values: Partial<Values<F>>): Buffer => {
     const buffer = Buffer.alloc(size);
     write(buffer, 0, values);
     return buffer;
   };
-  return { name, fields, offsets, size, align, declare: (field) => `struct ${name} ${field}`, read, write, encode, decode: read, get, set };
+  return {
+    name,
+    fields,
+    offsets,
+    size,
+    align,
+    declare: (field) => `struct ${name} ${field}`,
+    read,
+    write,
+    encode,
+    decode: read,
+    get,
+    set,
+  };
 }
