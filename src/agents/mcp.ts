@@ -31,19 +31,11 @@ function rules(): string {
 }
 
 function checkDraft(text: string): string {
-  const inheritedLabels = insideRun() ? ask({ command: "labels" }).labels : [];
-  const load = (labels: string[]) => loadSources({ rules: [text], rulesName: DRAFT, inheritedLabels: labels });
-  const { policy, sources } = load(inheritedLabels.filter((label) => !declares(text, label)));
+  const { policy, sources } = loadSources({ rules: [text], rulesName: DRAFT });
   const site = findSite({ files: [findPolicy(process.cwd()) ?? []].flat() });
   const report = { ...checkPolicy(policy, site, sources), files: [DRAFT], root: site.root, policy, notes: [] };
   if (failuresOf(report).length > 0) throw new Refusal(reportText(report));
   return reportText(report);
-}
-
-/** A draft is either a whole policy, with labels of its own, or a layer that tests the run's. */
-function declares(text: string, label: string): boolean {
-  const { sources, changes } = loadPolicy({ rules: [text], rulesName: DRAFT, anyLabels: true });
-  return [...sources, ...changes].some((each) => each.label === label);
 }
 
 export function createServer(): McpServer {

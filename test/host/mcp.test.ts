@@ -42,7 +42,6 @@ test("in a run, the server explains the rules and can add one", async () => {
   expect(await call("why", { command: ["git", "commit"] })).toContain("Test first.");
   expect(await call("why", { command: ["git", "status"] })).not.toContain("Test first.");
   expect(await call("check_policy", { text: POLICY })).toBe("draft: ok: 1 rule");
-  expect(await call("check_policy", { text: 'block connect "*" if SECRET' })).toBe("draft: ok: 1 rule");
   expect(await call("add_rule", { text: 'source SECRET = file "x"\nblock write "y"' })).toStartWith("error: ");
   expect(await call("add_rule", { text: 'rule frozen: block write "src/**"' })).toContain("added frozen");
   expect(await call("rules")).toContain("- frozen");
