@@ -13,7 +13,9 @@ export function warningsOf(policy: Policy, sources: PolicyText[], site: Site): D
   const { terms, commands, files } = survey(policy);
   const own = files.filter(({ pattern }) => !isInPack(pattern));
   const distinct = new Map(own.map((use) => [`${use.op} ${use.pattern.span.start} ${use.pattern.span.file}`, use]));
+  const empty = [policy.rules, policy.sources, policy.trusts].every((list) => list.length === 0);
   return [
+    ...(empty ? [{ message: "this policy has no rules", suggestion: "`actplane packs` lists ready-made ones" }] : []),
     ...policy.rules.flatMap(deadClauses),
     ...terms.flatMap(narrowSince),
     ...commands.flatMap(joinedWords),

@@ -12,7 +12,16 @@ import { Tables } from "./tables.ts";
 
 /** Turns a policy into the tables that both engines walk. Throws a PolicyError if they would not fit. */
 export function compile(policy: Policy, options: CompileOptions): Layer {
-  return new Compiler(policy, options).layer();
+  try {
+    return new Compiler(policy, options).layer();
+  } catch (error) {
+    const at = error instanceof PolicyError ? error.span : undefined;
+    const rule = policy.rules.find(
+      ({ span }) => span.file === at?.file && span.start <= at.start && at.end <= span.end,
+    );
+    if (rule) (error as PolicyError).message += ` (rule ${rule.name})`;
+    throw error;
+  }
 }
 
 class Compiler {

@@ -36,13 +36,19 @@ export class Machine {
     return this.automata;
   }
 
-  private writePart(entries: Entry[], writer: Writer, effort: Effort, automata: number[]): void {
+  /** A function of its own, so that an automaton that was given up is freed before its parts are tried. */
+  private writeWhole(entries: Entry[], writer: Writer, effort: Effort): number | undefined {
     const trie = new Trie(entries);
     const automaton = new Automaton(trie, effort);
     effort.spent += trie.nodes.length;
     const most = entries.length === 1 ? LONE_STATES : SPARE_STATES + STATES_PER_NODE * trie.nodes.length;
-    if (automata.length < LIMITS.shards && automaton.build(most, MOST_EFFORT)) {
-      automata.push(automaton.write(writer, this.beneath, culprit(entries)));
+    return automaton.build(most, MOST_EFFORT) ? automaton.write(writer, this.beneath, culprit(entries)) : undefined;
+  }
+
+  private writePart(entries: Entry[], writer: Writer, effort: Effort, automata: number[]): void {
+    const whole = automata.length < LIMITS.shards ? this.writeWhole(entries, writer, effort) : undefined;
+    if (whole !== undefined) {
+      automata.push(whole);
       return;
     }
     if (entries.length === 1 || automata.length >= LIMITS.shards || effort.spent > MOST_EFFORT)
@@ -69,6 +75,7 @@ function wildness({ pieces }: Entry): number {
 
 function culprit(entries: Entry[]): Span | undefined {
   let worst: Entry | undefined;
-  for (const entry of entries) if (entry.span && (!worst || entry.pieces.length >= worst.pieces.length)) worst = entry;
+  for (const entry of entries)
+    if (entry.span?.line && (!worst || entry.pieces.length >= worst.pieces.length)) worst = entry;
   return worst?.span;
 }

@@ -1,6 +1,10 @@
 import type { Span } from "../policy/policy.ts";
 import type { Fact } from "./formula.ts";
 import { ANY_BYTE, type ByteSet, CONTINUATION, type Piece } from "./pieces.ts";
+import { tooComplex } from "./writer.ts";
+
+/** Nearly every node becomes a row of the tables, so more would not fit, and would only cost memory first. */
+const MOST_NODES = 200_000;
 
 /** What reaching the end of a pattern does. */
 export type Emit =
@@ -36,7 +40,8 @@ export class Trie {
   readonly sets = new Set<ByteSet>();
 
   constructor(entries: Entry[]) {
-    for (const { pieces, emit } of entries) {
+    for (const { pieces, emit, span } of entries) {
+      if (this.nodes.length > MOST_NODES) throw tooComplex(span);
       let node = this.root;
       for (const piece of pieces)
         node = typeof piece === "string" ? this.text(node, piece) : this.wildcard(node, piece);

@@ -4,16 +4,16 @@ import {
   chownSync,
   closeSync,
   constants,
+  lstatSync,
   openSync,
   readlinkSync,
   readSync,
-  realpathSync,
   renameSync,
   rmSync,
   statSync,
   writeFileSync,
 } from "node:fs";
-import { basename, dirname, isAbsolute, join } from "node:path";
+import { dirname, join } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { tooLarge } from "../policy/read-tree.ts";
@@ -42,20 +42,30 @@ export function isWithin(path: string, folder: string): boolean {
 }
 
 /** Where an absolute path leads once its symlinks are followed, as far as it exists. A dangling one is followed too. */
-export function followLinks(path: string, links = MOST_LINKS): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    if (dirname(path) === path) return path;
+export function followLinks(path: string): string {
+  // `realpath` would throw for the many patterns that name nothing yet, which costs more than this whole walk.
+  const ahead = path.split("/").reverse();
+  let reached = "";
+  let links = 0;
+  for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
+    if (name === "" || name === ".") continue;
+    const next = name === ".." ? reached.slice(0, reached.lastIndexOf("/")) : `${reached}/${name}`;
+    const target = links < MOST_LINKS ? linkTarget(next) : undefined;
+    if (target === undefined) reached = next;
+    else {
+      links++;
+      ahead.push(...target.split("/").reverse());
+      if (target.startsWith("/")) reached = "";
+    }
   }
-  const folder = followLinks(dirname(path), links);
-  const entry = join(folder, basename(path));
-  if (links === 0) return entry;
+  return reached || "/";
+}
+
+function linkTarget(path: string): string | undefined {
   try {
-    const target = readlinkSync(entry);
-    return followLinks(isAbsolute(target) ? target : `${folder}/${target}`, links >> 1);
+    return lstatSync(path || "/", { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : undefined;
   } catch {
-    return entry;
+    return undefined;
   }
 }
 

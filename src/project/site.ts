@@ -19,7 +19,7 @@ export function findSite(options: SiteOptions = {}): Site {
   const { cwd = process.cwd(), files = [], environment = process.env, inheritedFiles = [] } = options;
   const root = findRoot(cwd, files);
   const home = followLinks(resolve(environment.HOME || homedir()));
-  return { root, home, worktrees: otherRoots(root), resolve: (path) => followLinks(path), environment, inheritedFiles };
+  return { root, home, worktrees: otherRoots(root), resolve: followLinks, environment, inheritedFiles };
 }
 
 /** The folder of the AGENTS.ap in use if `cwd` lies under it, otherwise the git top level, otherwise `cwd`. */

@@ -78,6 +78,7 @@ test "two": finish => allow`;
 
 describe("warnings", () => {
   test.each([
+    ["# nothing yet", "no rules"],
     ['block write "a" if not AGENT', "`if` never holds"],
     ['block write "a" if HARNESS and (approved or true) and not HARNESS', "`if` never holds"],
     ['block write "src/a/**" unless target "src/**"', "`unless` always holds"],
