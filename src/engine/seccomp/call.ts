@@ -9,6 +9,7 @@ import { NR } from "../../system/syscalls.ts";
 import { Fault, fail, must } from "./failure.ts";
 import { type Listener, Notice } from "./listener.ts";
 import { readMemory, readString } from "./memory.ts";
+import { RESOLVE } from "./numbers.ts";
 import type { Persona } from "./persona.ts";
 import { TRAIT, type Tracee } from "./tree.ts";
 
@@ -38,6 +39,8 @@ export class Call {
   wait: Wait | undefined;
   /** When it first had to be tried again for a label's sake. */
   deferredMs: number | undefined;
+  /** The `RESOLVE` flags that its paths are under. */
+  resolve = 0;
   /** One of its paths went through a link in /proc. */
   crossedProc = false;
   private readonly descriptors: number[] = [];
@@ -86,7 +89,13 @@ export class Call {
     return this.tid === this.tracee.pid ? this.descriptor(dirfd) : this.openOwn(`fd/${dirfd}`);
   }
 
-  /** The thread's root folder, or undefined if that is the supervisor's. */
+  /** Puts its paths under the flags of `openat2`, two of which make `dirfd` their root. */
+  confine(dirfd: number, resolve: number): void {
+    this.resolve = resolve;
+    if (resolve & (RESOLVE.BENEATH | RESOLVE.IN_ROOT)) this.rootFd = this.start(dirfd);
+  }
+
+  /** The folder that an absolute path starts from, or undefined if that is the supervisor's root. */
   get root(): number | undefined {
     if (this.tracee.traits & TRAIT.rooted) this.rootFd ??= this.openOwn("root");
     return this.rootFd;

@@ -1,4 +1,5 @@
 import type { Attempt, Bytes } from "../../evaluate/operation.ts";
+import { type Stat, statAt } from "../../system/stat.ts";
 
 // A handler stops early by throwing one of these. They are not Errors: a missing file is the commonest
 // answer of all, and a stack trace would cost more than the rest of the call.
@@ -41,4 +42,10 @@ export function orErrno(work: () => number): number {
     if (error instanceof Failure) return -error.errno;
     throw error;
   }
+}
+
+export function statOf(fd: number): Stat {
+  const stat = statAt(fd);
+  if (!stat) throw new Fault("the file's filesystem does not answer");
+  return stat;
 }

@@ -48,7 +48,6 @@ const opening = (flags: number): Block => [
 /** A call that could go around the supervisor fails as on a kernel without it, so that programs fall back. */
 const MISSING: SyscallName[] = [
   "clone3",
-  "openat2",
   "io_uring_setup",
   "io_uring_enter",
   "io_uring_register",

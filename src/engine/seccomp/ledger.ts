@@ -3,7 +3,8 @@ import type { Monitor } from "../../evaluate/monitor.ts";
 import type { Bytes, FileRef, ObjectId, Origin } from "../../evaluate/operation.ts";
 import { S } from "../../system/constants.ts";
 import { type Stat, statPath } from "../../system/stat.ts";
-import { statOf, type Target } from "./resolve.ts";
+import { statOf } from "./failure.ts";
+import type { Target } from "./resolve.ts";
 import type { Tracee } from "./tree.ts";
 
 const WORST_FIRST: Origin[] = ["forged", "installed", "outside"];

@@ -32,3 +32,14 @@ export const IOCTL = {
 
 /** Linux has not enforced this limit since 2.4.25. */
 export const RLIMIT_LOCKS = 10;
+
+/** `struct open_how` is the flags, the mode and these, in 64 bits each. */
+export const RESOLVE = {
+  NO_XDEV: 1,
+  NO_MAGICLINKS: 2,
+  NO_SYMLINKS: 4,
+  BENEATH: 8,
+  IN_ROOT: 0x10,
+  CACHED: 0x20,
+} as const;
+export const OPEN_HOW_BYTES = 24;

@@ -81,6 +81,7 @@ export class Server implements Work {
     try {
       const tracee = run.tree.find(notice.tid);
       if (!tracee) throw new Fault("the supervisor cannot tell where this process came from");
+      tracee.trusted = false;
       // Its credentials may have changed with its program.
       if (tracee.execs.length) tracee.personas = undefined;
       call = new Call(this.listener, notice, tracee, run.personaOf(tracee, notice.tid));

@@ -6,7 +6,7 @@ import type { Holding, Outlet } from "./holdings.ts";
 import type { Supervisor } from "./supervisor.ts";
 import type { Tracee } from "./tree.ts";
 
-/** The label would reach a shell that is probably about to close that pipe. The call should be tried again shortly. */
+/** Another process is in the middle of something that decides this call, which should be tried again shortly. */
 export class Unsettled {}
 
 /** A rule that a label makes fire on something that a process already holds. */

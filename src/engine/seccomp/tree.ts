@@ -43,6 +43,10 @@ export class Tracee {
   execs: PendingExec[] = [];
   /** By thread, while nothing has changed them. */
   personas: Map<number, Persona> | undefined;
+  /** Something other than its own threads may write its memory. */
+  exposed = false;
+  /** Its last trapped call was let through on the strength of what its memory held. */
+  trusted = false;
   /** Its requests that have not yet been used for a change. */
   readonly requests = new Set<number>();
   /** What it passed to `exit_group`, where that is trapped. */

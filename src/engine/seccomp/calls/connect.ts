@@ -7,10 +7,10 @@ import { ADDRESS_BYTES, AF, SO, SOCK, socketAddress, socketOption, socketTimeout
 import { NR } from "../../../system/syscalls.ts";
 import { familyOf, ipEndpoint, unixAddress, unixName } from "../address.ts";
 import { type Call, PROCEED } from "../call.ts";
-import { fail, must } from "../failure.ts";
+import { fail, must, statOf } from "../failure.ts";
 import { datagramChannels, tcpChannel, udpChannel } from "../holdings.ts";
 import { readInto, readMemory, writeMemory } from "../memory.ts";
-import { linkTo, statOf } from "../resolve.ts";
+import { linkTo } from "../resolve.ts";
 import type { Plan, Supervisor } from "../supervisor.ts";
 import { createEntry } from "./entries.ts";
 

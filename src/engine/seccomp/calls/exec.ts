@@ -105,6 +105,7 @@ export function settleExecs(run: Supervisor, call: Call): boolean {
   const verdict = judged && isCurrent(run, judged) ? judged.verdict : judgeAgain(run, call, judged, filename, argv);
   call.confirm();
   tracee.execs = [];
+  tracee.exposed = false;
   tracee.traits &= ~TRAIT.sharesDescriptors;
   if (verdict.denied || !judged) run.tell(tracee, verdict, undefined, verdict.denied);
   const allowed = !verdict.denied && commit(run, tracee, verdict);

@@ -9,10 +9,11 @@ import type { Call } from "../call.ts";
 import { Failure, fail } from "../failure.ts";
 import { movesGates } from "../held-writes.ts";
 import { guardSupervisorEntry, subjectOf } from "../procfs.ts";
-import { linkText, linkTo, MAX_SYMLINKS, type Place, type Target } from "../resolve.ts";
+import { linkTo, type Place, type Target } from "../resolve.ts";
 import type { Spread } from "../spread.ts";
 import type { Plan, Supervisor } from "../supervisor.ts";
-import { guardTrace } from "./guard.ts";
+import { linkText, MAX_SYMLINKS } from "../walk.ts";
+import { exposeMemory, guardTrace } from "./guard.ts";
 
 const MAJOR = { memory: 1, tty: 4, console: 5, firstPty: 136, lastPty: 143 } as const;
 /** null, zero, full, random and urandom. */
@@ -133,7 +134,9 @@ function openExisting(run: Supervisor, call: Call, target: Target, flags: number
     perform() {
       if (changes) call.confirm();
       const fd = reopen(run, call, target, flags, place);
-      return fd < 0 ? fd : guardMemory(run, call, target, call.keep(fd));
+      if (fd >= 0) call.keep(fd);
+      if (fd >= 0 && target.proc) guardMemory(run, call, target, changes);
+      return fd;
     },
     after(verdict) {
       if (stat.type === S.IFREG && changes)
@@ -154,10 +157,10 @@ function spillInto(spread: Spread, { tracee }: Call, { stat, path }: Target): vo
 }
 
 /** Checked once the open has succeeded, so that a refusal by the kernel is not blamed on actplane. */
-function guardMemory(run: Supervisor, call: Call, target: Target, fd: number): number {
-  const subject = target.proc === "other" ? subjectOf(target) : undefined;
+function guardMemory(run: Supervisor, call: Call, target: Target, writing: boolean): void {
+  const subject = subjectOf(target);
   if (subject?.isMemory) guardTrace(run, call, subject.pid, target.seen);
-  return fd;
+  if (writing && (target.seen.endsWith("/mem") || target.stat.isMountRoot)) exposeMemory(run, call);
 }
 
 const reopenFlags = (flags: number): number => ownFlags(flags) & ~(O.CREAT | O.NOFOLLOW);

@@ -6,10 +6,9 @@ import { ADDRESS_BYTES, AF, MSG, SO, SOCK, SOL_SOCKET, socketOption, socketTimeo
 import { NR } from "../../../system/syscalls.ts";
 import { familyOf } from "../address.ts";
 import { type Call, PARKED, PROCEED } from "../call.ts";
-import { fail, must, orErrno } from "../failure.ts";
+import { fail, must, orErrno, statOf } from "../failure.ts";
 import type { Holding } from "../holdings.ts";
 import { readInto, readMemory, writeMemory } from "../memory.ts";
-import { statOf } from "../resolve.ts";
 import type { Spread } from "../spread.ts";
 import type { Supervisor } from "../supervisor.ts";
 import { type Destination, destinationOf, isBlocking, openChannels, planFor, readAddress } from "./connect.ts";

@@ -15,6 +15,7 @@ import { link, mkdir, mknod, rename, symlink, unlink } from "./entries.ts";
 import { exec } from "./exec.ts";
 import * as guard from "./guard.ts";
 import { open } from "./open.ts";
+import { openat2 } from "./openat2.ts";
 import { sendmmsg, sendmsg, sendto } from "./send.ts";
 
 /** Returns the call's value, a negative errno, or one of the outcomes in call.ts. */
@@ -35,6 +36,7 @@ const placeAt = (run: Supervisor, call: Call, index: number) =>
   run.resolver.locate(call, call.int(index), call.path(index + 1));
 
 const OPENING: Handlers = {
+  openat2,
   openat: (run, call) => open(run, call, call.int(0), call.path(1), call.int(2), call.int(3)),
   open: (run, call) => open(run, call, CWD, call.path(0), call.int(1), call.int(2)),
 };
@@ -118,7 +120,16 @@ const SIGNALLING: Handlers = {
 const TRACING: Handlers = {
   ptrace: (run, call) => guard.trace(run, call, call.int(1)),
   process_vm_readv: (run, call) => guard.trace(run, call, call.int(0)),
-  process_vm_writev: (run, call) => guard.trace(run, call, call.int(0)),
+  process_vm_writev(run, call) {
+    const result = guard.trace(run, call, call.int(0));
+    guard.exposeMemory(run, call);
+    return result;
+  },
+  // An asynchronous read lands in memory at a time of its own.
+  io_setup(_, call) {
+    call.tracee.exposed = true;
+    return PROCEED;
+  },
   pidfd_getfd: guard.takeDescriptor,
 };
 
