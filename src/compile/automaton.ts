@@ -77,13 +77,18 @@ export class Automaton {
   private readonly states: Node[][] = [[]];
   private readonly rows: Uint32Array[] = [];
   private readonly single: number[] = [];
-  private readonly numbers = new Map<string, number>();
+  /** States by the hash of their nodes; on a collision, by the next free number. */
+  private readonly numbers = new Map<number, number>();
+  /** For each node, the latest visit that reached it. */
+  private readonly seen: Uint32Array;
+  private visits = 0;
 
   constructor(
     private readonly trie: Trie,
     private readonly effort: Effort,
   ) {
     this.alphabet = new Alphabet(trie);
+    this.seen = new Uint32Array(trie.nodes.length);
   }
 
   /** Returns false if it would take more than `mostStates`, or take the effort past `mostEffort`. */
@@ -101,14 +106,27 @@ export class Automaton {
     if (!first) return 0;
     this.effort.spent += targets.length + 1;
     if (targets.length === 1 && this.single[first.id]) return this.single[first.id] as number;
-    const nodes = [...targets];
-    for (const node of nodes) if (node.free) nodes.push(...node.free);
-    const live = nodes.sort((a, b) => a.id - b.id).filter((node, at) => node !== nodes[at - 1]);
-    const key = live.map((node) => node.id).join();
-    let state = this.numbers.get(key);
+    const { seen, states } = this;
+    const visit = ++this.visits;
+    const live: Node[] = [];
+    // A sum does not depend on order, so only a new state has to be sorted.
+    let hash = 0;
+    const add = (node: Node): void => {
+      if (seen[node.id] === visit) return;
+      seen[node.id] = visit;
+      live.push(node);
+      const mixed = Math.imul(node.id + 1, 0x9e3779b1);
+      hash = (hash + Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b)) | 0;
+      node.free?.forEach(add);
+    };
+    targets.forEach(add);
+    const same = (nodes: Node[]): boolean =>
+      nodes.length === live.length && nodes.every(({ id }) => seen[id] === visit);
+    let state = this.numbers.get(hash);
+    while (state && !same(states[state] as Node[])) state = this.numbers.get(++hash);
     if (!state) {
-      state = this.states.push(live) - 1;
-      this.numbers.set(key, state);
+      state = states.push(live.sort((a, b) => a.id - b.id)) - 1;
+      this.numbers.set(hash, state);
     }
     if (targets.length === 1) this.single[first.id] = state;
     return state;
