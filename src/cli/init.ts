@@ -45,7 +45,8 @@ export async function init(options: Options): Promise<number> {
   writeFileSync(path, draft.text, { flag: "wx" });
   console.log(`Wrote ${shown}.`);
   for (const note of draft.notes) console.log(`  ${escapeLine(note)}`);
-  console.log("Read it, then start your agent under it: actplane exec -- codex");
+  console.log("Read it and commit it: a run may not move it, even to stash or switch branches.");
+  console.log("Then start your agent under it: actplane exec -- codex");
   return 0;
 }
 

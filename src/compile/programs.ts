@@ -105,6 +105,7 @@ export const PROGRAMS: Record<string, Program> = {
       rebase: `commit stash merge reset checkout notes am format-patch ${GIT_PLUMBING}`,
       merge: `stash reset read-tree ${GIT_PLUMBING}`,
       "{cherry-pick,revert}": `commit reset ${GIT_PLUMBING}`,
+      "submodule--helper": `checkout clone fetch ${GIT_PLUMBING}`,
       worktree: `reset branch symbolic-ref ${GIT_PLUMBING}`,
       "{commit,fetch,push,clone,am}": `remote-http remote-https send-pack fetch-pack ${GIT_PLUMBING}`,
       "{gc,maintenance}": `pack-refs reflog repack prune worktree rerere ${GIT_PLUMBING}`,

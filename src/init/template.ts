@@ -62,7 +62,7 @@ function suiteRule(suite: Suite, prefix: string, shared: boolean): string {
     `rule ${prefix}tests-before-commit:`,
     `  block exec "git" "commit" in "./**"${folder && ` if after ${changed}`}`,
     `    unless after ${passes} since ${changed}`,
-    `    or (args "-C=*" and ${during})  # the tests' own fixture repositories`,
+    `      or (args "-C=*" and ${during})  # the tests' own fixture repositories`,
     `  because "Run ${typed} after your last edit, fix what fails, then commit."`,
   ];
   return lines.filter((line) => line !== false).join("\n");

@@ -12,7 +12,7 @@ const QUEUED_RECORDS = 16384;
 const EXPORTERS = {
   "http/protobuf": () => import("@opentelemetry/exporter-logs-otlp-proto"),
   "http/json": () => import("@opentelemetry/exporter-logs-otlp-http"),
-  grpc: () => import("@opentelemetry/exporter-logs-otlp-grpc"),
+  grpc: () => import("./grpc.ts"),
 };
 
 export interface Collector {

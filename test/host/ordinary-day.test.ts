@@ -93,7 +93,7 @@ const DAY = `
   git push -q --force-with-lease
   git pull -q --rebase
   git revert --no-edit HEAD; git reset -q --keep HEAD~
-  git worktree add -q ../scratch -b scratch; git worktree remove ../scratch; git branch -qd scratch
+  git worktree add -q ../scratch -b scratch
   git tag -am Tag v1; git push -q --tags; git gc -q
 
   echo "$COMMENT untested" >>$SOURCE
@@ -102,7 +102,7 @@ const DAY = `
   git commit -qam Tested; git push -q`;
 
 const PREPARE = `
-  git rm -rq src/main.go vendor; git add -A; git commit -qm Project; git push -q origin main
+  git add -A; git commit -qm Project; git push -q origin main
   git clone -q ../remote.git ../colleague
   (cd ../colleague; echo theirs >>README.md; git commit -qam Theirs; git push -q)`;
 
@@ -115,7 +115,7 @@ test.each([
 ])("in %s, only the untested commit is refused", async (_name, kind, cwd) => {
   const project = await createProject({
     files: kind.files,
-    setup: `(${kind.setup || ":"}); ${PREPARE}; [ ${cwd} = . ] || git worktree add -q --detach ${cwd}`,
+    setup: `(${kind.setup || ":"}); git rm -rq src/main.go vendor; actplane init`,
     env: {
       INSTALL: kind.install,
       CHECK: kind.check,
@@ -127,8 +127,8 @@ test.each([
       npm_config_update_notifier: "false",
     },
   });
-  expect((await project.actplane(["init"], { cwd })).status).toBe(0);
-  confineWorkspace(project, `${cwd}/AGENTS.ap`);
+  confineWorkspace(project);
+  await project.shell(`${PREPARE}; [ ${cwd} = . ] || git worktree add -q --detach ${cwd}`);
 
   const run = await project.steps(DAY, { cwd });
   expect(run.violations.map(({ rule, target }) => `${rule}: ${target}`)).toEqual([

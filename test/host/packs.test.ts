@@ -166,7 +166,7 @@ test("the workspace holds, and credentials are read only by their owners", async
   const run = await project.steps(`
     denied 'echo >>~/.bashrc'; denied 'touch ../elsewhere/x'; denied 'git config --global a.b c'
     denied 'ln -s ~ link; touch link/x'; denied 'mv src ../elsewhere'; denied 'cd ../other; commit'
-    denied 'mkdir -p $TMPDIR/x/bin; mv -T $TMPDIR/x ~/.local'
+    denied 'mkdir -p $TMPDIR/x/bin; mv -T $TMPDIR/x ~/.cargo'
     mktemp; mkdir -p ~/.cache/tool ~/.local/state/tool ~/.codex; touch ~/.claude.json; git push -q origin main
     denied 'cat ~/.ssh/id_test'; denied 'cp -r ~/.ssh $TMPDIR'; denied 'cat ~/.npmrc'; denied 'git credential-store get'
     test "$(npm config get fund)" = false`);
