@@ -1,0 +1,115 @@
+import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
+import { parseDurationMs } from "../../src/cli/approve.ts";
+import { BINARY, IS_ROOT, NOBODY } from "../support/process.ts";
+import { createProject } from "../support/project.ts";
+
+const policy = `rule no-tag: block exec "git" "tag" because "Tags are made by CI."
+rule tests-first: block exec "git" "commit" unless after exec "go" "test" exits 0`;
+
+test("a launch that cannot be enforced as asked starts nothing, names the cause and exits 125", async () => {
+  const project = await createProject({ files: { "bad.ap": "blok exec", "good.ap": policy } });
+  const refusals: [string[], string][] = [
+    [[], "actplane init"],
+    [["--policy", "missing.ap"], "cannot read missing.ap"],
+    [["--policy", "bad.ap"], "bad.ap:1:1: error"],
+    [["--policy", "good.ap", "--engine", "ptrace"], "there is no engine `ptrace`"],
+    [["--policy", "good.ap", "--log", "no/such/folder/log"], "cannot open the log"],
+    [["--policy", "good.ap", "--polcy", "x"], "--polcy"],
+    [["--policy", "good.ap", "--policy"], "--policy needs a value"],
+    [["--policy", "good.ap", "stray"], "the command goes after `--`"],
+  ];
+  for (const [flags, cause] of refusals) {
+    const { status, stdout, stderr } = await project.actplane(["exec", ...flags, "--", "touch", "started"]);
+    expect([status, stdout, stderr]).toEqual([125, "", expect.stringContaining(cause)]);
+  }
+  expect(project.exists("started")).toBe(false);
+});
+
+test("from outside, commands find the project's only run, or ask which, also through a long state path", async () => {
+  const project = await createProject({ policy });
+  project.env.XDG_STATE_HOME = `${project.top}/${"long".repeat(40)}`;
+  const say = async (...args: string[]) => (await project.actplane(args, { cwd: "src" })).output;
+  const begin = async (script: string) => {
+    const running = project.spawn([BINARY, "exec", "--", "sh", "-c", `${script}; echo up; cat`], { stdin: "pipe" });
+    await running.waitFor("up\n");
+    return running;
+  };
+  expect(await say("status")).toContain("no run is live");
+  expect(await say("why", "--", "git", "commit")).toContain("would block `git commit` (rule tests-first");
+
+  const first = await begin("git tag v1; go test");
+  const [listed, ...others] = JSON.parse(await say("ps", "--json"));
+  expect(others).toEqual([]);
+  expect(listed).toMatchObject({ supervisorPid: first.child.pid, root: project.root, command: ["sh", "-c", expect.any(String)] });
+  expect(await say("status")).toMatch(/rule tests-first: block exec.*\n +gate fresh: `go test` passed at/);
+  expect(await say("why")).toMatch(/Tags are made by CI\.\n(.*\n)+ {2}exec: git tag v1\n$/);
+  expect(await say("why", "--", "git", "commit")).toContain("`git commit` would be allowed");
+  expect(await say("rule", "add", 'block exec "ls"')).toContain("the caller is in no run");
+  const following = project.spawn([BINARY, "log", "-f"]);
+  await following.waitFor("block no-tag: exec git tag v1");
+
+  const second = await begin("true");
+  expect(await say("status")).toContain("2 runs are live in this project; choose one with --run ID");
+  expect(await say("status", "--run", listed.id)).toContain("gate fresh");
+  second.child.kill("SIGKILL");
+  first.child.stdin.end();
+  await Promise.all([first.finished, second.finished]);
+  expect((await following.finished).stdout).toEndWith("end with status 0 after 1 violation\n");
+  expect(await say("ps")).toBe("No run is live.\n");
+  expect(await say("why", "--run", listed.id)).toContain("Tags are made by CI.");
+  expect(await say("reload", "--run", listed.id)).toContain("has ended");
+  const records = (await say("log", "--json", "--run", listed.id)).trim().split("\n");
+  expect(records.map((line) => JSON.parse(line).type)).toEqual(["start", "violation", "end"]);
+});
+
+test("a launch clears what a killed supervisor left, and keeps the latest hundred logs", async () => {
+  const project = await createProject({ policy });
+  const state = "../home/.local/state/actplane";
+  const old = Array.from({ length: 130 }, (_, index) => `r0${1000 + index}`);
+  const record = (id: string) => JSON.stringify({ id, supervisorPid: 1, supervisorStart: -1 });
+  project.write(Object.fromEntries(old.flatMap((id) => [[`${state}/${id}.jsonl`, ""], [`${state}/runs/${id}.json`, record(id)]])));
+  project.write({ [`${state}/runs/r01129.sock`]: "" });
+  expect((await project.actplane(["exec", "--", "true"])).status).toBe(0);
+  const logs = readdirSync(project.path(state)).filter((name) => name.endsWith(".jsonl"));
+  expect([logs.length, logs.sort()[0]]).toEqual([101, "r01030.jsonl"]);
+  expect(readdirSync(project.path(`${state}/runs`)).filter((name) => !name.endsWith(".json"))).toEqual([]);
+});
+
+test("with no room for the log the rules still hold, and the records are counted", async () => {
+  const project = await createProject({ policy });
+  const { stderr, status } = await project.actplane(["exec", "--log", "/dev/full", "--", "sh", "-c", "! git tag v1"]);
+  expect(status).toBe(0);
+  expect(stderr).toContain("cannot write the log, and the rules still hold: ENOSPC");
+  expect(stderr).toContain("3 records could not be written to /dev/full");
+});
+
+test("a policy that came from a pipe is not reloaded as an empty one", async () => {
+  const project = await createProject({ setup: "mkfifo $TOP/up $TOP/down" });
+  const said = await project.shell(`
+    actplane exec --policy <(echo '${policy}') -- sh -c 'echo >$TOP/up; cat $TOP/down; ! git tag v1' &
+    cat $TOP/up; ! actplane reload 2>&1; echo >$TOP/down; wait $!`);
+  expect(said).toContain("came from a pipe");
+});
+
+test.if(IS_ROOT)("under sudo the command runs as the invoking user, and root leaves nothing behind", async () => {
+  const project = await createProject({ policy });
+  const env = { SUDO_UID: `${NOBODY}`, SUDO_GID: `${NOBODY}`, SUDO_USER: "nobody", XDG_STATE_HOME: project.home };
+  const run = await project.exec(["sh", "-c", 'git tag v1; id -u; id -G; echo "$USER$SUDO_USER"'], { env, ordinaryUser: false });
+  expect([run.stdout, run.fired]).toEqual([`${NOBODY}\n${NOBODY}\nnobody\n`, ["no-tag"]]);
+  expect(await project.shell(`find $TOP ! -user ${NOBODY}`)).toBe("");
+});
+
+test("doctor tries a real denial on each engine, and auto takes the one that it names", async () => {
+  const project = await createProject({ policy });
+  const { status, stdout } = await project.actplane(["doctor"]);
+  expect(status).toBe(0);
+  expect(stdout).toMatch(/\n {2}seccomp +works/);
+  const [, chosen] = /will use the (\w+) engine/.exec(stdout) ?? [];
+  expect((await project.actplane(["exec", "--", "true"])).stderr).toContain(`(${chosen} engine)`);
+});
+
+test("a length of time needs its unit", () => {
+  expect(["90s", "10m", "1h30m", "0.5d"].map(parseDurationMs)).toEqual([90_000, 600_000, 5_400_000, 43_200_000]);
+  for (const text of ["10", "m", "0s", "-5m", "5 minutes", "999d"]) expect(() => parseDurationMs(text)).toThrow();
+});
