@@ -1,4 +1,4 @@
-import picocolors from "picocolors";
+import type picocolors from "picocolors";
 import type { CompiledClause, Layer } from "../compile/layer.ts";
 import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
@@ -128,9 +128,14 @@ function headline({ effect, denied, op, what, program }: Reason): string {
   return op === "exec" || !program ? `killed ${what}` : `killed \`${escapeLine(program)}\` for ${what}`;
 }
 
+const PLAIN = { bold: String, dim: String, red: String, yellow: String };
+
+/** Loading picocolors opens `process.stdout`, which takes milliseconds and would keep the command's output open. */
+const palette = () => (require("picocolors") as typeof picocolors).createColors(true);
+
 /** Without a final newline. Every line after the first is indented, so that none can pass for actplane's own. */
 export function formatReason(reason: Reason, colour = false, title = headline(reason)): string {
-  const { bold, dim, red, yellow } = picocolors.createColors(colour);
+  const { bold, dim, red, yellow } = colour ? palette() : PLAIN;
   const { rule, place, because, why, next } = reason;
   const source = escapeLine(place && place !== rule ? `(rule ${rule}, ${place})` : `(rule ${rule})`);
   return [

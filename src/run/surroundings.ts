@@ -1,7 +1,7 @@
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { F, O } from "../system/constants.ts";
 import { attempt } from "../system/libc.ts";
-import { listNumbers, procField, readLink, readProcFile } from "../system/proc.ts";
+import { listNumbers, procField, readLink, readProcFile, readStat } from "../system/proc.ts";
 import { setOpenFileLimit } from "../system/process.ts";
 import { LAST_SIGNAL, SIGNAL, type SignalSet, setBlocked, setIgnored, signalBit } from "../system/signals.ts";
 import { Refusal } from "./refusal.ts";
@@ -30,15 +30,21 @@ const signalSet = (status: string, name: string): SignalSet => BigInt(`0x${procF
 /** Must run before this process opens anything. */
 export function captureSurroundings(): Surroundings {
   const status = readSelf("status");
-  // Bun ignores these two and raises the limit before any script runs, so the parent's limit is the best evidence.
+  // Bun ignores these two before any script runs. Few callers do.
   const ignoredByBun = signalBit(SIGNAL.SIGPIPE) | signalBit(SIGNAL.SIGXFSZ);
-  const parentLimits = readProcFile(`/proc/${procField(status, "PPid")}/limits`);
   return {
     descriptors: listNumbers("/proc/self/fd").filter(isInherited),
     ignored: (signalSet(status, "SigIgn") & ~ignoredByBun).toString(16),
     blocked: signalSet(status, "SigBlk").toString(16),
-    openFileLimit: Number(/^Max open files +(\d+)/m.exec(parentLimits ?? "")?.[1]) || undefined,
+    openFileLimit: openFileLimitOf(Number(procField(status, "PPid"))),
   };
+}
+
+/** Bun raises the limit before any script runs, so the best evidence is the nearest ancestor that is no actplane. */
+function openFileLimitOf(pid: number): number | undefined {
+  const stat = readStat(pid);
+  if (stat?.name.startsWith("actplane")) return openFileLimitOf(stat.parent);
+  return Number(/^Max open files +(\d+)/m.exec(readProcFile(`/proc/${pid}/limits`) ?? "")?.[1]) || undefined;
 }
 
 /** Bun marks descriptors from 4 up close-on-exec, so its own are known only by what they are. */

@@ -24,7 +24,9 @@ test("a child domain adds rules for itself alone, and ends with what it started"
     ["review-only", 1],
     ["vendored", 1],
   ]);
-  expect(project.read("status")).toMatch(/\ndomain 0: .*you are here.*\n(.*\n)+ {2}domain 1: .*\n.*child.ap\n.*review-only/);
+  expect(project.read("status")).toMatch(
+    /\ndomain 0: .*you are here.*\n(.*\n)+ {2}domain 1: .*\n.*child.ap\n.*review-only/,
+  );
   expect(project.read("status")).not.toContain("domain 2");
 });
 
@@ -78,7 +80,7 @@ test("requests work from a sandbox that has its own namespaces and can make no u
         actplane exec --rule "rule boxed: block write file \\"src/**\\"" -- touch src/x && exit 1
         touch src/y; actplane why'`);
   expect(run.fired).toEqual(["boxed"]);
-  expect(run.stdout).toContain("actplane: blocked writing src/x (rule boxed");
+  expect(run.stdout).toContain("actplane: blocked creating src/x (rule boxed");
 });
 
 test("only a person outside every run approves, clears and reloads", async () => {
@@ -100,7 +102,9 @@ rule secrets: block write file "docs/**" if SECRET`,
     outside 'actplane status >$TOP/status; actplane clear SECRET'
     allowed ': >docs/x'`);
   expect(run.violations[0]?.reason).toContain("next: ask a person to run `actplane approve dependencies`");
-  expect(project.read("../status")).toMatch(/approved until [\d:]{8}\n(.*\n)+ +label SECRET: held by\n +\d+ bash: .env → bash/);
+  expect(project.read("../status")).toMatch(
+    /approved until [\d:]{8}\n(.*\n)+ +label SECRET: held by\n +\d+ bash: .env → bash/,
+  );
   expect(kinds(run.log).join(" ")).toBe(
     "start violation approve clear reload approval violation approve approve approval violation clear end",
   );
@@ -141,8 +145,8 @@ rule tests-first: block exec "git" "commit" unless after exec "go" "test" exits 
     allowed 'touch vendor/x'; allowed commit
     denied 'touch src/x'; denied 'cp copy docs/leak'; denied ': >more.ap'`);
   expect(project.read("../broken")).toContain("AGENTS.ap:1:1: error");
-  expect(project.read("../reloaded")).toBe("reloaded: 3 rules in force\n  + frozen\n  - vendored\n");
-  expect(run.fired).toEqual(["actplane-self", "frozen", "secrets", "vendored"]);
+  expect(project.read("../reloaded")).toBe("reloaded: 3 rules in force\n  + more/frozen\n  - vendored\n");
+  expect(run.fired).toEqual(["actplane-self", "more/frozen", "secrets", "vendored"]);
 });
 
 test("a new worktree is covered by every layer, and nothing that the run does to the repository uncovers a file", async () => {

@@ -67,7 +67,6 @@ test("kill takes the process's descendants with it, and spares its parent", asyn
 
 test("of 1,000 denials on a loaded machine, every reason is in its call's output before the call ends", async () => {
   const calls = `
-import fcntl
 def call(number):
     read, write = os.pipe()
     pid = os.fork()
@@ -77,7 +76,7 @@ def call(number):
         finally: os._exit(0)
     os.waitpid(pid, 0); os.close(write)
     os.set_blocking(read, False)
-    try: return f"blocked writing vendor/{number} ".encode() in os.read(read, 4096)
+    try: return f"blocked creating vendor/{number} ".encode() in os.read(read, 4096)
     except BlockingIOError: return False
     finally: os.close(read)
 print(sum(call(int(sys.argv[1]) * 250 + index) for index in range(250)))`;

@@ -6,7 +6,7 @@ const policy = 'rule dependencies: block write file "go.mod" unless approved';
 
 /** Stands in for an agent's interface: it names each signal that it gets, and obeys a few words. */
 const tui = `#!/usr/bin/python3 -IS
-import os, signal, sys, termios, tty
+import os, signal, sys, termios, time, tty
 def say(*words): os.write(1, (" ".join(map(str, words)) + "\\n").encode())
 counts = {}
 def note(number, _):
@@ -21,7 +21,7 @@ say("ready")
 while True:
     try: word = os.read(0, 100).strip()
     except OSError: word = b""
-    if not word: signal.pause()
+    if not word: time.sleep(0.02)
     elif word == b"self": os.kill(os.getpid(), signal.SIGSTOP); say("resumed")
     elif word == b"group": os.kill(0, signal.SIGTSTP); say("resumed")
     elif word == b"count": say("interrupts", counts["SIGINT"])
@@ -95,7 +95,7 @@ test("as a session's leader it passes on Ctrl-C and the hang-up, ignores Ctrl-Z,
   await session.type("", "ready");
   await session.type(CTRL_C, "SIGINT 1");
   await session.type(CTRL_Z);
-  await session.type("edit\n", "actplane: blocked writing go.mod", "refused");
+  await session.type("edit\n", "actplane: blocked creating go.mod", "refused");
   expect(session.screen).not.toContain("\x1b");
   session.terminal.close();
   expect(await session.child.exited).toBe(0);

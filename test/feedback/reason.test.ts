@@ -8,10 +8,22 @@ import { parsePolicy } from "../../src/policy/parse.ts";
 import { reportOn } from "../../src/run/predict.ts";
 
 const root = "/project";
-const site = { root, home: "/home", worktrees: [], resolve: (path: string) => path, environment: {}, inheritedFiles: [] };
+const site = {
+  root,
+  home: "/home",
+  worktrees: [],
+  resolve: (path: string) => path,
+  environment: {},
+  inheritedFiles: [],
+};
 const exec = (...argv: string[]) => namedCommand(argv, { cwd: root, environment: {} });
 const write = (path: string) => fileOperation("write", `${root}/${path}`);
-const socket = (path: string): Operation => ({ op: "network", endpoint: { kind: "unix", path }, connect: true, recv: false });
+const socket = (path: string): Operation => ({
+  op: "network",
+  endpoint: { kind: "unix", path },
+  connect: true,
+  recv: false,
+});
 
 function start(text: string) {
   const guard = { files: [], folders: [], daemons: [] };

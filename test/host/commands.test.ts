@@ -31,7 +31,7 @@ test("from outside, commands find the project's only run, or ask which, also thr
   project.env.XDG_STATE_HOME = `${project.top}/${"long".repeat(40)}`;
   const say = async (...args: string[]) => (await project.actplane(args, { cwd: "src" })).output;
   const begin = async (script: string) => {
-    const running = project.spawn([BINARY, "exec", "--", "sh", "-c", `${script}; echo up; cat`], { stdin: "pipe" });
+    const running = project.spawn([BINARY, "exec", "--", "bash", "-c", `${script}; echo up; cat`], { stdin: "pipe" });
     await running.waitFor("up\n");
     return running;
   };
@@ -41,7 +41,11 @@ test("from outside, commands find the project's only run, or ask which, also thr
   const first = await begin("git tag v1; go test");
   const [listed, ...others] = JSON.parse(await say("ps", "--json"));
   expect(others).toEqual([]);
-  expect(listed).toMatchObject({ supervisorPid: first.child.pid, root: project.root, command: ["sh", "-c", expect.any(String)] });
+  expect(listed).toMatchObject({
+    supervisorPid: first.child.pid,
+    root: project.root,
+    command: ["bash", "-c", expect.any(String)],
+  });
   expect(await say("status")).toMatch(/rule tests-first: block exec.*\n +gate fresh: `go test` passed at/);
   expect(await say("why")).toMatch(/Tags are made by CI\.\n(.*\n)+ {2}exec: git tag v1\n$/);
   expect(await say("why", "--", "git", "commit")).toContain("`git commit` would be allowed");
@@ -68,7 +72,14 @@ test("a launch clears what a killed supervisor left, and keeps the latest hundre
   const state = "../home/.local/state/actplane";
   const old = Array.from({ length: 130 }, (_, index) => `r0${1000 + index}`);
   const record = (id: string) => JSON.stringify({ id, supervisorPid: 1, supervisorStart: -1 });
-  project.write(Object.fromEntries(old.flatMap((id) => [[`${state}/${id}.jsonl`, ""], [`${state}/runs/${id}.json`, record(id)]])));
+  project.write(
+    Object.fromEntries(
+      old.flatMap((id) => [
+        [`${state}/${id}.jsonl`, ""],
+        [`${state}/runs/${id}.json`, record(id)],
+      ]),
+    ),
+  );
   project.write({ [`${state}/runs/r01129.sock`]: "" });
   expect((await project.actplane(["exec", "--", "true"])).status).toBe(0);
   const logs = readdirSync(project.path(state)).filter((name) => name.endsWith(".jsonl"));
@@ -78,7 +89,7 @@ test("a launch clears what a killed supervisor left, and keeps the latest hundre
 
 test("with no room for the log the rules still hold, and the records are counted", async () => {
   const project = await createProject({ policy });
-  const { stderr, status } = await project.actplane(["exec", "--log", "/dev/full", "--", "sh", "-c", "! git tag v1"]);
+  const { stderr, status } = await project.actplane(["exec", "--log", "/dev/full", "--", "bash", "-c", "! git tag v1"]);
   expect(status).toBe(0);
   expect(stderr).toContain("cannot write the log, and the rules still hold: ENOSPC");
   expect(stderr).toContain("3 records could not be written to /dev/full");
@@ -95,7 +106,10 @@ test("a policy that came from a pipe is not reloaded as an empty one", async () 
 test.if(IS_ROOT)("under sudo the command runs as the invoking user, and root leaves nothing behind", async () => {
   const project = await createProject({ policy });
   const env = { SUDO_UID: `${NOBODY}`, SUDO_GID: `${NOBODY}`, SUDO_USER: "nobody", XDG_STATE_HOME: project.home };
-  const run = await project.exec(["sh", "-c", 'git tag v1; id -u; id -G; echo "$USER$SUDO_USER"'], { env, ordinaryUser: false });
+  const run = await project.exec(["sh", "-c", 'git tag v1; id -u; id -G; echo "$USER$SUDO_USER"'], {
+    env,
+    ordinaryUser: false,
+  });
   expect([run.stdout, run.fired]).toEqual([`${NOBODY}\n${NOBODY}\nnobody\n`, ["no-tag"]]);
   expect(await project.shell(`find $TOP ! -user ${NOBODY}`)).toBe("");
 });

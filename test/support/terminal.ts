@@ -2,7 +2,7 @@ import { atEnd } from "./cleanup.ts";
 import { IS_ROOT, NOBODY } from "./process.ts";
 import type { Project } from "./project.ts";
 
-const DEADLINE_MS = Number(process.env.DL ?? 120_000);
+const DEADLINE_MS = 120_000;
 
 /** A command on a pseudo-terminal of its own, as the leader of a new session. */
 export class TerminalSession {
