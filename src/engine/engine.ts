@@ -83,6 +83,8 @@ export interface Engine {
 
   /** Moves the requester into a new child of its domain, launched with `layers`, and returns that domain. */
   createDomain(request: Request, layers: LayerTables[]): Promise<number>;
+  /** Frees a child domain that has no process left, and returns its last state, if the engine still has it. */
+  closeDomain(domain: number): Promise<Snapshot | undefined>;
   addLayer(request: Request, layer: LayerTables): Promise<void>;
   /** Only a layer that the requester's own domain added. */
   retireLayer(request: Request, layer: number): Promise<void>;

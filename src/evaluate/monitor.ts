@@ -260,6 +260,17 @@ export class Monitor {
     return domain;
   }
 
+  /** Frees a child domain, and those below it, once none has a process. Returns its last state. */
+  closeDomain(id: number): Snapshot | undefined {
+    const subtree = (top: Domain): Domain[] => [top, ...top.children.flatMap(subtree)];
+    const domain = subtree(this.root).find((each) => each.id === id);
+    if (!domain?.parent) return undefined;
+    const snapshot = this.snapshot(this.stranger(domain));
+    for (const { layers } of subtree(domain)) for (const layer of layers) this.layers.delete(layer.id);
+    domain.parent.children.splice(domain.parent.children.indexOf(domain), 1);
+    return snapshot;
+  }
+
   addLayer(domain: Domain, tables: LayerTables): void {
     for (const layer of this.install(domain, [tables])) domain.added.add(layer);
   }

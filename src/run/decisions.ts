@@ -9,9 +9,8 @@ import type { Run } from "./run.ts";
 
 /** Every named slot of one kind, in the layers of all live domains. */
 async function slotsOf(run: Run, kind: "approvals" | "labels") {
-  const { book, engine } = run.parts;
-  book.prune((await engine.actors()).map(({ domain }) => domain));
-  return book
+  await run.prune();
+  return run.parts.book
     .inForce()
     .flatMap(({ layer }) =>
       layer.slots[kind].flatMap((each, slot) => (each ? { layer: layer.id, slot, name: each.meaning } : [])),

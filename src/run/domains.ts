@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import type { Request } from "../engine/engine.ts";
+import { formatUnmet } from "../feedback/reason.ts";
 import { Tally } from "../feedback/tally.ts";
 import { escapeLine, plural } from "../feedback/text.ts";
 import { LIMITS } from "../policy/limits.ts";
@@ -21,6 +22,7 @@ import type { Run } from "./run.ts";
 
 const SWEEP_PAUSE_MS = 2;
 const SWEEPS = 500;
+const PRUNE_EVERY = 64;
 
 const domainOf = (run: Run, { actor }: Request): Domain => run.parts.book.domain(actor.domain);
 
@@ -77,6 +79,7 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
     });
   book.domains.set(id, { id, parent, argv: argv.map(String), layers, agent });
   reporter.tallies.set(id, new Tally());
+  if (id % PRUNE_EVERY === 0) await run.prune();
   const rules = layers.flatMap(ruleNames);
   log.write({ type: "layer", action: "enter", domain: id, rules });
   const adding = `${audit ? "auditing" : "adding"} ${plural(rules.length, "rule")}`;
@@ -85,20 +88,27 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
 
 export async function leave(run: Run, request: Request, { domain: id }: Ask<"leave">): Promise<Answer<"leave">> {
   const { book, engine, reporter } = run.parts;
-  const tally = reporter.tallies.get(id);
   const domain = book.domains.get(id);
-  if (domain && domain.parent !== domainOf(run, request)) throw new Refusal(`domain ${id} is no child of the caller's`);
-  const ids = new Set(domain ? book.subtree(domain).map((each) => each.id) : []);
-  for (let sweep = 0; ; sweep++) {
-    const left = (await engine.actors()).filter((actor) => ids.has(actor.domain));
-    if (left.length === 0) break;
-    if (sweep === SWEEPS) throw new Refusal(`${plural(left.length, "task")} of domain ${id} would not end`);
+  if (!domain) return { unmet: [], summary: "" };
+  if (domain.parent !== domainOf(run, request)) throw new Refusal(`domain ${id} is no child of the caller's`);
+  const ending = book.subtree(domain);
+  await killAllIn(run, ending);
+  const last = await engine.closeDomain(id);
+  const unmet = last ? await run.finish({ ...request.actor, domain: id }, last) : [];
+  const summary = reporter.tallies.get(id)?.summary({ audit: domain.layers[0]?.layer.audit }) ?? "";
+  for (const each of ending) run.drop(each);
+  return { unmet: unmet.map(formatUnmet), summary };
+}
+
+async function killAllIn(run: Run, domains: Domain[]): Promise<void> {
+  const ids = new Set(domains.map(({ id }) => id));
+  for (let sweep = 0; sweep < SWEEPS; sweep++) {
+    const left = (await run.parts.engine.actors()).filter((actor) => ids.has(actor.domain));
+    if (left.length === 0) return;
     for (const { pid } of left) attempt("kill", pid, SIGNAL.SIGKILL);
     await Bun.sleep(SWEEP_PAUSE_MS);
   }
-  for (const each of domain ? book.subtree(domain) : []) book.drop(each);
-  for (const each of [id, ...ids]) reporter.tallies.delete(each);
-  return { summary: tally?.summary({ audit: domain?.layers[0]?.layer.audit }) ?? "" };
+  throw new Refusal("what the command left running would not end");
 }
 
 export async function addRules(run: Run, request: Request, policy: Policy): Promise<string> {

@@ -119,13 +119,13 @@ export class LayerBook {
     return [...this.domains.values()].filter(within);
   }
 
-  /** Drops the child domains in and below which no process is left. */
-  prune(inhabited: Iterable<number>): void {
+  /** The child domains in and below which no process is left. */
+  deserted(inhabited: Iterable<number>): Domain[] {
     const kept = new Set<Domain>([this.root]);
     for (const id of inhabited) {
       for (let domain = this.domains.get(id); domain; domain = domain.parent) kept.add(domain);
     }
-    for (const domain of this.domains.values()) if (!kept.has(domain)) this.drop(domain);
+    return [...this.domains.values()].filter((domain) => !kept.has(domain));
   }
 
   drop(domain: Domain): void {

@@ -50,7 +50,8 @@ async function runInDomain(job: Job, command: CommandLine, options: ExecOptions,
   await job.release();
   const status = await job.wait();
   job.close();
-  const { summary } = ask({ command: "leave", domain: entered.domain });
+  const { unmet, summary } = ask({ command: "leave", domain: entered.domain });
+  for (const text of unmet) tell(text);
   if (summary && (audit || !quiet)) tell(summary);
   return status;
 }

@@ -14,7 +14,7 @@ export interface Protocol {
     answer: { domain: number; launchLine: string };
   };
   /** Ends what is left in a child domain of the caller's. */
-  leave: { ask: { domain: number }; answer: { summary: string } };
+  leave: { ask: { domain: number }; answer: { unmet: string[]; summary: string } };
   add: { ask: { policy: Policy }; answer: string };
   remove: { ask: { rule: string }; answer: string };
   approve: { ask: { rule: string; grant: Grant }; answer: string };

@@ -1,6 +1,7 @@
 import type { Layer } from "../compile/layer.ts";
 import type { Actor, Engine } from "../engine/engine.ts";
 import type { Operation } from "../evaluate/operation.ts";
+import type { Snapshot } from "../evaluate/snapshot.ts";
 import type { Reason } from "../feedback/reason.ts";
 import { type Domain, type LayerBook, type Placed, type Recipe, ruleNames } from "./layers.ts";
 import type { Log } from "./log.ts";
@@ -46,30 +47,53 @@ export class Run {
 
   /** What the rules say to an operation of this process now. Nothing happens, and nothing is logged. */
   async judge(actor: Actor, operation: Operation, asChild = false): Promise<Reason[]> {
-    const { engine, book, reporter } = this.parts;
-    const snapshot = await engine.snapshot(actor.pid);
-    const { Monitor } = await import("../evaluate/monitor.ts");
+    return this.judgeIn(await this.parts.engine.snapshot(actor.pid), actor, operation, asChild);
+  }
+
+  /**
+   * Judges and logs the end of an agent's turn. A domain that has ended is judged in its `last` state, and only by its
+   * own layers: for those above it, the work goes on.
+   */
+  async finish(actor: Actor, last?: Snapshot): Promise<Reason[]> {
+    const { book, engine, reporter } = this.parts;
+    const domain = book.domain(actor.domain);
+    const names = (last ? domain.layers : book.stack(domain))
+      .flatMap(({ layer }) => layer.clauses.filter(({ clause }) => clause.event.op === "finish"))
+      .map(({ rule }) => rule.name);
+    if (names.length === 0) return [];
+    const snapshot = last ?? (await engine.snapshot(actor.pid));
+    const fired = await this.judgeIn({ ...snapshot, harness: actor.harness }, actor, { op: "finish" }, false);
+    const reasons = fired.filter(({ rule }) => names.includes(rule));
+    for (const reason of reasons) reporter.record(reason, actor);
+    return reasons;
+  }
+
+  private async judgeIn(snapshot: Snapshot, actor: Actor, operation: Operation, asChild: boolean): Promise<Reason[]> {
+    const { book, reporter } = this.parts;
+    const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
     const layers = snapshot.layers.flatMap(({ id }) => book.layer(id) ?? []);
     const { monitor, process } = Monitor.restore(layers, snapshot);
-    const { reportOn } = await import("./predict.ts");
     return reporter.word(reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor));
   }
 
-  /** Judges and logs the end of an agent's turn, by the given layers or else all of the actor's. */
-  async finish(actor: Actor, layers = this.layersOf(this.parts.book.domain(actor.domain))): Promise<Reason[]> {
-    const names = layers
-      .flatMap(({ clauses }) => clauses.filter(({ clause }) => clause.event.op === "finish"))
-      .map(({ rule }) => rule.name);
-    if (names.length === 0) return [];
-    const reasons = (await this.judge(actor, { op: "finish" })).filter(({ rule }) => names.includes(rule));
-    for (const reason of reasons) this.parts.reporter.record(reason, actor);
-    return reasons;
+  /** Drops the child domains that have emptied without a goodbye, as when a nested launcher is killed. */
+  async prune(): Promise<void> {
+    const { book, engine } = this.parts;
+    for (const domain of book.deserted((await engine.actors()).map((actor) => actor.domain))) {
+      await engine.closeDomain(domain.id);
+      this.drop(domain);
+    }
+  }
+
+  drop(domain: Domain): void {
+    this.parts.book.drop(domain);
+    this.parts.reporter.tallies.delete(domain.id);
   }
 
   /** Compiles every layer for the machine as it is now, and swaps those that differ. A failure to compile swaps none. */
   async recompile(recipes = new Map<Placed, Recipe>()): Promise<Placed[]> {
     const { book, engine } = this.parts;
-    book.prune((await engine.actors()).map(({ domain }) => domain));
+    await this.prune();
     const changed: Placed[] = [];
     for (const [placed, next] of book.recompile(recipes)) {
       const { words, dropped } = next.layer;

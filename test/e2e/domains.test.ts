@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { ENGINE } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
 const vendored = 'rule vendored: block write file "vendor/**"';
@@ -28,6 +29,22 @@ test("a child domain adds rules for itself alone, and ends with what it started"
     /\ndomain 0: .*you are here.*\n(.*\n)+ {2}domain 1: .*\n.*child.ap\n.*review-only/,
   );
   expect(project.read("status")).not.toContain("domain 2");
+});
+
+test("a child domain's own finish rules and audit are reported at its end, and lift nothing above it", async () => {
+  const project = await createProject({
+    policy: `${vendored}\nrule outer: notify finish unless after exec "date"`,
+    files: {
+      "child.ap": 'rule tested: block finish unless after exec "go" "test"\nrule trial: block write file "src/**"',
+    },
+  });
+  const run = await project.steps(`
+    actplane exec --policy child.ap -- go test 2>met
+    actplane exec --policy child.ap --audit -- sh -c 'touch src/x && ! touch vendor/x' 2>unmet
+    date`);
+  expect(project.read("met")).toBe(`actplane: adding 2 rules in child domain 1 (${ENGINE} engine)\n`);
+  expect(project.read("unmet")).toMatch(/ended with a rule unmet \(rule tested(.*\n)+.*would block +trial/);
+  expect(run.fired).toEqual(["tested", "trial", "vendored"]);
 });
 
 test("a domain adds and retires its own layers, and no others", async () => {

@@ -44,6 +44,10 @@ class SeccompEngine implements Engine {
     });
   }
 
+  async closeDomain(domain: number): Promise<Snapshot | undefined> {
+    return this.changeLayers((run) => run.monitor.closeDomain(domain));
+  }
+
   async addLayer(request: Request, layer: LayerTables): Promise<void> {
     this.changeLayers((run) => run.monitor.addLayer(requester(run, request).state.domain, layer), layer);
   }
