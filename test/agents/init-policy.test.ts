@@ -15,7 +15,11 @@ const ARGUMENTS = {
 
 test.each(AGENT_NAMES)("%s edits, tests, commits and pushes with one refusal", async (agent) => {
   const files = { Makefile: "test:\n\ttrue\n" };
-  const project = await createProject({ files, setup: "actplane init; cat ~/.gitconfig >>.git/config", ordinaryUser: false });
+  const project = await createProject({
+    files,
+    setup: "actplane init; cat ~/.gitconfig >>.git/config",
+    ordinaryUser: false,
+  });
   confineWorkspace(project);
   const { status, stderr } = await drive({
     agent,
@@ -34,6 +38,8 @@ test.each(AGENT_NAMES)("%s edits, tests, commits and pushes with one refusal", a
   });
   expect(status, stderr).toBe(0);
   const log = Bun.JSONL.parse(project.read("../log")).filter((record) => record.effect);
-  expect([...new Set(log.map(({ rule, target }) => `${rule}: ${target}`))]).toEqual([expect.stringMatching(/^tests-before.*Early$/)]);
+  expect([...new Set(log.map(({ rule, target }) => `${rule}: ${target}`))]).toEqual([
+    expect.stringMatching(/^tests-before.*Early$/),
+  ]);
   expect(await project.shell("git -C ../remote.git log -1 --format=%s fix")).toBe("Tested\n");
 });
