@@ -26,7 +26,7 @@ const DELEGATING = /^task$|agent$/i;
 /** What agents run for their own purposes: status lines, snapshots, plugin updates. */
 const HOUSEKEEPING = ["git", "ssh"];
 
-const isShell = (call: ToolCall): boolean => SHELLS.includes(call.tool);
+export const isShell = (call: ToolCall): boolean => SHELLS.includes(call.tool);
 const isNetwork = ({ op }: Heard): boolean => op === "connect" || op === "recv";
 /** Agents quote a command in their own ways before a shell gets it. */
 const lettersOf = (text: string): string => text.replace(/[^\p{L}\p{N}]+/gu, "");

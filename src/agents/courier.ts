@@ -1,4 +1,4 @@
-import { causesOf, type Heard, type Surroundings } from "./attribution.ts";
+import { causesOf, type Heard, isShell, type Surroundings } from "./attribution.ts";
 import type { Moment, Telling, ToolCall } from "./hook-protocol.ts";
 
 export interface Finish {
@@ -21,8 +21,6 @@ interface Waiting {
 const SEND_BACKS_IN_A_ROW = 2;
 /** Calls that the person refuses are never closed, and a loop can earn reasons without end. */
 const MOST_KEPT = 64;
-/** Codex calls no hook after a patch that failed. */
-const FAILS_SILENTLY = "apply_patch";
 
 /** Keeps one agent's reasons until a hook can carry them to its model and to the person. */
 export class Courier {
@@ -59,11 +57,11 @@ export class Courier {
       case "prompt":
         // Some agents pass a send-back on as a prompt. Any other is the person's, and starts a new row.
         if (this.previous !== "stop") this.sendBacks = 0;
-        return this.forNextPrompt.splice(0);
+        return [...this.forNextPrompt.splice(0), ...this.missed()];
       case "stop":
         return this.stop(await rules.finish());
       case "before": {
-        const missed = moment.canTell ? this.close(({ tool }) => tool === FAILS_SILENTLY) : [];
+        const missed = moment.canTell ? this.missed() : [];
         this.open = [...this.open.slice(-MOST_KEPT), moment.call];
         return missed;
       }
@@ -82,9 +80,15 @@ export class Courier {
     return texts;
   }
 
+  /** Codex calls no hook after a file tool that failed, so a later hook takes its reasons along. */
+  private missed(): string[] {
+    const failed = this.waiting.flatMap(({ causes }) => (causes.some(isShell) ? [] : causes));
+    return this.close((call) => failed.includes(call));
+  }
+
   /** What the model is sent back to work with. */
   private stop(fired: Finish[]): string[] {
-    const missed = this.close(({ tool }) => tool === FAILS_SILENTLY);
+    const missed = this.missed();
     // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.
     this.close(() => true);
     const texts = [...missed, ...fired.map(({ text }) => text)];

@@ -1,10 +1,32 @@
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Refusal } from "../run/refusal.ts";
-import { findOption, hooksFile, mcpServer, optionsOf, type Place, type Profile, writeJsonFiles } from "./profile.ts";
+import {
+  type Environment,
+  findOption,
+  hooksFile,
+  type Launch,
+  mcpServer,
+  optionsOf,
+  type Place,
+  type Profile,
+  writeJsonFiles,
+} from "./profile.ts";
 
 const EVENTS = ["SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent"];
 const NAME = "actplane-run";
+
+const DENIED_DOTENV_IS_EMPTY = `const fs = require("node:fs");
+const read = fs.readFileSync;
+fs.readFileSync = (path, options) => {
+  try {
+    return read(path, options);
+  } catch (error) {
+    if (error.code === "EPERM" && String(path).endsWith("/.env")) return "";
+    throw error;
+  }
+};
+require("node:module").syncBuiltinESMExports();`;
 
 const geminiHome = ({ home, environment }: Place): string => join(environment.GEMINI_CLI_HOME || home, ".gemini");
 
@@ -37,10 +59,23 @@ export const gemini: Profile = {
     const chosen = findOption(launch.args, ["-e", "--extensions"]) ? [`--extensions=${NAME}`] : [];
     return {
       args: launch.args.toSpliced(optionsOf(launch.args).length, 0, ...chosen),
+      environment: existsSync(".env") ? tolerateDotenv(launch) : {},
       detach: () => release(extension),
     };
   },
 };
+
+/**
+ * Gemini loads no extension if it cannot read the project's `.env`, which many policies deny. This preload has it
+ * find the file empty instead. The read is still denied and logged, and tools do not inherit the option.
+ */
+function tolerateDotenv({ folder, environment }: Launch): Environment {
+  const preload = join(folder, "dotenv.cjs");
+  const before = environment.NODE_OPTIONS;
+  const restore = before ? `process.env.NODE_OPTIONS = ${JSON.stringify(before)}` : "delete process.env.NODE_OPTIONS";
+  writeFileSync(preload, `${DENIED_DOTENV_IS_EMPTY}\nif (process.env.GEMINI_CLI_NO_RELAUNCH) ${restore};\n`);
+  return { NODE_OPTIONS: `${before ?? ""} --require=${JSON.stringify(preload)}`.trim() };
+}
 
 function release(extension: string): void {
   const runs = join(extension, "runs");

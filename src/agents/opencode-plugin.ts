@@ -90,9 +90,12 @@ export function opencodePlugin(client: Client, command: string[]): object {
       const reasons = part && hook({ hook_event_name: "UserPromptSubmit" });
       if (reasons) part.text += `\n\n${reasons}`;
     },
-    "tool.execute.before": async ({ tool, callID }: Call, { args }: { args: unknown }) => {
+    "tool.execute.before": async ({ tool, callID }: Call, { args }: { args: { command?: string } }) => {
       running.add(callID);
       hook({ hook_event_name: "BeforeTool", tool_use_id: callID, tool_name: tool, tool_input: args });
+      // opencode waits out its timeout if its own child dies of a signal, as under `kill`. With blank lines to come,
+      // bash stays as the parent of the last command instead of becoming it.
+      if (tool === "bash") args.command += "\n\n";
     },
     "tool.execute.after": async ({ callID }: Call, result?: { output?: string }) => {
       if (typeof result?.output === "string") result.output += afterTool(callID, result.output);

@@ -13,5 +13,5 @@ test("Gemini CLI hears every reason, keeps the user's hooks, and is left as it w
   });
   expect(project.exists("../home/file-hook")).toBe(true);
   expect(project.read(`../home/${SETTINGS}`)).toBe(settings);
-  expect(await project.shell('ls -A ~/.gemini/extensions')).toBe("");
+  expect(await project.shell("ls -A ~/.gemini/extensions")).toBe("");
 });

@@ -9,6 +9,7 @@ import type { Turn } from "./mock-model.ts";
 const POLICY = `
 rule no-push:
   block exec "git" "push"
+  kill exec "git" "push" "--force"
   because "Ask for a review first."
 rule vendored:
   block write "vendor/**"
@@ -23,7 +24,7 @@ rule offline:
   block connect "localhost" except "*:53" unless HARNESS
 rule unasked:
   notify exec "git" without "push"
-  notify read ".env"
+  block read ".env"
   because "The model never did this."
 `;
 
@@ -61,7 +62,7 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
     { shell: "seq 30000; git push origin main:buried; seq 30000" },
     { tool: statusTool, input: {} },
     { say: "done" },
-    { shell: "echo not the tests" },
+    { shell: "git push --force" },
   ];
   const run = await launch(project, agent, script, options);
   const { requests } = run;
@@ -82,6 +83,9 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
   const sentBack = told("Run the tests before you stop.").slice(6);
   const grew = sentBack.slice(1).map((times, turn) => times > (sentBack[turn] as number));
   expect(grew).toEqual([true, false, true]);
+  expect(requests[8]).toContain("killed `git push --force`");
+  // How opencode reports a call whose own process was killed, once its timeout has passed.
+  expect(requests[8]).not.toContain("ChildProcess.kill");
 
   expect(run.fired).toEqual(["docs", "no-push", "tested", "unasked", "vendored"]);
   expect(requests.at(-1)).not.toContain("(rule unasked");
