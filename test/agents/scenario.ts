@@ -9,7 +9,7 @@ import type { Turn } from "./mock-model.ts";
 const POLICY = `
 rule no-push:
   block exec "git" "push"
-  kill exec "git" "push" "--force"
+  kill exec "git" "push" "*:killed"
   because "Ask for a review first."
 rule vendored:
   block write "vendor/**"
@@ -62,7 +62,7 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
     { shell: "seq 30000; git push origin main:buried; seq 30000" },
     { tool: statusTool, input: {} },
     { say: "done" },
-    { shell: "git push --force" },
+    { shell: "git push origin main:killed" },
   ];
   const run = await launch(project, agent, script, options);
   const { requests } = run;
@@ -83,7 +83,7 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
   const sentBack = told("Run the tests before you stop.").slice(6);
   const grew = sentBack.slice(1).map((times, turn) => times > (sentBack[turn] as number));
   expect(grew).toEqual([true, false, true]);
-  expect(requests[8]).toContain("killed `git push --force`");
+  expect(requests[8]).toContain("killed `git push origin main:killed`");
   // How opencode reports a call whose own process was killed, once its timeout has passed.
   expect(requests[8]).not.toContain("ChildProcess.kill");
 
