@@ -1,6 +1,7 @@
-import { existsSync, renameSync } from "node:fs";
+import { renameSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { $ } from "bun";
+import { renderHeader } from "../../src/engine/bpf/header.ts";
 import { embedLibraries } from "./libraries.ts";
 import { filesMatching, runStep } from "./step.ts";
 
@@ -23,7 +24,6 @@ const target = TARGETS[options.arch as keyof typeof TARGETS];
 
 async function generateParser(): Promise<void> {
   const grammar = "grammar/policy.peggy";
-  if (!existsSync(grammar)) return;
   await runStep({
     output: "build/parser.js",
     inputs: [grammar, "bun.lock"],
@@ -32,11 +32,7 @@ async function generateParser(): Promise<void> {
 }
 
 async function compileBpf(): Promise<void> {
-  const header = "../../src/engine/bpf/header.ts";
-  if (!existsSync("src/engine/bpf/header.ts")) return;
-  const { renderHeader } = await import(header);
   await Bun.write("build/abi.h", renderHeader());
-  if (!existsSync("bpf/engine.bpf.c")) return;
   const output = "build/engine.bpf.o";
   const flags = ["-O2", "-g", "-mcpu=v3", "-Wall", "-Werror", "-target", "bpf", `-D__TARGET_ARCH_${target.bpfArch}`];
   await runStep({
@@ -51,21 +47,20 @@ async function compileBpf(): Promise<void> {
   });
 }
 
+/**
+ * Machine code starts about three times faster than bytecode, since a launch is over before the JIT pays off.
+ * It takes much longer to build, and Bun cannot make it for another architecture.
+ */
+function codeFlags(): string[] {
+  if (options.arch === process.arch && process.env.ACTPLANE_BUILD === "aot") return ["--aot"];
+  // Splitting keeps each lazy import out of the other commands.
+  const bytecode = ["--bytecode", "--format=esm", "--splitting", "--minify-syntax", "--minify-whitespace"];
+  return [...bytecode, `--target=bun-linux-${options.arch}`, `--compile-executable-path=${options.runtime}`];
+}
+
 async function compileBinary(): Promise<void> {
-  if (!existsSync("src/cli/main.ts")) return;
-  const flags = [
-    // Otherwise a repository's own .env and bunfig.toml would run code inside the supervisor.
-    "--no-compile-autoload-dotenv",
-    "--no-compile-autoload-bunfig",
-    // Bytecode spares parsing at start-up, and splitting keeps each lazy import out of the other commands.
-    "--bytecode",
-    "--format=esm",
-    "--splitting",
-    "--minify-syntax",
-    "--minify-whitespace",
-    `--target=bun-linux-${options.arch}`,
-    `--compile-executable-path=${options.runtime}`,
-  ];
+  // Otherwise a repository's own .env and bunfig.toml would run code inside the supervisor.
+  const flags = ["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig", ...codeFlags()];
   await runStep({
     output: options.output,
     inputs: filesMatching("src/**", "policies/**", "build/*.{js,o}", "build/lib/*", "package.json", "bun.lock"),
