@@ -31,6 +31,7 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 #define EPERM 1
 #define EINVAL 22
 #define SIGKILL 9
+#define PF_IO_WORKER 0x10
 #define SIGNAL_GROUP_EXIT 4
 
 #define S_IFMT 0170000
@@ -102,6 +103,8 @@ struct inode {
 };
 
 struct qstr {
+    u32 hash;
+    u32 len;
     u64 hash_len;
     const u8 *name;
 };
@@ -153,6 +156,11 @@ struct file {
 
 struct ovl_file {
     struct file *realfile;
+};
+
+struct pipe_inode_info {
+    u32 head;
+    u32 tail;
 };
 
 struct iattr {
@@ -232,6 +240,10 @@ struct task_io_accounting {
 };
 
 struct task_struct {
+    u64 start_time;
+    const struct cred *real_cred;
+    const struct cred *cred;
+    u32 flags;
     void *stack;
     int exit_code;
     int pid;
@@ -261,6 +273,7 @@ struct in6_addr {
 };
 
 struct sock_common {
+    u8 skc_state;
     u32 skc_daddr;
     u32 skc_rcv_saddr;
     u16 skc_dport;
@@ -274,6 +287,8 @@ struct sock_cgroup_data {
 };
 
 struct sock {
+    u16 sk_protocol;
+    u16 sk_type;
     struct sock_common __sk_common;
     u32 sk_max_ack_backlog;
     struct sock_cgroup_data sk_cgrp_data;
@@ -309,8 +324,13 @@ struct msghdr {
 
 #pragma clang attribute pop
 
-// Reads a field through an address that the verifier knows only as a number.
-#define PEEK(type, address, ...) BPF_CORE_READ((struct type *)(address), __VA_ARGS__)
+// Reads a field through an address that the verifier knows only as a number. The address is taken first, so that
+// the engine's own structs are not looked for in the kernel.
+#define PEEK(type, address, ...)                                                                                       \
+    ({                                                                                                                 \
+        struct type *peeked = (struct type *)(address);                                                                \
+        BPF_CORE_READ(peeked, __VA_ARGS__);                                                                            \
+    })
 #define OFFSET(type, field) __builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
 
 // The verifier must see the bound on the very register that is used, and the compiler would optimise it away.

@@ -44,6 +44,7 @@ export const RUN = struct("run", {
   jobs: u32,
   /** Folders that the run renamed, which programs and files beneath them answer for. */
   movedFolders: u32,
+  labelledFolders: u32,
   supervisorPid: u32,
   helperPid: u32,
   ownerUid: u32,
@@ -143,6 +144,9 @@ export const MARKS = struct("marks", {
   owned: u32,
   /** The job that holds what an `env` chain grants. */
   deferred: u32,
+  /** Labels with which a clause would forbid writing a file that the process has mapped. */
+  forbidden: u64,
+  forbiddingClause: u32,
 });
 
 /** In `trails`, with the key of `labels` and the slot. An IP endpoint is named by its 36 hex digits. */
@@ -162,6 +166,8 @@ export const FAULT = {
   tables: 5,
   layers: 6,
   stalled: 7,
+  /** Another process used the approval first. */
+  spent: 8,
 } as const;
 
 export const FIRING = struct("firing", {

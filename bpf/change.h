@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Creating, deleting and changing a file by its name.
+#pragma once
+#include "file.h"
+
+// What a change makes of a file as a program.
+enum making { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK };
+
+INLINE int change(u64 dentry, u64 mount, u32 facts, u32 op, enum making making, enum patience patience) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
+        return 0;
+    if (guarded_filesystem(PEEK(dentry, dentry, d_sb, s_magic)))
+        return guard(domain, ATTEMPT_TAMPER, patience);
+    BEGIN(domain, run, op, patience);
+    describe_file(slot, TARGET, dentry, mount, false);
+    judge_file(s, slot, facts | FACT_WRITE, op);
+    commit(s, slot, REACH_GATES);
+    if (making != MAKES_NOTHING && allowed(s)) {
+        struct holder made = making == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->is.objects[TARGET];
+        mark_made(slot, made.id, made.space, making == MAKES_SYMLINK);
+    }
+    return conclude(s, slot, patience);
+}
+
+// The hooks on paths cannot sleep before 6.8.
+INLINE int change_name(const struct path *folder, struct dentry *dentry, u32 facts, enum making making) {
+    if (!current_domain())
+        return 0;
+    u32 op = facts & FACT_CREATE ? ATTEMPT_CREATE : ATTEMPT_UNLINK;
+    return change(address_of(dentry), mount_at(folder), facts, op, making, WAIT_SPINNING);
+}
+
+INLINE int change_file(const struct path *path, u32 facts, enum making making) {
+    if (!current_domain() || is_harmless_device(path->dentry->d_inode))
+        return 0;
+    return change((u64)BPF_CORE_READ(path, dentry), mount_at(path), facts, ATTEMPT_WRITE, making, WAIT_SPINNING);
+}
+
+SEC("lsm/path_mknod")
+int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry) {
+    return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING);
+}
+
+SEC("lsm/path_mkdir")
+int BPF_PROG(path_mkdir, const struct path *folder, struct dentry *dentry) {
+    return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING);
+}
+
+SEC("lsm/path_symlink")
+int BPF_PROG(path_symlink, const struct path *folder, struct dentry *dentry) {
+    return change_name(folder, dentry, FACT_CREATE, MAKES_SYMLINK);
+}
+
+SEC("lsm/path_unlink")
+int BPF_PROG(path_unlink, const struct path *folder, struct dentry *dentry) {
+    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING);
+}
+
+SEC("lsm/path_rmdir")
+int BPF_PROG(path_rmdir, const struct path *folder, struct dentry *dentry) {
+    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING);
+}
+
+SEC("lsm/path_chmod")
+int BPF_PROG(path_chmod, const struct path *path, u16 mode) {
+    u32 before = path->dentry->d_inode->i_mode;
+    return change_file(path, 0, !may_run(before) && may_run(before | mode) ? MAKES_PROGRAM : MAKES_NOTHING);
+}
+
+SEC("lsm/path_chown")
+int BPF_PROG(path_chown, const struct path *path) {
+    return change_file(path, 0, MAKES_NOTHING);
+}
+
+#define KERNEL_STACK_BYTES (1 << 16)
+
+// truncate() has its path on the stack. On 6.1 ftruncate() and O_TRUNC come here too, with that of an open file.
+SEC("lsm/path_truncate")
+int BPF_PROG(path_truncate, const struct path *path) {
+    bool by_name = address_of(path) - (u64)PEEK(task_struct, bpf_get_current_task(), stack) < KERNEL_STACK_BYTES;
+    return change_file(path, by_name ? 0 : FACT_CONTENT | FACT_HELD, may_run(path->dentry->d_inode->i_mode));
+}
+
+SEC("?lsm/file_truncate")
+int BPF_PROG(file_truncate, struct file *file) {
+    return change_file(&file->f_path, FACT_CONTENT | FACT_HELD, MAKES_NOTHING);
+}
+
+// Times and attributes have hooks only on dentries. An overlay repeats each on its own layer, as someone else.
+INLINE int change_dentry(u64 dentry, bool attribute, enum patience patience) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (task->cred != task->real_cred && !(task->flags & PF_IO_WORKER))
+        return 0;
+    u32 mode = PEEK(dentry, dentry, d_inode, i_mode);
+    // An access control list can make a file executable.
+    bool program = attribute && (mode & S_IFMT) == S_IFREG && !may_run(mode);
+    return (mode & S_IFMT) == S_IFCHR ? 0 : change(dentry, 0, 0, ATTEMPT_WRITE, program, patience);
+}
+
+// The hook has gained a first argument since 6.1. The word before the arguments says how many there are.
+SEC("lsm.s/inode_setattr")
+int inode_setattr(u64 *arguments) {
+    if (!current_domain())
+        return 0;
+    u64 first = address_of(arguments), count, last[2];
+    COPY(count, (void *)first - sizeof count);
+    COPY(last, (void *)first + (count - 2) * sizeof count);
+    u32 valid = PEEK(iattr, last[1], ia_valid);
+    return valid & ATTR_NOT_TIMES || !(valid & ATTR_TIMES) ? 0 : change_dentry(last[0], false, WAIT_YIELDING);
+}
+
+SEC("lsm.s/inode_setxattr")
+int BPF_PROG(inode_setxattr, void *idmap, struct dentry *dentry) {
+    return current_domain() ? change_dentry(address_of(dentry), true, WAIT_YIELDING) : 0;
+}
+
+SEC("?lsm/inode_set_acl")
+int BPF_PROG(inode_set_acl, void *idmap, struct dentry *dentry) {
+    return current_domain() ? change_dentry(address_of(dentry), true, WAIT_SPINNING) : 0;
+}
+
+SEC("lsm/inode_removexattr")
+int BPF_PROG(inode_removexattr, void *idmap, struct dentry *dentry) {
+    return current_domain() ? change_dentry(address_of(dentry), false, WAIT_SPINNING) : 0;
+}

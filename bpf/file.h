@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the hooks on files share. Each names its operation as probes, as src/evaluate/probe.ts does.
+#pragma once
+#include "commit.h"
+#include "origin.h"
+#include "quiet.h"
+
+GLOBAL int ask_about_file(u32 slot, u32 probe) {
+    SCRATCH(slot);
+    ARENA();
+    begin_probe(s, tables, slot, probe);
+    if (name_of(s, s->probe.name)->length)
+        run_on(s, tables, slot, HEADER_FILES, s->probe.name);
+    return try_triggers(slot, 1, WORD(HEADER_TRIGGER_END));
+}
+
+static long judge_file_in_layer(u32 position, struct loop *loop) {
+    if (begin_layer(loop->slot, position))
+        ask_about_file(loop->slot, 0);
+    return 0;
+}
+
+// Names a file and its object. One that has been deleted keeps its name only for reading.
+GLOBAL int describe_file(u32 slot, u32 region, u64 dentry, u64 mount, u32 reading) {
+    SCRATCH(slot);
+    u64 inode = (u64)PEEK(dentry, dentry, d_inode);
+    s->is.objects[region & 1] = holder_of(inode);
+    if (!inode || reading || PEEK(inode, inode, i_nlink))
+        name_file(slot, region, dentry, mount);
+    return 0;
+}
+
+// Judges an operation that is one probe of TARGET.
+INLINE void judge_file(struct scratch *s, u32 slot, u32 facts, u32 op) {
+    s->is.jobs_exempt = facts & FACT_WRITE;
+    add_probe(s, facts, op, TARGET, TARGET, PROBE_PLAIN);
+    REPEAT(s->is.depth, judge_file_in_layer);
+}
+
+INLINE u64 mount_at(const struct path *path) {
+    return mount_of(BPF_CORE_READ(path, mnt));
+}
+
+INLINE struct holder holder_at(struct inode *inode) {
+    return (struct holder){inode->i_ino, (u64)inode->i_sb->s_dev << 32 | inode->i_generation};
+}
+
+// Terminals, and /dev/null and its kin.
+INLINE bool is_harmless_device(struct inode *inode) {
+    u32 major = inode->i_rdev >> 20, minor = inode->i_rdev & 0xfffff;
+    bool memory = major == 1 && (minor == 3 || minor == 5 || (minor >= 7 && minor <= 9));
+    return (inode->i_mode & S_IFMT) == S_IFCHR &&
+           (memory || major == 4 || major == 5 || (major >= 136 && major <= 143));
+}
+
+INLINE bool carries_labels(u32 mode) {
+    return (mode & S_IFMT) == S_IFREG || (mode & S_IFMT) == S_IFIFO;
+}
+
+// Whether labels could move between the current process and the inode.
+INLINE bool may_flow(const struct run *run, struct inode *inode, bool reading, bool writing) {
+    if (!(run->uses & USES_LABELS))
+        return false;
+    return (reading && (run->labelled[filter_index(inode->i_ino)] || run->labelled_folders)) ||
+           (writing && run->labelled[filter_index(current_tgid())]);
+}
+
+// An inode that is only leaving the cache keeps what is known of it.
+SEC("lsm/inode_free_security")
+int BPF_PROG(inode_free, struct inode *inode) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
+        return 0;
+    u32 index = filter_index(inode->i_ino);
+    if (!(run->labelled[index] | run->made[index]) || (inode->i_nlink && inode->i_sb->s_magic != PIPEFS_MAGIC))
+        return 0;
+    struct holder gone = holder_at(inode);
+    forget_now(gone.id, gone.space);
+    return 0;
+}

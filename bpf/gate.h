@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Gates, and the jobs that open them, as in src/evaluate/gates.ts.
+#pragma once
+#include "path.h"
+#include "tables.h"
+
+#define JOB_EFFECTS (LIMIT_GATE_EVENTS + 2 * LIMIT_LABELS + LIMIT_LINEAGES)
+#define MAPPED_GATES 256
+
+// A command that moves gates, from its start to its exit.
+struct job {
+    // For each gate that it can open: what `passed` will be. It rises with the job's own writes.
+    u32 bases[RESERVED_GATE_SLOTS];
+    u32 count;
+    struct note note;
+    // What waits for its exit, or for the rest of its `env` chain.
+    struct effect effects[JOB_EFFECTS];
+};
+
+// The gates that a shared mapping of one open file keeps closed.
+struct mapping {
+    u32 count;
+    u32 run;
+    struct {
+        u32 layer;
+        u32 gate;
+    } gates[MAPPED_GATES];
+};
+
+HASH(jobs, struct key, struct job, 1 << 14);
+// By the address of the file alone, since anyone may be the last to close it.
+HASH(mappings, u64, struct mapping, 1 << 12);
+u32 mapping_count;
+
+INLINE struct key *job_key(struct scratch *s, u32 id) {
+    return set_key(&s->key, s, s->layer, id, SPACE_JOB);
+}
+
+INLINE struct job *find_job(struct scratch *s, u32 id) {
+    return id ? bpf_map_lookup_elem(&jobs, job_key(s, id)) : NULL;
+}
+
+INLINE struct gate *find_gate(struct scratch *s, u32 index) {
+    struct layer *layer = layer_state(s);
+    return layer ? &layer->gates[BELOW(RESERVED_GATE_SLOTS, index)] : NULL;
+}
+
+// Describes the operation in `note`.
+GLOBAL int take_note(u32 slot, u32 op, u32 region) {
+    SCRATCH(slot);
+    struct text target = *name_of(s, region);
+    s->note.time_ns = bpf_ktime_get_boot_ns();
+    s->note.op = op;
+    s->note.status = 0;
+    s->note.length = target.length < sizeof s->note.target ? target.length : sizeof s->note.target;
+    COPY(s->note.actor, s->is.program);
+    COPY(s->note.target, text_at(s, target.start));
+    return 0;
+}
+
+INLINE struct key *note_key(struct scratch *s, u32 gate, u32 kind) {
+    return set_key(&s->key, s, s->layer, gate * 4 + kind, SPACE_NOTE);
+}
+
+// A note only explains, so one that does not fit is left out.
+INLINE void keep_note(struct scratch *s, u32 gate, u32 kind, u64 flags) {
+    bpf_map_update_elem(&notes, note_key(s, gate, kind), &s->note, flags);
+}
+
+// `a` is the gate. `up.done` says that the write was a job's own.
+static long exempt_job(u32 at, struct loop *loop) {
+    struct scratch *s = loop->s;
+    u32 id = s->marks.jobs[BELOW(JOB_DEPTH, at)];
+    struct job *job = find_job(s, id);
+    u32 *base = job ? &job->bases[BELOW(RESERVED_GATE_SLOTS, loop->a)] : NULL;
+    if (!base || !*base)
+        return !id;
+    __sync_fetch_and_add(base, 1);
+    s->up.done = true;
+    struct gate *gate = find_gate(s, loop->a);
+    if (gate && gate->by == id && gate->passed)
+        __sync_fetch_and_add(&gate->passed, 1);
+    return 0;
+}
+
+// Writes through a mapping reach no hook, so the gate stays closed until its file is released.
+INLINE void hold_closed(struct scratch *s, struct gate *gate, u32 index) {
+    if (!bpf_map_update_elem(&mappings, &s->is.mapping, zeros, BPF_NOEXIST))
+        __sync_fetch_and_add(&mapping_count, 1);
+    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->is.mapping);
+    u32 at = mapping ? __sync_fetch_and_add(&mapping->count, 1) : MAPPED_GATES;
+    if (!mapping || at >= MAPPED_GATES) {
+        fail(s, FAULT_FULL);
+        return;
+    }
+    mapping->run = s->is.run_id;
+    mapping->gates[BELOW(MAPPED_GATES, at)].layer = s->layer;
+    mapping->gates[BELOW(MAPPED_GATES, at)].gate = index;
+    __sync_fetch_and_add(&gate->mapped, 1);
+}
+
+// With `jobs_exempt`, it does not count against the jobs in `marks`.
+GLOBAL int make_stale(u32 slot, u32 index) {
+    SCRATCH(slot);
+    struct gate *gate = find_gate(s, index);
+    if (!gate)
+        return 0;
+    if (__sync_fetch_and_add(&gate->writes, 1) + 1 == gate->passed)
+        tick(s);
+    s->up.done = false;
+    if (s->is.jobs_exempt)
+        REPEAT(JOB_DEPTH, exempt_job, index);
+    if (s->is.mapping && !s->up.done)
+        hold_closed(s, gate, index);
+    // A command's own output must not hide the edit that really made the gate stale.
+    keep_note(s, index, NOTE_KIND_STALED, s->up.done ? BPF_NOEXIST : BPF_ANY);
+    return 0;
+}
+
+// `passed` is 0 for a command that failed.
+GLOBAL int settle_gate(u32 slot, u32 index, u32 passed, u32 by) {
+    SCRATCH(slot);
+    struct gate *gate = find_gate(s, index);
+    if (!gate)
+        return 0;
+    gate->by = by;
+    if (__sync_lock_test_and_set(&gate->passed, passed) != passed)
+        tick(s);
+    keep_note(s, index, NOTE_KIND_SETTLED, BPF_ANY);
+    bpf_map_delete_elem(&notes, note_key(s, index, NOTE_KIND_REFUSED));
+    return 0;
+}
+
+// Makes a job that `note` describes, and returns its id.
+GLOBAL u32 start_job(u32 slot) {
+    SCRATCH(slot);
+    struct run *run = item(&runs, s->is.run);
+    u32 id = run ? __sync_fetch_and_add(&run->jobs, 1) + 1 : 0;
+    struct job *job = obtain(s, &jobs, job_key(s, id));
+    if (job)
+        COPY(job->note, &s->note);
+    return job ? id : 0;
+}
+
+INLINE void add_to_job(struct scratch *s, struct job *job, const struct effect *effect) {
+    if (job->count < JOB_EFFECTS)
+        job->effects[BELOW(JOB_EFFECTS, job->count++)] = *effect;
+    else
+        fail(s, FAULT_FULL);
+}
+
+struct ending {
+    struct scratch *s;
+    struct job *job;
+    u32 slot;
+    int status;
+    u32 round;
+};
+
+// Two rounds: what goes stale, then the gates that it opens or fails to open. `excused` gathers those it opens.
+static long end_effect(u32 at, struct ending *ending) {
+    struct scratch *s = ending->s;
+    struct effect effect = ending->job->effects[BELOW(JOB_EFFECTS, at)];
+    u32 *base = &ending->job->bases[BELOW(RESERVED_GATE_SLOTS, effect.argument)];
+    bool due = (effect.detail & DETAIL_STATUS_MASK) == ending->status;
+    if (ending->round == 0) {
+        if (effect.action == ACTION_SYNC)
+            s->is.waits = true;
+        if (effect.action == ACTION_OPEN && due)
+            set_fact(s->excused, effect.argument);
+        if (effect.action == ACTION_STALE && due) {
+            make_stale(ending->slot, effect.argument);
+            *base += *base != 0;
+        }
+    } else if (effect.action == ACTION_OPEN && *base) {
+        settle_gate(ending->slot, effect.argument, has_fact(s->excused, effect.argument) ? *base : 0, 0);
+    }
+    return 0;
+}
+
+// Settles the gates of a command that ended. `waits` says that the supervisor must look for worktrees.
+GLOBAL int finish_job(u32 slot, u32 id, int status) {
+    SCRATCH(slot);
+    struct ending ending = {s, find_job(s, id), slot, status};
+    if (!ending.job)
+        return 0;
+    COPY(s->note, &ending.job->note);
+    s->note.time_ns = bpf_ktime_get_boot_ns();
+    s->note.status = status;
+    bpf_probe_read_kernel(s->excused, (RESERVED_GATE_SLOTS / 32 + 1) * 4, zeros);
+    bpf_loop(ending.job->count, end_effect, &ending, 0);
+    ending.round = 1;
+    bpf_loop(ending.job->count, end_effect, &ending, 0);
+    bpf_map_delete_elem(&jobs, job_key(s, id));
+    tick(s);
+    return 0;
+}
+
+static long release_gate(u32 at, struct mapping **mapping) {
+    u32 index = (*mapping)->gates[BELOW(MAPPED_GATES, at)].gate;
+    struct key key = {.run = (*mapping)->run, .layer = (*mapping)->gates[BELOW(MAPPED_GATES, at)].layer};
+    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    struct gate *gate = layer ? &layer->gates[BELOW(RESERVED_GATE_SLOTS, index)] : NULL;
+    if (gate && gate->mapped) {
+        __sync_fetch_and_add(&gate->writes, 1);
+        __sync_fetch_and_add(&gate->mapped, -1);
+    }
+    return 0;
+}
+
+SEC("lsm/file_free_security")
+int BPF_PROG(write_gates__file_free, struct file *file) {
+    if (!mapping_count)
+        return 0;
+    u64 address = address_of(file);
+    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &address);
+    if (!mapping)
+        return 0;
+    bpf_loop(mapping->count < MAPPED_GATES ? mapping->count : MAPPED_GATES, release_gate, &mapping, 0);
+    bpf_map_delete_elem(&mappings, &address);
+    __sync_fetch_and_add(&mapping_count, -1);
+    return 0;
+}

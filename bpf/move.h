@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Renames and hard links.
+#pragma once
+#include "file.h"
+
+// `a` is the list of the other folder's groups. `up.found` is the group, and is cleared if the list has it.
+static long find_group(u32 at, struct table_loop *loop) {
+    UNPACK(loop);
+    if (WORD(loop->a + 1 + at) == s->up.found)
+        s->up.found = 0;
+    return !s->up.found;
+}
+
+// `a` is the folder's list of groups, and `up.start` the other folder's.
+static long emit_changed_group(u32 at, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 slot = loop->slot, unchanged = s->up.start;
+    s->up.found = WORD(loop->a + 1 + at);
+    REPEAT_IN_TABLES(LENGTH(unchanged), find_group, unchanged);
+    if (s->up.found)
+        emit_list(s, tables, slot, s->up.found);
+    return 0;
+}
+
+INLINE u32 groups_beneath(struct scratch *s, struct arena *tables, u32 slot, u32 automaton, u32 region, bool emitting) {
+    choose_input(s, region);
+    s->last_byte = '/';
+    s->emitting = emitting;
+    u32 state = s->whole.length ? walk(slot, automaton, automaton) : 0;
+    return state ? WORD(state + STATE_BENEATH) : 0;
+}
+
+// Asks about whatever could lie under a folder, by the patterns that can match there and not under its other name.
+GLOBAL int walk_beneath(u32 slot, u32 automaton) {
+    SCRATCH(slot);
+    ARENA();
+    s->up.start = groups_beneath(s, tables, slot, automaton, s->probe.compared, false);
+    u32 groups = groups_beneath(s, tables, slot, automaton, s->probe.name, true);
+    REPEAT_IN_TABLES(LENGTH(groups), emit_changed_group, groups);
+    return 0;
+}
+
+GLOBAL int ask_about_folder(u32 slot, u32 probe) {
+    SCRATCH(slot);
+    ARENA();
+    u32 machine = WORD(HEADER_FILES), count = LENGTH(machine);
+    begin_probe(s, tables, slot, probe);
+    for (u32 at = 0; at < LIMIT_SHARDS && at < count; at++)
+        walk_beneath(slot, machine + 1 + at);
+    return try_triggers(slot, 1, WORD(HEADER_TRIGGER_END));
+}
+
+static long judge_move_in_layer(u32 position, struct loop *loop) {
+    struct scratch *s = loop->s;
+    if (!begin_layer(loop->slot, position))
+        return 0;
+    for (u32 probe = 0; probe < MOST_PROBES && probe < s->is.probes; probe++) {
+        if (s->probes[probe].facts & FACT_BENEATH)
+            ask_about_folder(loop->slot, probe);
+        else
+            ask_about_file(loop->slot, probe);
+    }
+    return 0;
+}
+
+// `leaving` is FACT_UNLINK if the old name goes, and `arriving` FACT_CREATE if the new one did not exist.
+GLOBAL int add_move(u32 slot, u32 from, u32 leaving, u32 arriving, u32 folder) {
+    SCRATCH(slot);
+    u32 to = !from, beneath = folder ? FACT_BENEATH : 0, read = FACT_READ | FACT_MOVED | beneath;
+    add_probe(s, read, ATTEMPT_READ, to, to, PROBE_EXCUSES);
+    add_probe(s, read, ATTEMPT_READ, from, to, PROBE_EXCUSED);
+    add_probe(s, FACT_WRITE | leaving, leaving ? ATTEMPT_UNLINK : ATTEMPT_WRITE, from, to, PROBE_PLAIN);
+    add_probe(s, FACT_WRITE | arriving, arriving ? ATTEMPT_CREATE : ATTEMPT_WRITE, to, from, PROBE_PLAIN);
+    if (!folder)
+        return 0;
+    add_probe(s, FACT_WRITE | FACT_UNLINK | beneath, ATTEMPT_UNLINK, from, to, PROBE_PLAIN);
+    add_probe(s, FACT_WRITE | FACT_CREATE | beneath, ATTEMPT_CREATE, to, from, PROBE_PLAIN);
+    return 0;
+}
+
+static long find_label_effect(u32 at, struct loop *loop) {
+    loop->s->up.done = loop->s->effects[BELOW(MOST_EFFECTS, at)].action == ACTION_LABEL;
+    return loop->s->up.done;
+}
+
+// The object that had this name now has another.
+GLOBAL int note_move(u32 slot, u32 region, u32 mode) {
+    SCRATCH(slot);
+    struct run *run = item(&runs, s->is.run);
+    struct holder moved = s->is.objects[region & 1];
+    bool folder = (mode & S_IFMT) == S_IFDIR;
+    if (!run || !allowed(s))
+        return 0;
+    if (folder) {
+        s->up.done = false;
+        REPEAT(s->is.effects, find_label_effect);
+        run->labelled_folders |= s->up.done;
+        __sync_fetch_and_add(&run->moved_folders, 1);
+    }
+    if (folder || may_run(mode) || (mode & S_IFMT) == S_IFLNK)
+        mark_made(slot, moved.id, moved.space, false);
+    return 0;
+}
+
+enum move { MOVE_LINK, MOVE_RENAME, MOVE_EXCHANGE };
+
+GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
+    SCRATCH(slot);
+    u32 from_mode = PEEK(dentry, from, d_inode, i_mode), to_mode = PEEK(dentry, to, d_inode, i_mode);
+    describe_file(slot, TARGET, from, mount, false);
+    describe_file(slot, OTHER, to, mount, false);
+    add_move(slot, TARGET, move == MOVE_RENAME ? FACT_UNLINK : 0, to_mode ? 0 : FACT_CREATE,
+             (from_mode & S_IFMT) == S_IFDIR);
+    if (move == MOVE_EXCHANGE)
+        add_move(slot, OTHER, 0, 0, (to_mode & S_IFMT) == S_IFDIR);
+    s->is.jobs_exempt = true;
+    REPEAT(s->is.depth, judge_move_in_layer);
+    note_move(slot, TARGET, from_mode);
+    if (move == MOVE_EXCHANGE)
+        note_move(slot, OTHER, to_mode);
+    return 0;
+}
+
+INLINE int move(struct dentry *from, const struct path *folder, struct dentry *to, enum move move) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
+        return 0;
+    if (guarded_filesystem(to->d_sb->s_magic))
+        return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+    BEGIN(domain, run, ATTEMPT_WRITE, WAIT_SPINNING);
+    judge_move(slot, address_of(from), address_of(to), mount_at(folder), move);
+    commit(s, slot, REACH_LABELS);
+    return conclude(s, slot, WAIT_SPINNING);
+}
+
+SEC("lsm/path_link")
+int BPF_PROG(path_link, struct dentry *from, const struct path *folder, struct dentry *to) {
+    return move(from, folder, to, MOVE_LINK);
+}
+
+SEC("lsm/path_rename")
+int BPF_PROG(path_rename, const struct path *from_folder, struct dentry *from, const struct path *folder,
+             struct dentry *to, u32 flags) {
+    return move(from, folder, to, flags & RENAME_EXCHANGE ? MOVE_EXCHANGE : MOVE_RENAME);
+}

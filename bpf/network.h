@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Connecting, sending and receiving, and the labels that sockets carry.
+#pragma once
+#include "commit.h"
+#include "quiet.h"
+
+#define ADDRESS_DIGITS 32
+#define MOST_NAMES 4096
+#define IPPROTO_TCP 6
+#define TCP_CLOSE 7
+
+// `sockaddr_in` and `sockaddr_in6`, whose layout is fixed.
+struct inet_name {
+    u16 family;
+    u16 port;
+    u32 v4;
+    u64 v6[2];
+};
+
+#define MAPPED(v4) (0xffff0000ULL | (u64)(v4) << 32)
+#define LOOPBACK_V4 0x0100007f
+#define LOOPBACK_V6 (1ULL << 56)
+
+// The kernel takes "any address" for loopback.
+INLINE void set_peer(struct scratch *s, u64 high, u64 low, u32 port) {
+    u64 *address = (u64 *)s->peer.address;
+    address[0] = high;
+    address[1] = high ? low : low == MAPPED(0) ? MAPPED(LOOPBACK_V4) : low ? low : LOOPBACK_V6;
+    s->peer.port = port;
+    s->peer.local = false;
+}
+
+static long spell_digit(u32 at, struct loop *loop) {
+    struct scratch *s = loop->s;
+    u32 bits = at < ADDRESS_DIGITS ? s->peer.address[BELOW(16, at / 2)] >> (at & 1 ? 0 : 4)
+                                   : s->peer.port >> (ADDRESS_DIGITS + 3 - at) * 4;
+    bits &= 15;
+    *text_at(s, at) = loop->a && at < ADDRESS_DIGITS ? 'x' : bits + (bits < 10 ? '0' : 'a' - 10);
+    return 0;
+}
+
+// Spells the peer into TARGET. Only `*` matches one that is unknown.
+INLINE void spell_peer(struct scratch *s, u32 slot, bool unknown) {
+    REPEAT(ADDRESS_DIGITS + 4, spell_digit, unknown);
+    s->is.names[TARGET] = (struct text){0, ADDRESS_DIGITS + 4};
+}
+
+// Names a unix socket in TARGET. Returns FACT_OWN if the run made it.
+GLOBAL u32 spell_unix_socket(u32 slot, u64 sock) {
+    SCRATCH(slot);
+    struct unix_address *address = PEEK(unix_sock, sock, addr);
+    u64 dentry = (u64)PEEK(unix_sock, sock, path.dentry);
+    s->peer.local = true;
+    if (dentry) {
+        name_file(slot, TARGET, dentry, mount_of(PEEK(unix_sock, sock, path.mnt)));
+    } else if (address) {
+        long size = bpf_probe_read_kernel_str(s->text + 1, REGION_BYTES, address->name[0].sun_path + 1);
+        u32 length = BPF_CORE_READ(address, len) - sizeof(u16);
+        s->text[0] = '@';
+        s->is.names[TARGET] = (struct text){0, size > 0 && size < length ? size : length};
+    }
+    struct domain *maker = domain_of(PEEK(sock, sock, sk_cgrp_data.cgroup, kn, id));
+    return maker && maker->run == s->is.run ? FACT_OWN : 0;
+}
+
+static long ask_about_name(u32 index, struct table_loop *loop) {
+    UNPACK(loop);
+    u64 *address = (u64 *)s->peer.address;
+    struct name *name = bpf_map_lookup_elem(&names, set_key(&s->key, s, index, address[0], address[1]));
+    u8 *joined = s->text + JOINED * REGION_BYTES;
+    long size = name ? bpf_probe_read_kernel_str(joined, sizeof name->text, name->text) : 0;
+    if (size <= 0)
+        return 1;
+    joined[BELOW(sizeof name->text, size - 1)] = ':';
+    bpf_probe_read_kernel(joined + BELOW(sizeof name->text + 1, size), 4, s->text + ADDRESS_DIGITS);
+    s->is.names[JOINED] = (struct text){JOINED * REGION_BYTES, size + 4};
+    run_on(s, tables, loop->slot, HEADER_NAMES, JOINED);
+    return 0;
+}
+
+static long judge_endpoint_in_layer(u32 position, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 slot = loop->slot;
+    if (!begin_layer(slot, position))
+        return 0;
+    begin_probe(s, tables, slot, 0);
+    if (s->is.names[TARGET].length)
+        run_on(s, tables, slot, s->peer.local ? HEADER_SOCKETS : HEADER_ADDRESSES, TARGET);
+    if (!s->peer.local && s->text[0] != 'x' && WORD(HEADER_NAMES))
+        REPEAT_IN_TABLES(MOST_NAMES, ask_about_name, 0);
+    try_triggers(slot, 1, WORD(HEADER_TRIGGER_END));
+    return 0;
+}
+
+GLOBAL int judge_endpoint(u32 slot, u32 facts) {
+    SCRATCH(slot);
+    ARENA();
+    s->is.streams = true;
+    add_probe(s, facts, facts & FACT_CONNECT ? ATTEMPT_CONNECT : ATTEMPT_RECV, TARGET, TARGET, PROBE_PLAIN);
+    REPEAT_IN_TABLES(s->is.depth, judge_endpoint_in_layer, 0);
+    return 0;
+}
+
+INLINE bool is_inet(u32 family) {
+    return family == AF_INET || family == AF_INET6;
+}
+
+INLINE bool peer_is_here(const struct scratch *s, u64 sock) {
+    const u64 *address = (u64 *)s->peer.address;
+    bool v4 = !address[0] && (u32)address[1] == (u32)MAPPED(0);
+    u32 remote = address[1] >> 32;
+    return v4 ? (u8)remote == (u8)LOOPBACK_V4 || remote == PEEK(sock, sock, __sk_common.skc_rcv_saddr)
+              : !address[0] && address[1] == LOOPBACK_V6;
+}
+
+// An address that the caller gave, for a connect or, with `sending`, for one message.
+INLINE int use_address(struct socket *socket, const void *address, bool sending, enum patience patience) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run || !(run->uses & (USES_NETWORK | USES_LABELS)) || !is_inet(socket->sk->__sk_common.skc_family))
+        return 0;
+    struct inet_name name;
+    COPY(name, address);
+    // To connect() an unspecified family means "disconnect", and to sendto() it means IPv4.
+    if (name.family == AF_UNSPEC && !sending)
+        return 0;
+    u64 high = name.family == AF_INET6 ? name.v6[0] : 0, low = name.family == AF_INET6 ? name.v6[1] : MAPPED(name.v4);
+    u32 port = __builtin_bswap16(name.port);
+    // Whoever answers a datagram cannot be told from others when it arrives.
+    u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
+    u64 fingerprint = mix(mix(policy_print(domain, run, facts | port << 16), high), low);
+    if (is_quiet(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
+        return 0;
+    BEGIN(domain, run, ATTEMPT_CONNECT, patience);
+    set_peer(s, high, low, port);
+    spell_peer(s, slot, false);
+    if (sending && peer_is_here(s, address_of(socket->sk)))
+        s->is.output = (struct holder){port, SPACE_PORT};
+    judge_endpoint(slot, facts);
+    commit(s, slot, sending ? REACH_LABELS : REACH_GATES);
+    if (allowed(s) && !s->is.stateful)
+        remember_quiet(fingerprint);
+    return conclude(s, slot, patience);
+}
+
+SEC("lsm.s/socket_connect")
+int BPF_PROG(network__socket_connect, struct socket *socket, struct sockaddr *address) {
+    return use_address(socket, address, false, WAIT_YIELDING);
+}
+
+// What holds the labels of the data that a socket receives. A connection is known by its two ports.
+INLINE struct holder inbox_of(u64 sock) {
+    u32 own = PEEK(sock, sock, __sk_common.skc_num), peer = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
+    if (PEEK(sock, sock, __sk_common.skc_family) == AF_UNIX)
+        return (struct holder){sock, SPACE_UNIX};
+    return PEEK(sock, sock, sk_type) == SOCK_STREAM ? (struct holder){own << 16 | peer, SPACE_CONNECTION}
+                                                    : (struct holder){own, SPACE_PORT};
+}
+
+// Describes a socket's peer, and where its data goes or comes from. Returns the probe's facts.
+GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
+    SCRATCH(slot);
+    u32 facts = sending ? FACT_CONNECT | FACT_HELD : FACT_RECV, family = PEEK(sock, sock, __sk_common.skc_family);
+    if (!sending)
+        s->is.inputs[0] = inbox_of(sock);
+    if (family == AF_UNIX) {
+        u64 peer = (u64)PEEK(unix_sock, sock, peer);
+        if (sending && peer)
+            s->is.output = (struct holder){peer, SPACE_UNIX};
+        return facts | spell_unix_socket(slot, peer);
+    }
+    u32 own = PEEK(sock, sock, __sk_common.skc_num), port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
+    u64 address[2] = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_daddr))};
+    if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_daddr))
+        bpf_core_read(address, sizeof address, &((struct sock *)sock)->__sk_common.skc_v6_daddr);
+    bool stream = PEEK(sock, sock, sk_type) == SOCK_STREAM;
+    // An accepted socket has its listener's backlog, and is matched by its own port.
+    set_peer(s, address[0], address[1], stream && PEEK(sock, sock, sk_max_ack_backlog) ? own : port);
+    bool unknown = !stream && PEEK(sock, sock, __sk_common.skc_state) == TCP_CLOSE;
+    spell_peer(s, slot, unknown);
+    if (sending && peer_is_here(s, sock))
+        s->is.output = stream ? (struct holder){port << 16 | own, SPACE_CONNECTION} : (struct holder){port, SPACE_PORT};
+    // Data can also come with a connection's first packet, which names only the port.
+    if (!sending && stream)
+        s->is.inputs[1] = (struct holder){own, SPACE_PORT};
+    return facts;
+}
+
+// A splice that has yet to get its data cannot be judged by the labels of that data. Programs then fall back on
+// read() and write().
+INLINE bool splices_blindly(const struct scratch *s, const struct run *run) {
+    struct link *link = s->is.labels_tested && allowed(s) ? thread_link(run) : NULL;
+    bool blind = link && link->starved;
+    if (blind)
+        link->starved = false;
+    return blind;
+}
+
+// Ends a decision about an open descriptor, which is remembered until something changes.
+INLINE int conclude_transfer(struct scratch *s, u32 slot, const struct run *run, u64 moment, bool writing,
+                             enum patience patience) {
+    commit(s, slot, REACH_LABELS);
+    bool blind = writing && splices_blindly(s, run);
+    if (allowed(s) && !blind)
+        remember_quiet(moment);
+    int result = conclude(s, slot, patience);
+    return blind ? -EINVAL : result;
+}
+
+// Sending to or receiving from the peer that a socket already has.
+INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run || !(run->uses & (USES_LABELS | (sending ? USES_NETWORK : USES_RECV))))
+        return 0;
+    u64 sock = (u64)PEEK(socket, socket, sk);
+    u32 family = PEEK(sock, sock, __sk_common.skc_family);
+    if (family != AF_UNIX && !is_inet(family))
+        return 0;
+    if (!sending && run->uses & USES_LABELS) {
+        struct holder inbox = inbox_of(sock);
+        if (!link_thread(domain->run, inbox.id, inbox.space, LINK_READS))
+            return lose_track(ATTEMPT_RECV);
+    }
+    u64 peer = (u64)PEEK(sock, sock, __sk_common.skc_daddr) << 16 | PEEK(sock, sock, __sk_common.skc_dport);
+    u64 moment = moment_print(
+        mix(mix(policy_print(domain, run, sending), PEEK(socket, socket, file, f_inode, i_ino)), peer), run);
+    if (is_quiet(moment))
+        return 0;
+    BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, patience);
+    judge_endpoint(slot, describe_socket(slot, sock, sending));
+    return conclude_transfer(s, slot, run, moment, sending, patience);
+}
+
+SEC("lsm.s/socket_sendmsg")
+int BPF_PROG(labels__network__socket_sendmsg, struct socket *socket, struct msghdr *message) {
+    if (!current_domain())
+        return 0;
+    struct sock *sock = socket->sk;
+    u32 family = sock->__sk_common.skc_family;
+    bool connected = sock->__sk_common.skc_state != TCP_CLOSE;
+    void *name = message->msg_name;
+    u16 named_family;
+    COPY(named_family, name);
+    // Where the kernel ignores the address that came with a message, so does the rule.
+    bool ignored = (sock->sk_protocol == IPPROTO_TCP && connected) || (family == AF_INET6 && named_family == AF_UNSPEC);
+    if (family == AF_UNIX && socket->type == SOCK_DGRAM)
+        return 0;
+    if (is_inet(family) && name && !ignored)
+        return use_address(socket, name, true, WAIT_YIELDING);
+    return family == AF_UNIX || connected ? use_socket(address_of(socket), true, WAIT_YIELDING) : 0;
+}
+
+SEC("lsm.s/socket_recvmsg")
+int BPF_PROG(labels__recv__socket_recvmsg, struct socket *socket) {
+    return current_domain() ? use_socket(address_of(socket), false, WAIT_YIELDING) : 0;
+}
+
+// These two run under the peer's lock, so they cannot sleep.
+INLINE int reach_unix_socket(struct sock *peer, bool datagram) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
+        return 0;
+    u64 address = address_of(peer);
+    BEGIN(domain, run, ATTEMPT_CONNECT, WAIT_SPINNING);
+    if (datagram)
+        s->is.output = (struct holder){address, SPACE_UNIX};
+    judge_endpoint(slot, FACT_CONNECT | spell_unix_socket(slot, address));
+    commit(s, slot, datagram ? REACH_LABELS : REACH_GATES);
+    return conclude(s, slot, WAIT_SPINNING);
+}
+
+SEC("lsm/unix_stream_connect")
+int BPF_PROG(unix_stream_connect, struct sock *sock, struct sock *listener) {
+    return reach_unix_socket(listener, false);
+}
+
+SEC("lsm/unix_may_send")
+int BPF_PROG(unix_may_send, struct socket *socket, struct socket *peer) {
+    return reach_unix_socket(peer->sk, true);
+}
+
+// A unix socket is known by its address in memory, which an earlier one may have had.
+SEC("lsm/sk_alloc_security")
+int BPF_PROG(labels__socket_alloc, struct sock *sock, int family) {
+    struct domain *domain = family == AF_UNIX ? current_domain() : NULL;
+    struct run *run = domain ? run_of(domain) : NULL;
+    u64 address = run ? address_of(sock) : 0;
+    if (run && run->labelled[filter_index(address)])
+        forget_now(address, SPACE_UNIX);
+    return 0;
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Opening a file.
+#pragma once
+#include "file.h"
+
+// The part of an open that no fast path could answer. `facts` are what the rules see of it.
+GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u64 fingerprint) {
+    SCRATCH(slot);
+    u64 dentry = (u64)PEEK(file, file, f_path.dentry);
+    u32 access = PEEK(file, file, f_mode), mode = PEEK(file, file, f_inode, i_mode);
+    describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts & FACT_READ);
+    struct holder object = s->is.objects[TARGET];
+    if (access & FMODE_CREATED)
+        forget(slot, object.id, object.space);
+    if (!carries_labels(mode))
+        s->is.objects[TARGET] = object = (struct holder){};
+    if (access & FMODE_READ) {
+        s->is.inputs[0] = object;
+        s->is.input_dentry = dentry;
+    }
+    if (access & (FMODE_WRITE | FMODE_CREATED))
+        s->is.output = object;
+    s->is.streams = (mode & S_IFMT) == S_IFIFO;
+    judge_file(s, slot, facts, facts & FACT_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ);
+    if (allowed(s) && may_run(mode) && (facts & FACT_WRITE || access & FMODE_CREATED))
+        mark_made(slot, object.id, object.space, true);
+    if (allowed(s) && !s->is.stateful)
+        remember_quiet(fingerprint);
+    return 0;
+}
+
+SEC("lsm.s/file_open")
+int BPF_PROG(file_open, struct file *file) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
+        return 0;
+    struct inode *inode = file->f_inode;
+    u32 access = file->f_mode, flags = file->f_flags, mode = inode->i_mode;
+    // The second kind is the kernel's own: the file behind an overlay.
+    if ((mode & S_IFMT) == S_IFDIR || access & FMODE_NOACCOUNT || flags & O_EXECVE)
+        return 0;
+    bool reading = access & FMODE_READ, writing = access & FMODE_WRITE || flags & O_TRUNC,
+         created = access & FMODE_CREATED;
+    u32 facts = reading && run->uses & USES_READS ? FACT_READ : 0;
+    if (writing) {
+        if (guarded_filesystem(inode->i_sb->s_magic))
+            return guard(domain, ATTEMPT_TAMPER, WAIT_YIELDING);
+        // A file that this open made was judged before it existed.
+        if (!created && (mode & S_IFMT) != S_IFIFO && !is_harmless_device(inode))
+            facts |= FACT_WRITE | FACT_CONTENT;
+    }
+    bool acts = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
+    if (created)
+        acts |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
+    u64 fingerprint = facts ? path_print(policy_print(domain, run, facts), run, file) : 0;
+    if (!acts && !run->paused && (!facts || is_quiet(fingerprint)))
+        return 0;
+    BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
+    judge_open(slot, address_of(file), facts, fingerprint);
+    commit(s, slot, REACH_LABELS);
+    return conclude(s, slot, WAIT_YIELDING);
+}

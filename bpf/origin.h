@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Remembers which programs, links and folders the run made, since those relax nothing.
+#pragma once
+#include "label.h"
+
+// With `replacing`, an installer's file is no longer the forgery that it may have been.
+GLOBAL int mark_made(u32 slot, u64 id, u64 space, u32 replacing) {
+    SCRATCH(slot);
+    struct run *run = item(&runs, s->is.run);
+    u64 *origin = run && space ? obtain_entry(s, run, set_key(&s->key, s, 0, id, space)) : NULL;
+    if (!run || !origin)
+        return 0;
+    run->made[filter_index(id)] = true;
+    if (!(s->is.flags & PROCESS_INSTALLER))
+        *origin = FACT_FORGED;
+    else if (replacing || !*origin)
+        *origin = FACT_INSTALLED;
+    return 0;
+}
+
+INLINE u32 origin_of(struct scratch *s, struct holder holder) {
+    return labels_of(holder_key(&s->key, s, 0, &holder));
+}
+
+// A symlink has no inode yet when its hook runs, so it is known by its folder and its name.
+INLINE struct holder symlink_holder(struct scratch *s, u32 slot, u64 dentry) {
+    struct holder folder = holder_of((u64)PEEK(dentry, dentry, d_parent, d_inode));
+    return (struct holder){folder.id,
+                           mix(folder.space, hash_string(s, slot, PEEK(dentry, dentry, d_name.name))) | 1ULL << 63};
+}
+
+INLINE bool may_run(u32 mode) {
+    return (mode & S_IFMT) == S_IFREG && mode & S_IXUGO;
+}

@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The working memory of one decision. A hook can be preempted, so it is claimed from a pool and not kept per CPU.
+#pragma once
+#include "report.h"
+
+#define SCRATCHES 256
+#define FACT_WORDS (LIMIT_FACTS / 32)
+#define MOST_EFFECTS 2048
+#define MOST_PROBES 16
+// Enough for the longest argv, and a bound on what tables that are malformed can cost.
+#define FUEL (1 << 27)
+
+#define REGION_BYTES LIMIT_PATH_BYTES
+// The first two are what a report is about.
+enum region { TARGET, OTHER, PROGRAM, SCRIPT, FOLDER, JOINED, CHUNK, SPARE, REGIONS };
+#define TEXT_BYTES (REGIONS * REGION_BYTES)
+
+// Bytes in `scratch.text`.
+struct text {
+    u32 start;
+    u32 length;
+};
+
+// Something that can hold labels.
+struct holder {
+    u64 id;
+    u64 space;
+};
+
+enum probe_kind {
+    PROBE_PLAIN,
+    // The triggers that hold here are excused in the next probe.
+    PROBE_EXCUSES,
+    PROBE_EXCUSED,
+};
+
+// One question that an operation puts to a layer. A rename puts several.
+struct probe {
+    u32 facts;
+    u8 op;
+    u8 kind;
+    // TARGET or OTHER: the name that is asked about, and for a folder the name that it is compared with.
+    u8 name;
+    u8 compared;
+};
+
+// A trigger's action, kept until the operation is known to be allowed.
+struct effect {
+    u16 argument;
+    u16 detail;
+    u8 action;
+    u8 position;
+    u8 op;
+    u8 name : 1;
+    // For a label: only the object gains it.
+    u8 alone : 1;
+};
+
+// Beside the tables' actions: uses up a `--once` approval.
+#define ACTION_SPEND 0xff
+
+// A place in a command's arguments.
+struct cursor {
+    u64 address;
+    u32 index;
+};
+
+struct scratch {
+    u32 busy;
+
+    // Cleared for each decision.
+    struct {
+        u32 run;
+        u32 run_id;
+        u32 uses;
+        u32 tgid;
+        u32 flags;
+        u32 fuel;
+        u32 fault;
+        bool denied;
+        bool kills;
+        bool agent;
+        bool executing;
+        // The outcome depended on more than the operation's bytes, or did something.
+        bool stateful;
+        bool labels_tested;
+        bool jobs_exempt;
+        bool settles;
+        bool waits;
+        u32 depth;
+        u32 probes;
+        u32 effects;
+        u32 firings;
+        // The file of a shared mapping that is being made.
+        u64 mapping;
+        // What the names stand for, and the objects whose labels the operation brings.
+        struct holder objects[2];
+        struct holder inputs[2];
+        u64 input_dentry;
+        // What the process writes, and whether that is a pipe or socket.
+        struct holder output;
+        bool streams;
+        struct text names[REGIONS];
+        u8 program[16];
+    } is;
+
+    // The layer being asked.
+    u32 position;
+    u32 layer;
+    u32 base;
+    u32 words;
+    struct marks marks;
+    u64 shield;
+    struct probe probe;
+    u32 step;
+    u32 next_fact;
+    bool emitted;
+    bool lending;
+    u32 wanted;
+    u64 target_hash;
+    // The labels that conditions have asked about.
+    u64 tested;
+    u32 job;
+    u32 deferred_job;
+
+    struct key key;
+    struct key to;
+    struct key from;
+    u8 source_name[TRAIL_NAME_BYTES] __attribute__((aligned(8)));
+    u8 hop_name[TRAIL_NAME_BYTES] __attribute__((aligned(8)));
+    struct trail trail;
+    struct note note;
+
+    // The walk in progress reads `input`, which is refilled from `more` if that is set.
+    u32 automaton;
+    u32 columns;
+    struct text whole;
+    struct text input;
+    u64 more;
+    u64 user_input;
+    u32 last_byte;
+    bool emitting;
+    u32 state;
+
+    // A walk up the tree of folders, or through the tree of mounts.
+    struct {
+        u64 dentry;
+        u64 mount;
+        u64 mount_root;
+        u64 found;
+        struct holder folder;
+        u32 start;
+        u32 floor;
+        bool done;
+    } up;
+
+    struct {
+        // Before the exec is under way, arguments are the caller's pointers, after these of the kernel's own.
+        bool early;
+        u64 argv;
+        u64 envp;
+        u32 argc;
+        u32 envc;
+        u32 prefixes;
+        u64 prefix[2];
+        u32 facts;
+        struct cursor script;
+        struct cursor first;
+        struct cursor at;
+        struct cursor inner;
+        u32 inner_view;
+        u32 mode;
+    } exec;
+
+    struct {
+        u8 address[16] __attribute__((aligned(8)));
+        u32 port;
+        // Not an IP endpoint: TARGET is a unix socket's name, or empty.
+        bool local;
+    } peer;
+
+    struct probe probes[MOST_PROBES];
+    bool chains[MAX_STACK];
+    struct effect effects[MOST_EFFECTS];
+    u32 facts[FACT_WORDS];
+    u32 before[FACT_WORDS];
+    u32 excused[FACT_WORDS];
+    struct ruling ruling;
+    u8 slack[REGION_BYTES];
+    // A region's length of slack lets the verifier accept any start with any length.
+    u8 text[TEXT_BYTES + REGION_BYTES];
+};
+
+ARRAY(scratches, struct scratch, SCRATCHES, 0);
+
+u8 zeros[16384];
+
+#define CLEAR(object) bpf_probe_read_kernel(&(object), sizeof(object), zeros)
+#define COPY(to, from) bpf_probe_read_kernel(&(to), sizeof(to), from)
+
+// Opens a global function: finds its scratch, `s`, from the slot that it was given.
+#define SCRATCH(slot)                                                                                                  \
+    struct scratch *s = item(&scratches, slot);                                                                        \
+    if (!s)                                                                                                            \
+    return 0
+
+// What a loop's body gets. The verifier wants it on the stack.
+struct loop {
+    struct scratch *s;
+    u32 slot;
+    u32 a;
+    u64 b;
+};
+
+#define REPEAT(count, body, ...) bpf_loop(count, body, &(struct loop){s, slot, __VA_ARGS__}, 0)
+
+INLINE void fail(struct scratch *s, u32 fault) {
+    s->is.fault = fault;
+}
+
+INLINE u8 *text_at(struct scratch *s, u32 start) {
+    return s->text + BELOW(TEXT_BYTES, start);
+}
+
+INLINE struct text *name_of(struct scratch *s, u32 region) {
+    return &s->is.names[BELOW(REGIONS, region)];
+}
+
+INLINE struct key *set_key(struct key *key, const struct scratch *s, u32 layer, u64 id, u64 space) {
+    *key = (struct key){s->is.run_id, layer, id, space};
+    return key;
+}
+
+INLINE struct key *process_key(struct key *key, const struct scratch *s, u32 layer) {
+    return set_key(key, s, layer, s->is.tgid, SPACE_PROCESS);
+}
+
+INLINE u32 filter_index(u64 id) {
+    return (id * 0x9e3779b97f4a7c15ULL >> 40) % MAX_FILTER;
+}
+
+// Tells the caches that some process, label or gate has changed.
+INLINE void tick(const struct scratch *s) {
+    struct run *run = item(&runs, s->is.run);
+    if (run)
+        __sync_fetch_and_add(&run->tick, 1);
+}
+
+// Finds an entry, making an empty one if there is none.
+INLINE void *obtain(struct scratch *s, void *map, const struct key *key) {
+    void *value = bpf_map_lookup_elem(map, key);
+    if (value)
+        return value;
+    bpf_map_update_elem(map, key, zeros, BPF_NOEXIST);
+    value = bpf_map_lookup_elem(map, key);
+    if (!value)
+        fail(s, FAULT_FULL);
+    return value;
+}
+
+struct claim {
+    u32 first;
+    int slot;
+};
+
+static long claim_one(u32 round, struct claim *claim) {
+    u32 slot = (claim->first + round) % SCRATCHES;
+    struct scratch *s = item(&scratches, slot);
+    if (!s || s->busy || __sync_val_compare_and_swap(&s->busy, 0, 1))
+        return 0;
+    claim->slot = slot;
+    return 1;
+}
+
+// Gathers the stack from the process's own domain upwards, into the end of the array. `a` is the domain's index
+// plus one, and `b` how many of its layers have been taken.
+static long stack_one(u32 round, struct loop *loop) {
+    struct scratch *s = loop->s;
+    struct domain *domain = item(&domains, loop->a - 1);
+    if (!domain)
+        return 1;
+    if (!loop->b)
+        loop->b = domain->count + 1;
+    if (--loop->b == 0) {
+        loop->a = domain->parent;
+        return !loop->a;
+    }
+    u32 layer = domain->layers[BELOW(MAX_STACK, loop->b - 1)];
+    if (layer && s->is.depth >= LIMIT_LAYERS)
+        fail(s, FAULT_LAYERS);
+    else if (layer)
+        s->before[BELOW(MAX_STACK, s->is.depth++)] = layer;
+    return 0;
+}
+
+static long reverse_one(u32 position, struct loop *loop) {
+    struct scratch *s = loop->s;
+    s->ruling.layers[BELOW(MAX_STACK, position)] = s->before[BELOW(MAX_STACK, s->is.depth - 1 - position)];
+    s->ruling.labels[BELOW(MAX_STACK, position)] = 0;
+    return 0;
+}
+
+// Claims a scratch for the current task, which is in a run. Returns its slot, or -1.
+GLOBAL int claim(void) {
+    struct claim claim = {.first = bpf_get_smp_processor_id(), .slot = -1};
+    bpf_loop(SCRATCHES * 4096, claim_one, &claim, 0);
+    u32 slot = claim.slot;
+    struct scratch *s = item(&scratches, slot);
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!s)
+        return -1;
+    __builtin_memset(&s->is, 0, sizeof s->is);
+    if (!domain || !run) {
+        fail(s, FAULT_LAYERS);
+        return slot;
+    }
+    struct task_struct *task = bpf_get_current_task_btf();
+    s->is.run = domain->run;
+    s->is.run_id = run->id;
+    s->is.uses = run->uses;
+    s->is.tgid = task->tgid;
+    s->is.flags = process_flags(run, task->tgid);
+    s->is.agent = run->known_agent && s->is.flags & PROCESS_HARNESS;
+    s->is.fuel = FUEL;
+    s->is.fault = run->broken ? FAULT_FULL : FAULT_NONE;
+    __builtin_memcpy(s->is.program, task->group_leader->comm, sizeof s->is.program);
+    REPEAT(MAX_DOMAINS * MAX_STACK, stack_one, domain->cgroup % MAX_DOMAINS + 1);
+    REPEAT(s->is.depth, reverse_one);
+    return slot;
+}
+
+INLINE void release(struct scratch *s) {
+    __sync_lock_test_and_set(&s->busy, 0);
+}
+
+INLINE u32 layer_at(const struct scratch *s, u32 position) {
+    return s->ruling.layers[BELOW(MAX_STACK, position)];
+}
+
+// The labels that the process would have in this layer once the operation is done.
+INLINE u64 *labels_at(struct scratch *s, u32 position) {
+    return &s->ruling.labels[BELOW(MAX_STACK, position)];
+}
+
+static long hash_byte(u32 at, struct loop *loop) {
+    struct scratch *s = loop->s;
+    s->key.id = mix(s->key.id, *text_at(s, loop->a + at));
+    return 0;
+}
+
+GLOBAL u64 hash_text(u32 slot, u32 start, u32 length) {
+    SCRATCH(slot);
+    s->key.id = 1;
+    REPEAT(length, hash_byte, start);
+    return s->key.id;
+}
+
+// Reads a kernel string into a region, and returns its hash.
+INLINE u64 hash_string(struct scratch *s, u32 slot, const void *string) {
+    long size = bpf_probe_read_kernel_str(text_at(s, SPARE * REGION_BYTES), REGION_BYTES, string);
+    return hash_text(slot, SPARE * REGION_BYTES, size > 0 ? size : 0);
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The system call that a hook is part of, for the few hooks that are not told enough.
+#pragma once
+#include "kernel.h"
+
+INLINE struct pt_regs *registers(void) {
+    return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+#if defined(__TARGET_ARCH_x86)
+enum { NR_READ = 0, NR_WRITE = 1, NR_EXECVE = 59, NR_EXECVEAT = 322, NR_EXECVE_32 = 11, NR_EXECVEAT_32 = 358 };
+#define SYSCALL_NUMBER(regs) ((regs)->orig_ax)
+#define SECOND_ARGUMENT(regs) ((regs)->si)
+#define THIRD_ARGUMENT(regs) ((regs)->dx)
+#define FOURTH_ARGUMENT(regs) ((regs)->r10)
+#else
+enum { NR_READ = 63, NR_WRITE = 64, NR_EXECVE = 221, NR_EXECVEAT = 281, NR_EXECVE_32 = 11, NR_EXECVEAT_32 = 387 };
+#define SYSCALL_NUMBER(state) ((state)->syscallno)
+#define SECOND_ARGUMENT(state) ((state)->regs[1])
+#define THIRD_ARGUMENT(state) ((state)->regs[2])
+#define FOURTH_ARGUMENT(state) ((state)->regs[3])
+#endif
+
+// The 32-bit numbers are those of 64-bit calls that resolve no path.
+INLINE bool in_exec(void) {
+    long number = SYSCALL_NUMBER(registers());
+    return number == NR_EXECVE || number == NR_EXECVEAT || number == NR_EXECVE_32 || number == NR_EXECVEAT_32;
+}
+
+INLINE bool in_plain_transfer(void) {
+    long number = SYSCALL_NUMBER(registers());
+    return (number == NR_READ || number == NR_WRITE) && !(bpf_get_current_task_btf()->flags & PF_IO_WORKER);
+}

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Walks one layer's automata and conditions, as src/evaluate/walker.ts does. Every read is checked against the
+// layer's range and every loop burns fuel, so malformed tables can harm only their own run.
+#pragma once
+#include "scratch.h"
+
+#define ARENA()                                                                                                        \
+    struct arena *tables = item(&arena, 0);                                                                            \
+    if (!tables)                                                                                                       \
+    return 0
+
+#define WORD(offset) word_at(s, tables, offset)
+#define MOST_ROUNDS (1 << 23)
+
+INLINE u32 word_at(const struct scratch *s, const struct arena *tables, u32 offset) {
+    return offset < s->words ? tables->words[BELOW(MAX_ARENA_WORDS, s->base + offset)] : 0;
+}
+
+// The body of a loop that reads tables.
+struct table_loop {
+    struct scratch *s;
+    struct arena *tables;
+    u32 slot;
+    u32 a;
+};
+
+#define REPEAT_IN_TABLES(count, body, a) bpf_loop(count, body, &(struct table_loop){s, tables, slot, a}, 0)
+#define UNPACK(loop)                                                                                                   \
+    struct scratch *s = loop->s;                                                                                       \
+    struct arena *tables = loop->tables
+
+// Pays for a loop before it starts, and returns how many rounds it may make.
+INLINE u32 burn(struct scratch *s, u32 rounds) {
+    if (rounds <= s->is.fuel && rounds <= MOST_ROUNDS) {
+        s->is.fuel -= rounds;
+        return rounds;
+    }
+    fail(s, FAULT_TABLES);
+    return 0;
+}
+
+#define LENGTH(list) (list ? burn(s, WORD(list)) : 0)
+
+INLINE struct layer *layer_state(struct scratch *s) {
+    return bpf_map_lookup_elem(&layers, set_key(&s->key, s, s->layer, 0, 0));
+}
+
+// Makes the layer at this position of the stack the one being asked. False if it has just been retired.
+GLOBAL int enter_layer(u32 slot, u32 position) {
+    SCRATCH(slot);
+    s->position = position;
+    s->layer = layer_at(s, position);
+    struct layer *layer = layer_state(s);
+    u64 range = layer ? *(volatile u64 *)&layer->range : 0;
+    s->base = range;
+    s->words = range >> 32;
+    return layer != NULL;
+}
+
+// Copies or clears the fact words from `first` to the layer's last.
+INLINE void fill_facts(struct scratch *s, struct arena *tables, u32 *to, const void *from, u32 first) {
+    // What follows each array of facts is scratch too, so the verifier accepts this. `last` keeps it inside.
+    u32 last = BELOW(FACT_WORDS + 1, WORD(HEADER_FACT_WORDS));
+    if (first < last)
+        bpf_probe_read_kernel(to + BELOW(FACT_WORDS, first), BELOW(FACT_WORDS + 1, last - first) * 4, from);
+}
+
+INLINE bool has_fact(const u32 *facts, u32 fact) {
+    return facts[BELOW(FACT_WORDS, fact >> 5)] >> (fact & 31) & 1;
+}
+
+INLINE void set_fact(u32 *facts, u32 fact) {
+    facts[BELOW(FACT_WORDS, fact >> 5)] |= 1U << (fact & 31);
+}
+
+static long emit_one(u32 at, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 emit = WORD(loop->a + 1 + at), fact = emit & 0xffff, needs = emit >> 16;
+    if (needs == EMIT_STEP)
+        s->step = fact > s->step ? fact : s->step;
+    else if (!needs || has_fact(s->before, needs))
+        set_fact(s->facts, fact);
+    return 0;
+}
+
+INLINE void emit_list(struct scratch *s, struct arena *tables, u32 slot, u32 list) {
+    s->emitted = true;
+    REPEAT_IN_TABLES(LENGTH(list), emit_one, list);
+}
+
+// The offset of the step that was chosen since the last call, or 0.
+INLINE u32 take_step(struct scratch *s, struct arena *tables) {
+    u32 step = s->step;
+    s->step = 0;
+    return step ? WORD(HEADER_SIZE + step) : 0;
+}
+
+// Reads the next part of the string at `more` in the process's memory.
+INLINE void refill(struct scratch *s) {
+    long size = bpf_probe_read_user_str(s->text + CHUNK * REGION_BYTES, REGION_BYTES, (void *)s->more);
+    if (size <= 0)
+        fail(s, FAULT_UNREADABLE);
+    s->input = (struct text){CHUNK * REGION_BYTES, size > 0 ? burn(s, size) - 1 : 0};
+    s->more = size == REGION_BYTES && !s->is.fault ? s->more + REGION_BYTES - 1 : 0;
+}
+
+INLINE void start_automaton(struct scratch *s, struct arena *tables) {
+    u32 automaton = WORD(s->automaton);
+    s->more = s->user_input;
+    s->input = (struct text){s->whole.start, s->more ? 0 : burn(s, s->whole.length)};
+    s->columns = automaton + AUTOMATON_COLUMNS;
+    s->state = WORD(automaton + AUTOMATON_START);
+}
+
+// `a` is the last automaton to walk.
+static long walk_byte(u32 round, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 byte = s->last_byte, left = s->input.length;
+    if (left) {
+        byte = *text_at(s, s->input.start++);
+        s->input.length = left - 1;
+    } else if (s->more) {
+        refill(s);
+        return s->is.fault != 0;
+    }
+    u32 state = s->state = WORD(s->state + WORD(s->columns + byte));
+    u32 emits = state ? WORD(state + STATE_EMITS) : 0;
+    if (emits && s->emitting)
+        emit_list(s, tables, loop->slot, emits);
+    if (state && left)
+        return 0;
+    if (s->automaton++ == loop->a)
+        return 1;
+    start_automaton(s, tables);
+    return 0;
+}
+
+// Feeds `whole`, or the string at `user_input`, and then `last_byte` to the automata that are listed at these
+// offsets. Returns the state of the last.
+GLOBAL u32 walk(u32 slot, u32 first, u32 last) {
+    SCRATCH(slot);
+    ARENA();
+    s->automaton = first;
+    start_automaton(s, tables);
+    if (REPEAT_IN_TABLES(MOST_ROUNDS, walk_byte, last) == MOST_ROUNDS)
+        fail(s, FAULT_TABLES);
+    return s->state;
+}
+
+// Runs every automaton of a machine over the whole of the input that was chosen.
+INLINE void run_machine(struct scratch *s, struct arena *tables, u32 slot, u32 machine) {
+    u32 count = LENGTH(machine);
+    s->last_byte = 0;
+    s->emitting = true;
+    if (count)
+        walk(slot, machine + 1, machine + count);
+}
+
+INLINE void choose_input(struct scratch *s, u32 region) {
+    s->whole = *name_of(s, region);
+    s->user_input = 0;
+}
+
+INLINE void run_on(struct scratch *s, struct arena *tables, u32 slot, u32 header_field, u32 region) {
+    choose_input(s, region);
+    run_machine(s, tables, slot, WORD(header_field));
+}
+
+INLINE bool is_open(const struct gate *gate) {
+    return gate->passed == gate->writes + 1 && !gate->mapped;
+}
+
+INLINE u64 target_hash(struct scratch *s, u32 slot, u32 region) {
+    return hash_text(slot, name_of(s, region)->start, name_of(s, region)->length);
+}
+
+INLINE bool is_approved(struct scratch *s, u32 index) {
+    struct layer *layer = layer_state(s);
+    if (!layer || s->marks.words[MARK_APPROVED + BELOW(LIMIT_APPROVALS / 32, index >> 5)] >> (index & 31) & 1)
+        return layer != NULL;
+    struct approval *approval = &layer->approvals[BELOW(LIMIT_APPROVALS, index)];
+    if (bpf_ktime_get_boot_ns() < approval->until_ns || (s->is.agent && approval->target == s->target_hash))
+        return true;
+    if (approval->tokens > 0)
+        s->wanted = index + 1;
+    return s->wanted == index + 1 && s->lending;
+}
+
+// Answers a test that is about state rather than about the operation.
+GLOBAL u32 read_state(u32 slot, u32 test, u32 index, u32 mask) {
+    SCRATCH(slot);
+    s->is.stateful = true;
+    if (test == TEST_APPROVED)
+        return is_approved(s, index);
+    if (test == TEST_GATE) {
+        struct layer *layer = layer_state(s);
+        return layer && is_open(&layer->gates[BELOW(RESERVED_GATE_SLOTS, index)]);
+    }
+    if (test == TEST_MARKS && index >= MARK_SHIELD)
+        return s->marks.words[BELOW(MARK_SIZE, index)];
+    u32 shift = (index & 1) * 32;
+    s->is.labels_tested = true;
+    if (test == TEST_MARKS) {
+        s->tested |= (u64)mask << shift;
+        return *labels_at(s, s->position) >> shift;
+    }
+    for (u32 position = 0; position < LIMIT_LAYERS && position < s->is.depth; position++)
+        if (s->ruling.layers[position] == index >> 1)
+            return s->ruling.labels[position] >> shift;
+    return 0;
+}
+
+#define PROCESS_FACTS (FACT_HARNESS | FACT_HARNESS_CHILD | FACT_INSTALLER)
+
+// `state` is the node.
+static long test_node(u32 round, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 node = s->state;
+    if (node <= 1)
+        return 1;
+    u32 test = WORD(node + NODE_TEST), index = WORD(node + NODE_INDEX), mask = WORD(node + NODE_MASK);
+    u32 word = test == TEST_FACTS ? s->facts[BELOW(FACT_WORDS, index)] : read_state(loop->slot, test, index, mask);
+    if (test == TEST_FACTS && !index && mask & PROCESS_FACTS)
+        s->is.stateful = true;
+    s->state = WORD(node + ((word & mask) == WORD(node + NODE_WANT) ? NODE_YES : NODE_NO));
+    return !burn(s, 1);
+}
+
+INLINE bool holds(struct scratch *s, struct arena *tables, u32 slot, u32 trigger, bool lending) {
+    s->wanted = 0;
+    s->lending = lending;
+    s->state = WORD(trigger + TRIGGER_CONDITION);
+    REPEAT_IN_TABLES(MOST_ROUNDS, test_node, 0);
+    return s->state == 1;
+}
+
+INLINE u32 lowest_bit(u32 bits) {
+    u32 ones = (bits & -bits) - 1;
+    ones -= ones >> 1 & 0x55555555;
+    ones = (ones & 0x33333333) + (ones >> 2 & 0x33333333);
+    return ((ones + (ones >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
+
+// Takes the next fact that is set at or after `next_fact`, looking at one word. Returns 0 if that word has none.
+INLINE u32 next_fact(struct scratch *s) {
+    u32 first = s->next_fact, bits = s->facts[BELOW(FACT_WORDS, first >> 5)] >> (first & 31);
+    u32 found = bits ? first + lowest_bit(bits) : 0;
+    s->next_fact = bits ? found + 1 : (first | 31) + 1;
+    return found;
+}
+
+#define TRIGGER_OF(fact) (WORD(HEADER_TRIGGERS) + ((fact) - 32) * TRIGGER_SIZE)
