@@ -27,7 +27,7 @@ git commit --quiet --message "Add a greeter"
 
 show() {
   printf '\n%s %s\n' "$prompt" "$1"
-  eval "$1" 2>&1
+  bash -c "$1" 2>&1
 }
 
 # Stands in for a coding agent, and fails unless each step ends as the policy says.
