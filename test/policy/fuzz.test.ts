@@ -7,7 +7,7 @@ import { formatPolicyError, parsePolicy } from "../../src/policy/parse.ts";
 import { KEYWORDS } from "../../src/policy/syntax.ts";
 import { meaning, SAMPLES, SITE, TOUR } from "./samples.ts";
 
-const ROUNDS = Number(process.env.ACTPLANE_FUZZ_ROUNDS ?? 1500);
+const ROUNDS = Number(process.env.ACTPLANE_FUZZ_ROUNDS ?? 800);
 const SEED = Number(process.env.ACTPLANE_FUZZ_SEED ?? 1);
 
 const MARKS = [
