@@ -107,6 +107,7 @@ cli.option("-v, --version", "Display the version");
 /** Subcommands that actplane runs for itself, and that `--help` leaves out. */
 const INTERNAL: Record<string, () => Promise<unknown>> = {
   __held: async () => (await import("../run/held.ts")).hold(),
+  __waker: async () => (await import("../run/waker.ts")).wakeLauncher(),
   __plain: async () => (await import("../shell/plain.ts")).plain(process.argv[3]),
   __complete: async () =>
     process.stdout.write((await import("../shell/complete.ts")).complete(cli, process.argv.slice(3))),

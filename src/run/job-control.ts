@@ -11,6 +11,11 @@ export const PROCESS_SIGNALS = ["SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM"] as c
 
 const isPipe = (fd: number): boolean => readLink(`/proc/self/fd/${fd}`)?.startsWith("pipe:") ?? false;
 
+function dismiss(child: number): void {
+  attempt("kill", child, SIGNAL.SIGKILL);
+  waitChild(child, WAIT.EXITED);
+}
+
 /**
  * Keeps the launcher and the command in different process groups, so that Ctrl-C and `kill 0` reach the command once
  * and the supervisor never.
@@ -35,9 +40,7 @@ export class JobControl {
     // A group is named after its first process. If this one's name is taken, a short-lived child lends its own.
     const founder = this.leadsGroup ? spawnSelf(["__held"], true) : 0;
     attempt("setpgid", 0, founder);
-    if (!founder) return;
-    attempt("kill", founder, SIGNAL.SIGKILL);
-    waitChild(founder, WAIT.EXITED);
+    if (founder) dismiss(founder);
   }
 
   /** Undoes `separate`. */
@@ -55,16 +58,18 @@ export class JobControl {
 
   /**
    * Stops this process as the command has stopped, for the shell to see, and returns true once it is continued.
-   * Returns false if no shell is watching, since then nothing would wake the supervisor.
+   * Without a terminal there is no job control, so it returns false and the run goes on being served.
    */
   mirrorStop(command: number, signal: number): boolean {
     // `fg` sends no signal to a running job, so the first sign of it is that the command wants the terminal.
     if ((signal === SIGNAL.SIGTTIN || signal === SIGNAL.SIGTTOU) && this.lendTerminal(command)) return true;
     // For a session leader's own group, the kernel would have discarded any stop but SIGSTOP.
-    if (this.leadsSession) return signal !== SIGNAL.SIGSTOP;
-    if (this.terminal === undefined && !this.leadsGroup) return false;
+    if (this.leadsSession && signal !== SIGNAL.SIGSTOP) return true;
+    if (this.terminal === undefined) return false;
+    const waker = spawnSelf(["__waker", String(process.pid), String(command)], true);
     this.rejoin(command);
     raiseDefault(signal);
+    dismiss(waker);
     this.separate(command);
     return true;
   }

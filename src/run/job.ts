@@ -3,7 +3,7 @@ import { attempt, call, close } from "../system/libc.ts";
 import { hasExited, pidfdSignal } from "../system/pidfd.ts";
 import { readThreadChildren } from "../system/proc.ts";
 import { PR, WAIT, waitChild } from "../system/process.ts";
-import { SIGNAL } from "../system/signals.ts";
+import { SIGNAL, setBlocked } from "../system/signals.ts";
 import { socketPair } from "../system/unix.ts";
 import type { Order, Ready } from "./held.ts";
 import { JOB_SIGNALS, JobControl, PROCESS_SIGNALS } from "./job-control.ts";
@@ -44,6 +44,7 @@ export class Job {
   constructor(readonly surroundings: Surroundings) {
     this.spawn();
     call("prctl", PR.SET_CHILD_SUBREAPER, 1);
+    setBlocked(0n);
     process.on("SIGCHLD", () => this.reap());
     for (const name of JOB_SIGNALS) process.on(name, () => this.forward(SIGNAL[name]));
     for (const name of PROCESS_SIGNALS) process.on(name, () => pidfdSignal(this.pidfd, SIGNAL[name]));

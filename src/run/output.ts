@@ -8,6 +8,8 @@ import { isUnixSocket, sendNow } from "../system/unix.ts";
 
 /** How long a reader that is behind gets to make room. The whole run may be waiting meanwhile. */
 const PATIENCE_MS = 250;
+/** Before and after the run, nobody else is kept waiting. */
+const LONG_PATIENCE_MS = 60_000;
 /** What a pipe that polls as writable is sure to take. */
 const PIPE_BUF = 4096;
 const NULL_DEVICE = 0x103;
@@ -22,14 +24,14 @@ export type Wording = (terminal: boolean) => string;
  * Writes to a descriptor that is shared with another process, so its flags cannot be changed, without ever
  * blocking on it. Returns whether all was written.
  */
-export function writeShared(fd: number, wording: Wording): boolean {
+export function writeShared(fd: number, wording: Wording, patienceMs = PATIENCE_MS): boolean {
   const stat = fstatSync(fd);
   const terminal = stat.isCharacterDevice() && isTerminal(fd);
   // A terminal in raw mode does not return the carriage by itself, and a second return does no harm.
   const bytes = Buffer.from(terminal ? wording(true).replaceAll("\n", "\r\n") : wording(false));
   const flags = O.WRONLY | O.NONBLOCK | O.NOCTTY | O.CLOEXEC;
   const own = stat.isFIFO() || terminal ? attempt("openat", AT.FDCWD, `/proc/self/fd/${fd}`, flags) : -1;
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + patienceMs;
   let offset = 0;
   while (offset < bytes.length && performance.now() < deadline) {
     if (!pollOne(fd, POLL.OUT, Math.max(0, deadline - performance.now()))) continue;
@@ -42,8 +44,8 @@ export function writeShared(fd: number, wording: Wording): boolean {
   return offset === bytes.length;
 }
 
-/** The launcher's own standard error. */
-export const tell = (text: string): boolean => writeShared(2, () => `${text}\n`);
+/** The launcher's own standard error, while no run depends on it. */
+export const tell = (text: string): boolean => writeShared(2, () => `${text}\n`, LONG_PATIENCE_MS);
 
 /** Writes into the output of the tool call that `leader` leads. */
 export function writeToCall(leader: number, wording: Wording): boolean {

@@ -3,11 +3,11 @@ import { type Actor, type Report, ROOT_DOMAIN } from "../engine/engine.ts";
 import { fromBytes } from "../evaluate/operation.ts";
 import { formatReason, type Reason, type Setting, wordReport } from "../feedback/reason.ts";
 import { Tally } from "../feedback/tally.ts";
-import { plural } from "../feedback/text.ts";
+import { escapeLine, plural } from "../feedback/text.ts";
 import { attempt } from "../system/libc.ts";
 import { killDescendants } from "./family.ts";
 import type { Log, LogRecord, Violation } from "./log.ts";
-import { tell, type Wording, writeShared, writeToCall } from "./output.ts";
+import { type Wording, writeShared, writeToCall } from "./output.ts";
 
 /** The rules and tool calls whose repeats are remembered. */
 const REMEMBERED = 4096;
@@ -82,7 +82,7 @@ export class Reporter {
 
   /** Tells the person now, unless an agent is drawing on the terminal. The closing summary says it either way. */
   warn(text: string): void {
-    if (!this.listeners.agentOf?.(ROOT_DOMAIN)) tell(`actplane: ${text}`);
+    if (!this.listeners.agentOf?.(ROOT_DOMAIN)) writeShared(2, () => `actplane: ${escapeLine(text)}\n`);
   }
 
   close(): void {

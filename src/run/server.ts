@@ -2,7 +2,7 @@ import { openSync } from "node:fs";
 import type { UnixSocketListener } from "bun";
 import type { Request } from "../engine/engine.ts";
 import { POLL } from "../system/constants.ts";
-import { attempt, close } from "../system/libc.ts";
+import { attempt, close, ERRNO } from "../system/libc.ts";
 import { pidfdGetfd, pidfdOpen, pollOne } from "../system/pidfd.ts";
 import { readProcFile } from "../system/proc.ts";
 import { PR } from "../system/process.ts";
@@ -30,7 +30,9 @@ function isPerson(fd: number): boolean {
   const { pid, uid } = peerOf(fd);
   if (pid === 0 || (uid !== process.geteuid?.() && uid !== 0)) return false;
   const line = ancestry(pid);
-  const whole = line.at(-1)?.parent === 0 || line.at(-1)?.parent === 1;
+  // Where /proc hides other users' processes, the line ends at the first of those.
+  const top = line.at(-1)?.parent;
+  const whole = top === 0 || (top !== undefined && attempt("kill", top, 0) === -ERRNO.EPERM);
   const cgroups = readProcFile(`/proc/${pid}/cgroup`) ?? "";
   return whole && !line.some(({ name }) => name === SUPERVISOR_NAME) && !cgroups.includes(RUN_CGROUP);
 }

@@ -30,14 +30,20 @@ const signalSet = (status: string, name: string): SignalSet => BigInt(`0x${procF
 /** Must run before this process opens anything. */
 export function captureSurroundings(): Surroundings {
   const status = readSelf("status");
-  // Bun ignores these two before any script runs. Few callers do.
-  const ignoredByBun = signalBit(SIGNAL.SIGPIPE) | signalBit(SIGNAL.SIGXFSZ);
   return {
     descriptors: listNumbers("/proc/self/fd").filter(isInherited),
-    ignored: (signalSet(status, "SigIgn") & ~ignoredByBun).toString(16),
+    ignored: ignoredAtStart(status).toString(16),
     blocked: signalSet(status, "SigBlk").toString(16),
     openFileLimit: openFileLimitOf(Number(procField(status, "PPid"))),
   };
+}
+
+/** Before any script runs, Bun ignores two signals that few callers ignore, and on a terminal catches SIGINT. */
+function ignoredAtStart(status: string): SignalSet {
+  const ignored = signalSet(status, "SigIgn") & ~(signalBit(SIGNAL.SIGPIPE) | signalBit(SIGNAL.SIGXFSZ));
+  // A script's `&` ignores SIGINT and SIGQUIT together.
+  const inBackground = ignored & signalBit(SIGNAL.SIGQUIT);
+  return inBackground ? ignored | (signalSet(status, "SigCgt") & signalBit(SIGNAL.SIGINT)) : ignored;
 }
 
 /** Bun raises the limit before any script runs, so the best evidence is the nearest ancestor that is no actplane. */

@@ -89,3 +89,9 @@ test.if(IS_ROOT)("a run as root gains no privileges, and has none that could unl
     expect([CHOWN, SYS_MODULE, SYS_ADMIN, BPF].map((bit) => (bits >> bit) & 1n)).toEqual([1n, 0n, 0n, 0n]);
   }
 });
+
+test("without a terminal, a command that is stopped does not stop the run", async () => {
+  const project = await createProject({ policy });
+  const script = '(until grep -q "^State:.T" /proc/$$/status; do :; done; kill -CONT $$) & kill -STOP $$; echo back';
+  expect((await project.exec(["bash", "-c", script])).stdout).toBe("back\n");
+});

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { readStat } from "../../src/system/proc.ts";
 import { createProject } from "../support/project.ts";
 import { TerminalSession } from "../support/terminal.ts";
 
@@ -17,7 +18,7 @@ def note(number, _):
         os._exit(0)
     say(name, counts[name], *(os.get_terminal_size(0) if name == "SIGWINCH" else []))
 for each in (signal.SIGINT, signal.SIGWINCH, signal.SIGHUP): signal.signal(each, note)
-say("ready")
+say("ready", os.getpid())
 while True:
     try: word = os.read(0, 100).strip()
     except OSError: word = b""
@@ -86,6 +87,7 @@ test("a background job gets the terminal with fg, and the modes that a command s
   await shell.type("until jobs | grep Stopped; do sleep 0.1; done; fg\nedit\n", "refused");
   await shell.type("quit\n", "prompt> ");
   await shell.type(`${EXEC} stty intr ^G; stty\n`, "intr = ^G");
+  await shell.type(`sh -c '${EXEC} grep SigIgn /proc/self/status & wait'\n`, "SigIgn:\t0000000000000006");
   await shell.type(`echo piped | ${EXEC} tr a-z A-Z\n`, "PIPED");
 });
 
@@ -96,6 +98,14 @@ test("as a session's leader it passes on Ctrl-C and the hang-up, ignores Ctrl-Z,
   await session.type(CTRL_C, "SIGINT 1");
   await session.type(CTRL_Z);
   await session.type("edit\n", "actplane: blocked creating go.mod", "refused");
+  // Stopped from elsewhere, it is continued through the launcher, or by itself.
+  const command = Number(/ready (\d+)/.exec(session.screen)?.[1]);
+  for (const continued of [session.child.pid, command]) {
+    process.kill(command, "SIGSTOP");
+    while (readStat(session.child.pid)?.state !== "T") await Bun.sleep(10);
+    process.kill(continued, "SIGCONT");
+    await session.type("edit\n", "refused");
+  }
   expect(session.screen).not.toContain("\x1b");
   session.terminal.close();
   expect(await session.child.exited).toBe(0);
