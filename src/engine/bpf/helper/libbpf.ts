@@ -1,0 +1,129 @@
+import { dlopen, type Pointer, ptr } from "bun:ffi";
+import { readFileSync, writeFileSync } from "node:fs";
+import { LIBRARIES } from "../../../../build/libraries.js";
+import { call, check, errno, LIBC, Memory, SystemError } from "../../../system/libc.ts";
+
+const MFD_CLOEXEC = 1;
+const RTLD_NOW_GLOBAL = 0x102;
+const BTF_KIND_FUNC = 12;
+/** The kernel keeps the start of a verifier log that does not fit, and the cause is at its end. */
+const LOG_BYTES = (16 << 20) - 8;
+const LOG_LINES_SHOWN = 40;
+const OPEN_OPTIONS = { size: 0, logBuffer: 56, logSize: 64, end: 80 } as const;
+
+const text = (value: string): Buffer => Buffer.from(`${value}\0`);
+
+/** Bun would unpack an embedded library into a folder that others can write. A memfd has no such name. */
+function openLibbpf() {
+  const libc = dlopen(LIBC, { dlopen: { args: ["ptr", "i32"], returns: "ptr" }, dlerror: { returns: "cstring" } });
+  const paths = LIBRARIES.map((embedded) => {
+    const fd = call("memfd_create", "library", MFD_CLOEXEC);
+    writeFileSync(fd, readFileSync(embedded));
+    const path = `/proc/self/fd/${fd}`;
+    if (!libc.symbols.dlopen(text(path), RTLD_NOW_GLOBAL)) throw new Error(`libbpf: ${libc.symbols.dlerror()}`);
+    return path;
+  });
+  return dlopen(paths.at(-1) as string, {
+    bpf_object__open_mem: { args: ["ptr", "usize", "ptr"], returns: "ptr" },
+    bpf_object__load: { args: ["ptr"], returns: "i32" },
+    bpf_object__close: { args: ["ptr"] },
+    bpf_object__next_map: { args: ["ptr", "ptr"], returns: "ptr" },
+    bpf_object__next_program: { args: ["ptr", "ptr"], returns: "ptr" },
+    bpf_map__name: { args: ["ptr"], returns: "cstring" },
+    bpf_map__set_pin_path: { args: ["ptr", "ptr"], returns: "i32" },
+    bpf_program__name: { args: ["ptr"], returns: "cstring" },
+    bpf_program__section_name: { args: ["ptr"], returns: "cstring" },
+    bpf_program__autoload: { args: ["ptr"], returns: "bool" },
+    bpf_program__set_autoload: { args: ["ptr", "bool"], returns: "i32" },
+    bpf_program__pin: { args: ["ptr", "ptr"], returns: "i32" },
+    bpf_program__attach: { args: ["ptr"], returns: "ptr" },
+    bpf_link__pin: { args: ["ptr", "ptr"], returns: "i32" },
+    btf__load_vmlinux_btf: { returns: "ptr" },
+    btf__find_by_name_kind: { args: ["ptr", "ptr", "u32"], returns: "i32" },
+  }).symbols;
+}
+
+const libbpf = openLibbpf();
+
+let kernelTypes: Pointer | null = null;
+
+export function kernelHasHook(hook: string): boolean {
+  kernelTypes ??= libbpf.btf__load_vmlinux_btf();
+  if (!kernelTypes) throw new SystemError(errno(), "reading the kernel's types");
+  return libbpf.btf__find_by_name_kind(kernelTypes, text(`bpf_lsm_${hook}`), BTF_KIND_FUNC) > 0;
+}
+
+export class Program {
+  readonly name: string;
+  /** Undefined for a program that is run, not attached. */
+  readonly hook: string | undefined;
+  /** Declared with `SEC("?…")`, for a hook that only some kernels have. */
+  readonly optional: boolean;
+
+  constructor(private readonly handle: Pointer) {
+    this.name = String(libbpf.bpf_program__name(handle));
+    this.hook = String(libbpf.bpf_program__section_name(handle)).split("/")[1];
+    this.optional = !libbpf.bpf_program__autoload(handle);
+  }
+
+  select(wanted: boolean): void {
+    check(libbpf.bpf_program__set_autoload(this.handle, wanted), `selecting ${this.name}`);
+  }
+
+  /** For a hook, attaches the program and pins the link, which keeps it attached whatever becomes of us. */
+  pin(path: string): void {
+    const link = this.hook ? libbpf.bpf_program__attach(this.handle) : undefined;
+    if (link === null) throw new SystemError(errno(), `attaching ${this.name}`);
+    const result = link ? libbpf.bpf_link__pin(link, text(path)) : libbpf.bpf_program__pin(this.handle, text(path));
+    check(result, `pinning ${this.name}`);
+  }
+}
+
+export class BpfObject {
+  readonly #handle: Pointer;
+  readonly #log = new Memory(LOG_BYTES);
+
+  /** libbpf reads `bytes` until the object is loaded. */
+  constructor(readonly bytes: Uint8Array) {
+    const options = new Memory(OPEN_OPTIONS.end);
+    options.set64(OPEN_OPTIONS.size, options.size);
+    options.set64(OPEN_OPTIONS.logBuffer, this.#log.address);
+    options.set64(OPEN_OPTIONS.logSize, this.#log.size);
+    const handle = libbpf.bpf_object__open_mem(ptr(bytes), bytes.length, options.bytes);
+    if (!handle) throw new SystemError(errno(), "opening the BPF object");
+    this.#handle = handle;
+  }
+
+  programs(): Program[] {
+    return this.#list(libbpf.bpf_object__next_program).map((handle) => new Program(handle));
+  }
+
+  /** Loading reuses each map that is pinned in `folder`, and pins the others there. Constants are not shared. */
+  shareMaps(folder: string): void {
+    for (const map of this.#list(libbpf.bpf_object__next_map)) {
+      const name = String(libbpf.bpf_map__name(map));
+      if (/\.(rodata|kconfig)/.test(name)) continue;
+      // The name of a map of globals starts with the object's own, which libbpf derives from an address.
+      check(libbpf.bpf_map__set_pin_path(map, text(`${folder}/${name.replace(/.*\./, "")}`)), `sharing ${name}`);
+    }
+  }
+
+  load(): void {
+    const result = libbpf.bpf_object__load(this.#handle);
+    if (result === 0) return;
+    const error = new SystemError(-result, "loading the BPF programs");
+    const log = this.#log.bytes.toString("latin1", 0, this.#log.bytes.indexOf(0)).trimEnd();
+    if (log) error.message += `\n${log.split("\n").slice(-LOG_LINES_SHOWN).join("\n")}`;
+    throw error;
+  }
+
+  close(): void {
+    libbpf.bpf_object__close(this.#handle);
+  }
+
+  #list(next: (object: Pointer, previous: Pointer | null) => Pointer | null): Pointer[] {
+    const items: Pointer[] = [];
+    for (let item = next(this.#handle, null); item; item = next(this.#handle, item)) items.push(item);
+    return items;
+  }
+}

@@ -1,0 +1,82 @@
+import { existsSync, openSync } from "node:fs";
+import { POLL } from "../../../system/constants.ts";
+import { attempt, ERRNO } from "../../../system/libc.ts";
+import { pollOne } from "../../../system/pidfd.ts";
+import { exitNow, PR } from "../../../system/process.ts";
+import { encodeFrame, FrameReader } from "../frames.ts";
+import { readImage } from "../identity.ts";
+import type { FromHelper } from "../protocol.ts";
+import { PIN_ROOT, Pins } from "./pins.ts";
+import { Session } from "./session.ts";
+import { Slot, unloadWhenIdle } from "./slots.ts";
+
+const [INPUT, OUTPUT, ERRORS] = [0, 1, 2];
+/** How long the run must be quiet before the state of retired layers is swept. */
+const QUIET_SECONDS = 1n;
+const MOST_UNSWEPT_LAYERS = 64;
+
+/** A launcher that has gone is noticed by the next wait. */
+function send(message: FromHelper): void {
+  for (let rest = encodeFrame(message); rest.length > 0; ) {
+    const written = attempt("write", OUTPUT, rest, rest.length);
+    if (written === -ERRNO.EAGAIN) pollOne(OUTPUT, POLL.OUT, 1000);
+    else if (written >= 0) rest = rest.subarray(written);
+    else if (written !== -ERRNO.EINTR) return;
+  }
+}
+
+/** Waits for any of the descriptors, and says which are ready. A negative one is left out. */
+function waitForAny(fds: number[], timeoutSeconds?: bigint): boolean[] {
+  const request = new Int32Array(fds.flatMap((fd) => [fd, POLL.IN]));
+  attempt("ppoll", request, fds.length, timeoutSeconds ? BigInt64Array.of(timeoutSeconds, 0n) : 0);
+  return fds.map((_, at) => request[2 * at + 1] >>> 16 !== 0);
+}
+
+function converse(session: Session): void {
+  const frames = new FrameReader();
+  const chunk = Buffer.alloc(1 << 18);
+  while (!session.over) {
+    const { run, awaitingLauncher } = session;
+    const unswept = run?.domains.retired.size ?? 0;
+    const [input, launcherGone, reports] = waitForAny(
+      [INPUT, run?.caller.launcher.pidfd ?? -1, run && !awaitingLauncher ? run.ring.map.fd : -1],
+      unswept > 0 ? QUIET_SECONDS : undefined,
+    );
+    if (launcherGone) return;
+    if (unswept > (input || reports ? MOST_UNSWEPT_LAYERS : 0)) run?.domains.sweepRetired();
+    if (input) {
+      const length = attempt("read", INPUT, chunk, chunk.length);
+      if (length <= 0) return;
+      for (const frame of frames.push(Buffer.from(chunk.subarray(0, length)))) if (!session.over) session.answer(frame);
+    }
+    if (!session.over) session.forwardEvents();
+  }
+}
+
+/**
+ * `actplane engine-helper`, the only part of actplane that runs as root. It serves one run over its
+ * standard input and output, ends that run when the launcher goes, and then tidies up alone.
+ */
+export function serve(): never {
+  if (process.geteuid?.() !== 0 || process.argv.length !== 3) throw new Error("only actplane itself starts the root helper");
+  process.chdir("/");
+  process.umask(0o022);
+  // `bpf/guard.h` tells supervisors from other processes by this.
+  attempt("prctl", PR.SET_CHILD_SUBREAPER, 1);
+  const pins = new Pins(readImage().id);
+  const session = new Session(pins, send);
+  try {
+    converse(session);
+  } catch (error) {
+    console.error((error as Error).message);
+  }
+  // Whoever reads our output must not wait for what follows.
+  const nowhere = openSync("/dev/null", "r+");
+  for (const fd of [INPUT, OUTPUT, ERRORS]) attempt("dup3", nowhere, fd, 0);
+  session.finish();
+  if (existsSync(PIN_ROOT)) {
+    Slot.clearAbandoned(pins);
+    unloadWhenIdle(pins);
+  }
+  return exitNow(0);
+}

@@ -1,0 +1,70 @@
+import { CLAUSE, PROCESS } from "../../../compile/layout.ts";
+import { ATTEMPTS, type Attempt, type Bytes, type Firing } from "../../../evaluate/operation.ts";
+import { LIMITS } from "../../../policy/limits.ts";
+import type { Actor } from "../../engine.ts";
+import { FAULT, FIRING, REPORT, REPORT_KIND, RULING } from "../abi.ts";
+import type { Event } from "../protocol.ts";
+import type { StateReader } from "./snapshot.ts";
+
+const FAULT_CAUSES: Record<number, string> = {
+  [FAULT.busy]: "too many operations were being judged at once",
+  [FAULT.full]: "the kernel engine has no room for more of this run's labels or processes",
+  [FAULT.pathTooLong]: `the path is longer than ${LIMITS.pathBytes} bytes`,
+  [FAULT.unreadable]: "its arguments or its path could not be read",
+  [FAULT.tables]: "the rules changed while it was being judged",
+  [FAULT.layers]: `a process can be under at most ${LIMITS.layers} layers`,
+  [FAULT.stalled]: "the supervisor did not answer in time",
+};
+
+/** A guard's report names no object. */
+const GUARDED: Partial<Record<Attempt, Bytes>> = {
+  signal: "the supervisor",
+  trace: "a process outside the domain",
+  mount: "an overlay",
+  tamper: "the kernel engine",
+};
+
+const EFFECTS = { [CLAUSE.notify]: "notify", [CLAUSE.block]: "block", [CLAUSE.kill]: "kill" } as const;
+
+function targetsOf(record: Buffer): Bytes[] {
+  if (record.length < RULING.offsets.targets) return ["", ""];
+  const [first, second] = RULING.get(record, 0, "lengths");
+  const text = record.toString("latin1", RULING.offsets.targets);
+  return [text.slice(0, first), text.slice(first, first + second)];
+}
+
+function firingsOf(record: Buffer, reader: StateReader): Firing[] {
+  const targets = targetsOf(record);
+  return Array.from({ length: RULING.get(record, 0, "count") }, (_, at) => {
+    const { layer, clause, detail } = FIRING.decode(record, RULING.offsets.firings + at * FIRING.size);
+    const op = ATTEMPTS[(detail >> 8) & 0xff];
+    const effect = EFFECTS[(detail & CLAUSE.effectMask) as keyof typeof EFFECTS];
+    const target = reader.target(op, targets[(detail >> 16) & 1]);
+    return { layer, clause, effect, denies: Boolean(detail & CLAUSE.denies), op, target };
+  });
+}
+
+/** Turns a record of the run's ring into what the launcher hears. */
+export function decodeReport(record: Buffer, reader: StateReader): Event {
+  const { kind, code, request, tgid, flags, kills, pid, session, domain, program, ...head } = REPORT.decode(record);
+  const actor: Actor = { pid, session, domain, harness: Boolean(flags & PROCESS.harness), program };
+  const op = ATTEMPTS[head.op];
+  switch (kind) {
+    case REPORT_KIND.request:
+      return { request: { id: request, actor, fd: code } };
+    case REPORT_KIND.sync:
+      return { worktree: true };
+    case REPORT_KIND.guard:
+      return { report: { kind: "guard", actor, op, target: GUARDED[op] ?? "" } };
+    case REPORT_KIND.fault: {
+      const [raw] = targetsOf(record);
+      const cause = FAULT_CAUSES[code] ?? `fault ${code}`;
+      return { report: { kind: "fault", actor, op, target: raw && reader.target(op, raw), cause } };
+    }
+    default: {
+      const stack = RULING.get(record, 0, "layers").slice(0, RULING.get(record, 0, "depth"));
+      const snapshot = reader.snapshot(tgid, stack, flags, RULING.get(record, 0, "labels"));
+      return { report: { kind: "rules", actor, firings: firingsOf(record, reader), snapshot, kills: kills !== 0 } };
+    }
+  }
+}

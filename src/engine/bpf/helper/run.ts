@@ -1,0 +1,161 @@
+import { openSync } from "node:fs";
+import type { LayerTables } from "../../../compile/layer.ts";
+import { PROCESS } from "../../../compile/layout.ts";
+import type { Snapshot } from "../../../evaluate/snapshot.ts";
+import { O } from "../../../system/constants.ts";
+import { attempt, close, ERRNO } from "../../../system/libc.ts";
+import { pidfdOpen } from "../../../system/pidfd.ts";
+import { readStat } from "../../../system/proc.ts";
+import { type Actor, EngineUnavailable, REQUEST_PRCTL, ROOT_DOMAIN } from "../../engine.ts";
+import { SPACE } from "../abi.ts";
+import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
+import type { Event } from "../protocol.ts";
+import { Rejected } from "./authority.ts";
+import { BpfMap } from "./bpf.ts";
+import { type Caller, Target } from "./caller.ts";
+import { CGROUP_PREFIX } from "./cgroup.ts";
+import { type Domain, Domains } from "./domains.ts";
+import { Names } from "./names.ts";
+import { decodeReport } from "./reports.ts";
+import { RingReader } from "./rings.ts";
+import type { Slot } from "./slots.ts";
+import { StateReader } from "./snapshot.ts";
+import { invoke, RunState } from "./state.ts";
+
+/** As in `bpf/maps.h`. */
+const RING_BYTES = 1 << 21;
+const BATCH_EVENTS = 64;
+
+/** One run, from the probe to the end of its last process. */
+export class Run {
+  readonly state: RunState;
+  readonly domains: Domains;
+  readonly names: Names;
+  readonly ring: RingReader;
+  readonly #reader: StateReader;
+  /** Who made each request that is still open, as the kernel reported it. */
+  readonly #requesters = new Map<number, Actor>();
+  #root: Domain | undefined;
+
+  constructor(
+    private readonly slot: Slot,
+    readonly caller: Caller,
+  ) {
+    const { pins, index } = slot;
+    this.state = new RunState(pins, index);
+    this.state.set("supervisorPid", caller.launcher.pid);
+    this.state.set("helperPid", process.pid);
+    invoke(pins, "start_run", SLOT, { index });
+    if (attempt("prctl", REQUEST_PRCTL, REQUEST_PROVE, index) !== -ERRNO.EPERM) {
+      throw new EngineUnavailable(
+        "the hooks are attached, but let a probe through",
+        "Check that /sys/kernel/security/lsm lists `bpf`, and that no sandbox around actplane answers prctl.",
+      );
+    }
+    this.ring = new RingReader(BpfMap.createRing(RING_BYTES));
+    pins.map("rings").set(index, this.ring.map.fd);
+    this.domains = new Domains(this.state);
+    this.names = new Names(this.state);
+    this.#reader = new StateReader(this.state, this.domains, this.names);
+  }
+
+  /** Returns the file through which the launcher can kill the run. */
+  govern(pid: number, projectFd: number, knownAgent: boolean, layers: LayerTables[]): string {
+    const { state, caller } = this;
+    if (this.#root) throw new Error("the run has its command already");
+    using target = new Target(pid);
+    const path = `${caller.requireEnrollable(target)}/${CGROUP_PREFIX}${state.pins.id}-${crypto.randomUUID().slice(0, 8)}`;
+    // It stays open, so that the mount's address keeps its meaning. Nothing is read through it.
+    const project = openSync(`/proc/${caller.launcher.pid}/fd/${projectFd}`, O.PATH);
+    state.set("projectMount", invoke(state.pins, "locate", LOCATION, { fd: project }).argument.mount);
+    state.set("knownAgent", Number(knownAgent));
+    this.slot.noteCgroup(path);
+    this.#root = this.domains.launch(path, layers);
+    state.pins.map("processes").set(state.key(0, this.#tgidOf(pid), SPACE.process), PROCESS.harness);
+    caller.enrol(target, this.#root.cgroup);
+    return `${path}/cgroup.kill`;
+  }
+
+  requesterOf(request: number): { pid: number; domain: Domain } {
+    const actor = this.#requesters.get(request);
+    const domain = actor && this.domains.all.get(actor.domain);
+    if (!actor || !domain) throw new Rejected("noRequest");
+    return { pid: actor.pid, domain };
+  }
+
+  createDomain(request: number, layers: LayerTables[]): number {
+    const { pid, domain: parent } = this.requesterOf(request);
+    using target = new Target(pid);
+    const requireInParent = (): void => {
+      if (target.cgroup() !== parent.cgroup.path) throw new Error(`process ${pid} has left the domain that asked`);
+    };
+    requireInParent();
+    const child = this.domains.createChild(request, parent, layers);
+    requireInParent();
+    child.cgroup.admit(pid);
+    this.state.advanceEpoch();
+    return child.id;
+  }
+
+  actors(): Actor[] {
+    return [...this.domains.all.values()].flatMap(({ id: domain, cgroup }) =>
+      cgroup.pids().flatMap((pid) => {
+        const stat = readStat(pid);
+        if (!stat || (stat.state === "Z" && stat.threads <= 1)) return [];
+        const harness = Boolean(this.#reader.flags(this.#tgidOf(pid)) & PROCESS.harness);
+        return [{ pid, session: stat.session, domain, harness, program: stat.name }];
+      }),
+    );
+  }
+
+  snapshot(pid: number): Snapshot {
+    const home = this.domains.all.values().find(({ cgroup }) => cgroup.pids().includes(pid));
+    const stack = this.domains.stackOf(home ?? this.domains.all.get(ROOT_DOMAIN));
+    return this.#reader.snapshot(home ? this.#tgidOf(pid) : 0, stack);
+  }
+
+  /** The processes behind these events wait until the ring is released. */
+  takeEvents(): Event[] {
+    const events: Event[] = [];
+    while (events.length < BATCH_EVENTS) {
+      const record = this.ring.take();
+      if (!record) break;
+      const event = decodeReport(record, this.#reader);
+      if ("request" in event) {
+        this.#requesters.set(event.request.id, event.request.actor);
+        this.#requesters.delete(event.request.id - OPEN_REQUESTS);
+      }
+      events.push(event);
+    }
+    const lost = Atomics.exchange(this.state.counter("lost"), 0, 0) >>> 0;
+    return lost ? [...events, { lost }] : events;
+  }
+
+  resume(): void {
+    const paused = this.state.counter("paused");
+    if (Atomics.load(paused, 0) > 0) Atomics.sub(paused, 0, 1);
+  }
+
+  /** Kills what is left. A process that waits in a hook cannot die, so nothing is held back meanwhile. */
+  end(deliver: (events: Event[]) => void): void {
+    const flush = (): void => {
+      for (let events = this.takeEvents(); events.length > 0; events = this.takeEvents()) deliver(events);
+      this.ring.release();
+    };
+    this.#root?.cgroup.kill(() => {
+      flush();
+      this.resume();
+    });
+    flush();
+  }
+
+  /** The number by which the maps know a process, or 0 if it has gone. */
+  #tgidOf(pid: number): number {
+    if (this.state.get("pidLevel") === 0) return pid;
+    const fd = pidfdOpen(pid);
+    if (fd < 0) return 0;
+    const { tgid } = invoke(this.state.pins, "locate", LOCATION, { fd }).argument;
+    close(fd);
+    return tgid;
+  }
+}

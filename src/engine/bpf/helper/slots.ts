@@ -1,0 +1,119 @@
+import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { close } from "../../../system/libc.ts";
+import { EngineUnavailable } from "../../engine.ts";
+import { MAX } from "../abi.ts";
+import { Arena } from "./arena.ts";
+import { Cgroup, cgroupExists } from "./cgroup.ts";
+import { ensureAttached } from "./loader.ts";
+import { locked, PIN_ROOT, Pins, tryClaim } from "./pins.ts";
+import { RunState } from "./state.ts";
+
+const RUNS_PER_USER = (MAX.runs * 3) / 4;
+const LINGER_MS = 60_000;
+
+/** A place in `runs`. Its folder exists from before the run has any state until after all of it is gone. */
+export class Slot {
+  readonly #folder: string;
+
+  private constructor(
+    readonly pins: Pins,
+    readonly index: number,
+    private readonly claim: number,
+  ) {
+    this.#folder = pins.path("runs", index);
+  }
+
+  /** Loads the engine if need be, and keeps it loaded. */
+  static take(pins: Pins, uid: number): Slot {
+    return locked(() => {
+      ensureAttached(pins, 0);
+      const taken = pins.list("runs").map(Number);
+      const own = taken.filter((index) => new RunState(pins, index).get("ownerUid") === uid);
+      let index = 0;
+      while (taken.includes(index)) index++;
+      if (index >= MAX.runs || (uid !== 0 && own.length >= RUNS_PER_USER)) {
+        const message = `the kernel engine serves ${MAX.runs} runs at once, and ${RUNS_PER_USER} of one user`;
+        throw new EngineUnavailable(message, "End another run; `actplane ps` lists yours.");
+      }
+      mkdirSync(pins.path("runs", index));
+      new RunState(pins, index).set("ownerUid", uid);
+      return new Slot(pins, index, tryClaim(pins.path("runs", index)) as number);
+    });
+  }
+
+  /** Ends and clears every run whose helper has died. */
+  static clearAbandoned(pins: Pins): void {
+    const abandoned = locked(() =>
+      pins.list("runs").flatMap((index) => {
+        const claim = tryClaim(pins.path("runs", index));
+        return claim === undefined ? [] : [new Slot(pins, Number(index), claim)];
+      }),
+    );
+    for (const slot of abandoned) slot.clear();
+  }
+
+  /** Called before the cgroup is made, so that whoever clears the slot finds it. */
+  noteCgroup(path: string): void {
+    symlinkSync(path, `${this.#folder}/cgroup`);
+  }
+
+  /** A run with a process that cannot be ended keeps its state, and so its rules, until a later try. */
+  clear(): void {
+    const state = new RunState(this.pins, this.index);
+    try {
+      this.#removeCgroups();
+      if (state.cgroups().some(cgroupExists)) return;
+      if (state.id !== 0) for (const name of state.hashes()) state.sweep(name);
+      // This waits for a grace period of the kernel's, so it stays outside the lock.
+      this.pins.map("rings").delete(this.index);
+      locked(() => {
+        for (const cgroup of state.cgroups()) state.dropDomain(cgroup);
+        new Arena(this.pins, this.index).releaseAll();
+        state.erase();
+        rmSync(this.#folder, { recursive: true });
+      });
+    } finally {
+      close(this.claim);
+    }
+  }
+
+  #removeCgroups(): void {
+    if (!existsSync(`${this.#folder}/cgroup`)) return;
+    const cgroup = Cgroup.find(readlinkSync(`${this.#folder}/cgroup`));
+    cgroup?.kill();
+    cgroup?.remove();
+  }
+}
+
+/** How much longer the engine stays, or undefined if a run needs it. */
+function remainingMs(pins: Pins): number | undefined {
+  if (pins.list("runs").length > 0) return undefined;
+  const idleMs = Date.now() - (statSync(pins.path("runs"), { throwIfNoEntry: false })?.mtimeMs ?? 0);
+  return idleMs < -1000 ? 0 : Math.max(0, LINGER_MS - idleMs);
+}
+
+/**
+ * Unloads the engine once it has been idle for a minute. One helper waits for that; the others leave at
+ * once, and so does that one when it finds a run, whose own helper will take over.
+ */
+export function unloadWhenIdle(pins: Pins): void {
+  const folder = `${PIN_ROOT}/${pins.id}`;
+  const watch = locked(() => (existsSync(folder) ? tryClaim(folder) : undefined));
+  if (watch === undefined) return;
+  for (let waitMs: number | undefined = 0; waitMs !== undefined; ) {
+    Bun.sleepSync(waitMs);
+    Slot.clearAbandoned(pins);
+    waitMs = locked(() => {
+      const remaining = remainingMs(pins);
+      if (remaining) return remaining;
+      if (remaining === 0) removeIdleEngines();
+      close(watch);
+      return undefined;
+    });
+  }
+}
+
+/** Also those of other versions, whose last helper may have been killed. */
+function removeIdleEngines(): void {
+  for (const pins of readdirSync(PIN_ROOT).map((id) => new Pins(id))) if (remainingMs(pins) === 0) pins.remove();
+}
