@@ -7,5 +7,7 @@
 #include "process.h"
 #include "transfer.h"
 #include "report.h"
+#include "control.h"
+#include "guard.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

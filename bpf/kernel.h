@@ -100,6 +100,7 @@ struct inode {
     u32 i_rdev;
     atomic_t i_writecount;
     u32 i_generation;
+    void *i_private;
 };
 
 struct qstr {
@@ -212,11 +213,28 @@ struct signal_struct {
     int group_exit_code;
     u32 flags;
     struct pid *pids[4];
+    u32 is_child_subreaper : 1;
 };
 
 struct fs_struct {
     struct path root;
     struct path pwd;
+};
+
+struct fdtable {
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct file_system_type {
+    const char *name;
+};
+
+struct fs_context {
+    struct file_system_type *fs_type;
 };
 
 struct nsproxy {
@@ -251,7 +269,9 @@ struct task_struct {
     struct task_struct *group_leader;
     char comm[16];
     struct nameidata *nameidata;
+    unsigned long atomic_flags;
     struct fs_struct *fs;
+    struct files_struct *files;
     struct nsproxy *nsproxy;
     struct signal_struct *signal;
     struct css_set *cgroups;

@@ -101,6 +101,13 @@ cli
   .command("mcp", "Serve the rules to an agent over MCP, on stdio")
   .action(async () => (await import("./mcp.ts")).mcp());
 
+cli
+  .command("setup", "Install the root helper, which gives an ordinary user the bpf engine (run with sudo)")
+  .option("--undo", "Remove all that setup installed")
+  .option("--user <name>", "Whom to allow (default: whoever ran sudo)")
+  .option("-y, --yes", "Do not ask first")
+  .action(async (options) => (await import("./setup.ts")).setup(options));
+
 cli.help();
 cli.option("-v, --version", "Display the version");
 
@@ -111,6 +118,7 @@ const INTERNAL: Record<string, () => Promise<unknown>> = {
   __plain: async () => (await import("../shell/plain.ts")).plain(process.argv[3]),
   __complete: async () =>
     process.stdout.write((await import("../shell/complete.ts")).complete(cli, process.argv.slice(3))),
+  "engine-helper": async () => (await import("../engine/bpf/helper/main.ts")).serve(),
   hook: async () => (await import("./hook.ts")).hook(),
 };
 

@@ -10,8 +10,8 @@ export const ROOT_DOMAIN = 0;
 
 /**
  * The reserved `prctl(REQUEST_PRCTL, kind, fd)` by which a process in a run reaches its supervisor.
- * Outside a run it fails with EINVAL. Inside, `probe` is denied with EPERM, and `open` succeeds and
- * raises `onRequest`.
+ * Outside a run it fails with EINVAL. Inside, `probe` is denied with EPERM, and `open` raises
+ * `onRequest` and succeeds, or fails with EINPROGRESS where a BPF program answers it.
  */
 export const REQUEST_PRCTL = 0x41435450;
 export const REQUEST = { probe: 1, open: 2 } as const;

@@ -4,7 +4,7 @@ export type EngineChoice = EngineName | "auto";
 
 /** In order of preference. Only the one that is used gets loaded. */
 const OPENERS: Record<EngineName, () => Promise<Engine>> = {
-  bpf: () => Promise.reject(new EngineUnavailable("this build has no bpf engine")),
+  bpf: async () => (await import("../engine/bpf/engine.ts")).openBpfEngine(),
   seccomp: async () => (await import("../engine/seccomp/engine.ts")).openSeccompEngine(),
 };
 

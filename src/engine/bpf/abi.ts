@@ -48,7 +48,9 @@ export const RUN = struct("run", {
   supervisorPid: u32,
   helperPid: u32,
   ownerUid: u32,
+  /** How many it has made so far. */
   requests: u32,
+  domains: u32,
   /** Filters by holder, which spare most lookups: it may have a label, an origin, or a link. Zero at the start. */
   labelled: bytes(MAX.filter),
   made: bytes(MAX.filter),

@@ -117,7 +117,7 @@ class BpfEngine implements Engine {
   #abandon(error: Error, events: EngineEvents): void {
     this.#over = true;
     try {
-      if (this.#killFile) writeFileSync(this.#killFile, "1", { flag: O.WRONLY });
+      if (this.#killFile) writeFileSync(this.#killFile, "1");
       // A helper that is given no run clears what the last one left.
       new Connection().leave();
     } catch {

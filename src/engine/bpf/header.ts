@@ -3,6 +3,7 @@ import { ATTEMPTS } from "../../evaluate/operation.ts";
 import { LIMITS } from "../../policy/limits.ts";
 import { REQUEST, REQUEST_PRCTL } from "../engine.ts";
 import { CONSTANTS, STRUCTS } from "./abi.ts";
+import * as authority from "./authority-abi.ts";
 import type { Struct } from "./struct.ts";
 
 type Constants = Record<string, number | Readonly<Record<string, number>>>;
@@ -24,12 +25,20 @@ function declaration({ name, fields, size }: Pick<Struct, "name" | "fields" | "s
 /** The C view of the table layout and of the maps. */
 export function renderHeader(): string {
   const ATTEMPT = Object.fromEntries(ATTEMPTS.map((name, index) => [name, index]));
-  const constants = defines({ ...layout, ...CONSTANTS, LIMIT: LIMITS, ATTEMPT, REQUEST, REQUEST_PRCTL });
+  const constants = defines({
+    ...layout,
+    ...CONSTANTS,
+    ...authority.CONSTANTS,
+    LIMIT: LIMITS,
+    ATTEMPT,
+    REQUEST,
+    REQUEST_PRCTL,
+  });
   return [
     "// Generated from the TypeScript declarations.",
     "#pragma once",
     ...constants,
-    ...STRUCTS.flatMap(declaration),
+    ...[...STRUCTS, ...authority.STRUCTS].flatMap(declaration),
     "",
   ].join("\n");
 }

@@ -38,8 +38,9 @@ function sudoersText(uid: number): string {
 
 /** Whoever can replace the helper, or a folder above it, is root. */
 function requireRootOnly(folder: string): void {
-  if (!existsSync(folder)) return requireRootOnly(dirname(folder));
-  for (const start of [folder, realpathSync(folder)]) {
+  let nearest = folder;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  for (const start of [nearest, realpathSync(nearest)]) {
     for (let path = start; path !== "/"; path = dirname(path)) {
       const { uid, gid, mode } = statSync(path);
       if (uid === 0 && !(mode & 0o002) && !(gid !== 0 && mode & 0o020)) continue;
@@ -68,7 +69,10 @@ function copyHelper(): void {
 }
 
 function runSystemTool(argv: [string, ...string[]], failure: string): void {
-  const { status, stdout, stderr } = spawnSync(argv[0], argv.slice(1), { env: { PATH: SYSTEM_PATH }, encoding: "utf8" });
+  const { status, stdout, stderr } = spawnSync(argv[0], argv.slice(1), {
+    env: { PATH: SYSTEM_PATH },
+    encoding: "utf8",
+  });
   if (status !== 0) throw new Error(`${failure}: ${stderr ?? ""}${stdout ?? ""}`.replace(/:?\s*$/, ""));
 }
 
@@ -84,7 +88,8 @@ function allowUser(path: string, uid: number): void {
 }
 
 export function planInstall(uid: number): Change[] {
-  if (!Bun.which("sudo", { PATH: SYSTEM_PATH })) throw new Error("the root helper is started by sudo: install sudo first");
+  if (!Bun.which("sudo", { PATH: SYSTEM_PATH }))
+    throw new Error("the root helper is started by sudo: install sudo first");
   requireRootOnly(HELPER_FOLDER);
   const rule = `${SUDOERS_FOLDER}/${SUDOERS_PREFIX}${uid}`;
   return [

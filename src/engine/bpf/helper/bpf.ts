@@ -99,7 +99,10 @@ export class BpfMap {
     const values = new Memory(valueBytes * BATCH_ENTRIES);
     const cursor = new Memory(8);
     for (let result = 0, from = 0; result === 0; from = cursor.address) {
-      const buffers: [number, number][] = [from, cursor.address, keys.address, values.address].map((at, i) => [8 * i, at]);
+      const buffers: [number, number][] = [from, cursor.address, keys.address, values.address].map((at, i) => [
+        8 * i,
+        at,
+      ]);
       result = bpf(COMMAND.lookupBatch, ...buffers, [32, BATCH_ENTRIES], [36, this.fd]);
       if (result !== -ERRNO.ENOENT) check(result, "listing a map");
       const count = attribute.u32[8] as number;

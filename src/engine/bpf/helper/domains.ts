@@ -87,7 +87,10 @@ export class Domains {
   sweepRetired(): void {
     // In `trails`, the top byte is a label's slot.
     const picks = (layer: number): boolean => this.retired.has(layer & 0xffffff);
-    for (const name of this.state.hashes()) if (name !== "names") this.state.sweep(name, picks);
+    for (const name of this.state.hashes()) {
+      const swept = name === "names" ? 0 : this.state.sweep(name, picks);
+      if (name === "labels") Atomics.sub(this.state.counter("entries"), 0, swept);
+    }
     this.retired.clear();
   }
 

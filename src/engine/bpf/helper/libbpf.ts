@@ -1,7 +1,9 @@
-import { dlopen, type Pointer, ptr } from "bun:ffi";
+import { type Pointer as Address, dlopen, ptr } from "bun:ffi";
 import { readFileSync, writeFileSync } from "node:fs";
 import { LIBRARIES } from "../../../../build/libraries.js";
 import { call, check, errno, LIBC, Memory, SystemError } from "../../../system/libc.ts";
+
+type Pointer = Address | bigint;
 
 const MFD_CLOEXEC = 1;
 const RTLD_NOW_GLOBAL = 0x102;

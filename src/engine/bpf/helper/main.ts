@@ -58,7 +58,8 @@ function converse(session: Session): void {
  * standard input and output, ends that run when the launcher goes, and then tidies up alone.
  */
 export function serve(): never {
-  if (process.geteuid?.() !== 0 || process.argv.length !== 3) throw new Error("only actplane itself starts the root helper");
+  if (process.geteuid?.() !== 0 || process.argv.length !== 3)
+    throw new Error("only actplane itself starts the root helper");
   process.chdir("/");
   process.umask(0o022);
   // `bpf/guard.h` tells supervisors from other processes by this.

@@ -1,6 +1,6 @@
 import { dlopen } from "bun:ffi";
-import { IS_ARM64 } from "../../../system/syscalls.ts";
 import { LIBC } from "../../../system/libc.ts";
+import { IS_ARM64 } from "../../../system/syscalls.ts";
 import type { BpfMap } from "./bpf.ts";
 
 // A ring is a page with the consumer's position, a page with the producer's, and then the data,

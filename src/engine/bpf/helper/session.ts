@@ -64,7 +64,10 @@ export class Session {
   #open(args: Input): void {
     if (this.#slot) throw new Error("the engine is open already");
     if (args.field("engine").text(/^\w{1,32}$/) !== this.pins.id) {
-      throw new EngineUnavailable("the root helper is of another version of actplane", "Run `sudo actplane setup` again.");
+      throw new EngineUnavailable(
+        "the root helper is of another version of actplane",
+        "Run `sudo actplane setup` again.",
+      );
     }
     const caller = new Caller(args.field("launcher").integer(1));
     requireKernel();
@@ -106,7 +109,8 @@ export class Session {
       const slot = args.field("slot").integer(0, LIMITS.approvals - 1);
       approve(this.#run.state, this.#layer(args), slot, args.field("grant").grant());
     },
-    clearLabel: (args) => clearLabel(this.#run.state, this.#layer(args), args.field("slot").integer(0, LIMITS.labels - 1)),
+    clearLabel: (args) =>
+      clearLabel(this.#run.state, this.#layer(args), args.field("slot").integer(0, LIMITS.labels - 1)),
     learnName: (args) => {
       const addresses = args.field("addresses").list(MOST_ADDRESSES);
       this.#run.names.learn(

@@ -61,9 +61,14 @@ export class StateReader {
     }
     for (const slot of this.domains.layers.get(id)?.gates ?? []) layer.gates[slot] = this.#gate(id, slot, record);
     const approvals = record.subarray(LAYER.offsets.approvals);
-    for (let slot = 0, any = !approvals.equals(Buffer.alloc(approvals.length)); any && slot < LIMITS.approvals; slot++) {
+    for (
+      let slot = 0, any = !approvals.equals(Buffer.alloc(approvals.length));
+      any && slot < LIMITS.approvals;
+      slot++
+    ) {
       const { tokens, untilNs } = APPROVAL.decode(approvals, slot * APPROVAL.size);
-      if (tokens > 0 || untilNs) layer.approvals[slot] = { tokens: Math.max(tokens, 0), untilMs: untilNs ? toWallMs(untilNs) : 0 };
+      if (tokens > 0 || untilNs)
+        layer.approvals[slot] = { tokens: Math.max(tokens, 0), untilMs: untilNs ? toWallMs(untilNs) : 0 };
     }
     return layer;
   }

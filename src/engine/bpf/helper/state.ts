@@ -4,7 +4,7 @@ import { runProgram } from "./bpf.ts";
 import type { Pins } from "./pins.ts";
 
 type Run = ValueOf<typeof RUN>;
-type Counter = "uses" | "paused" | "lost" | "entries";
+type Counter = "paused" | "lost" | "entries";
 
 /** Runs a program of `bpf/authority.h`, and returns its result and what it made of its argument. */
 export function invoke<Type extends Struct>(

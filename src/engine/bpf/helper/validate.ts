@@ -77,7 +77,8 @@ class Validator {
   #header(): void {
     const { words } = this;
     if (words.length < HEADER.size || words.byteLength > LIMITS.tableBytes) throw new MalformedTables("their size");
-    if (words[HEADER.magic] !== TABLE_MAGIC || words[HEADER.words] !== words.length) throw new MalformedTables("the header");
+    if (words[HEADER.magic] !== TABLE_MAGIC || words[HEADER.words] !== words.length)
+      throw new MalformedTables("the header");
     const ends = [1, ...words.subarray(HEADER.triggerEnd, HEADER.factWords + 1), LIMITS.facts / 32];
     if (ends.some((end, i) => end < (ends[i - 1] ?? 0))) throw new MalformedTables("the regions of facts");
   }
