@@ -176,8 +176,8 @@ static long climb(u32 round, struct climb *climb) {
     if (!domain)
         return 1;
     climb->at = domain->parent;
-    climb->found = domain->cgroup == climb->ancestor;
-    return climb->found;
+    climb->found |= domain->cgroup == climb->ancestor;
+    return 0;
 }
 
 // Whether the first cgroup's domain is the second's, or lies below it.
@@ -343,7 +343,7 @@ GLOBAL u32 replace_layer(void) {
     return REJECTION_NONE;
 }
 
-GLOBAL u32 decide(void) {
+INLINE u32 decide(void) {
     struct submission *submission = &docket.submission;
     u32 kind = submission->kind;
     if (submission->count > LIMIT_LAYERS || (kind != SUBMIT_LAUNCH && kind != SUBMIT_CHILD && submission->count != 1))
@@ -360,28 +360,27 @@ GLOBAL u32 decide(void) {
     return kind == SUBMIT_ADD ? add_layer() : kind == SUBMIT_RETIRE ? retire_layer() : REJECTION_MALFORMED;
 }
 
-// Only the last record is the caller's. An earlier one was left by a helper that died, and names another run.
-static long judge_submission(struct bpf_dynptr *record, void *unused) {
-    struct submission *submission = &docket.submission;
-    struct run *run = item(&runs, docket.slot);
-    docket.verdict = docket.depth = docket.ancestors = 0;
-    if (!run || bpf_dynptr_read(submission, sizeof *submission, record, 0, 0))
-        docket.verdict = REJECTION_MALFORMED;
-    else if (!run->id || submission->run != run->id)
-        docket.verdict = REJECTION_OTHER_RUN;
-    else if (!(docket.verdict = decide())) {
-        struct key key = request_key(run->id, submission->request);
-        if (submission->request)
-            bpf_map_delete_elem(&requests, &key);
-        __sync_fetch_and_add(&run->epoch, 1);
-    }
+// Only the last record is the caller's. An earlier one was left by a helper that died.
+static long receive(struct bpf_dynptr *record, void *unused) {
+    bool whole = !bpf_dynptr_read(&docket.submission, sizeof docket.submission, record, 0, 0);
+    docket.verdict = whole ? REJECTION_NONE : REJECTION_MALFORMED;
     return 0;
 }
 
 SEC("syscall")
 int judge_submissions(struct slot *slot) {
-    docket.slot = slot->index;
-    docket.verdict = REJECTION_MALFORMED;
-    bpf_user_ringbuf_drain(&submissions, judge_submission, NULL, 0);
-    return docket.verdict;
+    struct run *run = item(&runs, docket.slot = slot->index);
+    docket.depth = docket.ancestors = 0;
+    if (bpf_user_ringbuf_drain(&submissions, receive, NULL, 0) <= 0 || docket.verdict || !run)
+        return REJECTION_MALFORMED;
+    if (!run->id || docket.submission.run != run->id)
+        return REJECTION_OTHER_RUN;
+    u32 cause = decide();
+    if (cause)
+        return cause;
+    struct key key = request_key(run->id, docket.submission.request);
+    if (docket.submission.kind != SUBMIT_LAUNCH && docket.submission.kind != SUBMIT_REPLACE)
+        bpf_map_delete_elem(&requests, &key);
+    __sync_fetch_and_add(&run->epoch, 1);
+    return REJECTION_NONE;
 }

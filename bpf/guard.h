@@ -3,6 +3,7 @@
 #pragma once
 #include "authority.h"
 #include "report.h"
+#include "syscall.h"
 
 #define EAGAIN 11
 #define EINPROGRESS 115
@@ -16,25 +17,24 @@
 #define OVERLAY_NAME 0x79616c7265766fULL // "overlay"
 
 #if defined(__TARGET_ARCH_x86)
-#define CALL_NUMBER(regs) ((regs)->orig_ax)
 #define FIRST_ARGUMENT(regs) ((regs)->di)
 #define CALL_KILL 62
 // read, stat, readlink, getdents64, newfstatat, readlinkat and statx.
 #define ONLY_LOOKS(call) (!call || call == 4 || call == 89 || call == 217 || call == 262 || call == 267 || call == 332)
 #else
-#define CALL_NUMBER(regs) ((regs)->syscallno)
-#define FIRST_ARGUMENT(regs) ((regs)->regs[0])
+#define FIRST_ARGUMENT(state) ((state)->regs[0])
 #define CALL_KILL 129
 #define ONLY_LOOKS(call) (call == 61 || call == 63 || call == 78 || call == 79 || call == 291)
 #endif
 
-INLINE struct pt_regs *caller_registers(void) {
-    return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+// The `struct pid` of a task's process.
+INLINE u64 process_of(struct task_struct *task) {
+    return (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_TGID]);
 }
 
-GLOBAL u32 supervises(u64 task, u32 slot) {
+GLOBAL u32 supervises(u64 process, u32 slot) {
     struct run *run = item(&runs, slot);
-    u32 pid = run && run->id ? launcher_pid(run, (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_TGID])) : 0;
+    u32 pid = run && run->id ? launcher_pid(run, process) : 0;
     return run && pid && (pid == run->supervisor_pid || pid == run->helper_pid);
 }
 
@@ -56,7 +56,7 @@ int BPF_PROG(answer_prctl, int option, u64 kind, u64 argument) {
         return 0;
     struct domain *domain = current_domain();
     if (!domain)
-        return deny_if(kind == REQUEST_PROVE && supervises(bpf_get_current_task(), argument));
+        return deny_if(kind == REQUEST_PROVE && supervises(process_of(bpf_get_current_task_btf()), argument));
     if (kind != REQUEST_OPEN)
         return deny_if(kind == REQUEST_PROBE);
     int result = -EAGAIN;
@@ -70,23 +70,22 @@ int BPF_PROG(answer_prctl, int option, u64 kind, u64 argument) {
 SEC("lsm/task_kill")
 int BPF_PROG(guard_signal, struct task_struct *target, void *info, int signal) {
     struct domain *domain = current_domain();
-    if (!domain || !signal || !supervises((u64)target, domain->run))
+    if (!domain || !signal || !supervises(process_of(target), domain->run))
         return 0;
     // A signal to a whole group or to everyone was not aimed at the supervisor, so it only passes it by.
-    struct pt_regs *registers = caller_registers();
-    if (CALL_NUMBER(registers) == CALL_KILL && (int)FIRST_ARGUMENT(registers) <= 0)
+    if (SYSCALL_NUMBER(registers()) == CALL_KILL && (int)FIRST_ARGUMENT(registers()) <= 0)
         return -EPERM;
     return guard(domain, ATTEMPT_SIGNAL, WAIT_SPINNING);
 }
 
 struct search {
-    u64 task;
-    bool found;
+    u64 process;
+    u32 found;
 };
 
 static long find_supervised(u32 slot, struct search *search) {
-    search->found = supervises(search->task, slot);
-    return search->found;
+    search->found |= supervises(search->process, slot);
+    return 0;
 }
 
 // F_SETOWN has the kernel send a signal later, from anyone's context. No supervisor asks for one, and all are reapers.
@@ -95,7 +94,7 @@ int BPF_PROG(guard_sigio, struct task_struct *target) {
     struct signal_struct *signal = target->signal;
     if (!BPF_CORE_READ_BITFIELD(signal, is_child_subreaper))
         return 0;
-    struct search search = {.task = (u64)target};
+    struct search search = {.process = process_of(target)};
     bpf_loop(MAX_RUNS, find_supervised, &search, 0);
     return deny_if(search.found);
 }
@@ -104,7 +103,7 @@ int BPF_PROG(guard_sigio, struct task_struct *target) {
 SEC("lsm/task_setrlimit")
 int BPF_PROG(guard_limits, struct task_struct *target) {
     struct domain *domain = current_domain();
-    return domain && supervises((u64)target, domain->run) ? guard(domain, ATTEMPT_SIGNAL, WAIT_NEVER) : 0;
+    return domain && supervises(process_of(target), domain->run) ? guard(domain, ATTEMPT_SIGNAL, WAIT_NEVER) : 0;
 }
 
 SEC("lsm/ptrace_access_check")
@@ -121,7 +120,7 @@ int BPF_PROG(guard_tracing, struct task_struct *target, u32 mode) {
         return 0;
     // `ps` and `lsof` may look at any process. Its environment, maps and descriptors stay shut, without a report,
     // since such tools try them all as a matter of course.
-    long call = CALL_NUMBER(caller_registers());
+    long call = SYSCALL_NUMBER(registers());
     return deny_if(!ONLY_LOOKS(call));
 }
 

@@ -367,7 +367,9 @@ struct msghdr {
 
 // 6.12 wants a hook's result provably in [-4095, 0].
 INLINE int deny_if(bool denied) {
-    return -(int)BELOW(2, denied) * EPERM;
+    long result = denied;
+    asm volatile("if %0 == 0 goto +1; %0 = %1" : "+r"(result) : "i"(-EPERM));
+    return result;
 }
 
 INLINE u64 mix(u64 hash, u64 value) {

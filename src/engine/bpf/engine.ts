@@ -62,6 +62,10 @@ class BpfEngine implements Engine {
     return this.helper.call("createDomain", { request, layers: headsOf(layers) }, layers);
   }
 
+  closeDomain(domain: number): Promise<Snapshot | undefined> {
+    return this.helper.call("closeDomain", { domain });
+  }
+
   addLayer({ id: request }: Request, layer: LayerTables): Promise<void> {
     return this.helper.call("addLayer", { request, layers: headsOf([layer]) }, [layer]);
   }

@@ -15,6 +15,7 @@ export interface Calls {
   /** `project` is the launcher's descriptor of the project root. Returns the file that kills the run. */
   govern(args: { pid: number; project: number; knownAgent: boolean; layers: LayerHead[] }): string;
   createDomain(args: { request: number; layers: LayerHead[] }): number;
+  closeDomain(args: { domain: number }): Snapshot | undefined;
   addLayer(args: { request: number; layers: LayerHead[] }): void;
   retireLayer(args: { request: number; layer: number }): void;
   replaceLayer(args: { layers: LayerHead[]; dropped: SlotIndexes }): void;

@@ -1,6 +1,7 @@
 import type { LayerTables } from "../../../compile/layer.ts";
 import { HEADER } from "../../../compile/layout.ts";
 import { LIMITS } from "../../../policy/limits.ts";
+import { ROOT_DOMAIN } from "../../engine.ts";
 import { DOMAIN } from "../abi.ts";
 import { SUBMIT } from "../authority-abi.ts";
 import { Arena, type Range } from "./arena.ts";
@@ -13,6 +14,8 @@ import { validateTables } from "./validate.ts";
 
 /** What one run may hold of the maps that all runs share. */
 const QUOTA = { domains: 256, layers: 1024 } as const;
+/** Hashes whose keys have something else in the place of the layer. */
+const NOT_BY_LAYER = ["names", "links"];
 const CGROUP_TRIES = 64;
 
 export interface Domain {
@@ -26,6 +29,9 @@ interface Layer extends Range {
   /** The slots of the gates that it moves. */
   gates: number[];
 }
+
+const isWithin = (domain: Domain | undefined, top: Domain): boolean =>
+  domain !== undefined && (domain === top || isWithin(domain.parent, top));
 
 /** A run's domains and layers. The kernel decides on every change; this keeps the resources behind them. */
 export class Domains {
@@ -55,7 +61,7 @@ export class Domains {
   }
 
   createChild(request: number, parent: Domain, layers: LayerTables[]): Domain {
-    this.#dropEmpty();
+    if (this.all.size >= QUOTA.domains) this.dropEmpty(this.all.get(ROOT_DOMAIN) as Domain);
     if (this.all.size >= QUOTA.domains) throw new Error(`a run can have ${QUOTA.domains} domains at once`);
     const submission = { kind: SUBMIT.child, request, target: BigInt(parent.cgroup.id) };
     return this.#create(`${parent.cgroup.path}/domain-${this.#created}`, parent, submission, layers);
@@ -88,7 +94,7 @@ export class Domains {
     // In `trails`, the top byte is a label's slot.
     const picks = (layer: number): boolean => this.retired.has(layer & 0xffffff);
     for (const name of this.state.hashes()) {
-      const swept = name === "names" ? 0 : this.state.sweep(name, picks);
+      const swept = NOT_BY_LAYER.includes(name) ? 0 : this.state.sweep(name, picks);
       if (name === "labels") Atomics.sub(this.state.counter("entries"), 0, swept);
     }
     this.retired.clear();
@@ -100,9 +106,7 @@ export class Domains {
   }
 
   #requireRoomBelow(domain: Domain): void {
-    this.#dropEmpty();
-    const isBelow = (other?: Domain): boolean => other !== undefined && (other === domain || isBelow(other.parent));
-    const full = (other: Domain): boolean => isBelow(other) && this.stackOf(other).length >= LIMITS.layers;
+    const full = (other: Domain): boolean => isWithin(other, domain) && other.cgroup.isPopulated() && this.stackOf(other).length >= LIMITS.layers;
     if (this.all.values().some(full)) throw new Rejected("tooMany");
   }
 
@@ -162,9 +166,9 @@ export class Domains {
   }
 
   /** No process can enter a domain once it is empty, so it is over. */
-  #dropEmpty(): void {
+  dropEmpty(top: Domain): void {
     for (const domain of [...this.all.values()].reverse()) {
-      if (!domain.parent || !domain.cgroup.remove()) continue;
+      if (!domain.parent || !isWithin(domain, top) || !domain.cgroup.remove()) continue;
       for (const id of this.#ownLayers(domain)) {
         this.state.pins.map("layers").delete(this.state.key(id));
         this.#forget(id);

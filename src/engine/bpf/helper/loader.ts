@@ -34,10 +34,10 @@ function attach(pins: Pins, uses: number): void {
   }
 }
 
-function remedyFor({ errno }: SystemError): string | undefined {
+function remedyFor({ errno, message }: SystemError): string | undefined {
   if (errno === ERRNO.EPERM)
     return "The kernel refuses BPF programs even to root: it is locked down, or this is a container.";
-  if (errno === ERRNO.E2BIG)
+  if (errno === ERRNO.E2BIG && message.startsWith("attaching"))
     return "Other tools hold all the places on a security hook; `sudo bpftool link` lists them.";
   return undefined;
 }

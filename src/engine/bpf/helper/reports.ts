@@ -13,6 +13,7 @@ const FAULT_CAUSES: Record<number, string> = {
   [FAULT.unreadable]: "its arguments or its path could not be read",
   [FAULT.tables]: "the rules changed while it was being judged",
   [FAULT.layers]: `a process can be under at most ${LIMITS.layers} layers`,
+  [FAULT.spent]: "another process used the approval first",
   [FAULT.stalled]: "the supervisor did not answer in time",
 };
 

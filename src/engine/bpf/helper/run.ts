@@ -97,6 +97,14 @@ export class Run {
     return child.id;
   }
 
+  closeDomain(id: number): Snapshot | undefined {
+    const domain = this.domains.all.get(id);
+    if (!domain) return undefined;
+    const snapshot = this.#reader.snapshot(0, this.domains.stackOf(domain));
+    this.domains.dropEmpty(domain);
+    return snapshot;
+  }
+
   actors(): Actor[] {
     return [...this.domains.all.values()].flatMap(({ id: domain, cgroup }) =>
       cgroup.pids().flatMap((pid) => {

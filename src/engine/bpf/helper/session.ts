@@ -92,6 +92,7 @@ export class Session {
       ),
     createDomain: (args, payload) =>
       this.#run.createDomain(args.field("request").integer(), args.field("layers").layers(payload)),
+    closeDomain: (args) => this.#run.closeDomain(args.field("domain").integer(1)),
     addLayer: (args, payload) => {
       const request = args.field("request").integer();
       this.#run.domains.add(request, this.#run.requesterOf(request).domain, args.field("layers").oneLayer(payload));
