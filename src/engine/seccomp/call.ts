@@ -39,6 +39,8 @@ export class Call {
   wait: Wait | undefined;
   /** When it first had to be tried again for a label's sake. */
   deferredMs: number | undefined;
+  /** The last path read from it, for a report. */
+  subject: Bytes = "";
   /** The `RESOLVE` flags that its paths are under. */
   resolve = 0;
   /** One of its paths went through a link in /proc. */
@@ -65,7 +67,8 @@ export class Call {
   }
 
   path(index: number): Bytes {
-    return readString(this.tid, this.long(index));
+    this.subject = readString(this.tid, this.long(index));
+    return this.subject;
   }
 
   /** Closes the result of a system call once this call is answered. A failure becomes this call's. */

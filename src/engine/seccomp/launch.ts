@@ -22,6 +22,13 @@ export function requireKernel(): void {
   if (!readProcFile("/proc/self/stat")?.startsWith(`${process.pid} `)) {
     throw new EngineUnavailable("/proc does not show this pid namespace", "mount a procfs of this namespace on /proc");
   }
+  // A bad descriptor is all that is wrong with this call, unless a container's profile forbids it.
+  if (attempt("pidfd_getfd", -1, 0, 0) !== -ERRNO.EBADF) {
+    throw new EngineUnavailable(
+      "the system call pidfd_getfd is not allowed",
+      "start the container with `--cap-add SYS_PTRACE`",
+    );
+  }
   const limit = new BigUint64Array(2);
   attempt("prlimit64", 0, RLIMIT_LOCKS, 0, limit);
   if ((limit[1] as bigint) < 2n ** 53n) {

@@ -21,10 +21,17 @@ interface Credentials {
 const NAMESPACES = { user: CLONE.NEWUSER, net: CLONE.NEWNET, ipc: CLONE.NEWIPC, uts: CLONE.NEWUTS } as const;
 const CAPABILITY_VERSION_3 = 0x20080522;
 const CAP_SYS_CHROOT = 1n << 18n;
+const CAP_SYS_PTRACE = 1n << 19n;
 
-function readCredentials(task: number | "thread-self"): Credentials {
+function credentialsOf(task: number | "thread-self"): Credentials {
+  const credentials = readCredentials(task);
+  if (!credentials) throw new Fault("the process's credentials cannot be read");
+  return credentials;
+}
+
+export function readCredentials(task: number | "thread-self"): Credentials | undefined {
   const status = readProcFile(`/proc/${task}/status`);
-  if (!status) throw new Fault("the process's credentials cannot be read");
+  if (!status) return undefined;
   const numbers = (name: string): number[] => (procField(status, name)?.match(/\d+/g) ?? []).map(Number);
   const capabilities = (name: string): bigint => BigInt(`0x${procField(status, name)}`);
   return {
@@ -37,7 +44,7 @@ function readCredentials(task: number | "thread-self"): Credentials {
   };
 }
 
-export const holdsCapabilities = (): boolean => readCredentials("thread-self").permitted !== 0n;
+export const holdsCapabilities = (): boolean => credentialsOf("thread-self").permitted !== 0n;
 
 const idsOf = ({ uids, gids, groups }: Credentials): string => [uids, gids, groups].join("/");
 
@@ -59,6 +66,8 @@ export class Persona {
   foreign = false;
   /** In a user namespace below the supervisor's. */
   nested = false;
+  /** The supervisor may look into processes that the thread may not. */
+  private seesMore = false;
   /** Steps that take on its ids and namespaces, then its capabilities, then its Landlock rules. */
   private entering: Step[] = [];
   private limiting: Step[] = [];
@@ -71,31 +80,36 @@ export class Persona {
 
   /** The supervisor's own, after it has put aside the capabilities that the command was launched without. */
   static ofSupervisor(command: number): Persona {
-    const own = readCredentials("thread-self");
-    if (own.effective) {
-      const theirs = readCredentials(command);
-      if (idsOf(theirs) === idsOf(own)) own.effective &= theirs.effective;
-      const { bytes } = capabilitySets(own.effective, own.permitted);
-      call("capset", bytes, bytes.subarray(8));
-    }
-    return new Persona(own);
+    const own = credentialsOf("thread-self");
+    const persona = new Persona(own);
+    if (!own.effective) return persona;
+    // It needs this one to follow a process that takes another uid.
+    const kept = own.effective & CAP_SYS_PTRACE;
+    const theirs = credentialsOf(command);
+    if (idsOf(theirs) === idsOf(own)) own.effective &= theirs.effective;
+    const { bytes } = capabilitySets(own.effective | kept, own.permitted);
+    call("capset", bytes, bytes.subarray(8));
+    persona.seesMore = (kept & ~own.effective) !== 0n;
+    persona.limiting = [persona.setCapabilities(own.effective, own.effective)];
+    return persona;
   }
 
   /** Whether the thread has the same ids and rights as the one that this was made for. */
   matches(tid: number): boolean {
-    const theirs = readCredentials(tid);
+    const theirs = credentialsOf(tid);
     return idsOf(theirs) === idsOf(this.credentials) && theirs.effective === this.credentials.effective;
   }
 
   /** Called on the supervisor's own. */
   of(tracee: Tracee, tid: number): Persona {
-    const [own, theirs] = [this.credentials, readCredentials(tid)];
+    const [own, theirs] = [this.credentials, credentialsOf(tid)];
     const persona = new Persona(theirs);
     let namespaces = 0;
     for (const [name, flag] of Object.entries(NAMESPACES)) {
       if (readLink(`/proc/${tid}/ns/${name}`) !== readLink(`/proc/self/ns/${name}`)) namespaces |= flag;
     }
     const sameIds = idsOf(theirs) === idsOf(own);
+    persona.seesMore = this.seesMore;
     persona.nested = (namespaces & CLONE.NEWUSER) !== 0;
     persona.foreign = namespaces !== 0 || !sameIds;
     // Capabilities inside a user namespace are not those outside it, even where the bits are the same.
@@ -137,6 +151,11 @@ export class Persona {
   /** For a call whose meaning depends on the caller's namespaces. */
   performInside(number: number, a = 0, b = 0, c = 0, d = 0, e = 0): number {
     return this.foreign ? this.begin([number, a, b, c, d, e]).finish() : this.perform(number, a, b, c, d, e);
+  }
+
+  /** For opening another process's entries in /proc. */
+  inspect(number: number, a: number, b: number, c: number): number {
+    return this.seesMore ? this.begin([number, a, b, c]).finish() : this.performInside(number, a, b, c);
   }
 
   /** Starts a call that may block, or that needs a working folder or root of its own. */

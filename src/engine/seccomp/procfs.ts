@@ -21,16 +21,16 @@ export function isSupervisor(tid: number): boolean {
 }
 
 /** The process that a file of the launcher's /proc describes. A procfs that the run mounts shows only the run. */
-export function subjectOf({ path }: Target): { pid: number; entry: string; isMemory: boolean } | undefined {
+export function subjectOf({ path }: Target): { pid: number; entry: string; holds?: string } | undefined {
   const [, pid, entry = ""] = /\/proc\/(\d+)\/(.*)$/s.exec(path ?? "") ?? [];
-  return pid ? { pid: Number(pid), entry, isMemory: MEMORY.test(entry) } : undefined;
+  return pid ? { pid: Number(pid), entry, holds: MEMORY.exec(entry)?.[2] } : undefined;
 }
 
 /** The kernel lets a process see all of itself, so the supervisor must refuse to look at itself for another. */
 export function guardSupervisorEntry(target: Target, writing: boolean): void {
   const subject = subjectOf(target);
   if (!subject || !isSupervisor(subject.pid)) return;
-  if (writing || subject.isMemory) throw new Guarded("trace", target.seen);
+  if (writing || subject.holds === "mem") throw new Guarded("trace", target.seen);
   if (!PUBLIC.test(subject.entry)) fail(ERRNO.EACCES);
 }
 

@@ -106,22 +106,24 @@ export class Server implements Work {
       result =
         error instanceof Unsettled
           ? call.park({ resume: () => this.handle(call) })
-          : this.refuse(call.notice, call.tracee, error);
+          : this.refuse(call.notice, call, error);
     }
     if (result === PARKED && call.wait) this.parking.add(call, call.wait);
     else call.finish(result);
   }
 
   /** Whatever went wrong, the call does not happen. */
-  private refuse(notice: Notice, tracee: Tracee | undefined, error: unknown): number {
+  private refuse(notice: Notice, call: Call | undefined, error: unknown): number {
     if (error instanceof Failure) return -error.errno;
     // A thread that has died explains any error, and needs no answer.
     if (!this.listener.isWaiting(notice)) return DENIED;
+    const tracee = call?.tracee;
     if (error instanceof Guarded && tracee) return this.run.guard(tracee, error);
     if (!(error instanceof Fault || error instanceof SystemError)) throw error;
     const actor = tracee ? this.run.actorOf(tracee) : describeActor(notice.tid, ROOT_DOMAIN, false, "");
     const op = this.handlers[notice.number]?.[1] ?? "tamper";
-    return this.run.fault(actor, op, error instanceof Fault ? error : new Fault(error.message));
+    const { cause, target } = error instanceof Fault ? error : new Fault(error.message);
+    return this.run.fault(actor, op, new Fault(cause, target || call?.subject || actor.program));
   }
 
   private onExit(tracee: Tracee): void {

@@ -2,14 +2,14 @@ import { constants } from "node:os";
 import { KILLED, type Monitor, type Process } from "../../evaluate/monitor.ts";
 import { POLL } from "../../system/constants.ts";
 import type { Epoll } from "../../system/epoll.ts";
-import { check, close, ERRNO, Memory, syscall } from "../../system/libc.ts";
+import { check, close, ERRNO, syscall } from "../../system/libc.ts";
 import { pidfdOpen, pidfdSignal } from "../../system/pidfd.ts";
-import { listNumbers, procField, readChildren, readProcFile } from "../../system/proc.ts";
+import { listNumbers, procField, readChildren, readProcFile, readStat } from "../../system/proc.ts";
 import { NR } from "../../system/syscalls.ts";
 import type { PendingExec } from "./calls/exec.ts";
 import { Fault } from "./failure.ts";
-import { RLIMIT_LOCKS } from "./numbers.ts";
 import type { Persona } from "./persona.ts";
+import { Tags } from "./tags.ts";
 
 /** What a process or an ancestor did that the supervisor must allow for. Children inherit all of it. */
 export const TRAIT = {
@@ -31,11 +31,14 @@ interface Heritage {
   execs: PendingExec[];
   /** No process had its tag at the last sweep. */
   unused: boolean;
+  /** A process that could not be given a new tag has changed, so a child with this one must go by its parent. */
+  outdated?: boolean;
 }
 
 /** A process of the run. */
 export class Tracee {
   tag = 0;
+  ownsTag = false;
   traits = 0;
   /** Descriptors of the Landlock rulesets that it has put on itself. */
   rulesets: number[] = [];
@@ -61,14 +64,12 @@ export class Tracee {
 
 const FIRST_SWEEP = 2048;
 const THREADS_REMEMBERED = 4096;
-const limit = new Memory(16);
 
 /**
  * The processes of a run, followed without trapping `fork` or `exit`.
  *
- * Each process carries a tag in its soft RLIMIT_LOCKS, which the kernel copies at fork and the filter keeps it
- * from changing. Whenever its state changes it gets a new tag, so a process that is seen for the first time has the
- * tag of the state that it was forked in, whatever has become of its parent.
+ * Each process carries a tag, and gets a new one whenever its state changes. So a process that is seen for the first
+ * time has the tag of the state that it was forked in, whatever has become of its parent.
  */
 export class Tree {
   /** Called while the process still has its state. */
@@ -79,10 +80,9 @@ export class Tree {
   private readonly rulesets = new Set<number>();
   /** No two live supervisors have the same pid, so runs do not share tags. A tag stays below 2^53. */
   private readonly firstTag = (process.pid + 1) * 2 ** 30;
-  private tags = 0;
+  private readonly tags = new Tags();
+  private stamps = 0;
   private nextSweep = FIRST_SWEEP;
-  /** The hard limit, which every process of the run has and none can change. */
-  private readonly ceiling = new Int32Array(2);
 
   constructor(
     private readonly monitor: Monitor,
@@ -90,8 +90,6 @@ export class Tree {
   ) {}
 
   launch(pid: number): Tracee {
-    check(syscall(NR.prlimit64, pid, RLIMIT_LOCKS, 0, limit.address), "prlimit");
-    this.ceiling.set(limit.i32.subarray(2));
     return this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch());
   }
 
@@ -102,10 +100,15 @@ export class Tree {
     const owner = this.threads.get(tid);
     // A thread's exit goes unseen, so its id may be another's by now.
     if (owner && this.processes.get(owner.pid) === owner && syscall(NR.tgkill, owner.pid, tid, 0) === 0) return owner;
-    const heritage = this.heritages.get(tagOf(tid));
+    const tag = this.tags.read(tid);
+    const heritage = this.heritages.get(tag);
     if (!heritage) return undefined;
     const pidfd = pidfdOpen(tid);
-    if (pidfd >= 0) return this.adopt(tid, pidfd, heritage);
+    if (pidfd >= 0) {
+      const source = heritage.outdated ? this.find(readStat(tid)?.parent ?? 0) : heritage;
+      if (!source) close(pidfd);
+      return source && this.adopt(tid, pidfd, tag, source);
+    }
     if (pidfd === -ERRNO.EMFILE || pidfd === -ERRNO.ENFILE) throw new Fault("the supervisor has too many files open");
     const pid = Number(procField(readProcFile(`/proc/${tid}/status`) ?? "", "Tgid"));
     const tracee = pid && pid !== tid ? this.find(pid) : undefined;
@@ -121,20 +124,25 @@ export class Tree {
 
   /** Call after any change to the process: children that it forks from now on inherit the change. */
   stamp(tracee: Tracee): void {
-    do tracee.tag = this.firstTag + (this.tags++ % 2 ** 30);
-    while (this.heritages.has(tracee.tag));
+    let tag: number;
+    do tag = this.firstTag + (this.stamps++ % 2 ** 30);
+    while (this.heritages.has(tag));
+    tracee.ownsTag = this.tags.write(tracee.pid, tag);
+    if (tracee.ownsTag) tracee.tag = tag;
     this.amend(tracee);
-    limit.set64(0, tracee.tag);
-    limit.i32.set(this.ceiling, 2);
-    const result = syscall(NR.prlimit64, tracee.pid, RLIMIT_LOCKS, limit.address, 0);
-    if (result !== -ERRNO.ESRCH) check(result, "cannot tag a process");
   }
 
   /** As `stamp`, but the change also reaches children forked since the last census, and one being forked now. */
-  amend({ tag, state, traits, rulesets, execs }: Tracee): void {
+  amend(tracee: Tracee): void {
+    const { tag, state, traits, rulesets, execs } = tracee;
+    const old = this.heritages.get(tag);
+    if (!tracee.ownsTag) {
+      if (old) old.outdated = true;
+      return;
+    }
     this.discard(tag);
     const copy = this.monitor.flow.permanently(() => this.monitor.fork(state));
-    this.heritages.set(tag, { state: copy, traits, rulesets, execs, unused: false });
+    this.heritages.set(tag, { state: copy, traits, rulesets, execs, unused: false, outdated: old?.outdated });
   }
 
   /** Takes over the descriptor of a Landlock ruleset. */
@@ -179,11 +187,16 @@ export class Tree {
     this.heritages.delete(tag);
   }
 
-  private adopt(pid: number, pidfd: number, { state, traits, rulesets, execs }: Heritage): Tracee {
+  private adopt(
+    pid: number,
+    pidfd: number,
+    tag: number,
+    { state, traits, rulesets, execs }: Heritage | Tracee,
+  ): Tracee {
     const own = this.monitor.flow.permanently(() => this.monitor.fork(state));
     // It may have been forked by the new program, before that made a trapped call.
     const inherited = execs.map(({ before }) => ({ tid: pid, before }));
-    return this.enrol(pid, pidfd, own, { traits, rulesets, execs: inherited });
+    return this.enrol(pid, pidfd, own, { tag, traits, rulesets, execs: inherited });
   }
 
   private enrol(pid: number, pidfd: number, state: Process, inherited?: Partial<Tracee>): Tracee {
@@ -200,8 +213,4 @@ export class Tree {
     this.stamp(tracee);
     return tracee;
   }
-}
-
-function tagOf(tid: number): number {
-  return tid > 0 && syscall(NR.prlimit64, tid, RLIMIT_LOCKS, 0, limit.address) === 0 ? limit.get64(0) : 0;
 }

@@ -15,7 +15,7 @@ import type { Supervisor } from "../supervisor.ts";
 const RENAME = { NOREPLACE: 1, EXCHANGE: 2, ALL: 7 } as const;
 
 /** A name such as `.`, which the kernel refuses to remove or move, each in its own words. */
-const isFixed = ({ name }: Place): boolean => /^\.{0,2}\/*$/.test(name);
+export const isFixed = ({ name }: Place): boolean => /^\.{0,2}\/*$/.test(name);
 
 /** The kernel would stop the caller at a mount point of its namespace, and would not stop the supervisor. */
 function refuseMountPoint({ folder, target }: Place): void {

@@ -63,8 +63,12 @@ function isWithin(domain: Domain | undefined, outer: Domain): boolean {
 }
 
 /** A process may take control only of one that is under all of its rules. */
-export function guardTrace(run: Supervisor, { tracee }: Call, pid: number, target = describe(pid)): void {
-  if (!isWithin(run.tree.find(pid)?.state.domain, tracee.state.domain)) throw new Guarded("trace", target);
+export function mayTrace(run: Supervisor, { tracee }: Call, pid: number): boolean {
+  return isWithin(run.tree.find(pid)?.state.domain, tracee.state.domain);
+}
+
+export function guardTrace(run: Supervisor, call: Call, pid: number, target?: string): void {
+  if (!mayTrace(run, call, pid)) throw new Guarded("trace", target ?? describe(pid));
 }
 
 /** The processes of the run that have this number in some pid namespace at the caller's depth, and are in its. */

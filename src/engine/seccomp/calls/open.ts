@@ -13,7 +13,8 @@ import { linkTo, type Place, type Target } from "../resolve.ts";
 import type { Spread } from "../spread.ts";
 import type { Plan, Supervisor } from "../supervisor.ts";
 import { linkText, MAX_SYMLINKS } from "../walk.ts";
-import { exposeMemory, guardTrace } from "./guard.ts";
+import { isFixed } from "./entries.ts";
+import { exposeMemory, guardTrace, mayTrace } from "./guard.ts";
 
 const MAJOR = { memory: 1, tty: 4, console: 5, firstPty: 136, lastPty: 143 } as const;
 /** null, zero, full, random and urandom. */
@@ -51,7 +52,7 @@ export function open(run: Supervisor, call: Call, dirfd: number, path: Bytes, fl
   let place = run.resolver.locate(call, dirfd, path);
   for (let tries = 0; tries < MAX_SYMLINKS; tries++) {
     const { folder, name, target } = place;
-    if (name.endsWith("/")) fail(ERRNO.EISDIR);
+    if (name.endsWith("/") && !isFixed(place)) fail(ERRNO.EISDIR);
     if (!target) {
       const result = create(run, call, place, flags, mode);
       if (result !== -ERRNO.EEXIST || flags & O.EXCL) return result;
@@ -159,7 +160,9 @@ function spillInto(spread: Spread, { tracee }: Call, { stat, path }: Target): vo
 /** Checked once the open has succeeded, so that a refusal by the kernel is not blamed on actplane. */
 function guardMemory(run: Supervisor, call: Call, target: Target, writing: boolean): void {
   const subject = subjectOf(target);
-  if (subject?.isMemory) guardTrace(run, call, subject.pid, target.seen);
+  if (subject?.holds === "mem") guardTrace(run, call, subject.pid, target.seen);
+  // `ps` tries this for every process that it lists, and copes, so it earns no report.
+  if (subject?.holds === "environ" && !mayTrace(run, call, subject.pid)) fail(ERRNO.EACCES);
   if (writing && (target.seen.endsWith("/mem") || target.stat.isMountRoot)) exposeMemory(run, call);
 }
 
@@ -176,10 +179,9 @@ function reopen(run: Supervisor, call: Call, target: Target, flags: number, plac
   const how = reopenFlags(flags);
   if (stat.type === S.IFCHR && stat.major === MAJOR.console && stat.minor === 0)
     return openTerminal(run, call, fd, how);
-  const direct =
-    proc === "self" ? !(persona.nested && BY_OPENER.test(seen)) : persona.direct && !(proc && persona.foreign);
+  const direct = proc ? proc === "self" && !(persona.nested && BY_OPENER.test(seen)) : persona.direct;
   if (direct) return syscall(NR.openat, run.names.descriptors, text.setString(`${fd}`), how);
-  return persona.performInside(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
+  return persona.inspect(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
 }
 
 /** /dev/tty is the caller's controlling terminal, which can be reached only through a name or descriptor of it. */
