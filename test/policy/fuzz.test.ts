@@ -1,4 +1,4 @@
-// ACTPLANE_FUZZ_ROUNDS and ACTPLANE_FUZZ_SEED give a longer or another run.
+// `scripts/test --fuzz N` gives a longer run. ACTPLANE_FUZZ_SEED repeats one that failed.
 import { expect, test } from "bun:test";
 import { checkPolicy } from "../../src/check/check.ts";
 import { PolicyError } from "../../src/policy/error.ts";
