@@ -15,7 +15,7 @@ import {
   one,
   type Piece,
 } from "./pieces.ts";
-import { type Interpreter, type Program, wordsOf } from "./programs.ts";
+import { type Interpreter, ownOptions, type Program, wordsOf } from "./programs.ts";
 import { tableGlobs } from "./table-globs.ts";
 import type { Step, Tables } from "./tables.ts";
 
@@ -60,12 +60,17 @@ export class Arguments {
   private readonly deep: Glob[] = [];
   private readonly modes = new Map<string, Machine>();
   private readonly optionSets = new Map<string, OptionSet>();
+  private readonly own: Map<string, string>;
+  private moves: Fact | undefined;
+  private lateFlags: OptionSet | undefined;
 
   constructor(
     private readonly tables: Tables,
     readonly name = "",
     readonly program?: Program,
-  ) {}
+  ) {
+    this.own = program ? ownOptions(program) : new Map();
+  }
 
   /** The fact that an operand matched `word`, after the one that set `needs`. */
   word({ globs, span }: Word, position: Position, needs?: Fact): Fact {
@@ -74,19 +79,30 @@ export class Arguments {
     return this.once(chain, position + JSON.stringify(globs), (fact) => {
       for (const glob of globs) {
         this.operands[position].add(argumentPieces(glob), { fact, needs }, span);
-        if (position !== "first" || !this.program?.dispatches) continue;
+        if (position === "second" || needs || !this.program?.dispatches) continue;
         this.dispatched.add([FOLDERS, `${this.name}-`, ...globPieces(glob, "path"), END], { fact }, span);
       }
     });
   }
 
   /** The fact that some argument matched, in any order. */
-  present({ globs, span }: Word, afterDashes = false): Fact {
-    return this.once(this.facts, JSON.stringify([globs, afterDashes]), (fact) => {
+  present({ globs, span }: Word): Fact {
+    return this.once(this.facts, JSON.stringify(globs), (fact) => {
       for (const glob of globs) {
         if (isFlag(glob)) this.flags.push({ glob, fact, span });
         else this.operands.any.add(argumentPieces(glob), { fact }, span);
-        if (afterDashes) this.late.push({ glob, fact, span });
+      }
+    });
+  }
+
+  /** The fact that one of these flags, which do no work, was given. */
+  idle(anywhere: string[], early: string[]): Fact {
+    return this.once(this.facts, `idle ${anywhere} ${early}`, (fact) => {
+      for (const name of early) this.flags.push({ glob: joinGlob(name), fact, early: true });
+      for (const name of anywhere) {
+        this.flags.push({ glob: joinGlob(name), fact });
+        // What follows `--` goes to a test runner, to which a letter such as `-v` means something else.
+        if (name.startsWith("--") || name === "-h") this.late.push({ glob: joinGlob(name), fact });
       }
     });
   }
@@ -123,33 +139,31 @@ export class Arguments {
   }
 
   private subcommands(): string[] {
-    const { commands = {} } = this.program ?? {};
-    return Object.keys(commands).filter((name) => commands[name] && this.deep.some((glob) => matchesWord(glob, name)));
+    return [...this.own.keys()].filter((name) => this.deep.some((glob) => matchesWord(glob, name)));
   }
 
-  private after(subcommand: string): Machine | undefined {
+  private after(subcommand: string, literal = false): Machine | undefined {
     if (!this.deep.length && !this.program?.runs) return undefined;
-    return this.mode(subcommand, this.operands.second.entries.length || this.program?.runs ? "second" : "any");
+    return this.mode(subcommand, this.operands.second.entries.length || this.program?.runs ? "second" : "any", literal);
   }
 
   /** `subcommand` is undefined before there is one, and empty for one without options of its own. */
   private optionsOf(subcommand: string | undefined): OptionSet {
     const { program } = this;
     const early = subcommand === undefined;
-    const list = `${program?.commands?.[subcommand ?? ""] ?? ""} ${early || !program?.strictOrder ? (program?.options ?? "") : ""}`;
-    let options = this.optionSets.get(list);
+    const shared = early || !program?.strictOrder;
+    const list = `${this.own.get(subcommand ?? "") ?? ""} ${shared ? (program?.options ?? "") : ""}`;
+    const key = `${early && this.flags.some((flag) => flag.early)} ${list}`;
+    let options = this.optionSets.get(key);
     if (!options) {
       const abbreviates = program?.abbreviates && !(early && program.strictOrder);
-      options = new OptionSet(parseOptions(list), { ...program, abbreviates });
-      for (const flag of this.flags) options.addFlag(flag);
-      if (early) this.addMoves(options);
-      else if (!program?.strictOrder) this.addMoves(options);
-      this.optionSets.set(list, options);
+      options = new OptionSet(parseOptions(list), { singleDash: program?.singleDash, abbreviates });
+      for (const flag of this.flags) if (early || !flag.early) options.addFlag(flag);
+      if (shared) this.addMoves(options);
+      this.optionSets.set(key, options);
     }
     return options;
   }
-
-  private moves: Fact | undefined;
 
   /** The fact that an option changed the folder in which the program works. */
   moved(): Fact | false {
@@ -164,7 +178,7 @@ export class Arguments {
   }
 
   private mode(subcommand: string | undefined, position: Position, literal = false): Machine {
-    const key = `${subcommand} ${position} ${literal}`;
+    const key = `${literal ? Boolean(subcommand) : subcommand} ${position} ${literal}`;
     const known = this.modes.get(key);
     if (known) return known;
     const mode = new Machine();
@@ -177,8 +191,6 @@ export class Arguments {
     // Of a program outside the table nothing is known, so a word may match an option too.
     const machines = program ? [options.machine] : [options.machine, this.operands.any];
     choose(tables, mode, [OPTION], { machines, next: mode });
-    if (position === "first" && this.name === "cargo")
-      choose(tables, mode, [["+", ...WHOLE]], { machines: [], next: mode });
     const skipped: Piece[][] = [];
     for (const option of options.options.filter(({ value }) => value === "needed")) {
       const [spellings, value] = [options.starts(option).map((start) => [...start, END]), options.values.get(option)];
@@ -197,8 +209,6 @@ export class Arguments {
     return choose(tables, mode, [[`--${END}`]], { machines, next: this.mode(subcommand, position, true) });
   }
 
-  private lateFlags: OptionSet | undefined;
-
   private addOperands(mode: Machine, subcommand: string | undefined, position: Position, literal: boolean): void {
     const { tables, operands, program } = this;
     const machines = position === "any" ? [operands.any] : [operands[position], operands.any];
@@ -209,13 +219,20 @@ export class Arguments {
       }
       machines.push(this.lateFlags.machine);
     }
-    const next = position === "first" ? this.after("") : this.mode(subcommand, "any", literal);
+    const next = position === "first" ? this.after("", literal) : this.mode(subcommand, "any", literal);
     choose(tables, mode, [WHOLE], { machines, next });
     if (position === "any") return;
     const scripts = tableGlobs(program?.runs).map((glob) => [...globPieces(glob, "argument"), END]);
     if (scripts.length && !subcommand) choose(tables, mode, scripts, { machines, next, view: VIEW.script });
     if (position !== "first") return;
-    for (const name of this.subcommands()) choose(tables, mode, [[name + END]], { machines, next: this.after(name) });
+    for (const name of this.subcommands())
+      choose(tables, mode, [[name + END]], { machines, next: this.after(name, literal) });
+    for (const prefix of wordsOf(program?.prefixes)) {
+      const patterns = tableGlobs(prefix.replace(/=$/, "")).map((glob) => argumentPieces(glob));
+      const owned =
+        prefix.endsWith("=") && choose(tables, new Machine(), [WHOLE], { machines: [operands.any], next: mode });
+      choose(tables, mode, patterns, { machines, next: owned || mode });
+    }
   }
 }
 

@@ -1,17 +1,19 @@
 import type { Span } from "../policy/policy.ts";
+import { Alphabet } from "./alphabet.ts";
 import { AUTOMATON, EMIT_STEP, STATE } from "./layout.ts";
-import type { ByteSet } from "./pieces.ts";
+import { SLASH } from "./pieces.ts";
 import { type Emit, emitsBeyond, type Node, type Trie } from "./trie.ts";
 import type { Writer } from "./writer.ts";
-
-const SLASH = 0x2f;
 
 /** Counts the work of a whole compilation, so that a hopeless policy is refused quickly. */
 export interface Effort {
   spent: number;
 }
 
-export function writeEmits(writer: Writer, emits: Emit[]): number {
+/** What a new state adds to the effort, whose unit is about one step from a node to the next. */
+const STATE_EFFORT = 4;
+
+function itemsOf(emits: Emit[]): number[] {
   const items = new Set<number>();
   let best: Extract<Emit, { step: number }> | undefined;
   for (const emit of emits) {
@@ -24,187 +26,213 @@ export function writeEmits(writer: Writer, emits: Emit[]): number {
     for (const fact of emit.fact.also) items.add(needs + fact.number);
   }
   if (best) items.add(EMIT_STEP * 0x10000 + best.step);
-  return writer.list([...items]);
+  return [...items];
 }
 
-/** Bytes that no pattern tells apart share a column. Bytes that no *set* tells apart share a family. */
-class Alphabet {
-  readonly columnOf = new Uint32Array(256);
-  readonly familyOf = new Uint32Array(256);
-  readonly families: number[][] = [];
-  readonly familiesIn = new Map<ByteSet, number[]>();
-  columns = 0;
-
-  constructor({ sets, literals }: Trie) {
-    const { familyOf } = this;
-    let count = 1;
-    for (const set of sets) {
-      const [first, split] = [count, new Map<number, number>()];
-      eachByte(set, (byte) => {
-        const family = familyOf[byte] as number;
-        if (family >= first) return;
-        if (!split.has(family)) split.set(family, count++);
-        familyOf[byte] = split.get(family) as number;
-      });
-    }
-    const [dense, shared] = [[] as number[], [] as number[]];
-    for (let byte = 0; byte < 256; byte++) {
-      dense[familyOf[byte] as number] ??= this.families.push([]) - 1;
-      const family = dense[familyOf[byte] as number] as number;
-      const own = literals.has(byte) || byte === SLASH;
-      familyOf[byte] = family;
-      if (own || shared[family] === undefined) this.families[family]?.push(this.columns++);
-      if (!own) shared[family] ??= this.columns - 1;
-      this.columnOf[byte] = own ? this.columns - 1 : (shared[family] as number);
-    }
-    for (const set of sets) {
-      const families = new Set<number>();
-      eachByte(set, (byte) => families.add(familyOf[byte] as number));
-      this.familiesIn.set(set, [...families]);
-    }
-  }
+export function writeEmits(writer: Writer, emits: Emit[]): number {
+  return writer.list(itemsOf(emits));
 }
 
-function eachByte(set: ByteSet, visit: (byte: number) => void): void {
-  for (let at = 0; at < set.length; at += 2) {
-    for (let byte = set.charCodeAt(at); byte <= set.charCodeAt(at + 1); byte++) visit(byte);
-  }
+/** A set of live nodes, as its last node and the state of the others. Equal sets are one state. */
+class State {
+  /** Where its row is, once it has one. */
+  row = 0;
+  /** Its place in the table, from 1, once input is known to reach it. */
+  number = 0;
+  /** Its emit list, once that is written. */
+  emits = -1;
+
+  constructor(
+    readonly id: number,
+    readonly last: Node,
+    readonly others: State | undefined,
+    /** The states that add one node to this one. The first is kept apart, since most have no more. */
+    public first: State | undefined = undefined,
+    public more: Map<Node, State> | undefined = undefined,
+  ) {}
 }
 
-/** The deterministic form of a trie: each state is a set of its nodes. State 0 is the empty set. */
+/**
+ * The deterministic form of a trie. As in Aho-Corasick, a state's row is a copy of the row of its other
+ * nodes, changed only where its last node has an edge. This runs once, before the JIT has warmed up, so
+ * what counts is how few steps a state takes.
+ */
 export class Automaton {
   private readonly alphabet: Alphabet;
-  private readonly states: Node[][] = [[]];
-  private readonly rows: Uint32Array[] = [];
-  private readonly single: number[] = [];
-  /** States by the hash of their nodes; on a collision, by the next free number. */
-  private readonly numbers = new Map<number, number>();
-  /** For each node, the latest visit that reached it. */
-  private readonly seen: Uint32Array;
-  private visits = 0;
+  /** By id. State 0 is the empty set, and row 0 is its row. */
+  private readonly states: State[];
+  private readonly reached: State[] = [];
+  private rows: Uint32Array<ArrayBuffer>;
+  private rowsEnd: number;
 
   constructor(
     private readonly trie: Trie,
     private readonly effort: Effort,
   ) {
     this.alphabet = new Alphabet(trie);
-    this.seen = new Uint32Array(trie.nodes.length);
+    this.states = [new State(0, trie.root, undefined)];
+    this.rowsEnd = this.alphabet.width;
+    this.rows = new Uint32Array(this.rowsEnd * Math.min(trie.size + 8, 1 << 14));
   }
 
   /** Returns false if it would take more than `mostStates`, or take the effort past `mostEffort`. */
   build(mostStates: number, mostEffort: number): boolean {
-    this.stateOf([this.trie.root]);
-    for (let state = 1; state < this.states.length; state++) {
-      if (this.states.length > mostStates || this.effort.spent > mostEffort) return false;
-      this.rows[state] = this.rowOf(this.states[state] as Node[]);
+    const { reached, effort } = this;
+    const start = this.enter(this.trie.root, this.states[0] as State);
+    start.number = reached.push(start);
+    for (let at = 0; at < reached.length; at++) {
+      if (reached.length > mostStates || effort.spent > mostEffort) return false;
+      this.reachFrom(this.rowOf(reached[at] as State));
     }
     return true;
   }
 
-  private stateOf(targets: Node[]): number {
-    const [first] = targets;
-    if (!first) return 0;
-    this.effort.spent += targets.length + 1;
-    if (targets.length === 1 && this.single[first.id]) return this.single[first.id] as number;
-    const { seen, states } = this;
-    const visit = ++this.visits;
-    const live: Node[] = [];
-    // A sum does not depend on order, so only a new state has to be sorted.
-    let hash = 0;
-    const add = (node: Node): void => {
-      if (seen[node.id] === visit) return;
-      seen[node.id] = visit;
-      live.push(node);
-      const mixed = Math.imul(node.id + 1, 0x9e3779b1);
-      hash = (hash + Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b)) | 0;
-      node.free?.forEach(add);
-    };
-    targets.forEach(add);
-    const same = (nodes: Node[]): boolean =>
-      nodes.length === live.length && nodes.every(({ id }) => seen[id] === visit);
-    let state = this.numbers.get(hash);
-    while (state && !same(states[state] as Node[])) state = this.numbers.get(++hash);
-    if (!state) {
-      state = states.push(live.sort((a, b) => a.id - b.id)) - 1;
-      this.numbers.set(hash, state);
+  private reachFrom(row: number): void {
+    const { rows, states, reached } = this;
+    for (let at = row + STATE.size, end = row + this.alphabet.width, previous = 0; at < end; at++) {
+      const id = rows[at] as number;
+      if (id === previous || id === 0) continue;
+      previous = id;
+      const state = states[id] as State;
+      if (state.number === 0) state.number = reached.push(state);
     }
-    if (targets.length === 1) this.single[first.id] = state;
-    return state;
   }
 
-  private rowOf(nodes: Node[]): Uint32Array {
-    const { columnOf, familyOf, families, familiesIn, columns } = this.alphabet;
-    const byFamily: Node[][] = [];
-    const byByte = new Map<number, Node[]>();
-    for (const node of nodes) {
-      for (const [set, next] of node.sets ?? []) {
-        for (const family of familiesIn.get(set) as number[]) {
-          byFamily[family] ??= [];
-          byFamily[family].push(next);
-        }
-      }
+  /** The state with the node, and all that is alive along with it, added. */
+  private enter(node: Node, state: State): State {
+    let entered = this.insert(node, state);
+    if (node.free) for (const next of node.free) entered = this.enter(next, entered);
+    return entered;
+  }
+
+  private insert(node: Node, state: State): State {
+    if (!state.others || state.last.order < node.order) return this.extend(state, node);
+    const later: Node[] = [];
+    let others = state;
+    for (; others.others && others.last.order >= node.order; others = others.others) later.push(others.last);
+    this.effort.spent += later.length;
+    if (later.at(-1) === node) return state;
+    return later.reduceRight((each, next) => this.extend(each, next), this.extend(others, node));
+  }
+
+  private extend(state: State, last: Node): State {
+    const known = state.first?.last === last ? state.first : state.more?.get(last);
+    if (known) return known;
+    const extended = new State(this.states.length, last, state);
+    this.states.push(extended);
+    this.effort.spent += STATE_EFFORT;
+    if (state.first) {
+      state.more ??= new Map();
+      state.more.set(last, extended);
+    } else state.first = extended;
+    return extended;
+  }
+
+  private rowOf(state: State): number {
+    if (state.others?.others && !state.others.row) {
+      const missing: State[] = [];
+      for (let each = state.others; each.others && !each.row; each = each.others) missing.push(each);
+      for (const each of missing.reverse()) this.addRow(each);
     }
-    for (const { bytes } of nodes) {
-      for (const [byte, next] of bytes ?? []) {
-        if (!byByte.has(byte)) byByte.set(byte, [...(byFamily[familyOf[byte] as number] ?? [])]);
-        byByte.get(byte)?.push(next);
-      }
+    return state.row || this.addRow(state);
+  }
+
+  private addRow(state: State): number {
+    const { width, columnOf, columnsIn } = this.alphabet;
+    const { states, rowsEnd: row } = this;
+    if (row + width > this.rows.length) this.rows = new Uint32Array(this.rows.buffer.transfer(row * 8));
+    const { rows } = this;
+    const model = state.others?.row;
+    if (model) rows.copyWithin(row, model, model + width);
+    for (let next = state.last.child; next; next = next.sibling) {
+      const at = row + (columnOf[next.byte] as number);
+      rows[at] = this.enter(next, states[rows[at] as number] as State).id;
     }
-    const row = new Uint32Array(columns);
-    byFamily.forEach((targets, family) => {
-      const state = this.stateOf(targets);
-      for (const column of families[family] as number[]) row[column] = state;
-    });
-    for (const [byte, targets] of byByte) row[columnOf[byte] as number] = this.stateOf(targets);
+    if (state.last.sets) for (const { set, to } of state.last.sets) this.addEdges(row, columnsIn.get(set) ?? [], to);
+    this.effort.spent += width >> 3;
+    this.rowsEnd += width;
+    state.row = row;
     return row;
+  }
+
+  private addEdges(row: number, columns: number[], to: Node): void {
+    const { rows, states } = this;
+    for (let at = 0, before = -1, after = 0; at < columns.length; at++) {
+      const cell = row + (columns[at] as number);
+      if (rows[cell] !== before) {
+        before = rows[cell] as number;
+        after = this.enter(to, states[before] as State).id;
+      }
+      rows[cell] = after;
+    }
+    this.effort.spent += columns.length >> 1;
   }
 
   /** With `beneath`, the states after a `/` say which patterns can still match. */
   write(writer: Writer, beneath: boolean, blame: Span | undefined): number {
-    const { columnOf, columns } = this.alphabet;
-    const width = STATE.size + columns;
-    const offset = writer.reserve(AUTOMATON.columns + 256 + width * (this.states.length - 1), blame);
+    const { reached, states, rows } = this;
+    const { columnOf, width } = this.alphabet;
+    const offset = writer.reserve(AUTOMATON.columns + 256 + width * reached.length, blame);
     const zero = offset + AUTOMATON.columns + 256 - width;
-    const { words } = writer;
-    words[offset + AUTOMATON.start] = zero + width;
-    for (let byte = 0; byte < 256; byte++)
-      words[offset + AUTOMATON.columns + byte] = STATE.size + (columnOf[byte] as number);
-    const inFolder = new Set<number>();
-    this.rows.forEach((row, state) => {
-      const at = zero + state * width + STATE.size;
-      for (let column = 0; column < columns; column++)
-        if (row[column]) words[at + column] = zero + (row[column] as number) * width;
-      if (beneath) inFolder.add(row[columnOf[SLASH] as number] as number);
-    });
+    writer.words[offset + AUTOMATON.start] = zero + width;
+    writer.words.set(columnOf, offset + AUTOMATON.columns);
+    const offsets = new Uint32Array(states.length);
+    for (let at = 0; at < reached.length; at++) offsets[(reached[at] as State).id] = zero + (at + 1) * width;
 
     const groups = new Map<Node, number>();
-    const groupOf = (node: Node): number => {
-      if (!groups.has(node)) groups.set(node, writeGroup(writer, node));
-      return groups.get(node) as number;
-    };
-    this.states.forEach((nodes, state) => {
-      if (!state) return;
-      const emits = nodes.some((node) => node.emits)
-        ? writeEmits(
-            writer,
-            nodes.flatMap((node) => node.emits ?? []),
-          )
-        : 0;
-      const below = inFolder.has(state) ? writer.list(nodes.map(groupOf).filter(Boolean)) : 0;
-      writer.words[zero + state * width + STATE.emits] = emits;
-      writer.words[zero + state * width + STATE.beneath] = below;
-    });
+    const inFolder = new Set<number>();
+    for (let at = 0; at < reached.length; at++) {
+      const state = reached[at] as State;
+      const emits = emitsOf(writer, state);
+      const place = zero + (at + 1) * width;
+      translate(rows, state.row, writer.words, place, width, offsets);
+      writer.words[place + STATE.emits] = emits;
+      if (beneath) inFolder.add(rows[state.row + (columnOf[SLASH] as number)] as number);
+    }
+    inFolder.delete(0);
+    for (const id of inFolder) {
+      const below = writer.list(groupsOf(writer, states[id] as State, groups));
+      writer.words[(offsets[id] as number) + STATE.beneath] = below;
+    }
     return offset;
   }
 }
 
-/** A group is known by its offset, so it is a copy of its own even where another has the same emits. */
-function writeGroup(writer: Writer, node: Node): number {
-  const emits = emitsBeyond(node).filter((emit) => "beneath" in emit && emit.beneath);
-  const list = writeEmits(writer, emits);
-  if (!list) return 0;
-  const size = 1 + (writer.words[list] as number);
-  const copy = writer.reserve(size);
-  writer.words.copyWithin(copy, list, list + size);
-  return copy;
+function translate(
+  rows: Uint32Array,
+  row: number,
+  words: Uint32Array,
+  at: number,
+  width: number,
+  offsets: Uint32Array,
+): void {
+  for (let column = STATE.size; column < width; column++)
+    words[at + column] = offsets[rows[row + column] as number] as number;
+}
+
+function emitsOf(writer: Writer, state: State): number {
+  let first = state;
+  while (first.others && !first.last.emits) first = first.others;
+  if (!first.others) return 0;
+  if (first.emits < 0) {
+    let emits: Emit[] = [];
+    for (let each = first; each.others; each = each.others) if (each.last.emits) emits = emits.concat(each.last.emits);
+    first.emits = writeEmits(writer, emits);
+  }
+  return first.emits;
+}
+
+function groupsOf(writer: Writer, state: State, known: Map<Node, number>): number[] {
+  const groups: number[] = [];
+  for (let { last, others } = state; others; { last, others } = others) {
+    let group = known.get(last);
+    if (group === undefined) {
+      const items = itemsOf(emitsBeyond(last).filter((emit) => "beneath" in emit && emit.beneath));
+      // A group is known by its offset, so it is a list of its own even where another has the same emits.
+      group = items.length && writer.append([items.length, ...items]);
+      known.set(last, group);
+    }
+    if (group) groups.push(group);
+  }
+  return groups;
 }

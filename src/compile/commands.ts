@@ -1,17 +1,18 @@
 import { type Glob, literalOf, parseGlob } from "../policy/glob.ts";
 import type { Command, Pattern } from "../policy/policy.ts";
 import { Arguments, interpreterMode, isFlag, type Word } from "./arguments.ts";
+import { hasFlag, isIdle, lacks } from "./flags.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import type { Site } from "./layer.ts";
 import { ACTION, DETAIL, MARK, TEST } from "./layout.ts";
 import { Machine } from "./machine.ts";
-import { type Family, familiesOf, lastName, splitDispatched } from "./names.ts";
+import { FAMILIES, type Family, familiesOf, lastName, splitDispatched } from "./names.ts";
 import { addPaths, addPlace, anywhere, hasSlash, type Polarity, placesOf } from "./paths.ts";
 import { argumentPieces, END, globPieces, matchesWord, one, utf8 } from "./pieces.ts";
 import { INTERPRETERS, wordsOf } from "./programs.ts";
 import { builtInPattern, tableGlobs } from "./table-globs.ts";
 import type { Tables } from "./tables.ts";
-import { matchWords, type WordMatch } from "./words.ts";
+import { matchWords, subcommandsOf } from "./words.ts";
 
 /** How a command pattern is used. */
 export interface Use {
@@ -21,10 +22,12 @@ export interface Use {
   refused?: boolean;
   /** The command must do work: `--help` does not match. */
   working?: boolean;
-  /** Its words need not start at the subcommand. */
-  loose?: boolean;
+  /** For a term of a condition, the arguments of its clause's command. Its own words need not start at the subcommand. */
+  beside?: string[];
   /** A program's calls to itself match too. */
   internal?: boolean;
+  /** Its arguments are read as those of an unknown program, which spares compiling the program's options. */
+  roughly?: boolean;
 }
 
 const CHAINED = bit(TEST.marks, MARK.caller, 0);
@@ -110,44 +113,37 @@ export class Commands {
     if (command.with.length || use.maker) wants("wantsEnvironment");
     const shared = all(program, this.standing(use), ...command.with.map((pattern) => this.variable(pattern)));
 
-    const names = parseGlob(command.program).map(lastName);
+    const names = use.roughly ? [] : parseGlob(command.program).map(lastName);
     const families = [...new Set(names.flatMap(familiesOf))].filter((family) => family.program);
     const readers = families.map((family) => this.reader(family));
     for (const { args, fact } of readers) this.addTrigger(command, use, args, all(fact, shared), program, sets);
-    if (names.every((glob) => literalOf(glob) !== undefined && familiesOf(glob).some((family) => family.program)))
-      return;
+    const known = (glob: Glob): boolean =>
+      literalOf(glob) !== undefined && familiesOf(glob).some(({ program }) => program);
+    if (names.length && names.every(known)) return;
     if (command.args.length || command.without.length || use.working) wants("wantsArguments");
     this.addTrigger(command, use, this.plain, all(shared, ...readers.map(({ fact }) => not(fact))), program, sets);
   }
 
   private addTrigger(command: Command, use: Use, args: Arguments, shared: Formula, program: Fact, sets: Fact[]): void {
     const patterns = command.args.map(wordOf);
-    const words = patterns.filter(({ globs }) => !globs.some(isFlag));
-    const said = matchWords(args, words, !use.loose, use.polarity === "relaxes");
-    const flags = patterns.filter((each) => !words.includes(each)).map((each) => args.present(each));
-    const absent = command.without.map((pattern) => not(args.present(wordOf(pattern))));
-    if (use.working) absent.push(not(this.idle(args, patterns)));
+    const wordsIn = (list: Word[]): Word[] => list.filter(({ globs }) => !globs.some(isFlag));
+    const words = wordsIn(patterns);
+    const said = matchWords(args, words, !use.beside, use.polarity === "relaxes");
+    const flags = patterns.filter((each) => !words.includes(each)).map((each) => hasFlag(args, each));
+    const absent = command.without.map((pattern) => lacks(args, wordOf(pattern), use.polarity));
+    if (use.working) absent.push(not(isIdle(args, patterns)));
     if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder))
-      args.looksPast(said.subcommands);
+      args.looksPast(subcommandsOf(args, use.beside ? wordsIn(use.beside.map(builtInPattern).map(wordOf)) : words));
     const condition = all(
       shared,
       said.facts.length ? any(...said.facts) : true,
       all(...flags, ...absent),
       this.folder(command.in, use.polarity, args),
-      use.internal ? true : not(this.internalCall(args, said)),
+      use.internal ? true : not(this.internalCall(args, words)),
     );
     const trigger = this.tables.viewTrigger(condition, sets);
     // It is tried only when the rarest of its facts is found.
     for (const anchor of args.program && said.facts.length ? said.facts : [program]) anchor.also.push(trigger);
-  }
-
-  /** A flag that does no work, unless the pattern itself asks for it. */
-  private idle(args: Arguments, asked: Word[]): Fact {
-    const flags = wordsOf(`--help --version ${args.program?.idle ?? "--collect-only --no-run"}`);
-    const idle = flags.filter(
-      (flag) => !asked.some(({ globs }) => globs.some((glob) => isFlag(glob) && matchesWord(glob, flag))),
-    );
-    return args.present({ globs: tableGlobs(idle.join(" ")) }, true);
   }
 
   private reader(family: Family): { args: Arguments; fact: Fact } {
@@ -197,8 +193,10 @@ export class Commands {
   }
 
   /** The program was started by itself, as a step of a command that has been judged already. */
-  private internalCall(args: Arguments, { subcommands }: WordMatch): Formula {
-    const calls = Object.entries(args.program?.internal ?? {}).filter(([, called]) =>
+  private internalCall(args: Arguments, words: Word[]): Formula {
+    if (!args.program?.internal) return false;
+    const subcommands = subcommandsOf(args, words);
+    const calls = Object.entries(args.program.internal).filter(([, called]) =>
       wordsOf(called).some((name) => subcommands.some((glob) => matchesWord(glob, name))),
     );
     return any(
@@ -234,6 +232,7 @@ export class Commands {
       const emit = { step: tables.step({ machines: [], next }), rank: 0 };
       for (const name of names) tables.programs.add([...globPieces(anywhere(name).glob, "path"), END], emit);
     };
+    for (const family of FAMILIES) if (family.program?.runs) this.reader(family);
     for (const interpreter of INTERPRETERS) start(tableGlobs(interpreter.names), interpreterMode(tables, interpreter));
     for (const [{ globs }, { args }] of this.known) {
       const mode = new Machine();

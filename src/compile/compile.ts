@@ -1,7 +1,7 @@
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
 import type { Clause, LabelChange, Pattern, Policy, Rule, Source } from "../policy/policy.ts";
-import { Conditions, type Scope } from "./conditions.ts";
+import { Conditions, polarityOf, type Scope } from "./conditions.ts";
 import { Events, isNetwork } from "./events.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { addGuard } from "./guard.ts";
@@ -83,7 +83,7 @@ class Compiler {
       if ("patterns" in each) {
         const gains = (condition: Formula): Fact => tables.trigger(condition, ACTION.label, slot);
         events.onPatterns(each.kind === "file" ? "read" : "recv", each.patterns, "restricts", gains);
-      } else if (each.kind === "exec") conditions.mark(each, "restricts", ACTION.label, slot);
+      } else if (each.kind === "exec") conditions.mark(each, polarityOf(name, this.policy), ACTION.label, slot);
       else if (each.kind === "endorse") conditions.mark(each, "relaxes", ACTION.label, slot);
       else if (each.kind === "declassify") conditions.mark(each, "relaxes", ACTION.shield, slot);
       else conditions.mark(each, "relaxes", ACTION.mark, MARK.fresh * 32 + slot);
@@ -104,7 +104,16 @@ class Compiler {
     }
     tables.current = clause.span;
     const { effect, event } = clause;
-    const scope: Scope = { rule, clause, effect, slots: new Map(), testsLabels: false, testsHistory: false };
+    const scope: Scope = {
+      rule,
+      clause,
+      effect,
+      slots: new Map(),
+      testsLabels: false,
+      testsHistory: false,
+      qualifiers: [],
+      approved: false,
+    };
     const index = clauses.push({ rule, clause, effect, slots: scope.slots }) - 1;
     const holds = all(
       clause.if ? conditions.compile(clause.if, "restricts", scope) : true,
@@ -114,9 +123,9 @@ class Compiler {
     // may also be one that no rule has seen: an accepted one, or one from before the layer.
     const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");
     const make = (condition: Formula): Fact =>
-      this.fires(index, clause, all(ongoing || not(builtIn("held")), condition, holds));
-    if (event.op === "finish") tables.finish.push(make(true));
-    else this.events.on(event, { polarity: "restricts" }, make);
+      this.fires(index, clause, all(ongoing || not(builtIn("held")), condition));
+    if (event.op === "finish") tables.finish.push(make(holds));
+    else this.events.on(event, { polarity: "restricts" }, make, { ...scope, holds });
   }
 
   private fires(index: number, { effect }: Clause, condition: Formula): Fact {

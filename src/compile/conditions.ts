@@ -1,8 +1,16 @@
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
-import { type After, type Expr, HARNESS, type Happened, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
+import {
+  type After,
+  type Expr,
+  HARNESS,
+  type Happened,
+  type Lineage,
+  type Policy,
+  UNIVERSAL_LABELS,
+} from "../policy/policy.ts";
 import type { Use } from "./commands.ts";
-import { type Events, isNetwork } from "./events.ts";
+import { type Events, isNetwork, type Narrowing } from "./events.ts";
 import { all, any, bit, builtIn, type Formula, not, slotTest } from "./formula.ts";
 import type { CompiledClause, CompileOptions } from "./layer.ts";
 import { ACTION, DETAIL, MARK, RESERVED, TEST, USES } from "./layout.ts";
@@ -11,9 +19,24 @@ import { keyOf, SlotPool } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
 
 /** The clause whose conditions are being compiled, and what they turn out to depend on. */
-export interface Scope extends CompiledClause {
+export interface Scope extends CompiledClause, Omit<Narrowing, "holds"> {
   testsLabels: boolean;
   testsHistory: boolean;
+}
+
+/** A label that can only exempt from rules relaxes them, so a program that the run wrote must not earn it. */
+export function polarityOf(label: string, { rules }: Policy): Polarity {
+  const found = new Set<Polarity>();
+  const visit = (expr: Expr | undefined, polarity: Polarity): void => {
+    if (expr?.kind === "label" && expr.name === label) found.add(polarity);
+    else if (expr?.kind === "not") visit(expr.term, flip(polarity));
+    else if (expr?.kind === "and" || expr?.kind === "or") for (const term of expr.terms) visit(term, polarity);
+  };
+  for (const clause of rules.flatMap(({ clauses }) => clauses)) {
+    visit(clause.if, "restricts");
+    visit(clause.unless, "relaxes");
+  }
+  return found.has("relaxes") && !found.has("restricts") ? "relaxes" : "restricts";
 }
 
 /** Compiles `if` and `unless`, along with the triggers that keep the state which they test. */
@@ -51,7 +74,8 @@ export class Conditions {
         return this.label(expr, scope);
       case "approved":
         scope.testsHistory = true;
-        return slotTest(TEST.approved, this.approvals.take(scope.rule.name, scope.rule.name, expr.span));
+        scope.approved = slotTest(TEST.approved, this.approvals.take(scope.rule.name, scope.rule.name, expr.span));
+        return scope.approved;
       case "after": {
         const slot = this.gates.take(keyOf(expr, polarity), expr, expr.span, (gate) => this.gate(expr, gate, polarity));
         scope.slots.set(expr, slot);
@@ -143,11 +167,12 @@ export class Conditions {
   private target(
     { patterns, span }: Extract<Expr, { kind: "target" }>,
     polarity: Polarity,
-    { clause }: Scope,
+    { clause, qualifiers }: Scope,
   ): Formula {
     const { op } = clause.event;
+    qualifiers.push({ patterns, polarity });
     if (op === "finish") throw new PolicyError("`finish` has no target", span, "test `after …` instead");
-    if (op !== "exec") return this.events.matches(op, patterns, polarity);
+    if (op !== "exec") return this.events.isTarget(op, patterns, polarity);
     const fact = this.events.tables.fact();
     const use: Use = { polarity, maker: polarity === "relaxes" ? "installer" : undefined, internal: true };
     for (const program of patterns)
@@ -176,7 +201,11 @@ export class Conditions {
       in: [],
       [expr.kind]: expr.patterns,
     };
-    this.events.commands.on(command, { polarity, loose: true, internal: true }, fact);
+    this.events.commands.on(
+      command,
+      { polarity, beside: clause.event.command.args.map(({ value }) => value), internal: true },
+      fact,
+    );
     return fact;
   }
 }

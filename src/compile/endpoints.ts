@@ -8,7 +8,7 @@ import { addPlace, anywhere, hasSlash, type Polarity, placesOf } from "./paths.t
 import { ANY_BYTE, ANYTHING, argumentPieces, END, one, oneOf, type Piece } from "./pieces.ts";
 import type { Tables } from "./tables.ts";
 
-const HEX = [..."0123456789abcdef"];
+const HEX = "0123456789abcdef";
 const ANY_DIGIT = one(ANY_BYTE);
 
 /**
@@ -40,8 +40,8 @@ function rangePieces({ address, bits, port }: Extract<EndpointPattern, { kind: "
   const whole = bits >> 2;
   const pieces: Piece[] = [address.slice(0, whole)];
   const loose = 4 - (bits & 3);
-  const digit = HEX.indexOf(address.charAt(whole));
-  if (bits & 3) pieces.push(one(oneOf(HEX.filter((_, each) => each >> loose === digit >> loose))));
+  const first = (HEX.indexOf(address.charAt(whole)) >> loose) << loose;
+  if (bits & 3) pieces.push(one(oneOf(HEX.slice(first, first + (1 << loose)))));
   // Without a port, a match is known as soon as the prefix has been read.
   const digits = port === undefined ? Number(!bits) : 32 - Math.ceil(bits / 4);
   return [...pieces, ...Array<Piece>(digits).fill(ANY_DIGIT)];

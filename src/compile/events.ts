@@ -5,12 +5,18 @@ import { addEndpoints } from "./endpoints.ts";
 import { all, any, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import type { Site } from "./layer.ts";
 import { USES } from "./layout.ts";
+import { addFolderMoves, inRegion, type Qualified, type Qualifier } from "./moves.ts";
 import { addPaths, flip, type Polarity } from "./paths.ts";
 import { builtInPattern } from "./table-globs.ts";
 import type { Tables } from "./tables.ts";
 
 /** Makes the trigger for an event, given what must hold beside its pattern's match. */
 export type MakeTrigger = (condition: Formula) => Fact;
+
+/** A clause's conditions, with the `target` patterns and the approval that they test. */
+export type Narrowing = Pick<Qualified, "holds" | "qualifiers" | "approved">;
+
+const UNNARROWED: Narrowing = { holds: true, qualifiers: [], approved: false };
 
 const NAMESPACE_FILES = "/proc/*/{,task/*/}{uid_map,gid_map,projid_map,setgroups}";
 
@@ -20,6 +26,7 @@ export const isNetwork = (op: string): op is NetworkOp => op === "connect" || op
 export class Events {
   readonly commands: Commands;
   private readonly facts = new Map<string, Fact>();
+  private writes: Formula | undefined;
 
   constructor(
     readonly tables: Tables,
@@ -29,16 +36,25 @@ export class Events {
     this.commands = new Commands(tables, site, trusts);
   }
 
-  on(event: Event, use: Use, make: MakeTrigger): void {
-    if (event.op === "exec") this.commands.on(event.command, use, make(true));
-    else this.onPatterns(event.op, event.patterns, use.polarity, make);
+  on(event: Event, use: Use, make: MakeTrigger, narrowing: Narrowing = UNNARROWED): void {
+    if (event.op === "exec") this.commands.on(event.command, use, make(narrowing.holds));
+    else this.onPatterns(event.op, event.patterns, use.polarity, make, narrowing);
   }
 
-  onPatterns(op: FileOp | NetworkOp, { include, except }: Patterns, polarity: Polarity, make: MakeTrigger): void {
-    const excepted = except.length ? this.matches(op, except, flip(polarity)) : false;
+  onPatterns(
+    op: FileOp | NetworkOp,
+    { include, except }: Patterns,
+    polarity: Polarity,
+    make: MakeTrigger,
+    narrowing: Narrowing = UNNARROWED,
+  ): void {
+    const holds = all(!except.length || not(this.matches(op, except, flip(polarity))), narrowing.holds);
     if (op === "read" || op === "open") this.tables.uses |= USES.reads;
     if (op === "recv") this.tables.uses |= USES.recv;
-    this.add(op, include, polarity, make(all(this.access(op, polarity), not(excepted))));
+    this.add(op, include, polarity, make(all(this.access(op, polarity), holds)));
+    if (isNetwork(op) || polarity === "relaxes" || !(except.length || narrowing.qualifiers.length)) return;
+    const qualifiers: Qualifier[] = [{ patterns: except, polarity: "relaxes" }, ...narrowing.qualifiers];
+    addFolderMoves(this.tables, this.site, { op, include, qualifiers, holds, approved: narrowing.approved, make });
   }
 
   /** The fact that the operation's file or endpoint matches one of the patterns. */
@@ -53,6 +69,13 @@ export class Events {
     return fact;
   }
 
+  /** A `target` term. Of a folder that moves, one that restricts holds if it could match anything beneath. */
+  isTarget(op: FileOp | NetworkOp, patterns: Pattern[], polarity: Polarity): Formula {
+    const matches = this.matches(op, patterns, polarity);
+    if (isNetwork(op) || polarity === "relaxes") return matches;
+    return any(matches, all(builtIn("beneath"), inRegion(this.tables, this.site, patterns, "write")));
+  }
+
   add(op: FileOp | NetworkOp, patterns: Pattern[], polarity: Polarity, fact: Fact): void {
     if (isNetwork(op)) addEndpoints(this.tables, patterns, this.site, polarity, fact);
     else addPaths(this.tables.files, patterns, this.site, polarity, fact);
@@ -62,7 +85,10 @@ export class Events {
     if (op === "open") return any(this.access("read", polarity), this.access("write", polarity));
     if (op === "read") return all(builtIn("read"), polarity === "restricts" || not(builtIn("moved")));
     if (op !== "write") return builtIn(op);
-    const exempt = [NAMESPACE_FILES, ...this.site.inheritedFiles.map(escapeGlob)].map(builtInPattern);
-    return all(builtIn("write"), not(all(builtIn("content"), this.matches(op, exempt, "relaxes"))));
+    if (!this.writes) {
+      const exempt = [NAMESPACE_FILES, ...this.site.inheritedFiles.map(escapeGlob)].map(builtInPattern);
+      this.writes = all(builtIn("write"), not(all(builtIn("content"), this.matches(op, exempt, "relaxes"))));
+    }
+    return this.writes;
   }
 }

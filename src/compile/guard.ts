@@ -12,14 +12,14 @@ import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
 export type AddClause = (rule: Rule, clause: Clause, condition: Formula) => Fact;
 
 const ENGINE_PATHS = ["/run/actplane/", "/etc/actplane/", "/etc/sudoers.d/actplane"];
-const USER_ID = `{${Array.from({ length: 10 }, (_, digits) => "[0-9]".repeat(digits + 1)).join()}}`;
-/** The sockets of services that start processes on request. */
+const USER_ID = `[0-9]{${Array.from({ length: 10 }, (_, digits) => "[0-9]".repeat(digits)).join()}}`;
+/** The sockets of services that start processes on request. A wildcard here multiplies the states of every policy. */
 const DAEMONS = [
   "**/{docker,docker.raw,dockershim,podman,containerd,crio,cri-dockerd,buildkitd}.sock",
-  "/run/{systemd/{private,io.systemd.Manager},dbus/system_bus_socket,screen/S-*/*,snapd.socket}",
-  "/run/user/*/{bus,systemd/private}",
-  `**/tmux-${USER_ID}/*`,
-  "~/.screen/*",
+  "/run/{systemd/{private,io.systemd.Manager},dbus/system_bus_socket,screen/,snapd.socket}",
+  `/run/user/${USER_ID}/{bus,systemd/private}`,
+  `**/tmux-${USER_ID}/`,
+  "~/.screen/",
 ];
 const ABSTRACT_DAEMONS = ["@/tmp/dbus-*"];
 
@@ -84,8 +84,13 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
 function watchInstallers({ tables, commands }: Events): void {
   const installs = tables.trigger(true, ACTION.flag, PROCESS.installer, DETAIL.relaxes);
   commands.on(builtInCommand(either(INSTALLERS)), TRUSTED, installs);
-  for (const [name, { installs: list }] of Object.entries(PROGRAMS)) {
-    if (list) commands.on(builtInCommand(name, ...(list === "*" ? [] : [either(list)])), TRUSTED, installs);
+  for (const [name, { installs: list, synonyms = [], runs }] of Object.entries(PROGRAMS)) {
+    if (!list) continue;
+    const words = wordsOf(list);
+    const others = synonyms.map((line) => line.split(/, */)).filter(([first = ""]) => words.includes(first));
+    const command = builtInCommand(name, ...(list === "*" ? [] : [either([...words, ...others.flat()].join(" "))]));
+    // A package manager installs whatever it is told to, so a stray word gains nothing. Git and bun write more than that.
+    commands.on(command, { ...TRUSTED, roughly: name !== "git" && !runs }, installs);
   }
   const worktree = builtInCommand("git", "worktree");
   commands.on(worktree, TRUSTED, tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage));

@@ -40,8 +40,8 @@ export class Machine {
   private writeWhole(entries: Entry[], writer: Writer, effort: Effort): number | undefined {
     const trie = new Trie(entries);
     const automaton = new Automaton(trie, effort);
-    effort.spent += trie.nodes.length;
-    const most = entries.length === 1 ? LONE_STATES : SPARE_STATES + STATES_PER_NODE * trie.nodes.length;
+    effort.spent += trie.size;
+    const most = entries.length === 1 ? LONE_STATES : SPARE_STATES + STATES_PER_NODE * trie.size;
     return automaton.build(most, MOST_EFFORT) ? automaton.write(writer, this.beneath, culprit(entries)) : undefined;
   }
 

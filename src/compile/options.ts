@@ -3,7 +3,7 @@ import type { Span } from "../policy/policy.ts";
 import type { Fact } from "./formula.ts";
 import { Machine } from "./machine.ts";
 import { argumentPieces, END, globPieces, matchesWord, oneOf, type Piece } from "./pieces.ts";
-import { wordsOf } from "./programs.ts";
+import { type Program, wordsOf } from "./programs.ts";
 
 export interface Option {
   spellings: string[];
@@ -15,6 +15,8 @@ export interface Flag {
   glob: Glob;
   fact: Fact;
   span?: Span;
+  /** It counts only before the subcommand. */
+  early?: boolean;
 }
 
 export interface Style {
@@ -22,13 +24,21 @@ export interface Style {
   singleDash?: boolean;
 }
 
-const LETTERS = [..."abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"];
+const LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 
+/** Where two entries share a spelling, the first one has it. */
 export function parseOptions(list: string): Option[] {
-  return wordsOf(list).map((entry) => ({
-    spellings: entry.replace(/[=?]$/, "").split("|"),
-    value: entry.endsWith("=") ? "needed" : entry.endsWith("?") ? "attached" : "none",
-  }));
+  const taken = new Set<string>();
+  return wordsOf(list).map((entry) => {
+    const value = entry.endsWith("=") ? "needed" : entry.endsWith("?") ? "attached" : "none";
+    const spellings = (value === "none" ? entry : entry.slice(0, -1)).split("|");
+    return { spellings: spellings.filter((name) => !taken.has(name) && taken.add(name)), value };
+  });
+}
+
+/** Every option that the program has, in any of its subcommands. */
+export function allOptions({ options, commands = {} }: Program): Option[] {
+  return [options, ...Object.values(commands)].flatMap(parseOptions);
 }
 
 /** The options that a program reads at one point of its command line, and every way to spell them. */
@@ -39,37 +49,51 @@ export class OptionSet {
   readonly values = new Map<Option, Machine>();
   /** A dash and the letters that may come before another in one argument. */
   private readonly cluster: Piece[];
-  private readonly names: string[];
+  private readonly names: Set<string>;
+  /** The option that each cut of a long name stands for, or nothing where several start that way. */
+  private readonly cuts = new Map<string, Option | undefined>();
 
   constructor(
     readonly options: Option[],
     private readonly style: Style,
   ) {
-    this.names = options.flatMap((option) => option.spellings);
-    const valued = options.flatMap((option) => (option.value === "none" ? [] : option.spellings));
-    this.cluster = ["-", { loop: oneOf(LETTERS.filter((letter) => !valued.includes(`-${letter}`))) }];
+    this.names = new Set(options.flatMap((option) => option.spellings));
+    let letters = LETTERS;
+    for (const option of options) {
+      for (const name of option.spellings) {
+        if (option.value !== "none" && name.length === 2) letters = letters.replace(name.charAt(1), "");
+        for (const cut of this.cutsOf(name)) {
+          this.cuts.set(cut, this.cuts.has(cut) && this.cuts.get(cut) !== option ? undefined : option);
+        }
+      }
+    }
+    this.cluster = ["-", { loop: oneOf(letters) }];
+  }
+
+  /** A cut that is another option's name is that option. */
+  private cutsOf(name: string): string[] {
+    const cuts: string[] = [];
+    for (let end = 3; this.style.abbreviates && name.startsWith("--") && end < name.length; end++) {
+      if (!this.names.has(name.slice(0, end))) cuts.push(name.slice(0, end));
+    }
+    return cuts;
   }
 
   private isShort(name: string): boolean {
     return !this.style.singleDash && /^-[^-]$/.test(name);
   }
 
-  /** The ways to write a long name. A cut that is another option's name is that option. */
-  private longForms(name: string, unambiguous: boolean): string[] {
+  /** The ways to write a long name. A cut that could be another option is an error to the program, or ignored. */
+  private longForms(name: string): string[] {
     if (this.style.singleDash) return ["-", "--"].map((dashes) => dashes + name.replace(/^--?/, ""));
-    const forms = [name];
-    for (let end = 3; this.style.abbreviates && name.startsWith("--") && end < name.length; end++) {
-      const cut = name.slice(0, end);
-      if (!this.names.some((other) => other !== name && (unambiguous ? other.startsWith(cut) : other === cut)))
-        forms.push(cut);
-    }
-    return forms;
+    const listed = this.names.has(name);
+    return [name, ...this.cutsOf(name).filter((cut) => (listed ? this.cuts.get(cut) : !this.cuts.has(cut)))];
   }
 
   /** The starts of the arguments that give this option. */
   starts(option: Option): Piece[][] {
     return option.spellings.flatMap((name) =>
-      this.isShort(name) ? [[...this.cluster, name.slice(1)]] : this.longForms(name, true).map((form) => [form]),
+      this.isShort(name) ? [[...this.cluster, name.slice(1)]] : this.longForms(name).map((form) => [form]),
     );
   }
 
@@ -95,7 +119,7 @@ export class OptionSet {
     for (const spelling of spellings) {
       if (this.isShort(spelling)) add([...this.cluster, ...globPieces(joinGlob(spelling.slice(1)), "argument")]);
       else
-        for (const form of this.longForms(spelling, false))
+        for (const form of this.longForms(spelling))
           for (const last of [END, "="]) add([...globPieces(joinGlob(form), "argument"), last]);
     }
   }
@@ -112,7 +136,7 @@ export class OptionSet {
   }
 }
 
-function splitAtEquals(glob: Glob): [name: Glob, value?: Glob] {
+export function splitAtEquals(glob: Glob): [name: Glob, value?: Glob] {
   const at = glob.findIndex((token) => token.kind === "text" && token.text.includes("="));
   const token = glob[at];
   if (token?.kind !== "text") return [glob];

@@ -22,6 +22,14 @@ const ANY_DEPTH: Glob = [{ kind: "globstar" }, { kind: "text", text: "/" }];
 export const hasSlash = (glob: Glob): boolean =>
   glob.some((token) => token.kind === "text" && token.text.includes("/"));
 
+const hasInnerSlash = (glob: Glob): boolean =>
+  glob.some(
+    (token, at) => token.kind === "text" && token.text.slice(0, at === glob.length - 1 ? -1 : undefined).includes("/"),
+  );
+
+/** Whether a pattern starts from one folder, and not from any depth. */
+export const isAnchored = (glob: Glob): boolean => hasInnerSlash(glob) && glob[0]?.kind !== "globstar";
+
 /** A name, in any folder on the machine. */
 export const anywhere = (name: Glob): Place => ({ glob: joinGlob("/", ANY_DEPTH, name), tree: false });
 
@@ -65,7 +73,7 @@ export function placesOf(whole: Glob, site: Site, polarity: Polarity): Place[] {
   else if (literal === "~" || literal.startsWith("~/")) paths = [posix.resolve(site.home, literal.slice(2))];
   else paths = roots.map((root) => posix.resolve(root, literal));
 
-  const bare = !hasSlash(glob) && !(tree && tidy.at(-1)?.kind === "globstar") && !/^(\/|(\.\.?|~)(\/|$))/.test(start);
+  const bare = !hasInnerSlash(tidy) && !/^(\/|(\.\.?|~)(\/|$))/.test(start);
   if (bare) for (const root of roots) add(root, joinGlob("/", ANY_DEPTH, glob));
   else for (const path of paths) add(path, rest);
   for (const path of polarity === "restricts" ? paths : []) {

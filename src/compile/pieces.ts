@@ -14,6 +14,7 @@ export type Piece =
   | { folders: true };
 
 export const END = "\0";
+export const SLASH = 0x2f;
 export const ANY_BYTE: ByteSet = "\x01\xff";
 export const CONTINUATION: ByteSet = "\x80\xbf";
 const NAME_BYTE: ByteSet = "\x01.0\xff";
@@ -23,8 +24,18 @@ export const FOLDERS: Piece = { folders: true };
 const LAST_POINT = 0x10ffff;
 
 export const one = (set: ByteSet): Piece => ({ choices: [[set]] });
-export const oneOf = (characters: string[]): ByteSet => characters.map((each) => each + each).join("");
 export const utf8 = (text: string): string => (/^[\0-\x7f]*$/.test(text) ? text : Buffer.from(text).toString("latin1"));
+
+/** The set of these characters, with neighbours joined into ranges. */
+export function oneOf(characters: string): ByteSet {
+  let set = "";
+  for (let at = 0; at < characters.length; at++) {
+    const byte = characters.charCodeAt(at);
+    if (byte !== characters.charCodeAt(at - 1) + 1) set += characters.charAt(at);
+    if (byte !== characters.charCodeAt(at + 1) - 1) set += characters.charAt(at);
+  }
+  return set;
+}
 
 /** In a path, `*` and `?` stay within a name; in an argument they do not. */
 export function globPieces(glob: Glob, within: "path" | "argument"): Piece[] {

@@ -9,7 +9,7 @@ export function tooComplex(span: Span | undefined): PolicyError {
 
 /** Appends records to a layer's words. */
 export class Writer {
-  words = new Uint32Array(1 << 14);
+  words = new Uint32Array(1 << 17);
   length = 0;
   private readonly known = new Map<string, number>();
 
@@ -26,13 +26,18 @@ export class Writer {
     return offset;
   }
 
+  append(words: number[]): number {
+    const offset = this.reserve(words.length);
+    this.words.set(words, offset);
+    return offset;
+  }
+
   /** Equal records are written once. */
   record(words: number[]): number {
     const key = words.join();
     let offset = this.known.get(key);
     if (offset === undefined) {
-      offset = this.reserve(words.length);
-      this.words.set(words, offset);
+      offset = this.append(words);
       this.known.set(key, offset);
     }
     return offset;
