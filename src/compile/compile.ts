@@ -1,14 +1,19 @@
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
-import type { Clause, LabelChange, Pattern, Policy, Rule, Source } from "../policy/policy.ts";
-import { Conditions, polarityOf, type Scope } from "./conditions.ts";
+import type { Clause, Event, LabelChange, Pattern, Policy, Rule, Source } from "../policy/policy.ts";
+import { Conditions, type Scope } from "./conditions.ts";
 import { Events, isNetwork } from "./events.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { addGuard } from "./guard.ts";
 import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
 import { ACTION, CLAUSE, MARK, USES } from "./layout.ts";
 import { keyOf } from "./slots.ts";
+import { builtInPattern } from "./table-globs.ts";
 import { Tables } from "./tables.ts";
+
+const TWELVE_DIGITS = "[0-9a-f]".repeat(12);
+/** What agents call a file while they write it: `X.tmp.PID.HEX` and `X.UUID.tmp`. */
+const DRAFTS = [`**/*.tmp.*.${TWELVE_DIGITS}`, `**/*-${TWELVE_DIGITS}.tmp`];
 
 /** Turns a policy into the tables that both engines walk. Throws a PolicyError if they would not fit. */
 export function compile(policy: Policy, options: CompileOptions): Layer {
@@ -35,7 +40,7 @@ class Compiler {
     private readonly options: CompileOptions,
   ) {
     this.events = new Events(this.tables, options.site, this.trusted("exec"));
-    this.conditions = new Conditions(this.events, options);
+    this.conditions = new Conditions(this.events, options, policy.sources);
   }
 
   layer(): Layer {
@@ -83,7 +88,7 @@ class Compiler {
       if ("patterns" in each) {
         const gains = (condition: Formula): Fact => tables.trigger(condition, ACTION.label, slot);
         events.onPatterns(each.kind === "file" ? "read" : "recv", each.patterns, "restricts", gains);
-      } else if (each.kind === "exec") conditions.mark(each, polarityOf(name, this.policy), ACTION.label, slot);
+      } else if (each.kind === "exec") conditions.mark(each, "restricts", ACTION.label, slot);
       else if (each.kind === "endorse") conditions.mark(each, "relaxes", ACTION.label, slot);
       else if (each.kind === "declassify") conditions.mark(each, "relaxes", ACTION.shield, slot);
       else conditions.mark(each, "relaxes", ACTION.mark, MARK.fresh * 32 + slot);
@@ -125,7 +130,25 @@ class Compiler {
     const make = (condition: Formula): Fact =>
       this.fires(index, clause, all(ongoing || not(builtIn("held")), condition));
     if (event.op === "finish") tables.finish.push(make(holds));
-    else this.events.on(event, { polarity: "restricts" }, make, { ...scope, holds });
+    else {
+      const spared = this.sparesDraft(event, scope);
+      this.events.on(event, { polarity: "restricts" }, (condition) => make(all(condition, not(spared))), {
+        ...scope,
+        holds,
+      });
+    }
+  }
+
+  /**
+   * A known agent saves a file by renaming a draft onto it, and that rename is judged in full. A clause
+   * that would tell the draft from the file leaves the draft alone.
+   */
+  private sparesDraft(event: Event, { qualifiers }: Scope): Formula {
+    if (!this.options.guard?.harness || event.op === "exec" || isNetwork(event.op) || event.op === "read") return false;
+    const narrowed = event.patterns.except.length > 0 || qualifiers.length > 0;
+    if (event.op !== "create" && event.op !== "unlink" && !narrowed) return false;
+    const draft = this.events.matches(event.op, DRAFTS.map(builtInPattern), "relaxes");
+    return all(builtIn("harness"), builtIn("write"), not(builtIn("read")), draft);
   }
 
   private fires(index: number, { effect }: Clause, condition: Formula): Fact {

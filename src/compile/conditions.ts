@@ -6,7 +6,7 @@ import {
   HARNESS,
   type Happened,
   type Lineage,
-  type Policy,
+  type Source,
   UNIVERSAL_LABELS,
 } from "../policy/policy.ts";
 import type { Use } from "./commands.ts";
@@ -24,21 +24,6 @@ export interface Scope extends CompiledClause, Omit<Narrowing, "holds"> {
   testsHistory: boolean;
 }
 
-/** A label that can only exempt from rules relaxes them, so a program that the run wrote must not earn it. */
-export function polarityOf(label: string, { rules }: Policy): Polarity {
-  const found = new Set<Polarity>();
-  const visit = (expr: Expr | undefined, polarity: Polarity): void => {
-    if (expr?.kind === "label" && expr.name === label) found.add(polarity);
-    else if (expr?.kind === "not") visit(expr.term, flip(polarity));
-    else if (expr?.kind === "and" || expr?.kind === "or") for (const term of expr.terms) visit(term, polarity);
-  };
-  for (const clause of rules.flatMap(({ clauses }) => clauses)) {
-    visit(clause.if, "restricts");
-    visit(clause.unless, "relaxes");
-  }
-  return found.has("relaxes") && !found.has("restricts") ? "relaxes" : "restricts";
-}
-
 /** Compiles `if` and `unless`, along with the triggers that keep the state which they test. */
 export class Conditions {
   readonly labels: SlotPool<string>;
@@ -52,6 +37,7 @@ export class Conditions {
   constructor(
     private readonly events: Events,
     private readonly options: CompileOptions,
+    private readonly sources: Source[],
   ) {
     const slots = options.previous?.slots;
     this.labels = new SlotPool("labels", LIMITS.labels, slots?.labels);
@@ -71,7 +57,7 @@ export class Conditions {
       case "or":
         return not({ all: expr.terms.map((term) => not(this.compile(term, polarity, scope))) });
       case "label":
-        return this.label(expr, scope);
+        return all(this.label(expr, scope), polarity === "restricts" || this.earned(expr.name, scope));
       case "approved":
         scope.testsHistory = true;
         scope.approved = slotTest(TEST.approved, this.approvals.take(scope.rule.name, scope.rule.name, expr.span));
@@ -107,6 +93,19 @@ export class Conditions {
     commands.on(command, { polarity, maker: "outsider" }, tables.trigger(true, action, argument, DETAIL.relaxes));
     const refusal = tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.refusedLineage);
     commands.on(command, { polarity, maker: "outsider", refused: true }, refusal);
+  }
+
+  /** A label exempts no descendant of a program that the run wrote to pass for one of its sources. */
+  private earned(label: string, scope: Scope): Formula {
+    const commands = this.sources.flatMap((source) =>
+      source.label === label && source.kind === "exec" ? [source] : [],
+    );
+    return all(
+      ...commands.map(({ command, span }) => {
+        const ran = (polarity: Polarity): Formula => this.compile({ kind: "lineage", command, span }, polarity, scope);
+        return any(not(ran("restricts")), ran("relaxes"));
+      }),
+    );
   }
 
   private label({ name, span }: Extract<Expr, { kind: "label" }>, scope: Scope): Formula {

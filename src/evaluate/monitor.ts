@@ -22,6 +22,8 @@ export interface Verdict extends Case {
 /** The exit status of a process that a signal killed. */
 export const KILLED = -1;
 
+const DRAFTS_KEPT = 64;
+
 /** The state of one run, and the judge of its operations. Engines tell it what happens; it does no I/O. */
 export class Monitor {
   readonly root = new Domain(0);
@@ -127,7 +129,7 @@ export class Monitor {
       denied: false,
       kills: false,
     };
-    const probes = probesOf(operation, this.names, lookupPort);
+    const probes = probesOf(operation, this.names, lookupPort, process.drafts);
     for (const layer of process.domain.stack) {
       const ruling = new Ruling(layer, verdict);
       verdict.rulings.push(ruling);
@@ -168,6 +170,7 @@ export class Monitor {
   commit(verdict: Verdict, created?: ObjectId): boolean {
     const { process, operation, rulings } = verdict;
     const changed = this.bringLabels(verdict, created);
+    if (created && operation.op === "open" && process.drafts.push(created) > DRAFTS_KEPT) process.drafts.shift();
     const exec = operation.op === "exec";
     if (exec) {
       process.program = verdict.program;

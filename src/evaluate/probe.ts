@@ -89,7 +89,13 @@ export function describeEndpoint(address: string, port: number, name?: string): 
   return name ? `${name}:${port} (${formatAddress(address)})` : `${formatAddress(address)}:${port}`;
 }
 
-export function probesOf(operation: Operation, names: Map<string, Set<string>>, lookupPort: number): Probe[] {
+/** `drafts` are the files that the process itself created. */
+export function probesOf(
+  operation: Operation,
+  names: Map<string, Set<string>>,
+  lookupPort: number,
+  drafts: ObjectId[],
+): Probe[] {
   switch (operation.op) {
     case "open": {
       const { file, read, write, create } = operation;
@@ -108,7 +114,8 @@ export function probesOf(operation: Operation, names: Map<string, Set<string>>, 
     case "rename": {
       const { from, to, replaces, exchange } = operation;
       if (exchange) return [...moveProbes(from, to, 0, 0), ...moveProbes(to, from, 0, 0)];
-      return moveProbes(from, to, FACT.unlink, replaces ? 0 : FACT.create);
+      const saves = replaces && from.id !== undefined && drafts.includes(from.id);
+      return moveProbes(from, to, saves ? 0 : FACT.unlink, replaces ? 0 : FACT.create);
     }
     case "exec": {
       const { origin, argv, script } = operation;

@@ -50,6 +50,9 @@ export interface Approval extends ApprovalState {
 }
 
 export class Process {
+  /** The latest files that it created. */
+  drafts: ObjectId[] = [];
+
   constructor(
     public domain: Domain,
     /** `PROCESS` bits. */

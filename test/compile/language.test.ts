@@ -1,7 +1,9 @@
 import { afterEach, expect, setSystemTime, test } from "bun:test";
-import { KILLED, Monitor } from "../../src/evaluate/monitor.ts";
+import { compile } from "../../src/compile/compile.ts";
+import { KILLED, Monitor, type Process } from "../../src/evaluate/monitor.ts";
 import type { Operation } from "../../src/evaluate/operation.ts";
-import { connect, exec, file, read, rename, write } from "../model/operations.ts";
+import { parsePolicy } from "../../src/policy/parse.ts";
+import { connect, exec, file, read, rename, SITE, write } from "../model/operations.ts";
 import { compileText, Product } from "../model/product.ts";
 
 afterEach(() => setSystemTime());
@@ -149,4 +151,22 @@ test("a label stays with a source that is renamed, and `clear` ends it", () => {
   expect(denies(product, renamed, connect("127.0.0.1", 80))).toBe(true);
   product.monitor.clearLabel(1, 0);
   expect(denies(product, renamed, connect("127.0.0.1", 80))).toBe(false);
+});
+
+test("a known agent's draft of a file meets only the rules that the file itself would", () => {
+  const text =
+    'block create "docs/**"\nblock unlink "docs/**"\nblock write "docs/**" except "*.md"\nblock write "vendor/**"';
+  const guard = { files: [], folders: [], daemons: [], harness: [] };
+  const product = new Product(compile(parsePolicy(text, "AGENTS.ap"), { id: 1, site: SITE, guard }));
+  const saves = (process: Process, name: string, suffix: string) =>
+    [
+      { ...write(name + suffix), create: true },
+      { ...rename(name + suffix, name), replaces: true },
+    ].map((operation) => product.perform(process, operation).effect);
+  for (const suffix of [".tmp.4242.0123456789ab", ".3f2b8c1e-7d4a-4b6f-9c2d-0123456789ab.tmp"]) {
+    expect(saves(product.launched, "docs/a.md", suffix)).toEqual(["allow", "allow"]);
+    expect(saves(product.launched, "docs/a.txt", suffix)).toEqual(["allow", "block"]);
+    expect(saves(product.launched, "vendor/a.md", suffix)).toEqual(["block", "block"]);
+    expect(saves(product.monitor.fork(product.launched), "docs/a.md", suffix)).toEqual(["block", "block"]);
+  }
 });

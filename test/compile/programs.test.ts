@@ -62,7 +62,7 @@ const RESTRICTIONS = [
   [
     "deploy.ts",
     "bun deploy.ts | bun run deploy.ts | bun -r a.js deploy.ts | node --import x deploy.ts",
-    "bun test deploy.ts | node -e deploy.ts",
+    "bun add x deploy.ts | node -e deploy.ts",
   ],
   [
     "go test -race",

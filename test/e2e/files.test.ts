@@ -118,6 +118,8 @@ test("read, create, unlink and open each cover their own calls", async () => {
     EPERM  os.rmdir("data/empty")
     EPERM  os.rename("data/a.csv", "data/c.csv")
     EPERM  os.rename("data", "old")
+    EPERM  os.rename("data/a.csv", "data/b.csv")
+    ok     run("sed", "-i", "s/a/A/", "data/a.csv")
     ok     write("draft", b"saved"); os.rename("draft", "data/a.csv"); os.truncate("data/b.csv", 0); write("data/c.csv")
 
     EPERM  read("ledger.db")

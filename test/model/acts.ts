@@ -42,7 +42,8 @@ function moved(from: FileRef, to: FileRef, leaves: boolean, arrives: boolean): A
   );
 }
 
-export function actsOf(operation: Operation, peer?: Peer): Act[] {
+/** `made` are the files that the process itself created: renaming one onto another file only saves that file. */
+export function actsOf(operation: Operation, peer?: Peer, made: string[] = []): Act[] {
   switch (operation.op) {
     case "open": {
       const { file, read, write, create } = operation;
@@ -60,7 +61,7 @@ export function actsOf(operation: Operation, peer?: Peer): Act[] {
       const { from, to, replaces, exchange } = operation;
       return exchange
         ? [...moved(from, to, false, false), ...moved(to, from, false, false)]
-        : moved(from, to, true, !replaces);
+        : moved(from, to, !(replaces && made.includes(from.id ?? "")), !replaces);
     }
     case "exec":
       return [{ op: "exec", exec: operation }];

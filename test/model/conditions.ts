@@ -1,5 +1,5 @@
 import type { Exec } from "../../src/evaluate/operation.ts";
-import type { After, Clause, Command, Expr, Happened } from "../../src/policy/policy.ts";
+import type { After, Clause, Command, Expr, Happened, Source } from "../../src/policy/policy.ts";
 import { type Act, counts, isEvent, isTarget } from "./acts.ts";
 import { matchesCommand } from "./commands.ts";
 import { type Deed, type Layer, type Process, qualified, stackOf, stanceOf } from "./state.ts";
@@ -41,6 +41,8 @@ function holds(expr: Expr, restricts: boolean, question: Question): boolean {
       return expr.terms.some((term) => holds(term, restricts, question));
     case "label":
       if (expr.name === "HARNESS") return process.harness;
+      if (!restricts && layer.policy.sources.some((source) => source.label === expr.name && wasFaked(source, question)))
+        return false;
       return expr.name === "AGENT" || stackOf(process.domain).some((each) => labels.has(qualified(each, expr.name)));
     case "target":
       return (
@@ -56,6 +58,13 @@ function holds(expr: Expr, restricts: boolean, question: Question): boolean {
       return matchesCommand(command, act.exec, stanceOf(layer, restricts), { loose: true });
     }
   }
+}
+
+/** Whether the process descends from this source only through programs that the run wrote. */
+function wasFaked(source: Source, question: Question): boolean {
+  if (source.kind !== "exec") return false;
+  const descends = (restricts: boolean) => holds({ ...source, kind: "lineage" }, restricts, question);
+  return descends(true) && !descends(false);
 }
 
 /** Whether the deed ran the command. Where that would relax a rule, nobody in the run may have made the program. */

@@ -24,8 +24,9 @@ function play(
     const at = random.below(live.length);
     const [one, other] = live[at];
     meddle?.(other);
-    if (random.chance(0.15)) live.push([plain.monitor.fork(one), strict.monitor.fork(other)]);
-    else if (at && random.chance(0.15)) {
+    const roll = random.below(100);
+    if (roll < 15) live.push([plain.monitor.fork(one), strict.monitor.fork(other)]);
+    else if (at && roll < 30) {
       const status = random.below(2);
       live.splice(at, 1);
       plain.monitor.exit(one, status);

@@ -32,11 +32,18 @@ export class Model {
   }
 
   launch(): Process {
-    return { domain: this.root, harness: true, lineage: [], ran: [], labels: new Set(), approved: new Set() };
+    return { domain: this.root, harness: true, lineage: [], ran: [], made: [], labels: new Set(), approved: new Set() };
   }
 
   fork(parent: Process): Process {
-    return { ...parent, harness: false, ran: [], labels: new Set(parent.labels), approved: new Set(parent.approved) };
+    return {
+      ...parent,
+      harness: false,
+      ran: [],
+      made: [],
+      labels: new Set(parent.labels),
+      approved: new Set(parent.approved),
+    };
   }
 
   exit(process: Process, status: number): void {
@@ -53,7 +60,7 @@ export class Model {
 
   /** Judges an operation, and unless it is denied lets it happen. `created` is the file that it makes. */
   perform(process: Process, operation: Operation, created?: ObjectId): Outcome {
-    const acts = actsOf(operation, this.peerOf(operation));
+    const acts = actsOf(operation, this.peerOf(operation), process.made);
     const labels = this.labelsAfter(process, operation, acts);
     const { outcome, needed } = judge(process, operation, acts, labels);
     if (outcome.effect === "block" || outcome.effect === "kill") return outcome;
@@ -63,6 +70,7 @@ export class Model {
       process.approved.add(qualified(layer, rule));
     }
     process.labels = labels;
+    if (created && operation.op === "open") process.made.push(created);
     this.labelObjects(process, operation, created);
     const deed: Deed = { time: ++this.time, operation, acts, lineage: process.lineage };
     for (const layer of stackOf(process.domain)) layer.history.push(deed);
@@ -132,9 +140,7 @@ export class Model {
         ...changedBy(process, "endorse", [deed]),
         ...stackOf(process.domain).flatMap((layer) =>
           layer.policy.sources
-            .filter(
-              (source) => source.kind === "exec" && ran(source.command, deed, layer, !onlyRelaxes(source.label, layer)),
-            )
+            .filter((source) => source.kind === "exec" && ran(source.command, deed, layer, true))
             .map(({ label }) => qualified(layer, label)),
         ),
       ],
@@ -209,11 +215,4 @@ function changedBy(process: Process, kind: LabelChange["kind"], deeds: (Deed | P
 
 function unshielded(process: Process, lineage: Pick<Deed, "operation">[], labels: string[]): Set<string> {
   return new Set(labels).difference(new Set(changedBy(process, "declassify", lineage)));
-}
-
-/** Whether having the label can only exempt a process from the layer's rules. */
-function onlyRelaxes(label: string, { policy }: Layer): boolean {
-  const terms = policy.rules.flatMap(({ clauses }) => clauses.flatMap(termsOf));
-  const uses = terms.filter(([term]) => term.kind === "label" && term.name === label);
-  return uses.length > 0 && uses.every(([, restricts]) => !restricts);
 }

@@ -34,6 +34,8 @@ export interface Process {
   lineage: Deed[];
   /** The commands that it ran itself. */
   ran: Deed[];
+  /** The files that it created. */
+  made: string[];
   /** Both hold names with their layer's id, as `qualified` gives them. */
   labels: Set<string>;
   approved: Set<string>;
