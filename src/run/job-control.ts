@@ -45,7 +45,7 @@ export class JobControl {
 
   /** Undoes `separate`. */
   rejoin(command: number): void {
-    if (!this.commandLeads) attempt("setpgid", 0, this.group);
+    this.rejoinGroup();
     if (this.terminal !== undefined && foregroundGroup(this.terminal) === command) {
       setForegroundGroup(this.terminal, this.group);
     }
@@ -67,11 +67,15 @@ export class JobControl {
     if (this.leadsSession && signal !== SIGNAL.SIGSTOP) return true;
     if (this.terminal === undefined) return false;
     const waker = spawnSelf(["__waker", String(process.pid), String(command)], true);
-    this.rejoin(command);
+    this.rejoinGroup();
     raiseDefault(signal);
     dismiss(waker);
     this.separate(command);
     return true;
+  }
+
+  private rejoinGroup(): void {
+    if (!this.commandLeads) attempt("setpgid", 0, this.group);
   }
 
   private lendTerminal(command: number): boolean {

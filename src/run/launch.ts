@@ -1,3 +1,4 @@
+import { TableCache } from "./table-cache.ts";
 import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
@@ -25,7 +26,7 @@ import { Refusal } from "./refusal.ts";
 import { Reporter } from "./reporter.ts";
 import { Run } from "./run.ts";
 import { markSupervisor, Server } from "./server.ts";
-import { newRunId, type RunRecord, StateFolder } from "./state.ts";
+import { newRunId, type RunRecord, StateFolder, usualStateFolder } from "./state.ts";
 import { inheritedFiles } from "./surroundings.ts";
 
 /** Engines that were opened before the launch began, while this process was still root. */
@@ -93,9 +94,13 @@ class Launcher {
   compile(): void {
     const { book, options, agent } = this;
     const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
-    const logFiles = [named, followLinks(named)].filter((path) => !/^\/(dev(?!\/shm)|proc)\//.test(path));
-    const guard = { files: logFiles, folders: [this.state.path], daemons: AGENT_DAEMONS, harness: agent?.harness };
-    this.recipeOptions = { audit: options.audit, place: this.place, guard };
+    // A stream such as /dev/stderr is not the log's alone.
+    const logs = options.log === undefined ? [] : [named, followLinks(named)];
+    const files = logs.filter((path) => !/^\/(dev(?!\/shm)|proc)\//.test(path));
+    // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
+    const folders = [...new Set([this.state.path, followLinks(usualStateFolder())])];
+    const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
+    this.recipeOptions = { audit: options.audit, place: this.place, guard, cache: new TableCache(this.state.tables) };
     placeLaunchLayers(book, this.policies, this.recipeOptions);
     this.log = new Log(named, ({ message }) =>
       this.reporter.warn(`cannot write the log, and the rules still hold: ${message}`),
@@ -197,7 +202,7 @@ class Launcher {
     for (const warning of agent?.warnings(run.layersOf(book.root)) ?? []) tell(escapeLines(`actplane: ${warning}`));
     reporter.listeners.agentOf = (domain) => book.agentOf(domain);
     await this.job.release();
-    state.prune();
+    state.prune(id);
   }
 
   async end(run: Run, commandStatus: number): Promise<number> {

@@ -1,6 +1,6 @@
 import type { AgentLink } from "../agents/link.ts";
-import { compile } from "../compile/compile.ts";
-import type { Guard, Layer } from "../compile/layer.ts";
+import type { TableCache } from "./table-cache.ts";
+import type { CompileOptions, Guard, Layer } from "../compile/layer.ts";
 import { HEADER, USES } from "../compile/layout.ts";
 import { ROOT_DOMAIN } from "../engine/engine.ts";
 import { PolicyError } from "../policy/error.ts";
@@ -54,9 +54,9 @@ export class LayerBook {
   }
 
   /** Compiles a new layer, which is in no domain yet. */
-  compile(recipe: Recipe): Placed {
+  compile(recipe: Recipe, cache?: TableCache): Placed {
     const inherited = recipe.above.map(({ layer }) => layer);
-    return { recipe, layer: build(recipe, this.nextId++, inherited) };
+    return { recipe, layer: build(recipe, { id: this.nextId++, inherited }, cache) };
   }
 
   /** Compiles every layer again, some from new recipes. Nothing changes until the caller assigns the results. */
@@ -65,7 +65,7 @@ export class LayerBook {
     for (const placed of this.inForce().sort((a, b) => a.layer.id - b.layer.id)) {
       const recipe = recipes.get(placed) ?? placed.recipe;
       const inherited = recipe.above.map((above) => (results.get(above) ?? above).layer);
-      results.set(placed, { recipe, layer: build(recipe, placed.layer.id, inherited, placed.layer) });
+      results.set(placed, { recipe, layer: build(recipe, { id: placed.layer.id, inherited, previous: placed.layer }) });
     }
     return results;
   }
@@ -134,10 +134,17 @@ export class LayerBook {
   }
 }
 
-function build({ policy, audit, place, guard }: Recipe, id: number, inherited: Layer[], previous?: Layer): Layer {
+/** The compiler is loaded only when a layer is not in the cache. */
+const compile = (policy: Policy, options: CompileOptions): Layer =>
+  (require("../compile/compile.ts") as typeof import("../compile/compile.ts")).compile(policy, options);
+
+type Context = Pick<CompileOptions, "id" | "inherited" | "previous">;
+
+function build({ policy, audit, place, guard }: Recipe, context: Context, cache?: TableCache): Layer {
+  const options = { ...context, site: place.site, guard, audit };
   let layer: Layer;
   try {
-    layer = compile(policy, { id, site: place.site, guard, audit, inherited, previous });
+    layer = cache ? cache.compile(policy, options, compile) : compile(policy, options);
   } catch (error) {
     throw error instanceof PolicyError ? new SourcedError(error, policy.texts) : error;
   }

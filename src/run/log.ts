@@ -37,8 +37,7 @@ export type LogRecord = { v: number; time: string } & LogEntry;
 export class Log {
   /** Records that the disk had no room for. */
   unlogged = 0;
-  /** A stream such as `/dev/stderr` is not the log's alone, so the run is not kept from it. */
-  readonly isFile: boolean;
+  private readonly isFile: boolean;
   private readonly fd: number;
 
   constructor(

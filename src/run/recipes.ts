@@ -1,3 +1,4 @@
+import type { TableCache } from "./table-cache.ts";
 import { join } from "node:path";
 import type { Guard } from "../compile/layer.ts";
 import { plural } from "../feedback/text.ts";
@@ -31,6 +32,7 @@ export interface RecipeOptions {
   place: Place;
   /** What to protect besides the policies and the binary. */
   guard: Guard;
+  cache?: TableCache;
 }
 
 /** `placed` is the launch's layers, as far as they exist yet. */
@@ -66,7 +68,7 @@ export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Plac
 
 export function placeLaunchLayers(book: LayerBook, loaded: LoadedPolicy[], options: RecipeOptions): void {
   for (const index of loaded.keys()) {
-    const placed = book.compile(launchRecipe(loaded, index, book.root.layers, options));
+    const placed = book.compile(launchRecipe(loaded, index, book.root.layers, options), options.cache);
     book.root.layers.push(placed);
     book.expect(placed);
   }

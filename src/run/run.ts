@@ -58,8 +58,9 @@ export class Run {
     const { book, engine, reporter } = this.parts;
     const domain = book.domain(actor.domain);
     const names = (last ? domain.layers : book.stack(domain))
-      .flatMap(({ layer }) => layer.clauses.filter(({ clause }) => clause.event.op === "finish"))
-      .map(({ rule }) => rule.name);
+      .flatMap(({ layer }) => layer.policy.rules)
+      .filter(({ clauses }) => clauses.some(({ event }) => event.op === "finish"))
+      .map(({ name }) => name);
     if (names.length === 0) return [];
     const snapshot = last ?? (await engine.snapshot(actor.pid));
     const fired = await this.judgeIn({ ...snapshot, harness: actor.harness }, actor, { op: "finish" }, false);

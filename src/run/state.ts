@@ -21,11 +21,17 @@ export interface RunRecord {
   log: string;
 }
 
-/** An XDG base folder. A relative value is to be ignored. */
+const STATE_HOME = ".local/state";
+
+const underHome = (folder: string): string => join(process.env.HOME || homedir(), folder, "actplane");
+
+/** actplane's folder in an XDG base folder. A relative value is to be ignored. */
 export function xdgFolder(variable: string, fallback: string): string {
   const value = process.env[variable];
-  return join(value && isAbsolute(value) ? value : join(process.env.HOME || homedir(), fallback), "actplane");
+  return value && isAbsolute(value) ? join(value, "actplane") : underHome(fallback);
 }
+
+export const usualStateFolder = (): string => underHome(STATE_HOME);
 
 /** Ids sort by age, and begin with a letter so that no option parser takes one for a number. */
 export const newRunId = (): string => `r${Date.now().toString(36)}${process.pid.toString(36)}`;
@@ -35,12 +41,18 @@ export function isLive(record: RunRecord): boolean {
   return stat?.startTime === record.supervisorStart && stat.state !== "Z";
 }
 
+const idsWith = (suffix: string, names: string[]): string[] =>
+  names.flatMap((name) => (name.endsWith(suffix) ? name.slice(0, -suffix.length) : [])).sort();
+
 /** The user's state folder: `ID.jsonl` for each log, and under `runs/` each run's record, socket and own folder. */
 export class StateFolder {
   readonly runs: string;
+  /** Compiled layers. */
+  readonly tables: string;
 
-  constructor(readonly path = xdgFolder("XDG_STATE_HOME", ".local/state")) {
+  constructor(readonly path = xdgFolder("XDG_STATE_HOME", STATE_HOME)) {
     this.runs = join(path, "runs");
+    this.tables = join(path, "tables");
   }
 
   static create(): StateFolder {
@@ -73,11 +85,11 @@ export class StateFolder {
 
   /** Oldest first. */
   records(): RunRecord[] {
-    return this.idsWith(".json").flatMap((id) => this.read(id) ?? []);
+    return idsWith(".json", this.names()).flatMap((id) => this.read(id) ?? []);
   }
 
   live(): RunRecord[] {
-    return this.idsWith(".sock")
+    return idsWith(".sock", this.names())
       .flatMap((id) => this.read(id) ?? [])
       .filter(isLive);
   }
@@ -88,24 +100,24 @@ export class StateFolder {
   }
 
   /** Clears up after supervisors that were killed, and removes the oldest logs. */
-  prune(): void {
-    const live = new Set(this.live().map(({ id }) => id));
-    // A socket is made after its record, so one that appears meanwhile has a record too.
-    for (const id of this.idsWith(".sock")) {
-      const record = live.has(id) ? undefined : this.read(id);
-      if (record && !isLive(record)) this.retire(id);
+  prune(own: string): void {
+    const names = this.names();
+    const live = new Set([own]);
+    for (const id of idsWith(".sock", names)) {
+      const record = id === own ? undefined : this.read(id);
+      if (record && isLive(record)) live.add(id);
+      else if (record) this.retire(id);
     }
-    const ended = this.idsWith(".json").filter((id) => !live.has(id));
+    const ended = idsWith(".json", names).filter((id) => !live.has(id));
     if (ended.length < KEPT_RUNS + PRUNE_BATCH) return;
     for (const id of ended.slice(0, -KEPT_RUNS)) {
       for (const file of [this.logOf(id), `${this.folderOf(id)}.json`]) rmSync(file, { force: true });
     }
   }
 
-  private idsWith(suffix: string): string[] {
+  private names(): string[] {
     try {
-      const names = readdirSync(this.runs).filter((name) => name.endsWith(suffix));
-      return names.map((name) => name.slice(0, -suffix.length)).sort();
+      return readdirSync(this.runs);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
       throw error;

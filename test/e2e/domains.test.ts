@@ -129,10 +129,11 @@ rule secrets: block write file "docs/**" if SECRET`,
 
 test("another run cannot approve, though it keeps its state elsewhere and so may reach the socket", async () => {
   const project = await createProject({ policy: 'rule dependencies: block write file "go.mod" unless approved' });
+  project.env.XDG_STATE_HOME = `${project.home}/state`;
   project.write({
     "../knock.py": `import glob, os, socket
 peer = socket.socket(socket.AF_UNIX)
-os.chdir(os.path.expanduser("~/.local/state/actplane/runs"))
+os.chdir(os.path.expanduser("~/state/actplane/runs"))
 peer.connect(glob.glob("*.sock")[0])
 print(peer.makefile().readline())`,
   });

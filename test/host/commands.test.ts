@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { readdirSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { parseDurationMs } from "../../src/cli/approve.ts";
 import { BINARY, IS_ROOT, NOBODY } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
@@ -126,4 +126,30 @@ test("doctor tries a real denial on each engine, and auto takes the one that it 
 test("a length of time needs its unit", () => {
   expect(["90s", "10m", "1h30m", "0.5d"].map(parseDurationMs)).toEqual([90_000, 600_000, 5_400_000, 43_200_000]);
   for (const text of ["10", "m", "0s", "-5m", "5 minutes", "999d"]) expect(() => parseDurationMs(text)).toThrow();
+});
+
+test("compiled tables are reused only while everything that they depend on is the same", async () => {
+  const project = await createProject({
+    policy: 'rule linked: block write file "./link/**" unless after exec "go" "test"',
+    setup: "mkdir one two; ln -s one link",
+  });
+  const tables = project.path("../home/.local/state/actplane/tables");
+  const script = "touch $1/x 2>/dev/null && echo allowed || echo denied; actplane status | grep -c 'gate closed'";
+  const attempt = async (folder: string, flags: string[] = [], env = {}) =>
+    (await project.actplane(["exec", "--quiet", ...flags, "--", "bash", "-c", script, "-", folder], { env })).output;
+  const entries = () => readdirSync(tables).map((name) => statSync(`${tables}/${name}`).ino);
+
+  const compiled = await attempt("one");
+  const first = entries();
+  expect(compiled).toMatch(/^denied\n1\n.*\n {2}why: `go test` has not run yet/);
+  expect([await attempt("one"), entries()]).toEqual([compiled, first]);
+
+  await project.shell(`printf damage | dd of=$(echo ${tables}/*) bs=1 seek=200 conv=notrunc`);
+  expect(await attempt("one")).toBe(compiled);
+  await project.shell("ln -sfn two link");
+  expect(await attempt("two")).toStartWith("denied");
+  expect(await attempt("two", ["--audit"])).toStartWith("allowed");
+  await project.shell("sed -i s/block/notify/ AGENTS.ap");
+  expect(await attempt("two")).toStartWith("allowed");
+  expect(await attempt(tables, [], { XDG_STATE_HOME: project.top })).toStartWith("denied");
 });

@@ -1,0 +1,124 @@
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { CompileOptions, Layer, Site } from "../compile/layer.ts";
+import type { Policy } from "../policy/policy.ts";
+import { SELF } from "./self.ts";
+
+const KEPT_ENTRIES = 64;
+/** An entry is a checksum of the rest, the lengths of its first two parts, and then its three parts. */
+const ENTRY = { checksum: 0, wordsBytes: 8, answersBytes: 12, size: 16 } as const;
+
+/** What the compiler asked of the site. The tables are right for as long as the answers stay the same. */
+interface Answers {
+  paths: [path: string, resolved: string][];
+  variables: [name: string, value: string | null][];
+  /** The names of all variables, if it listed them. */
+  names?: string[];
+}
+
+type Meaning = Pick<Layer, "clauses" | "slots" | "dropped">;
+type Compile = (policy: Policy, options: CompileOptions) => Layer;
+
+const codec = () => require("bun:jsc") as typeof import("bun:jsc");
+
+/** Compiled layers, kept between launches in a folder that no run can write. Any trouble with it is only a miss. */
+export class TableCache {
+  constructor(private readonly folder: string) {}
+
+  compile(policy: Policy, options: CompileOptions, compile: Compile): Layer {
+    // Run from its sources, the compiler can change while the binary stays the same.
+    if (SELF.length > 1) return compile(policy, options);
+    const file = join(this.folder, keyOf(policy, options));
+    const cached = read(file, policy, options);
+    if (cached) return cached;
+    const answers: Answers = { paths: [], variables: [] };
+    const layer = compile(policy, { ...options, site: recording(options.site, answers) });
+    try {
+      this.write(file, layer, answers);
+    } catch {}
+    return layer;
+  }
+
+  private write(file: string, { words, clauses, slots, dropped }: Layer, answers: Answers): void {
+    const parts = [
+      Buffer.from(words.buffer, words.byteOffset, words.byteLength),
+      Buffer.from(JSON.stringify(answers)),
+      Buffer.from(codec().serialize({ clauses, slots, dropped } satisfies Meaning)),
+    ] as const;
+    const entry = Buffer.concat([Buffer.alloc(ENTRY.size), ...parts]);
+    entry.writeUInt32LE(parts[0].length, ENTRY.wordsBytes);
+    entry.writeUInt32LE(parts[1].length, ENTRY.answersBytes);
+    entry.writeBigUInt64LE(checksumOf(entry), ENTRY.checksum);
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+    writeFileSync(`${file}.${process.pid}`, entry, { mode: 0o600 });
+    renameSync(`${file}.${process.pid}`, file);
+    const entries = readdirSync(this.folder).map((name) => join(this.folder, name));
+    const newestFirst = entries.map((path) => ({ path, ms: statSync(path).mtimeMs })).sort((a, b) => b.ms - a.ms);
+    for (const { path } of newestFirst.slice(KEPT_ENTRIES)) rmSync(path, { force: true });
+  }
+}
+
+const checksumOf = (entry: Buffer): bigint => Bun.hash.xxHash3(entry.subarray(ENTRY.wordsBytes));
+
+function keyOf(policy: Policy, { site, inherited = [], ...options }: CompileOptions): string {
+  const { ino, size, ctimeMs } = statSync("/proc/self/exe");
+  const above = inherited.map(({ id, slots }) => [id, slots.labels]);
+  const inputs = [[ino, size, ctimeMs], policy, options, { ...site, environment: undefined }, above];
+  return Bun.SHA256.hash(JSON.stringify(inputs), "hex");
+}
+
+function recording(site: Site, answers: Answers): Site {
+  const { paths, variables } = answers;
+  const asked = new Set<string>();
+  const resolve = (path: string): string => {
+    if (!asked.has(path)) paths.push([path, site.resolve(path)]);
+    asked.add(path);
+    return site.resolve(path);
+  };
+  const get = (_: unknown, name: string): string | undefined => {
+    variables.push([name, site.environment[name] ?? null]);
+    return site.environment[name];
+  };
+  const ownKeys = (): string[] => {
+    answers.names = Object.keys(site.environment);
+    return answers.names;
+  };
+  return { ...site, resolve, environment: new Proxy(site.environment, { get, ownKeys }) };
+}
+
+function read(file: string, policy: Policy, { id, audit = false, site }: CompileOptions): Layer | undefined {
+  let entry: Buffer;
+  try {
+    entry = readFileSync(file);
+    if (entry.readBigUInt64LE(ENTRY.checksum) !== checksumOf(entry)) return undefined;
+  } catch {
+    return undefined;
+  }
+  const wordsEnd = ENTRY.size + entry.readUInt32LE(ENTRY.wordsBytes);
+  const answersEnd = wordsEnd + entry.readUInt32LE(ENTRY.answersBytes);
+  const { paths, variables, names }: Answers = JSON.parse(entry.toString("utf8", wordsEnd, answersEnd));
+  if (paths.some(([path, resolved]) => site.resolve(path) !== resolved)) return undefined;
+  if (variables.some(([name, value]) => (site.environment[name] ?? null) !== value)) return undefined;
+  if (names && !Bun.deepEquals(names, Object.keys(site.environment))) return undefined;
+  // Only a reason or a change of layers needs these, and most runs have neither.
+  let decoded: Meaning | undefined;
+  const meaning = (): Meaning => {
+    decoded ??= codec().deserialize(entry.subarray(answersEnd)) as Meaning;
+    return decoded;
+  };
+  return {
+    id,
+    policy,
+    audit,
+    words: new Uint32Array(new Uint8Array(entry.subarray(ENTRY.size, wordsEnd)).buffer),
+    get clauses() {
+      return meaning().clauses;
+    },
+    get slots() {
+      return meaning().slots;
+    },
+    get dropped() {
+      return meaning().dropped;
+    },
+  };
+}
