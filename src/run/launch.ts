@@ -1,4 +1,3 @@
-import { TableCache } from "./table-cache.ts";
 import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
@@ -28,6 +27,7 @@ import { Run } from "./run.ts";
 import { markSupervisor, Server } from "./server.ts";
 import { newRunId, type RunRecord, StateFolder, usualStateFolder } from "./state.ts";
 import { inheritedFiles } from "./surroundings.ts";
+import { TableCache } from "./table-cache.ts";
 
 /** Engines that were opened before the launch began, while this process was still root. */
 export type Opened = Partial<Record<EngineName, Promise<Engine>>>;

@@ -1,5 +1,4 @@
 import type { AgentLink } from "../agents/link.ts";
-import type { TableCache } from "./table-cache.ts";
 import type { CompileOptions, Guard, Layer } from "../compile/layer.ts";
 import { HEADER, USES } from "../compile/layout.ts";
 import { ROOT_DOMAIN } from "../engine/engine.ts";
@@ -9,6 +8,7 @@ import type { Policy } from "../policy/policy.ts";
 import type { Place } from "./place.ts";
 import type { Author } from "./policies.ts";
 import { Refusal } from "./refusal.ts";
+import type { TableCache } from "./table-cache.ts";
 
 /** Layers that are no longer in force, kept for reports that are still on their way. */
 const FORMER_LAYERS = 64;

@@ -1,4 +1,3 @@
-import type { TableCache } from "./table-cache.ts";
 import { join } from "node:path";
 import type { Guard } from "../compile/layer.ts";
 import { plural } from "../feedback/text.ts";
@@ -9,6 +8,7 @@ import type { ExecOptions } from "./options.ts";
 import type { Place } from "./place.ts";
 import { fleetFolders, fleetSources, type LoadedPolicy, type PolicySource } from "./policies.ts";
 import { Refusal } from "./refusal.ts";
+import type { TableCache } from "./table-cache.ts";
 
 /** The launch's policies, outermost first. The project's is always there, since it carries the built-in rules. */
 export function launchSources(

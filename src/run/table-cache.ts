@@ -83,7 +83,7 @@ function recording(site: Site, answers: Answers): Site {
     answers.names = Object.keys(site.environment);
     return answers.names;
   };
-  return { ...site, resolve, environment: new Proxy(site.environment, { get, ownKeys }) };
+  return { ...site, resolve, environment: new Proxy<Site["environment"]>(site.environment, { get, ownKeys }) };
 }
 
 function read(file: string, policy: Policy, { id, audit = false, site }: CompileOptions): Layer | undefined {

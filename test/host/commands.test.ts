@@ -134,7 +134,7 @@ test("compiled tables are reused only while everything that they depend on is th
     setup: "mkdir one two; ln -s one link",
   });
   const tables = project.path("../home/.local/state/actplane/tables");
-  const script = "touch $1/x 2>/dev/null && echo allowed || echo denied; actplane status | grep -c 'gate closed'";
+  const script = "touch $1/x 2>/dev/null && echo allowed || echo denied; actplane status | grep -c '^ *gate closed'";
   const attempt = async (folder: string, flags: string[] = [], env = {}) =>
     (await project.actplane(["exec", "--quiet", ...flags, "--", "bash", "-c", script, "-", folder], { env })).output;
   const entries = () => readdirSync(tables).map((name) => statSync(`${tables}/${name}`).ino);

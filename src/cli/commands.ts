@@ -1,0 +1,123 @@
+import { cac } from "cac";
+import { version } from "../../package.json";
+import { Refusal } from "../run/refusal.ts";
+
+// Every command is imported only when it runs, since start-up time is paid on each launch and hook.
+// An action returns its exit status, or nothing for 0, and throws to fail.
+export const cli = cac("actplane");
+
+cli
+  .command("exec [...command]", "Run a command under the policy")
+  .alias("run")
+  .usage("exec [options] -- COMMAND...")
+  .option("--policy <file>", "A policy file; repeatable (default: the nearest AGENTS.ap)")
+  .option("--rule <text>", "A rule in the policy language; repeatable")
+  .option("--domain <name>", "The domain to take from a YAML policy that has several")
+  .option("--engine <name>", "auto, bpf or seccomp")
+  .option("--audit", "Report what would be denied, and deny nothing")
+  .option("--log <file>", "Where to write the log")
+  .option("--quiet", "Print reasons only: no launch line and no summary")
+  .action(async (stray, options) => (await import("./exec.ts")).exec(stray, options));
+
+cli
+  .command("check [...files]", "Check a policy, warn of slips and run its tests")
+  .option("--policy <file>", "The same as naming the file (default: the nearest AGENTS.ap)")
+  .option("--domain <name>", "The domain to take from a YAML policy that has several")
+  .option("--explain", "Put each rule into English, and count the files that its patterns match")
+  .option("--json", "Print one JSON object")
+  .action(async (files, options) => (await import("./check.ts")).check(files, options));
+
+cli
+  .command("fmt [...files]", "Format a policy")
+  .option("--check", "Change nothing, and fail if a file is not formatted")
+  .action(async (files, options) => (await import("./fmt.ts")).fmt(files, options));
+
+cli
+  .command("init", "Write an AGENTS.ap that fits this repository")
+  .option("--pack <name>", "Also use this pack; repeatable")
+  .option("--from <file>", "Have your agent translate an instruction file, such as AGENTS.md")
+  .option("--agent <name>", "With --from: codex, claude, gemini or opencode (default: the first installed)")
+  .option("-y, --yes", "With --from: write the draft without asking")
+  .action(async (options) => (await import("./init.ts")).init(options));
+
+cli
+  .command("packs [name]", "List the ready-made rules and their parameters, or print one")
+  .option("--json", "Print an array")
+  .action(async (name, options) => (await import("./packs.ts")).packs(name, options));
+
+/** A command that acts on a run: the caller's, else the only one in this project. */
+const onRun = (usage: string, description: string) =>
+  cli.command(usage, description).option("--run <id>", "The run to act on, as `ps` lists it");
+
+cli
+  .command("ps", "List your live runs")
+  .option("--json", "Print an array")
+  .action(async (options) => (await import("./ps.ts")).ps(options));
+
+onRun("status", "Show a run's domains, rules, gates and labels").action(async (options) =>
+  (await import("./status.ts")).status(options),
+);
+
+onRun("why [...command]", "Explain the last violation, or what would happen to a command")
+  .usage("why [-- COMMAND...]")
+  .action(async (stray, options) => (await import("./why.ts")).why(stray, options));
+
+onRun("log", "Print a run's log")
+  .option("-f, --follow", "Keep printing until the run ends")
+  .option("--json", "Print the records as JSON Lines")
+  .action(async (options) => (await import("./log.ts")).log(options));
+
+cli
+  .command("rule <action> <argument>", "Inside a run: add a rule to your domain, or remove one that it added")
+  .usage("rule add TEXT | rule remove NAME")
+  .action(async (action, argument) => (await import("./rule.ts")).rule(action, argument));
+
+onRun("approve <rule>", "Let through what a rule with `unless approved` stops")
+  .option("--once", "For the next process that needs it (default)")
+  .option("--for <time>", "For everything, during a time such as 90s, 10m or 2h")
+  .action(async (rule, options) => (await import("./approve.ts")).approve(rule, options));
+
+onRun("clear <label>", "Take a label from every process and file of a run").action(async (label, options) =>
+  (await import("./clear.ts")).clear(label, options),
+);
+
+onRun("reload", "Apply the edited policy to a live run").action(async (options) =>
+  (await import("./reload.ts")).reload(options),
+);
+
+cli
+  .command("doctor", "Try a real denial on each engine, and say how to enable the rest")
+  .action(async () => (await import("./doctor.ts")).doctor());
+
+cli
+  .command("help [topic]", "Describe a command; `help language` is the policy language on one page")
+  .action(async (topic) => (await import("./help.ts")).help(cli, topic));
+
+cli
+  .command("shell-init <shell>", "Print completions and agent wrappers for bash, zsh or fish")
+  .action(async (shell) => (await import("./shell-init.ts")).shellInit(shell));
+
+cli
+  .command("mcp", "Serve the rules to an agent over MCP, on stdio")
+  .action(async () => (await import("./mcp.ts")).mcp());
+
+cli
+  .command("setup", "Install the root helper, which gives an ordinary user the bpf engine (run with sudo)")
+  .option("--undo", "Remove all that setup installed")
+  .option("--user <name>", "Whom to allow (default: whoever ran sudo)")
+  .option("-y, --yes", "Do not ask first")
+  .action(async (options) => (await import("./setup.ts")).setup(options));
+
+cli.help();
+cli.option("-v, --version", "Display the version");
+
+/** Parses the command line and runs its command. */
+export function runCommand(): unknown {
+  const { args, options } = cli.parse(process.argv, { run: false });
+  if (options.help) return 0;
+  if (cli.matchedCommand) return cli.runMatchedCommand();
+  if (args[0] !== undefined) throw new Refusal(`unknown command \`${args[0]}\``, "`actplane --help` lists them.");
+  if (options.version) return console.log(`actplane ${version}`);
+  cli.outputHelp();
+  return 2;
+}
