@@ -1,6 +1,8 @@
 import { expect, test } from "bun:test";
+import { SETUPS } from "./drive.ts";
 import { goThroughSession } from "./scenario.ts";
 
+const CONFIG = ".codex/config.toml";
 const STATUS_TOOL = "mcp__actplane.status";
 
 test("Codex hears every reason, and keeps the hooks of the user's own -c", async () => {
@@ -11,6 +13,16 @@ test("Codex hears every reason, and keeps the hooks of the user's own -c", async
 });
 
 // Without the bypass above, this also pins the hash by which Codex trusts our hooks.
-test("Codex hears every reason from inside its own sandbox", async () => {
-  await goThroughSession("codex", STATUS_TOOL, { args: ["exec", "-s", "workspace-write", "go"] });
+test("Codex hears every reason from inside its own sandbox, and keeps the hooks that the user trusted", async () => {
+  const command = 'touch "$HOME/file-hook"';
+  const normal = { event_name: "stop", hooks: [{ async: false, command, timeout: 600, type: "command" }] };
+  const config = `${SETUPS.codex.files[CONFIG]}
+[[hooks.Stop]]
+hooks = [{ type = "command", command = '${command}' }]
+[hooks.state."{HOME}/${CONFIG}:stop:0:0"]
+trusted_hash = "sha256:${Bun.SHA256.hash(JSON.stringify(normal), "hex")}"
+`;
+  const args = ["exec", "-s", "workspace-write", "go"];
+  const { project } = await goThroughSession("codex", STATUS_TOOL, { args, files: { [CONFIG]: config } });
+  expect(project.exists("../home/file-hook")).toBe(true);
 });

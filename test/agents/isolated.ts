@@ -8,7 +8,7 @@ const TIMEOUT_MS = 220_000;
 
 const job: Job = await Bun.stdin.json();
 const model = startMockModel(job.script);
-const fill = (text: string) => text.replaceAll("{MODEL_URL}", model.url);
+const fill = (text: string) => text.replaceAll("{MODEL_URL}", model.url).replaceAll("{HOME}", job.env.HOME ?? "");
 
 if (job.uid !== undefined) {
   process.setgroups?.([]);

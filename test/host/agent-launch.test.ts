@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+import { quoteWord } from "../../src/feedback/text.ts";
+import { listenOnUnixSocket } from "../support/listener.ts";
 import { createProject } from "../support/project.ts";
 
 /** Stands in for an agent: it runs its last argument, in which `hook EVENT [FIELDS]` calls the hook. */
@@ -59,4 +61,16 @@ test("the launch warns of what would cripple the agent, and refuses what would e
   const refused = await project.exec(["claude", "--bg", "touch started"]);
   expect(refused).toMatchObject({ status: 125, stderr: expect.stringContaining("outside this run") });
   expect(project.exists("started")).toBe(false);
+});
+
+test("no run can reach an agent's daemon outside it", async () => {
+  const folders = ["codex-daemon-1000", "cc-socks", "cc-daemon-1000/0a1b2c3d", "other"];
+  const project = await createProject({ policy: POLICY, setup: `cd "$TMPDIR"; mkdir -p ${folders.join(" ")}` });
+  for (const folder of folders) await listenOnUnixSocket(`${project.top}/tmp/${folder}/1.sock`);
+  const connect = (folder: string) =>
+    `"import socket; socket.socket(socket.AF_UNIX).connect('$TMPDIR/${folder}/1.sock')"`;
+  const steps = folders.map(
+    (folder) => `${folder === "other" ? "allowed" : "denied"} ${quoteWord(`python3 -c ${connect(folder)}`)}`,
+  );
+  expect((await project.steps(steps.join("\n"))).fired).toEqual(["actplane-escape"]);
 });
