@@ -10,6 +10,7 @@ export interface Heard {
   target: Bytes;
   rule: string;
   text: string;
+  denied: boolean;
   /** The actor is the agent or one of its helpers: agents give each shell call a session of its own. */
   ownSession: boolean;
 }

@@ -2,7 +2,15 @@ import { join } from "node:path";
 import { Refusal } from "../run/refusal.ts";
 import { findOption, hookCommand, mcpServer, optionsOf, type Place, type Profile } from "./profile.ts";
 
-const EVENTS = ["SessionStart", "SubagentStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"];
+const EVENTS = [
+  "SessionStart",
+  "SubagentStart",
+  "UserPromptSubmit",
+  "PreToolUse",
+  "PermissionRequest",
+  "PostToolUse",
+  "Stop",
+];
 const DEFAULT_TIMEOUT_SECONDS = 600;
 
 type Table = Record<string, unknown>;

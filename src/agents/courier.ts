@@ -15,6 +15,7 @@ export interface Rules {
 interface Waiting {
   rule: string;
   text: string;
+  denied: boolean;
   causes: ToolCall[];
 }
 
@@ -33,7 +34,7 @@ export class Courier {
   private previous?: Moment["kind"];
 
   hear(heard: Heard, surroundings: Surroundings): void {
-    const { rule, text } = heard;
+    const { rule, text, denied } = heard;
     const causes = causesOf(heard, this.open, surroundings);
     if (causes.length === 0) {
       if (!this.unaskedRules.has(rule)) this.forPerson.push(text);
@@ -41,7 +42,7 @@ export class Courier {
       return;
     }
     const repeat = this.waiting.some((other) => other.rule === rule && other.causes[0] === causes[0]);
-    if (!repeat && this.waiting.length < MOST_KEPT) this.waiting.push({ rule, text, causes });
+    if (!repeat && this.waiting.length < MOST_KEPT) this.waiting.push({ rule, text, denied, causes });
   }
 
   async answer(moment: Moment, rules: Rules): Promise<Telling> {
@@ -64,6 +65,11 @@ export class Courier {
         const missed = moment.canTell ? this.missed() : [];
         this.open = [...this.open.slice(-MOST_KEPT), moment.call];
         return missed;
+      }
+      case "permission": {
+        // Codex takes a denied patch for its sandbox's doing, and offers to retry outside it, where the rule holds too.
+        const denied = this.waiting.flatMap((reason) => (reason.denied ? reason.causes : []));
+        return this.close((call) => denied.includes(call) && call.tool === moment.tool && !isShell(call));
       }
       case "after":
         return this.close(({ id }) => id === moment.id).filter((text) => !moment.output.includes(headline(text)));

@@ -2,7 +2,6 @@
 
 export interface Payload {
   hook_event_name?: string;
-  parent_tool_use_id?: string;
   tool_use_id?: string;
   tool_name?: string;
   tool_input?: unknown;
@@ -14,7 +13,7 @@ export interface Reply {
   systemMessage?: string;
   decision?: "block";
   reason?: string;
-  hookSpecificOutput?: { hookEventName: string; additionalContext: string };
+  hookSpecificOutput?: { hookEventName: string; additionalContext?: string; decision?: object };
 }
 
 export interface ToolCall {
@@ -27,6 +26,8 @@ export type Moment =
   | { kind: "start" | "prompt" | "stop" }
   /** `canTell`: this hook's reply reaches the model. */
   | { kind: "before"; call: ToolCall; canTell: boolean }
+  /** The agent is about to ask the person whether a call of this tool may go ahead. */
+  | { kind: "permission"; tool: string }
   /** `output` is what the model is sure to see of the call. */
   | { kind: "after"; id: string; output: string };
 
@@ -52,9 +53,9 @@ function callOf({ tool_use_id, tool_name = "", tool_input }: Payload): ToolCall 
   return { id: tool_use_id ?? `${tool_name}:${Bun.hash(input)}`, tool: tool_name, input };
 }
 
-function outputOf({ parent_tool_use_id, tool_response, error }: Payload): string {
-  // A call made by a script of the model's answers that script, not the model.
-  if (parent_tool_use_id) return "";
+function outputOf({ tool_use_id, tool_response, error }: Payload): string {
+  // Codex names a call so if a script of the model's made it, and then only that script sees the output.
+  if (tool_use_id?.startsWith("exec-")) return "";
   const output = textOf(error ?? tool_response);
   return output.length <= SHOWN_WHOLE_LENGTH ? output : "";
 }
@@ -70,6 +71,8 @@ export function momentOf(payload: Payload): Moment | undefined {
     case "PreToolUse":
     case "BeforeTool":
       return { kind: "before", call: callOf(payload), canTell: payload.hook_event_name === "PreToolUse" };
+    case "PermissionRequest":
+      return { kind: "permission", tool: callOf(payload).tool };
     case "PostToolUse":
     case "PostToolUseFailure":
       return { kind: "after", id: callOf(payload).id, output: outputOf(payload) };
@@ -86,7 +89,10 @@ export function replyTo(payload: Payload, { model, person }: Telling): Reply {
   const { hook_event_name: hookEventName = "", tool_response } = payload;
   const shown = { systemMessage: person };
   if (!model) return shown;
-  if (momentOf(payload)?.kind === "stop") return { ...shown, decision: "block", reason: model };
+  const kind = momentOf(payload)?.kind;
+  if (kind === "stop") return { ...shown, decision: "block", reason: model };
+  if (kind === "permission")
+    return { hookSpecificOutput: { hookEventName, decision: { behavior: "deny", message: model } } };
   // Gemini drops added context from a call that failed, but lets a hook replace the error.
   const failure = hookEventName === "AfterTool" && (tool_response as { error?: { message?: string } } | null)?.error;
   if (failure) return { ...shown, decision: "block", reason: `${failure.message}\n\n${model}` };

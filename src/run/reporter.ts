@@ -93,7 +93,7 @@ export class Reporter {
     const count = this.record(reason, actor);
     const ownSession = actor.session === this.session;
     const agent = this.listeners.agentOf?.(actor.domain);
-    agent?.hear({ actor, op: reason.op, target: reason.target, rule: reason.rule, text: formatReason(reason) });
+    agent?.hear({ ...reason, actor, text: formatReason(reason) });
     if (count > 1) return;
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
     const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);

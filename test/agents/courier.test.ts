@@ -11,11 +11,20 @@ function agent() {
     const rules = { briefing: () => "the rules", finish: async () => fired };
     const reply = replyTo(payload, await courier.answer(momentOf(payload) as Moment, rules));
     const model = reply.reason ?? reply.hookSpecificOutput?.additionalContext;
-    return { model, person: reply.systemMessage, blocks: reply.decision === "block" };
+    const decision = reply.hookSpecificOutput?.decision;
+    return { model, person: reply.systemMessage, blocks: reply.decision === "block", decision };
   };
   const hear = (rule: string, op: Heard["op"], target: string, leader?: string) => {
     const actor = { pid: 9, session: 8, domain: 0, harness: !leader, program: "program" };
-    const heard = { actor, op, target, rule, text: `${rule} fired\n  because`, ownSession: !leader };
+    const heard = {
+      actor,
+      op,
+      target,
+      rule,
+      denied: rule !== "notice",
+      text: `${rule} fired\n  because`,
+      ownSession: !leader,
+    };
     courier.hear(heard, { leader: leader?.split(" ") ?? [], isState: (path) => path.startsWith("/state/") });
   };
   return {
@@ -44,7 +53,7 @@ test("a file tool's reason goes to its own call, once, however often the tool tr
 });
 
 test("a shell's reason is repeated only where the model may have missed it", async () => {
-  const { before, after, hear, hook } = agent();
+  const { before, after, hear } = agent();
   const push = async () => {
     await before("1", "Bash", { command: "git push 'a b'" });
     hear("push", "exec", "git\0push", `bash -c eval 'git push '"'"'a b'"'"`);
@@ -53,9 +62,6 @@ test("a shell's reason is repeated only where the model may have missed it", asy
   expect(await after("1", reason("push"))).toEqual({ ...SILENT, person: reason("push") });
   await push();
   expect((await after("1", reason("push") + "x".repeat(9000))).model).toBe(reason("push"));
-  await push();
-  const fromScript = { tool_use_id: "1", parent_tool_use_id: "0", tool_response: reason("push") };
-  expect((await hook("PostToolUse", fromScript)).model).toBe(reason("push"));
 });
 
 test("of two shell calls at once, the one that ran the command is told", async () => {
@@ -91,6 +97,20 @@ test("a failed patch, after which Codex calls no hook, is told at the next call 
     expect((await next()).model).toBe(reason("vendored"));
   }
   expect(await hook("Stop")).toEqual(SILENT);
+});
+
+test("a request for permission is answered only for a patch that a rule has denied", async () => {
+  const { before, hear, hook } = agent();
+  const asks = async (tool_name: string) => (await hook("PermissionRequest", { tool_name })).decision;
+  await before("1", "apply_patch", { command: "*** Add File: a.go" });
+  hear("notice", "write", "/p/a.go");
+  expect(await asks("apply_patch")).toBeUndefined();
+  hear("frozen", "write", "/p/a.go");
+  expect(await asks("Bash")).toBeUndefined();
+  expect(await asks("apply_patch")).toEqual({
+    behavior: "deny",
+    message: `${reason("notice")}\n\n${reason("frozen")}`,
+  });
 });
 
 test("`block finish` sends the model back twice in a row, in every turn", async () => {

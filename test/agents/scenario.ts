@@ -51,8 +51,11 @@ export async function launch(project: Project, agent: AgentName, script: Turn[],
   return { ...outcome, ...readLog(log) };
 }
 
+/** Outside its sandbox, Codex calls no hook after a patch that failed, so that reason comes with the next call. */
+type Session = Launch & { editReasonIsLate?: boolean };
+
 /** `statusTool` is the agent's name for the `status` tool of `actplane mcp`. */
-export async function goThroughSession(agent: AgentName, statusTool: string, options: Launch) {
+export async function goThroughSession(agent: AgentName, statusTool: string, options: Session) {
   const project = await createProject({ policy: POLICY });
   const script: Turn[] = [
     { shell: "git push origin main 2>/dev/null | tail -1" },
@@ -73,8 +76,7 @@ export async function goThroughSession(agent: AgentName, statusTool: string, opt
   // Gemini's model is told to ignore a tool's output, so it hears a shell's reasons from the hook as well.
   const perShellCall = agent === "gemini" ? 2 : 1;
   expect(told("Ask for a review first.")[1]).toBe(perShellCall);
-  // Codex calls no hook after a patch that failed, so that reason comes with the next call.
-  expect(told("Patch the library upstream.").slice(1, 6)).toEqual([0, agent === "codex" ? 0 : 1, 1, 1, 1]);
+  expect(told("Patch the library upstream.").slice(1, 6)).toEqual([0, options.editReasonIsLate ? 0 : 1, 1, 1, 1]);
   expect(told("Check the links too.").slice(3, 5)).toEqual([0, perShellCall]);
   expect(requests[5]).toContain("blocked `git push origin main:buried`");
   expect(count(requests[6], "tested")).toBeGreaterThan(count(requests[5], "tested"));

@@ -67,6 +67,7 @@ test("no run can reach an agent's daemon outside it", async () => {
   const folders = ["codex-daemon-1000", "cc-socks", "cc-daemon-1000/0a1b2c3d", "other"];
   const project = await createProject({ policy: POLICY, setup: `cd "$TMPDIR"; mkdir -p ${folders.join(" ")}` });
   for (const folder of folders) await listenOnUnixSocket(`${project.top}/tmp/${folder}/1.sock`);
+  project.handOver();
   const connect = (folder: string) =>
     `"import socket; socket.socket(socket.AF_UNIX).connect('$TMPDIR/${folder}/1.sock')"`;
   const steps = folders.map(
