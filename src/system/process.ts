@@ -132,15 +132,23 @@ export function dropCapabilities(capabilities: number[]): void {
   call("capset", header, sets);
 }
 
-const SECCOMP = { SET_MODE_FILTER: 1, NEW_LISTENER: 1 << 3, WAIT_KILLABLE_RECV: 1 << 5, INSTRUCTION_BYTES: 8 } as const;
+const SECCOMP = {
+  SET_MODE_FILTER: 1,
+  NEW_LISTENER: 1 << 3,
+  WAIT_KILLABLE_RECV: 1 << 5,
+  RESTART_BEFORE_RECV: 1 << 6,
+  INSTRUCTION_BYTES: 8,
+} as const;
 
 /** Installs a classic BPF filter on the calling thread, and returns its listener. */
 export function installFilter(program: Uint8Array): number {
   const header = BigUint64Array.of(BigInt(program.length / SECCOMP.INSTRUCTION_BYTES), BigInt(ptr(program)));
   const install = (flags: number) => attempt("seccomp", SECCOMP.SET_MODE_FILTER, flags, header);
-  const listener = install(SECCOMP.NEW_LISTENER | SECCOMP.WAIT_KILLABLE_RECV);
-  // Kernels before 5.19 lack the second flag.
-  const result = listener >= 0 ? listener : install(SECCOMP.NEW_LISTENER);
+  // These keep signals from disturbing a trapped call. Kernels before 7.4 lack the one, and before 5.19 the other.
+  const killable = SECCOMP.NEW_LISTENER | SECCOMP.WAIT_KILLABLE_RECV;
+  let result = install(killable | SECCOMP.RESTART_BEFORE_RECV);
+  if (result < 0) result = install(killable);
+  if (result < 0) result = install(SECCOMP.NEW_LISTENER);
   if (result < 0) throw new SystemError(-result, "cannot install the seccomp filter");
   return result;
 }

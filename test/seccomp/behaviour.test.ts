@@ -24,6 +24,15 @@ test("calls have the same results as without actplane", async () => {
   expect(printed).toContain("no writer interrupted");
 });
 
+test("children that end do not disturb the calls of /bin/sh", async () => {
+  const project = await createProject({ policy: WATCHFUL_POLICY });
+  const script = "true & true & true & true & : >file; sleep 9 & kill $!; true & exec true";
+  const run = await project.exec(["bash", "-ec", `for round in {1..60}; do sh -ec '${script}'; done`], {
+    flags: ["--quiet"],
+  });
+  expect([run.status, run.output]).toEqual([0, ""]);
+});
+
 test("gdb, strace and nested sandboxes work", async () => {
   const project = await createProject({
     policy: WATCHFUL_POLICY,

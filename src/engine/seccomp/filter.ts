@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import { F, O } from "../../system/constants.ts";
 import { ERRNO } from "../../system/libc.ts";
 import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../system/syscalls.ts";
@@ -89,6 +90,7 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
     seccomp: ifHas(1, SECCOMP_NEW_LISTENER, answer(ERRNO.EBUSY)),
     // SCTP can connect through `setsockopt`.
     socket: ifIs(2, IPPROTO_SCTP, answer(ERRNO.EPROTONOSUPPORT)),
+    rt_sigaction: [...ifNull(1, ALLOW), ...ifIs(0, constants.signals.SIGCHLD, TRAP)],
     kill: [...ifIs(1, 0, ALLOW), ...TRAP],
     tgkill: ifIs(0, supervisor, TRAP),
     rt_tgsigqueueinfo: ifIs(0, supervisor, TRAP),
@@ -100,6 +102,7 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
 export function buildFilter(handled: SyscallName[], supervisor: number): Uint8Array {
   const blocks = new Map(Object.entries(byArguments(supervisor)) as [SyscallName, Block][]);
   for (const [name, block] of blocks) blocks.set(name, [...block, ...ALLOW]);
+  if (!handled.includes("rt_sigaction")) blocks.delete("rt_sigaction");
   for (const name of handled) if (!blocks.has(name)) blocks.set(name, TRAP);
   for (const name of MISSING) blocks.set(name, answer(ERRNO.ENOSYS));
   for (const name of FORBIDDEN) blocks.set(name, answer(ERRNO.EPERM));

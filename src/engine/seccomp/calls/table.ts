@@ -4,7 +4,7 @@ import { ERRNO } from "../../../system/libc.ts";
 import type { SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
 import { type Call, PROCEED } from "../call.ts";
-import { pidfdKeepsStatus } from "../exit-status.ts";
+import { kernelIsAtLeast, pidfdKeepsStatus } from "../exit-status.ts";
 import { CLONE, IOCTL } from "../numbers.ts";
 import { holdsCapabilities } from "../persona.ts";
 import type { Supervisor } from "../supervisor.ts";
@@ -16,6 +16,7 @@ import { exec } from "./exec.ts";
 import * as guard from "./guard.ts";
 import { open } from "./open.ts";
 import { openat2 } from "./openat2.ts";
+import { setChildHandler } from "./restart.ts";
 import { sendmmsg, sendmsg, sendto } from "./send.ts";
 
 /** Returns the call's value, a negative errno, or one of the outcomes in call.ts. */
@@ -187,6 +188,7 @@ export function trappedCalls(): [name: SyscallName, handler: Handler, op: Attemp
     [ALTERING, "tamper"],
     // Under no_new_privs, only a process that starts with capabilities has other ids to take.
     [holdsCapabilities() ? CHANGING_IDS : {}, "tamper"],
+    [kernelIsAtLeast(7, 4) ? {} : { rt_sigaction: (_, call) => setChildHandler(call) }, "signal"],
     [pidfdKeepsStatus() ? {} : EXITING, "exec"],
   ];
   return groups.flatMap(([handlers, op]) =>
