@@ -45,6 +45,11 @@ INLINE struct holder holder_at(struct inode *inode) {
     return (struct holder){inode->i_ino, (u64)inode->i_sb->s_dev << 32 | inode->i_generation};
 }
 
+// Says that the current process created the file. If that is forgotten, renaming it away is an `unlink` as any other.
+INLINE u64 creator_print(const struct run *run, struct holder file) {
+    return mix(mix(mix(secret ^ run->id, current_tgid()), file.id), file.space);
+}
+
 // Terminals, and /dev/null and its kin.
 INLINE bool is_harmless_device(struct inode *inode) {
     u32 major = inode->i_rdev >> 20, minor = inode->i_rdev & 0xfffff;

@@ -106,10 +106,15 @@ enum move { MOVE_LINK, MOVE_RENAME, MOVE_EXCHANGE };
 
 GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     SCRATCH(slot);
+    struct run *run = item(&runs, s->is.run);
+    if (!run)
+        return 0;
     u32 from_mode = PEEK(dentry, from, d_inode, i_mode), to_mode = PEEK(dentry, to, d_inode, i_mode);
     describe_file(slot, TARGET, from, mount, false);
     describe_file(slot, OTHER, to, mount, false);
-    add_move(slot, TARGET, move == MOVE_RENAME ? FACT_UNLINK : 0, to_mode ? 0 : FACT_CREATE,
+    // Replacing a file with one that the process has just made is how editors save.
+    bool saves = to_mode && is_quiet(creator_print(run, s->is.objects[TARGET]));
+    add_move(slot, TARGET, move == MOVE_RENAME && !saves ? FACT_UNLINK : 0, to_mode ? 0 : FACT_CREATE,
              (from_mode & S_IFMT) == S_IFDIR);
     if (move == MOVE_EXCHANGE)
         add_move(slot, OTHER, 0, 0, (to_mode & S_IFMT) == S_IFDIR);

@@ -51,8 +51,10 @@ int BPF_PROG(file_open, struct file *file) {
             facts |= FACT_WRITE | FACT_CONTENT;
     }
     bool acts = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
-    if (created)
+    if (created) {
         acts |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
+        remember_quiet(creator_print(run, holder_at(inode)));
+    }
     u64 fingerprint = facts ? path_print(policy_print(domain, run, facts), run, file) : 0;
     if (!acts && !run->paused && (!facts || is_quiet(fingerprint)))
         return 0;

@@ -13,8 +13,6 @@ struct quiet {
 };
 
 ARRAY(quiet, struct quiet, 1, 0);
-// Keeps a run from working out two operations with one fingerprint.
-u64 secret;
 
 INLINE u64 *quiet_slot(u64 fingerprint) {
     struct quiet *known = item(&quiet, 0);
@@ -29,8 +27,6 @@ INLINE bool is_quiet(u64 fingerprint) {
 
 INLINE void remember_quiet(u64 fingerprint) {
     u64 *slot = quiet_slot(fingerprint);
-    if (!secret)
-        secret = (u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
     if (slot)
         *slot = fingerprint;
 }

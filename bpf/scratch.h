@@ -194,6 +194,8 @@ struct scratch {
 ARRAY(scratches, struct scratch, SCRATCHES, 0);
 
 u8 zeros[16384];
+// Keeps a run from working out two operations with one fingerprint. The first decision draws it.
+u64 secret;
 
 #define CLEAR(object) bpf_probe_read_kernel(&(object), sizeof(object), zeros)
 #define COPY(to, from) bpf_probe_read_kernel(&(to), sizeof(to), from)
@@ -310,6 +312,8 @@ GLOBAL int claim(void) {
     struct run *run = domain ? run_of(domain) : NULL;
     if (!s)
         return -1;
+    if (!secret)
+        secret = (u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
     __builtin_memset(&s->is, 0, sizeof s->is);
     if (!domain || !run) {
         fail(s, FAULT_LAYERS);
