@@ -47,7 +47,7 @@ GLOBAL int next_string(u32 slot) {
 
 static long skip_string(u32 round, struct loop *loop) {
     next_string(loop->slot);
-    return loop->s->is.fault != 0;
+    return stop_if(loop->s->is.fault != 0);
 }
 
 // Copies as much of the string at the cursor as fits into SPARE, and returns its length.
@@ -151,7 +151,7 @@ static long read_variable(u32 round, struct table_loop *loop) {
     choose_string(loop->slot);
     run_machine(s, tables, loop->slot, WORD(HEADER_ENVIRONMENT));
     next_string(loop->slot);
-    return s->is.fault != 0;
+    return stop_if(s->is.fault != 0);
 }
 
 // One view: the program's path is in the region, and its arguments start at `exec.first`.
@@ -180,7 +180,7 @@ GLOBAL int match_view(u32 slot, u32 region, u32 facts) {
 }
 
 static long find_module(u32 at, struct loop *loop) {
-    return *text_at(loop->s, SPARE * REGION_BYTES + at) == 'm';
+    return stop_if(*text_at(loop->s, SPARE * REGION_BYTES + at) == 'm');
 }
 
 // Moves on to the program that the last view's arguments named. False if there is none.
@@ -216,7 +216,7 @@ GLOBAL u32 enter_outer_view(u32 slot, u32 of_program, u32 resolved) {
 
 static long resume_effect(u32 at, struct ending *chain) {
     struct effect *effect = &chain->job->effects[BELOW(JOB_EFFECTS, at)];
-    return add_effect(chain->slot, effect->action, effect->argument, effect->detail);
+    return stop_if(add_effect(chain->slot, effect->action, effect->argument, effect->detail));
 }
 
 GLOBAL int ask_about_exec(u32 slot, u32 position) {
@@ -250,7 +250,7 @@ static long quote_argument(u32 round, struct loop *loop) {
     length = length < REGION_BYTES - used ? length : REGION_BYTES - used;
     bpf_probe_read_kernel(text_at(s, used), BELOW(REGION_BYTES, length), s->text + SPARE * REGION_BYTES);
     s->is.names[TARGET].length = used + length;
-    return next_string(loop->slot);
+    return stop_if(next_string(loop->slot));
 }
 
 // Puts the command line into TARGET, for reports and notes.

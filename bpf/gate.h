@@ -74,7 +74,7 @@ static long exempt_job(u32 at, struct loop *loop) {
     struct job *job = find_job(s, id);
     u32 *base = job ? &job->bases[BELOW(RESERVED_GATE_SLOTS, loop->a)] : NULL;
     if (!base || !*base)
-        return !id;
+        return stop_if(!id);
     __sync_fetch_and_add(base, 1);
     s->up.done = true;
     struct gate *gate = find_gate(s, loop->a);

@@ -66,7 +66,7 @@ static long find_firing(u32 at, struct loop *loop) {
     struct scratch *s = loop->s;
     struct firing *firing = &s->ruling.firings[BELOW(MAX_FIRINGS, at)];
     s->up.done = firing->clause == loop->a && firing->layer == s->layer;
-    return s->up.done;
+    return stop_if(s->up.done);
 }
 
 GLOBAL int fire(u32 slot, u32 clause, u32 detail) {

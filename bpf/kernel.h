@@ -353,11 +353,15 @@ struct msghdr {
     })
 #define OFFSET(type, field) __builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
 
-// The verifier must see the bound on the very register that is used, and the compiler would optimise it away.
+// The verifier must see the bound on the very register that is used, and the compiler would optimise it away. A mask
+// spares the verifier a branch.
 #define BELOW(limit, value)                                                                                            \
     ({                                                                                                                 \
         u64 bounded = (value);                                                                                         \
-        asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(bounded) : "i"(limit));                                       \
+        if ((limit) & ((limit) - 1))                                                                                   \
+            asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(bounded) : "i"(limit));                                   \
+        else                                                                                                           \
+            asm volatile("%0 &= %1" : "+r"(bounded) : "i"((limit) - 1));                                               \
         bounded;                                                                                                       \
     })
 
@@ -370,6 +374,11 @@ INLINE int deny_if(bool denied) {
     long result = denied;
     asm volatile("if %0 == 0 goto +1; %0 = %1" : "+r"(result) : "i"(-EPERM));
     return result;
+}
+
+// Likewise a loop body's result must provably be 0 or 1.
+INLINE long stop_if(bool done) {
+    return BELOW(2, done);
 }
 
 INLINE u64 mix(u64 hash, u64 value) {

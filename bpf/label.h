@@ -95,7 +95,7 @@ static long drop_trail(u32 label, struct loop *loop) {
     u64 left = loop->b >> (label & 63);
     if (left & 1)
         bpf_map_delete_elem(&trails, trail_key(s, &s->to, label));
-    return !left;
+    return stop_if(!left);
 }
 
 // `to` loses these labels. With all of them, its entry goes too.

@@ -8,7 +8,7 @@ static long find_group(u32 at, struct table_loop *loop) {
     UNPACK(loop);
     if (WORD(loop->a + 1 + at) == s->up.found)
         s->up.found = 0;
-    return !s->up.found;
+    return stop_if(!s->up.found);
 }
 
 // `a` is the folder's list of groups, and `up.start` the other folder's.
@@ -80,7 +80,7 @@ GLOBAL int add_move(u32 slot, u32 from, u32 leaving, u32 arriving, u32 folder) {
 
 static long find_label_effect(u32 at, struct loop *loop) {
     loop->s->up.done = loop->s->effects[BELOW(MOST_EFFECTS, at)].action == ACTION_LABEL;
-    return loop->s->up.done;
+    return stop_if(loop->s->up.done);
 }
 
 // The object that had this name now has another.

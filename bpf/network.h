@@ -117,7 +117,8 @@ INLINE bool peer_is_here(const struct scratch *s, u64 sock) {
 INLINE int use_address(struct socket *socket, const void *address, bool sending, enum patience patience) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
-    if (!run || !(run->uses & (USES_NETWORK | USES_LABELS)) || !is_inet(socket->sk->__sk_common.skc_family))
+    struct sock *sock = socket->sk;
+    if (!run || !sock || !(run->uses & (USES_NETWORK | USES_LABELS)) || !is_inet(sock->__sk_common.skc_family))
         return 0;
     struct inet_name name;
     COPY(name, address);
@@ -134,7 +135,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     BEGIN(domain, run, ATTEMPT_CONNECT, patience);
     set_peer(s, high, low, port);
     spell_peer(s, slot, false);
-    if (sending && peer_is_here(s, address_of(socket->sk)))
+    if (sending && peer_is_here(s, address_of(sock)))
         s->is.output = (struct holder){port, SPACE_PORT};
     judge_endpoint(slot, facts);
     commit(s, slot, sending ? REACH_LABELS : REACH_GATES);
@@ -234,9 +235,9 @@ INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
 
 SEC("lsm.s/socket_sendmsg")
 int BPF_PROG(labels__network__socket_sendmsg, struct socket *socket, struct msghdr *message) {
-    if (!current_domain())
-        return 0;
     struct sock *sock = socket->sk;
+    if (!current_domain() || !sock)
+        return 0;
     u32 family = sock->__sk_common.skc_family;
     bool connected = sock->__sk_common.skc_state != TCP_CLOSE;
     void *name = message->msg_name;

@@ -37,7 +37,7 @@ static long climb_to_root(u32 round, struct loop *loop) {
     u64 dentry = s->up.dentry;
     s->up.done = dentry == loop->b;
     s->up.dentry = (u64)PEEK(dentry, dentry, d_parent);
-    return s->up.done || s->up.dentry == dentry;
+    return stop_if(s->up.done || s->up.dentry == dentry);
 }
 
 // Whether the dentry can be reached through the mount.
@@ -64,7 +64,7 @@ static long search_mounts(u32 round, struct loop *loop) {
     s->up.mount = s->up.floor ? parent : next - OFFSET(mount, mnt_child);
     if (!s->up.floor && shows(loop->slot, s->up.mount, loop->b))
         s->up.found = s->up.mount;
-    return s->up.found != 0;
+    return stop_if(s->up.found != 0);
 }
 
 // The launcher's mount that shows a dentry, or 0. A mount in a nested namespace only renames what is there.
@@ -105,7 +105,7 @@ static long prepend_name(u32 round, struct loop *loop) {
         s->up.mount = (u64)PEEK(mount, mount, mnt_parent);
         s->up.mount_root = (u64)PEEK(mount, s->up.mount, mnt.mnt_root);
         s->up.done = s->up.mount == mount;
-        return s->up.done;
+        return stop_if(s->up.done);
     }
     struct dentry_head head;
     COPY(head, (void *)dentry);

@@ -31,7 +31,7 @@ static long poll(u32 round, struct wait *wait) {
     if (!ring || !run)
         return 1;
     wait->over = wait->position ? bpf_ringbuf_query(ring, BPF_RB_CONS_POS) >= wait->position : !run->paused;
-    return wait->over || bpf_ktime_get_ns() > wait->deadline_ns;
+    return stop_if(wait->over || bpf_ktime_get_ns() > wait->deadline_ns);
 }
 
 // Reading a task's memory passes through cond_resched().

@@ -274,20 +274,19 @@ static long claim_one(u32 round, struct claim *claim) {
     return 1;
 }
 
-// Gathers the stack from the process's own domain upwards, into the end of the array. `a` is the domain's index
-// plus one, and `b` how many of its layers have been taken.
+// Gathers the stack backwards, from the process's own domain upwards. `up.start` is the domain's index plus one, and
+// `up.floor` counts down through its layers. What changes in a loop is kept off the stack, where 6.12 would follow it.
 static long stack_one(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    struct domain *domain = item(&domains, loop->a - 1);
+    struct domain *domain = item(&domains, s->up.start - 1);
     if (!domain)
         return 1;
-    if (!loop->b)
-        loop->b = domain->count + 1;
-    if (--loop->b == 0) {
-        loop->a = domain->parent;
-        return !loop->a;
+    u32 left = s->up.floor = s->up.floor ? s->up.floor - 1 : domain->count;
+    if (!left) {
+        s->up.start = domain->parent;
+        return stop_if(!s->up.start);
     }
-    u32 layer = domain->layers[BELOW(MAX_STACK, loop->b - 1)];
+    u32 layer = domain->layers[BELOW(MAX_STACK, left - 1)];
     if (layer && s->is.depth >= LIMIT_LAYERS)
         fail(s, FAULT_LAYERS);
     else if (layer)
@@ -329,7 +328,9 @@ GLOBAL int claim(void) {
     s->is.fuel = FUEL;
     s->is.fault = run->broken ? FAULT_FULL : FAULT_NONE;
     __builtin_memcpy(s->is.program, task->group_leader->comm, sizeof s->is.program);
-    REPEAT(MAX_DOMAINS * MAX_STACK, stack_one, domain->cgroup % MAX_DOMAINS + 1);
+    s->up.start = domain->cgroup % MAX_DOMAINS + 1;
+    s->up.floor = 0;
+    REPEAT(MAX_DOMAINS * MAX_STACK, stack_one);
     REPEAT(s->is.depth, reverse_one);
     return slot;
 }

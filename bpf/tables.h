@@ -121,7 +121,7 @@ static long walk_byte(u32 round, struct table_loop *loop) {
         s->input.length = left - 1;
     } else if (s->more) {
         refill(s);
-        return s->is.fault != 0;
+        return stop_if(s->is.fault != 0);
     }
     u32 state = s->state = WORD(s->state + WORD(s->columns + byte));
     u32 emits = state ? WORD(state + STATE_EMITS) : 0;
@@ -223,7 +223,7 @@ static long test_node(u32 round, struct table_loop *loop) {
     if (test == TEST_FACTS && !index && mask & PROCESS_FACTS)
         s->is.stateful = true;
     s->state = WORD(node + ((word & mask) == WORD(node + NODE_WANT) ? NODE_YES : NODE_NO));
-    return !burn(s, 1);
+    return stop_if(!burn(s, 1));
 }
 
 INLINE bool holds(struct scratch *s, struct arena *tables, u32 slot, u32 trigger, bool lending) {
