@@ -5,7 +5,7 @@ import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
 import type { Guard } from "./layer.ts";
 import { ACTION, DETAIL, MARK, PROCESS, RESERVED, TEST } from "./layout.ts";
-import { INSTALLERS, PROGRAMS, wordsOf } from "./programs.ts";
+import { INSTALLERS, INSTALLING, PROGRAMS, RUNNING, wordsOf } from "./programs.ts";
 import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
 
 /** Registers a clause, and returns the trigger that fires it. */
@@ -92,6 +92,17 @@ function watchInstallers({ tables, commands }: Events): void {
     // A package manager installs whatever it is told to, so a stray word gains nothing. Git and bun write more than that.
     commands.on(command, { ...TRUSTED, roughly: name !== "git" && !runs }, installs);
   }
+  // An installation goes on in the build scripts and helpers that it starts.
+  const managers = Object.keys(PROGRAMS).filter((name) => name !== "git" && PROGRAMS[name]?.installs);
+  const installing = builtInCommand(either(`${managers.join(" ")} ${INSTALLERS}`), either(INSTALLING));
+  commands.on(
+    { ...installing, without: [builtInPattern(either(RUNNING))] },
+    { ...TRUSTED, roughly: true },
+    tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.installLineage, DETAIL.relaxes),
+  );
+  const helps = tables.trigger(bit(TEST.marks, MARK.lineage, RESERVED.installLineage), ACTION.flag, PROCESS.installer);
+  tables.programs.add(["/"], { fact: helps });
+
   const worktree = builtInCommand("git", "worktree");
   commands.on(worktree, TRUSTED, tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage));
   commands.on(worktree, { polarity: "restricts", internal: true }, tables.trigger(true, ACTION.sync, 0, DETAIL.atExit));

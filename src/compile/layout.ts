@@ -218,6 +218,8 @@ export const RESERVED = {
   refusedLineage: 257,
   /** The process or an ancestor is a known agent's real program. */
   harnessLineage: 258,
+  /** The process or an ancestor is a package manager that is installing. */
+  installLineage: 259,
 } as const;
 
 /** A process's state across layers. */

@@ -80,6 +80,10 @@ export const PLAIN_IDLE = "--collect-only --no-run --dry-run --listTests";
 /** Other programs whose files count as installed. */
 export const INSTALLERS = "venv virtualenv ensurepip npx uvx poetry pdm pipenv";
 
+/** The subcommands whose descendants install too, and those that run whatever they are given. */
+export const INSTALLING = "install i ci add update rebuild sync";
+export const RUNNING = "run run-script exec x dlx test -e --eval";
+
 export const INTERPRETERS: Interpreter[] = [
   { names: "sh bash dash zsh ksh ash fish", options: "-o= -O= --rcfile= --init-file=", stops: "-c -s -n" },
   {

@@ -123,7 +123,8 @@ test("real git: aliases, hooks and dashed names are commands, and its internal c
       rule hooks-run: block exec "git" "commit" "--no-verify"`,
     files: { ".git/hooks/post-commit": "#!/bin/sh\ngit push --quiet origin main || touch ../hook-was-stopped\n" },
     setup: `git config alias.ship 'push --quiet origin main'; git config alias.wipe '!git reset --hard'
-      git config alias.undo 'reset --hard'; git config alias.shelve stash`,
+      git config alias.undo 'reset --hard'; git config alias.shelve stash
+      git add AGENTS.ap; git -c core.hooksPath=/dev/null commit --quiet --message policy`,
   });
   const run = await project.steps(`
     denied 'git ship'
@@ -141,7 +142,7 @@ test("real git: aliases, hooks and dashed names are commands, and its internal c
     allowed 'git commit --quiet --allow-empty -mn'`);
   expect(run.fired).toEqual(["hooks-run", "no-push", "no-reset"]);
   expect(await project.shell("git -C ../remote.git for-each-ref; tail -n 1 README.md; git rev-list --count HEAD")).toBe(
-    "edit\n2\n",
+    "edit\n3\n",
   );
   expect(project.exists("../hook-was-stopped")).toBe(true);
 });

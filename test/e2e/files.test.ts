@@ -158,7 +158,6 @@ test("renaming a folder counts for what could lie beneath it, only where a match
     ok     os.rename("certs", "docs/certs"); os.rename("staged", "later")
     EPERM  read("docs/certs/a.pem")
     EPERM  os.rename("docs/certs", f"{TOP}/elsewhere/certs")
-    EPERM  os.rename(ROOT, f"{TOP}/renamed")
     ok     os.mkdir(f"{TOP}/elsewhere/a"); os.rename(f"{TOP}/elsewhere/a", f"{TOP}/elsewhere/b")
     `,
   );

@@ -148,7 +148,8 @@ test("a program that the run made relaxes nothing, however it was made", async (
     EPERM  install("shims/sh"); run("scripts/check", PATH=f"{ROOT}/shims"); run("release")
     ok     run("scripts/check"); run("release")
     EPERM  run("release")
-    ok     run("npm", "install"); run("node_modules/.bin/check"); run("release")
+    EPERM  run("npm", "run", "install"); run("node_modules/.bin/check"); run("release")
+    ok     sh("rm -r node_modules"); run("npm", "install"); run("node_modules/.bin/check"); run("release")
     EPERM  install("node_modules/check"); run("node_modules/.bin/check"); run("release")
     ok     run("git", "checkout", "--quiet", "tracked"); run("tracked/check"); run("release")
     `,
