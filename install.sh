@@ -110,6 +110,8 @@ uninstall_binary() {
   [ -e "$target" ] || fail "there is no $target: set ACTPLANE_PREFIX as it was when installing"
   rm -f "$target"
   printf 'Removed %s. Policies and logs are untouched.\n' "$target"
+  helper=/usr/local/libexec/actplane/helper
+  [ ! -e "$helper" ] || echo "The root helper is still installed. To remove it too: sudo $helper setup --undo"
 }
 
 main() {

@@ -21,6 +21,7 @@ const { values: options } = parseArgs({
   },
 });
 const target = TARGETS[options.arch as keyof typeof TARGETS];
+const libraryFolders = ["usr/lib", "lib"].map((folder) => `${options.sysroot}/${folder}/${target.triplet}`);
 
 async function generateParser(): Promise<void> {
   const grammar = "grammar/policy.peggy";
@@ -75,7 +76,7 @@ async function compileBinary(): Promise<void> {
 }
 
 try {
-  await Promise.all([generateParser(), compileBpf(), embedLibraries(`${options.sysroot}/usr/lib/${target.triplet}`)]);
+  await Promise.all([generateParser(), compileBpf(), embedLibraries(libraryFolders)]);
   if (!options.generate) await compileBinary();
 } catch (error) {
   // A failed tool has already printed its own diagnosis.
