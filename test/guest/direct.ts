@@ -1,0 +1,78 @@
+import { mkdirSync, openSync } from "node:fs";
+import { Caller } from "../../src/engine/bpf/helper/caller.ts";
+import { Pins } from "../../src/engine/bpf/helper/pins.ts";
+import { Run } from "../../src/engine/bpf/helper/run.ts";
+import { Slot } from "../../src/engine/bpf/helper/slots.ts";
+import { readImage } from "../../src/engine/bpf/identity.ts";
+import { REQUEST, REQUEST_PRCTL } from "../../src/engine/engine.ts";
+import { layerOf } from "../bpf/tables.ts";
+import { temporaryFolder } from "../support/cleanup.ts";
+
+export const PINS = new Pins(readImage().id);
+
+/** Each runs one line of its language at a time, and answers with the errno or the exit status. */
+const PUPPETS = {
+  shell: ["dash", "-c", 'echo 0; while read -r line; do (eval "$line") >/dev/null 2>&1; echo $?; done'],
+  python: [
+    "/usr/bin/python3",
+    "-ISuc",
+    `
+import ctypes, os, sys
+libc = ctypes.CDLL(None, use_errno=True)
+print(0)
+for line in sys.stdin:
+    try:
+        exec(line)
+        print(0)
+    except OSError as error:
+        print(error.errno)`,
+  ],
+};
+
+/** A run in which the test itself is launcher and helper, and so can skip the checks of either. */
+export class DirectRun {
+  root = temporaryFolder();
+  events = [];
+  draining = true;
+
+  static async start(policy, { puppet = "shell", pins = PINS } = {}) {
+    const direct = new DirectRun();
+    const { root } = direct;
+    mkdirSync(`${root}/files`);
+    direct.child = Bun.spawn(PUPPETS[puppet], { cwd: root, stdin: "pipe", stderr: "inherit" });
+    direct.answers = direct.child.stdout.getReader();
+    await direct.answers.read();
+    direct.slot = Slot.take(pins, 0);
+    direct.run = new Run(direct.slot, new Caller(process.pid));
+    direct.layer = layerOf(1, policy, { root });
+    direct.run.govern(direct.child.pid, openSync(root, "r"), false, [direct.layer]);
+    return direct;
+  }
+
+  drain() {
+    for (let batch = this.run.takeEvents(); batch.length > 0; batch = this.run.takeEvents()) this.events.push(...batch);
+    this.run.ring.release();
+  }
+
+  async does(line) {
+    const timer = setInterval(() => this.draining && this.drain(), 20);
+    this.child.stdin.write(`${line}\n`);
+    this.child.stdin.flush();
+    const { value } = await this.answers.read();
+    clearInterval(timer);
+    if (!value) throw new Error(`the governed process died of: ${line}`);
+    return Number(Buffer.from(value).toString());
+  }
+
+  /** Has the governed Python make a real request, and returns its id. */
+  async request() {
+    await this.does(`libc.prctl(${REQUEST_PRCTL}, ${REQUEST.open}, 0, 0, 0)`);
+    this.drain();
+    return this.events.findLast((event) => event.request).request.id;
+  }
+
+  [Symbol.dispose]() {
+    this.run.end(() => {});
+    this.slot.clear();
+  }
+}

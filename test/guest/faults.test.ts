@@ -1,0 +1,70 @@
+import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
+import { HELPER_ARGUMENT } from "../../src/engine/bpf/availability.ts";
+import { readChildren, readStrings } from "../../src/system/proc.ts";
+import { Random, seeds } from "../model/random.ts";
+import { createProject } from "../support/project.ts";
+import { PINS } from "./direct.ts";
+
+const POLICY = 'rule vendored: block write file "vendor/**"';
+/** The subshell is no child of the launcher's, so only the cgroup's end stops it. */
+const PERSIST = "(while :; do : >vendor/x; sleep 0.05; done 2>/dev/null) & echo started; wait";
+
+const helpersOf = (launcher) => readChildren(launcher).filter((pid) => readStrings(pid, "cmdline")?.[1] === HELPER_ARGUMENT);
+const cgroups = () => readdirSync("/sys/fs/cgroup").filter((name) => name.startsWith("actplane"));
+
+function kill(...pids) {
+  for (const pid of pids) Bun.spawnSync(["kill", "-KILL", String(pid)]);
+}
+
+async function settled() {
+  while (PINS.list("runs").length > 0) await Bun.sleep(50);
+}
+
+test("the death of either supervisor ends the run, and that of both lifts nothing", async () => {
+  const project = await createProject({ policy: POLICY });
+  const start = async () => {
+    const { running, finished } = project.start(["bash", "-c", PERSIST]);
+    await running.waitFor("started");
+    return { launcher: running.child.pid, helper: helpersOf(running.child.pid)[0], finished };
+  };
+  // Each `finished` waits until no process of the run holds the output open.
+  const first = await start();
+  kill(first.launcher);
+  await first.finished;
+
+  const second = await start();
+  kill(second.helper);
+  expect(await second.finished).toMatchObject({ status: 125, stderr: expect.stringContaining("root helper has ended") });
+  await settled();
+
+  const third = await start();
+  process.kill(third.launcher, "SIGSTOP");
+  kill(third.helper, third.launcher);
+  await Bun.sleep(1000);
+  expect(cgroups()).toHaveLength(1);
+  expect((await project.steps("denied ': >vendor/x'")).fired).toEqual(["vendored"]);
+  await third.finished;
+  await settled();
+  expect([project.exists("vendor/x"), cgroups()]).toEqual([false, []]);
+});
+
+// Each of the two guests tries half of the hundred.
+test("SIGKILL at random moments, start-up included, lifts nothing and leaves nothing", async () => {
+  const project = await createProject({ policy: POLICY });
+  const script = "(: >vendor/x; : >vendor/x) 2>/dev/null & wait";
+  const startedMs = performance.now();
+  await project.exec(["bash", "-c", script]);
+  const wholeMs = Math.ceil(performance.now() - startedMs);
+  for (const seed of seeds(50)) {
+    const random = new Random(seed);
+    const { child } = project.start(["bash", "-c", script]).running;
+    await Promise.race([Bun.sleep(random.below(wholeMs)), child.exited]);
+    const helpers = helpersOf(child.pid);
+    kill(...random.pick([[child.pid], helpers, [...helpers, child.pid]]));
+    await child.exited;
+  }
+  expect((await project.steps("denied ': >vendor/x'")).fired).toEqual(["vendored"]);
+  await settled();
+  expect([project.exists("vendor/x"), cgroups()]).toEqual([false, []]);
+}, 1_200_000);
