@@ -15,17 +15,18 @@ const PUPPETS = {
   shell: ["dash", "-c", 'echo 0; while read -r line; do (eval "$line") >/dev/null 2>&1; echo $?; done'],
   python: [
     "/usr/bin/python3",
-    "-ISuc",
+    "-ISc",
     `
 import ctypes, os, sys
 libc = ctypes.CDLL(None, use_errno=True)
-print(0)
+answer = lambda number: os.write(1, b"%d" % number)
+answer(0)
 for line in sys.stdin:
     try:
         exec(line)
-        print(0)
+        answer(0)
     except OSError as error:
-        print(error.errno)`,
+        answer(error.errno)`,
   ],
 };
 

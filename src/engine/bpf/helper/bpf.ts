@@ -1,5 +1,5 @@
 import { type Pointer, toArrayBuffer } from "bun:ffi";
-import { attempt, check, close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { attempt, check, ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import { NR } from "../../../system/syscalls.ts";
 
 // The bpf system call. A run on a loaded engine needs nothing more, so it never pays for libbpf.
@@ -12,6 +12,7 @@ const COMMAND = {
   firstKey: 4,
   openPin: 7,
   run: 10,
+  openMap: 14,
   describe: 15,
   lookupBatch: 24,
 } as const;
@@ -70,6 +71,10 @@ export class BpfMap {
     return this.#key.size;
   }
 
+  static byId(id: number): BpfMap {
+    return new BpfMap(check(bpf(COMMAND.openMap, [0, id]), "opening a map"));
+  }
+
   static createRing(bytes: number): BpfMap {
     return new BpfMap(check(bpf(COMMAND.createMap, [0, RING_BUFFER_TYPE], [12, bytes]), "creating a ring buffer"));
   }
@@ -125,10 +130,6 @@ export class BpfMap {
   get values(): ArrayBuffer {
     this.#values ??= this.map(this.capacity * ((this.#valueBytes + 7) & ~7));
     return this.#values;
-  }
-
-  close(): void {
-    close(this.fd);
   }
 
   get #value(): Memory {

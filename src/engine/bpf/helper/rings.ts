@@ -37,10 +37,13 @@ const spaceFor = (bytes: number): bigint => BigInt((HEADER_BYTES + bytes + 7) & 
 
 /** Carries records from the kernel to us. Whoever sent one waits until it is released. */
 export class RingReader extends Ring {
-  #position = 0n;
+  #position: bigint;
 
+  /** Skips what an earlier reader left. */
   constructor(map: BpfMap) {
     super(map, "consumer");
+    this.#position = Atomics.load(this.producer, 0);
+    this.release();
   }
 
   /** The next finished record, which stays valid until `release`. */

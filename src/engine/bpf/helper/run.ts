@@ -11,7 +11,6 @@ import { SPACE } from "../abi.ts";
 import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
 import type { Event } from "../protocol.ts";
 import { Rejected } from "./authority.ts";
-import { BpfMap } from "./bpf.ts";
 import { type Caller, Target } from "./caller.ts";
 import { CGROUP_PREFIX } from "./cgroup.ts";
 import { type Domain, Domains } from "./domains.ts";
@@ -22,8 +21,6 @@ import type { Slot } from "./slots.ts";
 import { StateReader } from "./snapshot.ts";
 import { invoke, RunState } from "./state.ts";
 
-/** As in `bpf/maps.h`. */
-const RING_BYTES = 1 << 21;
 const BATCH_EVENTS = 64;
 
 /** One run, from the probe to the end of its last process. */
@@ -52,8 +49,7 @@ export class Run {
         "Check that /sys/kernel/security/lsm lists `bpf`, and that no sandbox around actplane answers prctl.",
       );
     }
-    this.ring = new RingReader(BpfMap.createRing(RING_BYTES));
-    pins.map("rings").set(index, this.ring.map.fd);
+    this.ring = new RingReader(slot.ring());
     this.domains = new Domains(this.state);
     this.names = new Names(this.state);
     this.#reader = new StateReader(this.state, this.domains, this.names);

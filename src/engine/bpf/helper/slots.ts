@@ -3,12 +3,15 @@ import { close } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { MAX } from "../abi.ts";
 import { Arena } from "./arena.ts";
+import { BpfMap } from "./bpf.ts";
 import { Cgroup, cgroupExists } from "./cgroup.ts";
 import { ensureAttached } from "./loader.ts";
 import { locked, PIN_ROOT, Pins, tryClaim } from "./pins.ts";
 import { RunState } from "./state.ts";
 
 const RUNS_PER_USER = (MAX.runs * 3) / 4;
+/** As in `bpf/maps.h`. */
+const RING_BYTES = 1 << 21;
 const LINGER_MS = 60_000;
 
 /** A place in `runs`. Its folder exists from before the run has any state until after all of it is gone. */
@@ -52,6 +55,16 @@ export class Slot {
     for (const slot of abandoned) slot.clear();
   }
 
+  /** A ring stays with its slot, since putting one in place waits for a grace period of the kernel's. */
+  ring(): BpfMap {
+    const rings = this.pins.map("rings");
+    const id = rings.get(this.index)?.readUInt32LE(0);
+    if (id !== undefined) return BpfMap.byId(id);
+    const ring = BpfMap.createRing(RING_BYTES);
+    rings.set(this.index, ring.fd);
+    return ring;
+  }
+
   /** Called before the cgroup is made, so that whoever clears the slot finds it. */
   noteCgroup(path: string): void {
     symlinkSync(path, `${this.#folder}/cgroup`);
@@ -64,8 +77,6 @@ export class Slot {
       this.#removeCgroups();
       if (state.cgroups().some(cgroupExists)) return;
       if (state.id !== 0) for (const name of state.hashes()) state.sweep(name);
-      // This waits for a grace period of the kernel's, so it stays outside the lock.
-      this.pins.map("rings").delete(this.index);
       locked(() => {
         for (const cgroup of state.cgroups()) state.dropDomain(cgroup);
         new Arena(this.pins, this.index).releaseAll();
