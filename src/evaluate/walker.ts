@@ -55,6 +55,7 @@ export class Walker {
   }
 
   emit(list: number): void {
+    if (!list) return;
     const { words, facts } = this;
     this.changed = true;
     for (let at = list + this.at(list); at > list; at--) {

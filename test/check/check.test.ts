@@ -65,6 +65,10 @@ describe("test blocks", () => {
     expect(failures(`${rules}\ntest "t": ${steps.replaceAll("\n", " ")}`)).toEqual([]);
   });
 
+  test("finishing fires nothing in a policy that has no rule on it", () => {
+    expect(failures('block write "**" kill exec "*" block connect "*"\ntest "t": finish => allow')).toEqual([]);
+  });
+
   test("a failure names the step and the rule, and each test starts afresh", () => {
     const text = `rule r: block finish unless after write "a"
 test "one": write "a" finish => block
