@@ -126,6 +126,7 @@ export class Job {
   /** Every event is looked at before it is taken: those of an engine's tracees and helpers are not the launcher's. */
   private reap(): void {
     if (!this.ended) this.follow();
+    for (const pid of this.foreign ?? []) if (attempt("getpgid", pid) < 0) this.foreign?.delete(pid);
     while (this.foreign) {
       const child = waitChild("any", WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT | WAIT.NOTHREAD);
       if (!child) return;

@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
@@ -220,6 +220,7 @@ class Launcher {
     await this.engine?.close();
     this.agent?.close();
     this.state.retire(this.id);
+    if (!this.run) rmSync(this.state.logOf(this.id), { force: true });
   }
 }
 

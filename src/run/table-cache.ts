@@ -110,7 +110,11 @@ function read(file: string, policy: Policy, { id, audit = false, site }: Compile
     id,
     policy,
     audit,
-    words: new Uint32Array(new Uint8Array(entry.subarray(ENTRY.size, wordsEnd)).buffer),
+    words: new Uint32Array(
+      entry.buffer,
+      entry.byteOffset + ENTRY.size,
+      (wordsEnd - ENTRY.size) / Uint32Array.BYTES_PER_ELEMENT,
+    ),
     get clauses() {
       return meaning().clauses;
     },

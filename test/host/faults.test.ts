@@ -21,3 +21,20 @@ test("a launcher killed at 100 moments, start-up included, lifts nothing, and th
   const left = readdirSync(`${project.home}/.local/state/actplane/runs`).filter((name) => !name.endsWith(".json"));
   expect([left, await project.shell("actplane ps --json")]).toEqual([[], "[]\n"]);
 });
+
+test("an engine that governs without denying the probe is passed over, and with no other nothing starts", async () => {
+  const project = await createProject({ policy: 'rule vendored: block write file "vendor/**"', ordinaryUser: false });
+  const launch = (engine: string) =>
+    project.spawn([process.execPath, `${import.meta.dir}/inert-engine.ts`, engine, "touch", "started", "vendor/x"])
+      .finished;
+
+  const refused = await launch("bpf");
+  expect(refused.stderr).toContain(
+    "the bpf engine cannot enforce here: a probe that it should have denied went through",
+  );
+  expect(project.exists("started")).toBe(false);
+  expect(readdirSync(`${project.home}/.local/state/actplane`)).toEqual(["runs"]);
+
+  expect((await launch("auto")).stderr).toContain("(seccomp engine)");
+  expect([project.exists("started"), project.exists("vendor/x")]).toEqual([true, false]);
+});
