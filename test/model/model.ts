@@ -58,6 +58,12 @@ export class Model {
     this.objects.delete(object);
   }
 
+  /** A file that was made under a provisional id turns out to have this one. */
+  identify(process: Process, provisional: ObjectId, object: ObjectId): void {
+    this.objects.set(object, this.labelsOf(provisional));
+    process.made.push(object);
+  }
+
   /** Judges an operation, and unless it is denied lets it happen. `created` is the file that it makes. */
   perform(process: Process, operation: Operation, created?: ObjectId): Outcome {
     const acts = actsOf(operation, this.peerOf(operation), process.made);

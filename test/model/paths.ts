@@ -36,10 +36,15 @@ function absoluteGlobs(pattern: string, stance: Stance): string[] {
   });
 }
 
+/** The model asks the same questions of its whole history again and again. */
+const answers = new Map<string, boolean>();
+
 export function matchesPath(pattern: Pattern, path: string, stance: Stance): boolean {
-  return absoluteGlobs(pattern.value, stance)
-    .flatMap((glob) => [glob, glob.replace(/(\/\*\*)+$/, "")])
-    .some((glob) => matchesAlternative(glob, path, "path"));
+  return answers.getOrInsertComputed(`${stance.site.root} ${stance.restricts} ${pattern.value}\0${path}`, () =>
+    absoluteGlobs(pattern.value, stance)
+      .flatMap((glob) => [glob, glob.replace(/(\/\*\*)+$/, "")])
+      .some((glob) => matchesAlternative(glob, path, "path")),
+  );
 }
 
 /** Any of the first and none of the second. */

@@ -28,6 +28,10 @@ export interface PolicyShape {
   /** With ports, there are rules and sources for loopback endpoints. */
   ports?: number[];
   approvals?: boolean;
+  /** For a real engine, which may choose when an endpoint source gives its label. */
+  real?: boolean;
+  /** Whether file events may have `except` or `target`. */
+  exceptions?: boolean;
 }
 
 export interface RandomPolicy {
@@ -38,10 +42,11 @@ export interface RandomPolicy {
 }
 
 export function randomPolicy(random: Random, shape: PolicyShape = {}): RandomPolicy {
-  const { prefix = "R", inherited = [], ports = [] } = shape;
+  const { prefix = "R", inherited = [], ports = [], exceptions = true } = shape;
   const maybe = (probability: number, text: () => string) => (random.chance(probability) ? text() : "");
   const pattern = () => `"${random.pick(FILE_PATTERNS)}"`;
-  const files = () => `${random.some(1, 2, pattern).join(" ")}${maybe(0.2, () => ` except ${pattern()}`)}`;
+  const files = () =>
+    `${random.some(1, 2, pattern).join(" ")}${maybe(exceptions ? 0.2 : 0, () => ` except ${pattern()}`)}`;
   const endpoint = () => `"${random.pick(["*", "localhost", "127.0.0.1"])}:${random.pick(ports)}"`;
   const command = () => `exec "${random.pick(PROGRAMS)}"${maybe(0.3, () => ` "${random.pick(ARGUMENTS)}"`)}`;
   const fileEvent = () => `${random.pick(["read", "write", "write", "open", "create", "unlink"])} ${files()}`;
@@ -55,7 +60,7 @@ export function randomPolicy(random: Random, shape: PolicyShape = {}): RandomPol
   const labels = random.some(0, 3, (index) => `${prefix}_${"ABC"[index]}`);
   const declarations = labels.flatMap((label) => {
     const source = () =>
-      `source ${label} = ${random.pick([command(), `file ${files()}`, ports.length && random.chance(0.5) ? `endpoint ${endpoint()}` : `file ${files()}`])}`;
+      `source ${label} = ${random.pick([command(), `file ${files()}`, ports.length && !shape.real && random.chance(0.5) ? `endpoint ${endpoint()}` : `file ${files()}`])}`;
     if (random.chance(0.2)) return [`endorse ${label} by ${command()}`];
     return [
       ...random.some(1, 2, source),
@@ -70,7 +75,7 @@ export function randomPolicy(random: Random, shape: PolicyShape = {}): RandomPol
     const label = () => random.pick([...labels, ...labels, ...inherited, "HARNESS", "AGENT"]);
     const terms = [after, after, label, label, label, () => `(lineage-includes ${command()})`];
     if (shape.approvals) terms.push(() => "approved");
-    if (/^(read|write|open|create|unlink)/.test(subject))
+    if (exceptions && /^(read|write|open|create|unlink)/.test(subject))
       terms.push(() => `(target ${maybe(0.3, () => "not ")}${pattern()})`);
     if (depth < 2) {
       terms.push(() => `not ${term(subject, depth + 1)}`);

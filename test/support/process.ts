@@ -21,6 +21,8 @@ export interface SpawnOptions {
   stdin?: string;
   /** Drop root, if the suite has it. */
   ordinaryUser?: boolean;
+  /** When the command is killed, if the usual few minutes are too few. */
+  deadlineMs?: number;
 }
 
 export interface Outcome {
@@ -39,7 +41,7 @@ export class Running {
   readonly #printed = { stdout: "", stderr: "" };
   readonly #events = new EventTarget();
 
-  constructor(argv: string[], { cwd, env, stdin = "", ordinaryUser }: SpawnOptions = {}) {
+  constructor(argv: string[], { cwd, env, stdin = "", ordinaryUser, deadlineMs = DEADLINE_MS }: SpawnOptions = {}) {
     const dropRoot = ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
     // In a session of its own, the command can neither reach the developer's terminal nor signal the test runner.
     this.child = Bun.spawn(ordinaryUser && IS_ROOT ? [...dropRoot, ...argv] : argv, {
@@ -47,7 +49,7 @@ export class Running {
       env,
       stdio: ["pipe", "pipe", "pipe"],
       detached: true,
-      timeout: DEADLINE_MS,
+      timeout: deadlineMs,
       killSignal: "SIGKILL",
     });
     atEnd(() => this.child.kill("SIGKILL"));
