@@ -33,7 +33,7 @@ export class SystemError extends Error {
 /** Makes a system call without allocating. As in the kernel, a failure is a negative errno. */
 export function syscall(number: number, a = 0, b = 0, c = 0, d = 0, e = 0, f = 0): number {
   const result = symbols.syscall(number, a, b, c, d, e, f) as number;
-  return result === -1 ? -errno() : result;
+  return result === -1 ? -(errnoCell[0] as number) : result;
 }
 
 /** A string goes as NUL-terminated UTF-8, and a typed array as its address. */

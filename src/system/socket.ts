@@ -11,6 +11,7 @@ export const SO = {
   SNDBUF: 7,
   RCVTIMEO: 20,
   SNDTIMEO: 21,
+  PEERNAME: 28,
   ACCEPTCONN: 30,
   DOMAIN: 39,
   NETNS_COOKIE: 71,
@@ -36,11 +37,19 @@ export function socketTimeoutMs(fd: number, option: typeof SO.RCVTIMEO | typeof 
   return answer.get64(0) * 1e3 + answer.get64(8) / 1e3 || Infinity;
 }
 
-/** The bytes of the socket's own address, or of its peer's. */
-export function socketAddress(fd: number, end: "getsockname" | "getpeername"): Buffer | undefined {
+/** The bytes of the socket's own address, or none. */
+export function ownAddress(fd: number): Buffer {
   answer.i32[LENGTH] = ADDRESS_BYTES;
-  if (syscall(NR[end], fd, answer.address, answer.address + ADDRESS_BYTES) < 0) return undefined;
-  return Buffer.from(answer.bytes.subarray(0, answer.i32[LENGTH]));
+  const failed = syscall(NR.getsockname, fd, answer.address, answer.address + ADDRESS_BYTES) < 0;
+  return Buffer.from(answer.bytes.subarray(0, failed ? 0 : answer.i32[LENGTH]));
+}
+
+/** The first `length` bytes of its peer's address, or none. Unlike `getpeername`, it answers while still connecting. */
+export function peerAddress(fd: number, length: number): Buffer {
+  answer.i32[LENGTH] = length;
+  const failed =
+    syscall(NR.getsockopt, fd, SOL_SOCKET, SO.PEERNAME, answer.address, answer.address + ADDRESS_BYTES) < 0;
+  return Buffer.from(answer.bytes.subarray(0, failed ? 0 : length));
 }
 
 const FIONREAD = 0x541b;

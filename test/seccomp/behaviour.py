@@ -96,6 +96,9 @@ def surroundings():
         os.closerange(0, 3)
         os._exit(os.write(os.open("/dev/tty", os.O_WRONLY), b"own terminal"))
     print(os.waitpid(pid, 0)[1], os.read(terminal, 99))
+    name = os.ttyname(os.openpty()[1])
+    print("taking a terminal", in_child(lambda: (os.setsid(), os.tcgetpgrp(os.open(name, os.O_RDWR)) == os.getpid())))
+    show("unreadable while written", lambda: describe(os.open("placeholder", os.O_WRONLY | os.O_CREAT, 0)))
 
 
 class Alarm(Exception):

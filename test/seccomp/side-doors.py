@@ -98,6 +98,7 @@ attempts = {
     "fexecve": lambda: syscall("execveat", os.open("blocked", os.O_PATH), b"", argv, None, EMPTY_PATH),
     "sendmsg": lambda: udp().sendmsg([b"x"], [], 0, ("127.0.0.1", port)),
     "sendto with no family": send_without_family,
+    "listening for datagrams": lambda: udp().bind(("127.0.0.2", port)),
     "TCP fast open": lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, ("127.0.0.1", port)),
     "open_by_handle_at": lambda: syscall("open_by_handle_at", vendored, None, 0),
     "overlay": mount_overlay,

@@ -21,7 +21,9 @@ test("every other way in is judged or refused", async () => {
       rule secret: block read file "secret.txt"
       rule vendored: block write file "vendor/**"
       rule program: block exec "blocked"
-      rule offline: block connect "*"`,
+      rule offline:
+        block connect "*"
+        block recv "*"`,
     files: {
       ...scripts("side-doors.py"),
       "secret.txt": "secret",

@@ -27,6 +27,12 @@ export function isLoopback({ address }: IpEndpoint): boolean {
   return address === IPV6_LOOPBACK || address.startsWith(`${MAPPED}7f`);
 }
 
+/** Who can reach a socket that is bound to `address`, which reads as `own`. 0.0.0.0 stands for every other machine. */
+export function sendersTo(address: Buffer, own: IpEndpoint): IpEndpoint[] {
+  const anywhere = address.subarray(...(familyOf(address) === AF.INET6 ? [8, 24] : [4, 8])).every((byte) => byte === 0);
+  return isLoopback(own) && !anywhere ? [own] : [own, { ...own, address: `${MAPPED}00000000` }];
+}
+
 /** What a unix address names: a path, or else `@name` in the abstract namespace. */
 export function unixName(address: Buffer): { path: Bytes } | { abstract: Bytes } | undefined {
   if (familyOf(address) !== AF.UNIX || address.length <= 2 || address.length > LENGTH.unix) return undefined;

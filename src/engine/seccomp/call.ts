@@ -104,7 +104,7 @@ export class Call {
     return this.rootFd;
   }
 
-  /** Nothing else can change what the process's descriptors refer to while it waits. */
+  /** Nothing else can change what the process's descriptors refer to while it waits. Ask before looking at them. */
   get alone(): boolean {
     // That folder has two links, and one more for each thread.
     return !(this.tracee.traits & TRAIT.sharesDescriptors) && statPath(`/proc/${this.tracee.pid}/task`)?.links === 3;

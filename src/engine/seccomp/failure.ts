@@ -1,10 +1,9 @@
 import type { Attempt, Bytes } from "../../evaluate/operation.ts";
 import { type Stat, statAt } from "../../system/stat.ts";
 
-// A handler stops early by throwing one of these. They are not Errors: a missing file is the commonest
-// answer of all, and a stack trace would cost more than the rest of the call.
+// A handler stops early by throwing one of these.
 
-/** The call fails as it would without actplane. */
+/** The call fails as it would without actplane. This is the commonest answer of all, too common for a stack trace. */
 export class Failure {
   constructor(readonly errno: number) {}
 }
@@ -18,11 +17,13 @@ export class Guarded {
 }
 
 /** The call cannot be judged, so it is denied. */
-export class Fault {
+export class Fault extends Error {
   constructor(
-    readonly cause: string,
+    cause: string,
     readonly target: Bytes = "",
-  ) {}
+  ) {
+    super(cause);
+  }
 }
 
 export function fail(errno: number): never {

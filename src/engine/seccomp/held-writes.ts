@@ -3,7 +3,7 @@ import { ACTION } from "../../compile/layout.ts";
 import { KILLED, type Process, type Verdict } from "../../evaluate/monitor.ts";
 import { AT, O, S } from "../../system/constants.ts";
 import { isOpenFor } from "../../system/lease.ts";
-import { attempt, close, Memory, SystemError, syscall } from "../../system/libc.ts";
+import { attempt, close, ERRNO, Memory, SystemError, syscall } from "../../system/libc.ts";
 import { statAt } from "../../system/stat.ts";
 import { NR } from "../../system/syscalls.ts";
 import { Fault } from "./failure.ts";
@@ -24,7 +24,8 @@ const IN = { MODIFY: 2, CLOSE_WRITE: 8, OVERFLOW: 0x4000 } as const;
 /** In 32-bit words, for an event on a file, which has no name. */
 const EVENT = { watch: 0, mask: 1, size: 4 } as const;
 /** A larger file is compared by its modification time alone. */
-const HASHED_BYTES = 16 << 20;
+const HASHED_BYTES = 4 << 20;
+const OWNER_READ = 0o400;
 
 export const movesGates = ({ rulings }: Verdict): boolean =>
   rulings.some(({ actions }) => actions.some(({ kind }) => kind === ACTION.stale || kind === ACTION.open));
@@ -43,8 +44,9 @@ export class HeldWrites {
   watch(writer: Process, tid: number, fd: number, mappable: boolean): void {
     const link = `/proc/self/fd/${fd}`;
     if (this.inotify < 0) this.inotify = attempt("inotify_init1", O.NONBLOCK | O.CLOEXEC);
-    const key =
-      this.inotify < 0 ? this.inotify : attempt("inotify_add_watch", this.inotify, link, IN.MODIFY | IN.CLOSE_WRITE);
+    const key = this.inotify < 0 ? this.inotify : this.addWatch(fd, link);
+    // Only another user's write-only file, or one in /proc. Opening it has moved the gates once.
+    if (key === -ERRNO.EACCES) return;
     if (key < 0) throw new Fault(new SystemError(-key, "cannot watch the file for writes").message);
     let watch = this.watches.get(key);
     if (!watch) {
@@ -114,6 +116,17 @@ export class HeldWrites {
     for (const { target } of this.watches.values()) close(target.fd);
     this.watches.clear();
     close(this.inotify);
+  }
+
+  /** A watch takes the right to read, which `tar` and `install` withhold from a file that they are still writing. */
+  private addWatch(fd: number, link: string): number {
+    const add = () => attempt("inotify_add_watch", this.inotify, link, IN.MODIFY | IN.CLOSE_WRITE);
+    const first = add();
+    const mode = first === -ERRNO.EACCES ? statAt(fd)?.mode : undefined;
+    if (mode === undefined || attempt("fchmodat", AT.FDCWD, link, mode | OWNER_READ) < 0) return first;
+    const second = add();
+    attempt("fchmodat", AT.FDCWD, link, mode);
+    return second;
   }
 
   private compareOne(watch: Watch): void {

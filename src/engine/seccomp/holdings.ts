@@ -1,21 +1,23 @@
 import type { Bytes, Endpoint, ObjectId, Operation } from "../../evaluate/operation.ts";
 import { AT, O, POLL, S } from "../../system/constants.ts";
-import { attempt, close, syscall } from "../../system/libc.ts";
+import { attempt, close, ERRNO, syscall } from "../../system/libc.ts";
 import { pidfdGetfd, pollOne } from "../../system/pidfd.ts";
 import { listNumbers, procField, readLink, readProcFile } from "../../system/proc.ts";
 import {
   AF,
   DIAGNOSTIC_SOCKET,
   hasUnreadData,
+  ownAddress,
+  peerAddress,
   SO,
   SOCK,
-  socketAddress,
   socketOption,
   unixPeer,
 } from "../../system/socket.ts";
 import { deviceNumber, type Stat, statAt, statPath } from "../../system/stat.ts";
 import { NR } from "../../system/syscalls.ts";
 import { type IpEndpoint, ipEndpoint, isLoopback } from "./address.ts";
+import { Fault } from "./failure.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { TRAIT, type Tracee } from "./tree.ts";
 
@@ -42,7 +44,9 @@ export interface Outlet {
 
 /** What the kernel does not keep about a socket. */
 export interface SocketNote {
+  /** What a unix socket connected to. */
   endpoint?: Endpoint;
+  acceptedFrom?: IpEndpoint;
   /** The objects that stand for the name that it is bound to, and the one that it connected to. */
   bound?: ObjectId;
   connected?: ObjectId;
@@ -138,17 +142,15 @@ export class Holdings {
       const outlet = () => ({ writes: this.unixPeers(tracee, stat, note), operation: operation(note.endpoint) });
       return { ...idle, reads, outlet: hungUp ? undefined : outlet };
     }
-    const [own, connected] = (["getsockname", "getpeername"] as const).map((end) => {
-      const address = socketAddress(fd, end);
-      return address && ipEndpoint(address);
-    });
+    const address = ownAddress(fd);
+    const [own, peer] = [ipEndpoint(address), ipEndpoint(peerAddress(fd, address.length))];
     if (!own) return idle;
-    // While it is connecting, the kernel will not say to whom.
-    const peer = connected ?? (!datagrams && note.endpoint?.kind === "ip" ? note.endpoint : undefined);
     const reads = datagrams ? [id, udpChannel(own.port)] : peer ? [id, tcpChannel(peer.port, own.port)] : [];
     if (!peer) return { ...idle, reads };
     const writes = datagrams ? datagramChannels(peer) : [tcpChannel(own.port, peer.port)];
-    return { ...idle, reads, outlet: () => ({ writes, operation: operation((!datagrams && note.endpoint) || peer) }) };
+    // An accepted socket can be disconnected, and connected somewhere else.
+    const endpoint = Bun.deepEquals(note.acceptedFrom, peer) ? { ...peer, port: own.port } : peer;
+    return { ...idle, reads, outlet: () => ({ writes, operation: operation(endpoint) }) };
   }
 
   /** Whether the descriptor stays open across `execve`. */
@@ -226,10 +228,19 @@ export class Holdings {
     }
   }
 
+  /** A socket for asking about the process's own network namespace. */
+  private diagnoseInside(tracee: Tracee): number {
+    try {
+      return this.run.personaOf(tracee, tracee.pid).performInside(NR.socket, ...DIAGNOSTIC_SOCKET);
+    } catch (error) {
+      if (error instanceof Fault) return -ERRNO.ESRCH;
+      throw error;
+    }
+  }
+
   private unixPeers(tracee: Tracee, { inode, device }: Stat, { connected }: SocketNote): ObjectId[] {
     const peer =
-      unixPeer(syscall(NR.socket, ...DIAGNOSTIC_SOCKET), inode) ??
-      unixPeer(this.run.personaOf(tracee, tracee.pid).performInside(NR.socket, ...DIAGNOSTIC_SOCKET), inode);
+      unixPeer(syscall(NR.socket, ...DIAGNOSTIC_SOCKET), inode) ?? unixPeer(this.diagnoseInside(tracee), inode);
     if (peer === undefined) return [ANY_UNIX_SOCKET];
     // A connection that is yet to be accepted has no other end.
     return peer ? [`${device}:${peer}`] : connected ? [connected] : [];

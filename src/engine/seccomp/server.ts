@@ -122,8 +122,9 @@ export class Server implements Work {
     if (!(error instanceof Fault || error instanceof SystemError)) throw error;
     const actor = tracee ? this.run.actorOf(tracee) : describeActor(notice.tid, ROOT_DOMAIN, false, "");
     const op = this.handlers[notice.number]?.[1] ?? "tamper";
-    const { cause, target } = error instanceof Fault ? error : new Fault(error.message);
-    return this.run.fault(actor, op, new Fault(cause, target || call?.subject || actor.program));
+    const target = (error instanceof Fault && error.target) || call?.subject || actor.program;
+    this.events.onReport({ kind: "fault", actor, op, target, cause: error.message });
+    return DENIED;
   }
 
   private onExit(tracee: Tracee): void {

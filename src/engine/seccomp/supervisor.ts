@@ -1,6 +1,6 @@
 import { ACTION, PROCESS } from "../../compile/layout.ts";
 import { Monitor, type Verdict } from "../../evaluate/monitor.ts";
-import { type Attempt, type Bytes, type ObjectId, type Operation, toBytes } from "../../evaluate/operation.ts";
+import { type Bytes, type ObjectId, type Operation, toBytes } from "../../evaluate/operation.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import { Epoll } from "../../system/epoll.ts";
 import { isOpenFor } from "../../system/lease.ts";
@@ -8,7 +8,7 @@ import { ERRNO, syscall } from "../../system/libc.ts";
 import { NR } from "../../system/syscalls.ts";
 import type { Actor, EngineEvents, RunSpec } from "../engine.ts";
 import type { Call } from "./call.ts";
-import type { Fault, Guarded } from "./failure.ts";
+import type { Guarded } from "./failure.ts";
 import { HeldWrites } from "./held-writes.ts";
 import { Holdings } from "./holdings.ts";
 import { Ledger } from "./ledger.ts";
@@ -22,6 +22,7 @@ export const DENIED = -ERRNO.EPERM;
 
 /** How long a call waits for a shell to finish setting up its pipeline. */
 const SETTLING_MS = 250;
+const REQUESTS_REMEMBERED = 256;
 const PERSONAS_REMEMBERED = 1024;
 
 /** An operation and how to carry it out. */
@@ -143,15 +144,12 @@ export class Supervisor {
     return DENIED;
   }
 
-  fault(actor: Actor, op: Attempt, { cause, target }: Fault): number {
-    this.events.onReport({ kind: "fault", actor, op, target, cause });
-    return DENIED;
-  }
-
   /** Passes a request to the launcher, which has the process's authority for one change. */
   request(tracee: Tracee, fd: number): number {
     const id = ++this.requestCount;
     tracee.requests.add(id);
+    // Most requests only ask, and are never used.
+    for (const old of tracee.requests) if (tracee.requests.size > REQUESTS_REMEMBERED) tracee.requests.delete(old);
     this.events.onRequest({ id, actor: this.actorOf(tracee), fd });
     return 0;
   }

@@ -4,13 +4,12 @@ import { ERRNO, syscall } from "../../../system/libc.ts";
 import { listNumbers, procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { type Call, PROCEED } from "../call.ts";
-import { Fault, fail, Guarded, must } from "../failure.ts";
+import { fail, Guarded, must } from "../failure.ts";
 import { readMemory, readString, writeMemory } from "../memory.ts";
 import { RLIMIT_LOCKS } from "../numbers.ts";
 import { isSupervisor } from "../procfs.ts";
 import { linkTo } from "../resolve.ts";
-import { Unsettled } from "../spread.ts";
-import { isPatient, type Supervisor } from "../supervisor.ts";
+import type { Supervisor } from "../supervisor.ts";
 import { TRAIT, type Tracee } from "../tree.ts";
 
 // What `actplane-self` stops with no table. A pid in a register cannot change, so most of these can be let through.
@@ -91,19 +90,6 @@ export function trace(run: Supervisor, call: Call, pid: number): number {
     for (const target of withInnerPid(run, call, pid)) guardTrace(run, call, target.pid);
   }
   return PROCEED;
-}
-
-/**
- * The caller is getting a way to write other processes' memory, which `openat2` must know of. It waits for any
- * call that was let through on the strength of memory that the kernel may not have read yet.
- */
-export function exposeMemory(run: Supervisor, call: Call): void {
-  const census = run.tree.census();
-  const mayBeReading = ({ pid, trusted }: Tracee): boolean =>
-    trusted && new RegExp(`^(running|${NR.openat2} )`).test(readProcFile(`/proc/${pid}/syscall`) ?? "");
-  if (census.some(mayBeReading))
-    throw isPatient(call) ? new Unsettled() : new Fault("another process is opening a file");
-  for (const tracee of census) tracee.exposed = true;
 }
 
 /** Taking the supervisor's listener would let the run answer for itself, so this must not be open to a race. */

@@ -2,23 +2,21 @@ import type { Verdict } from "../../../evaluate/monitor.ts";
 import type { Bytes, Operation } from "../../../evaluate/operation.ts";
 import { AT, O, PATH_MAX, S } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { listNumbers, readStat } from "../../../system/proc.ts";
-import { type Stat, statAt, statPath } from "../../../system/stat.ts";
+import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
-import type { Call } from "../call.ts";
+import { type Call, PROCEED } from "../call.ts";
 import { Failure, fail } from "../failure.ts";
 import { movesGates } from "../held-writes.ts";
 import { guardSupervisorEntry, subjectOf } from "../procfs.ts";
 import { linkTo, type Place, type Target } from "../resolve.ts";
 import type { Spread } from "../spread.ts";
 import type { Plan, Supervisor } from "../supervisor.ts";
+import { exposeMemory } from "../trust.ts";
 import { linkText, MAX_SYMLINKS } from "../walk.ts";
+import { isDevTty, isHarmlessDevice, isSlowDevice, mayTakeTerminal, openTerminal } from "./devices.ts";
 import { isFixed } from "./entries.ts";
-import { exposeMemory, guardTrace, mayTrace } from "./guard.ts";
+import { guardTrace, mayTrace } from "./guard.ts";
 
-const MAJOR = { memory: 1, tty: 4, console: 5, firstPty: 136, lastPty: 143 } as const;
-/** null, zero, full, random and urandom. */
-const EMPTY_DEVICES = [3, 5, 7, 8, 9];
 const ID_MAPS = /\/(uid_map|gid_map|projid_map|setgroups)$/;
 /** Entries of its own that the kernel renders, or checks, by the user namespace of whoever opened them. */
 const BY_OPENER = /\/(uid_map|gid_map|projid_map|setgroups|status)$/;
@@ -31,13 +29,6 @@ const writesBy = (flags: number): boolean => (flags & O.ACCMODE) !== O.RDONLY;
 
 /** The supervisor never takes a controlling terminal, and never leaks a descriptor to a child of its own. */
 const ownFlags = (flags: number): number => flags | O.CLOEXEC | O.NOCTTY;
-
-/** Whether it is a terminal, or /dev/null or one of its kin. */
-export function isHarmlessDevice({ type, major, minor }: Stat): boolean {
-  if (type !== S.IFCHR) return false;
-  if (major === MAJOR.memory) return EMPTY_DEVICES.includes(minor);
-  return major === MAJOR.tty || major === MAJOR.console || (major >= MAJOR.firstPty && major <= MAJOR.lastPty);
-}
 
 /** Whether changing it is what a policy calls a `write`. */
 export function isWritable({ stat, proc, seen }: Target): boolean {
@@ -149,7 +140,8 @@ function openExisting(run: Supervisor, call: Call, target: Target, flags: number
   else if (changes && operation.file.id) plan.connect = (spread) => spillInto(spread, call, target);
   if (mayBlock(target, flags)) return openSlowly(run, call, target, flags, plan);
   const fd = run.carryOut(call, plan);
-  return fd < 0 ? fd : call.give(fd, flags);
+  if (fd < 0) return fd;
+  return mayTakeTerminal(run, call, target, flags) ? PROCEED : call.give(fd, flags);
 }
 
 /** Writing to a pipe or a nameless file is no `write`, but labels go there all the same. */
@@ -177,37 +169,16 @@ function reopen(run: Supervisor, call: Call, target: Target, flags: number, plac
     return persona.perform(NR.openat, place.folder.fd, text.setString(place.name), ownFlags(flags) | O.NOFOLLOW);
   }
   const how = reopenFlags(flags);
-  if (stat.type === S.IFCHR && stat.major === MAJOR.console && stat.minor === 0)
-    return openTerminal(run, call, fd, how);
+  if (isDevTty(stat)) return openTerminal(run, call, fd, how);
   const direct = proc ? proc === "self" && !(persona.nested && BY_OPENER.test(seen)) : persona.direct;
   if (direct) return syscall(NR.openat, run.names.descriptors, text.setString(`${fd}`), how);
   return persona.inspect(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
 }
 
-/** /dev/tty is the caller's controlling terminal, which can be reached only through a name or descriptor of it. */
-function openTerminal(run: Supervisor, call: Call, devTty: number, how: number): number {
-  const { terminal = 0, session = 0 } = readStat(call.tracee.pid) ?? {};
-  if (!terminal) fail(ERRNO.ENXIO);
-  const reopenFd = (fd: number) => syscall(NR.openat, run.names.descriptors, text.setString(`${fd}`), how);
-  if (session === syscall(NR.getsid, 0)) return reopenFd(devTty);
-  const [major, minor] = [(terminal >> 8) & 0xfff, (terminal & 0xff) | ((terminal >>> 12) & 0xfff00)];
-  const isIt = (stat: Stat | undefined): boolean =>
-    stat?.type === S.IFCHR && stat.major === major && stat.minor === minor;
-  const held = [call.tid, session].flatMap((pid) =>
-    listNumbers(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`),
-  );
-  const named = `/proc/${call.tid}/root/dev/${major === MAJOR.tty ? `tty${minor}` : `pts/${minor}`}`;
-  const path = [...held, named].find((each) => isIt(statPath(each))) ?? fail(ERRNO.ENXIO);
-  const pinned = call.keep(syscall(NR.openat, AT.FDCWD, text.setString(path), O.PATH | O.CLOEXEC));
-  // The descriptor could have been swapped for a protected file since it was looked at.
-  return isIt(statAt(pinned)) ? reopenFd(pinned) : -ERRNO.ENXIO;
-}
-
-/** A FIFO waits for its other end, and a device for anything. Devices also ask which namespace opened them. */
+/** A FIFO waits for its other end. */
 function mayBlock({ stat, seen }: Target, flags: number): boolean {
   if (stat.type === S.IFIFO) return seen[0] === "/" && !(flags & O.NONBLOCK) && (flags & O.ACCMODE) !== O.RDWR;
-  const serialLine = stat.major === MAJOR.tty;
-  return stat.type === S.IFBLK || (stat.type === S.IFCHR && (serialLine || !isHarmlessDevice(stat)));
+  return isSlowDevice(stat);
 }
 
 /** Judged before the open begins, and again when it ends, since labels may have arrived meanwhile. */

@@ -20,6 +20,8 @@ interface Socket {
   fd: number;
   family: number;
   type: number;
+  /** No other thread can put another socket at its descriptor. */
+  settled: boolean;
 }
 
 interface Message {
@@ -50,8 +52,9 @@ const MOST_DATAGRAM_BYTES = 16 << 20;
 const PART_BYTES = 256 << 10;
 
 function socketOf(call: Call): Socket {
+  const settled = call.alone;
   const fd = call.descriptor(call.int(0));
-  return { fd, family: must(socketOption(fd, SO.DOMAIN)), type: socketOption(fd, SO.TYPE) };
+  return { fd, settled, family: must(socketOption(fd, SO.DOMAIN)), type: socketOption(fd, SO.TYPE) };
 }
 
 /** Whether an address given with a message could take it to an endpoint. */
@@ -77,14 +80,14 @@ function readMessage(call: Call, pointer: number): Message {
 
 export function sendto(run: Supervisor, call: Call): number {
   const [socket, flags] = [socketOf(call), call.int(3)];
-  if (!takesAddress(socket, flags) && call.alone) return PROCEED;
+  if (!takesAddress(socket, flags) && socket.settled) return PROCEED;
   const name = readAddress(call, call.long(4), call.int(5));
   return send(run, call, socket, { name, pieces: [[call.long(1), call.long(2)]] }, flags, (sent) => sent);
 }
 
 export function sendmsg(run: Supervisor, call: Call): number {
   const [socket, flags] = [socketOf(call), call.int(2)];
-  const mayProceed = !takesAddress(socket, flags) && call.alone;
+  const mayProceed = !takesAddress(socket, flags) && socket.settled;
   const mayPassLabels = socket.family === AF.UNIX && run.uses & USES.labels;
   if (mayProceed && !mayPassLabels) return PROCEED;
   const message = readMessage(call, call.long(1));
@@ -95,7 +98,7 @@ export function sendmsg(run: Supervisor, call: Call): number {
 /** Goes on to the next message for as long as each is sent at once. */
 export function sendmmsg(run: Supervisor, call: Call): number {
   const [socket, flags] = [socketOf(call), call.int(3)];
-  if (socket.family !== AF.UNIX && !takesAddress(socket, flags) && call.alone) return PROCEED;
+  if (socket.family !== AF.UNIX && !takesAddress(socket, flags) && socket.settled) return PROCEED;
   const count = Math.min(call.int(2) >>> 0, MOST_PIECES);
   for (let index = 0; index < count; index++) {
     const header = call.long(1) + index * HEADER.stride;
@@ -179,10 +182,7 @@ function send(
   if (verdict < 0) return finish(verdict);
   const result = new Transfer(call, socket, { ...message, name: destination?.address }, flags, finish).resume();
   const endpoint = destination?.endpoint;
-  if (endpoint?.kind === "ip" && socket.type === SOCK.STREAM) {
-    run.holdings.note(statOf(socket.fd).id, { endpoint });
-    openChannels(run, call, socket.fd, endpoint.port);
-  }
+  if (endpoint?.kind === "ip" && socket.type === SOCK.STREAM) openChannels(run, call, socket.fd, endpoint.port, false);
   return result;
 }
 

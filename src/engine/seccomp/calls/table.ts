@@ -9,8 +9,11 @@ import { CLONE, IOCTL } from "../numbers.ts";
 import { holdsCapabilities } from "../persona.ts";
 import type { Supervisor } from "../supervisor.ts";
 import { TRAIT } from "../tree.ts";
+import { exposeMemory } from "../trust.ts";
+import { accept } from "./accept.ts";
 import * as file from "./attributes.ts";
-import { accept, bind, connect } from "./connect.ts";
+import { bind } from "./bind.ts";
+import { connect } from "./connect.ts";
 import { link, mkdir, mknod, rename, symlink, unlink } from "./entries.ts";
 import { exec } from "./exec.ts";
 import * as guard from "./guard.ts";
@@ -123,7 +126,7 @@ const TRACING: Handlers = {
   process_vm_readv: (run, call) => guard.trace(run, call, call.int(0)),
   process_vm_writev(run, call) {
     const result = guard.trace(run, call, call.int(0));
-    guard.exposeMemory(run, call);
+    exposeMemory(run, call);
     return result;
   },
   // An asynchronous read lands in memory at a time of its own.

@@ -1,0 +1,71 @@
+import { USES } from "../../../compile/layout.ts";
+import { O, POLL } from "../../../system/constants.ts";
+import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { ADDRESS_BYTES, ownAddress, SO, socketTimeoutMs } from "../../../system/socket.ts";
+import { NR } from "../../../system/syscalls.ts";
+import { ipEndpoint } from "../address.ts";
+import { type Call, PROCEED } from "../call.ts";
+import { fail, statOf } from "../failure.ts";
+import { tcpChannel } from "../holdings.ts";
+import { readMemory, writeMemory } from "../memory.ts";
+import type { Supervisor } from "../supervisor.ts";
+
+import { isBlocking, withoutBlocking } from "./connect.ts";
+
+const WATCHED = USES.network | USES.recv | USES.labels;
+const scratch = new Memory(ADDRESS_BYTES);
+const length = new Memory(4);
+
+export function accept(run: Supervisor, call: Call, flags: number): number {
+  if (!(run.uses & WATCHED)) return PROCEED;
+  const listener = call.descriptor(call.int(0));
+  const deadlineMs = performance.now() + socketTimeoutMs(listener, SO.RCVTIMEO);
+  const resume = (): number => {
+    call.confirm();
+    const socket = withoutBlocking(listener, () =>
+      syscall(NR.accept4, listener, scratch.address, fullLength(), flags | O.CLOEXEC),
+    );
+    if (socket === -ERRNO.EAGAIN && isBlocking(listener))
+      return call.park({ fd: listener, events: POLL.IN, resume, deadlineMs });
+    call.keep(socket);
+    const peer = Buffer.from(scratch.bytes.subarray(0, length.i32[0]));
+    const result = admit(run, call, listener, socket, peer);
+    if (result < 0) return result;
+    if (call.long(1) !== 0) {
+      const room = readMemory(call.tid, call.long(2), 4).i32[0] as number;
+      writeMemory(call.tid, call.long(1), peer.subarray(0, room < 0 ? fail(ERRNO.EINVAL) : room));
+      writeMemory(call.tid, call.long(2), Int32Array.of(peer.length));
+    }
+    return call.give(socket, flags);
+  };
+  return resume();
+}
+
+function fullLength(): number {
+  length.i32[0] = ADDRESS_BYTES;
+  return length.address;
+}
+
+/** Judges an accepted socket, by its peer's host and its own port. */
+function admit(run: Supervisor, call: Call, listener: number, socket: number, peerAddress: Buffer): number {
+  const { holdings, monitor } = run;
+  const stat = statOf(socket);
+  const { id } = stat;
+  const peer = ipEndpoint(peerAddress);
+  const endpoint = peer && { ...peer, port: ipEndpoint(ownAddress(socket))?.port ?? 0 };
+  const waiting = holdings.notes.get(statOf(listener).id)?.bound;
+  if (waiting) monitor.copyLabels(waiting, id);
+  holdings.note(id, { acceptedFrom: peer });
+  return run.carryOut(call, {
+    operation: endpoint && { op: "network", endpoint, connect: true, recv: true, id },
+    connect(spread) {
+      const holding = holdings.socket(call.tracee, socket, stat);
+      // The peer may have sent its data and gone.
+      if (peer && endpoint) holding.reads.push(tcpChannel(peer.port, endpoint.port));
+      spread.absorb(call.tracee, holding);
+      spread.spill(call.tracee, "socket", holding.outlet?.() ?? { writes: [] });
+    },
+    perform: () => 0,
+    begun: true,
+  });
+}

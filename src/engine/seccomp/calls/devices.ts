@@ -1,0 +1,66 @@
+import { AT, O, S } from "../../../system/constants.ts";
+import { ERRNO, syscall } from "../../../system/libc.ts";
+import { listNumbers, readStat } from "../../../system/proc.ts";
+import { type Stat, statAt, statPath } from "../../../system/stat.ts";
+import { NR } from "../../../system/syscalls.ts";
+import type { Call } from "../call.ts";
+import { fail } from "../failure.ts";
+import { readString } from "../memory.ts";
+import type { Target } from "../resolve.ts";
+import type { Supervisor } from "../supervisor.ts";
+import { trustMemory } from "../trust.ts";
+
+const MAJOR = { memory: 1, tty: 4, console: 5, firstPty: 136, lastPty: 143 } as const;
+/** null, zero, full, random and urandom. */
+const EMPTY_DEVICES = [3, 5, 7, 8, 9];
+
+/** Whether it is a terminal, or /dev/null or one of its kin. */
+export function isHarmlessDevice({ type, major, minor }: Stat): boolean {
+  if (type !== S.IFCHR) return false;
+  if (major === MAJOR.memory) return EMPTY_DEVICES.includes(minor);
+  return major === MAJOR.tty || major === MAJOR.console || (major >= MAJOR.firstPty && major <= MAJOR.lastPty);
+}
+
+export const isDevTty = ({ type, major, minor }: Stat): boolean =>
+  type === S.IFCHR && major === MAJOR.console && minor === 0;
+
+/** A serial line waits for its carrier, and any other device might wait for anything. */
+export function isSlowDevice(stat: Stat): boolean {
+  return stat.type === S.IFBLK || (stat.type === S.IFCHR && (stat.major === MAJOR.tty || !isHarmlessDevice(stat)));
+}
+
+/** Whether the open would give the process its controlling terminal, and it can safely be left to the kernel. */
+export function mayTakeTerminal(run: Supervisor, call: Call, { stat, seen }: Target, flags: number): boolean {
+  const { tracee, subject, notice } = call;
+  if (stat.type !== S.IFCHR || flags & O.NOCTTY || notice.number === NR.openat2) return false;
+  // Nothing on this path can be renamed, and in the supervisor's namespace nothing can be mounted on it.
+  if (subject !== seen || !/^\/dev\/pts\/\d+$/.test(seen) || call.root !== undefined) return false;
+  const { session, terminal } = readStat(tracee.pid) ?? {};
+  const path = call.long(notice.number === NR.openat ? 1 : 0);
+  // The path was read before the process was known to be alone.
+  return (
+    session === tracee.pid &&
+    !terminal &&
+    trustMemory(run, call, path, subject.length + 1) &&
+    readString(call.tid, path) === subject
+  );
+}
+
+/** /dev/tty is the caller's controlling terminal, which can be reached only through a name or descriptor of it. */
+export function openTerminal(run: Supervisor, call: Call, devTty: number, how: number): number {
+  const { terminal = 0, session = 0 } = readStat(call.tracee.pid) ?? {};
+  if (!terminal) fail(ERRNO.ENXIO);
+  const reopenFd = (fd: number) => syscall(NR.openat, run.names.descriptors, call.pin(`${fd}`), how);
+  if (session === syscall(NR.getsid, 0)) return reopenFd(devTty);
+  const [major, minor] = [(terminal >> 8) & 0xfff, (terminal & 0xff) | ((terminal >>> 12) & 0xfff00)];
+  const isIt = (stat: Stat | undefined): boolean =>
+    stat?.type === S.IFCHR && stat.major === major && stat.minor === minor;
+  const held = [call.tid, session].flatMap((pid) =>
+    listNumbers(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`),
+  );
+  const named = `/proc/${call.tid}/root/dev/${major === MAJOR.tty ? `tty${minor}` : `pts/${minor}`}`;
+  const path = [...held, named].find((each) => isIt(statPath(each))) ?? fail(ERRNO.ENXIO);
+  const pinned = call.keep(syscall(NR.openat, AT.FDCWD, call.pin(path), O.PATH | O.CLOEXEC));
+  // The descriptor could have been swapped for a protected file since it was looked at.
+  return isIt(statAt(pinned)) ? reopenFd(pinned) : -ERRNO.ENXIO;
+}
