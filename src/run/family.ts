@@ -16,10 +16,10 @@ export function killDescendants(pid: number): void {
   for (const member of found) attempt("kill", member, SIGNAL.SIGKILL);
 }
 
-/** A process, its parent and so on, with their names. It is cut short if one of them ends meanwhile. */
-export function ancestry(pid: number): { pid: number; name: string; parent: number }[] {
+/** A process, its parent and so on, with their names, up to and without `end`. It is cut short if one of them ends meanwhile. */
+export function ancestry(pid: number, end = 0): { pid: number; name: string; parent: number }[] {
   const line = [];
-  for (let stat = readStat(pid), at = pid; stat; at = stat.parent, stat = readStat(at)) {
+  for (let stat = readStat(pid), at = pid; stat && at !== end; at = stat.parent, stat = readStat(at)) {
     line.push({ pid: at, name: stat.name, parent: stat.parent });
   }
   return line;

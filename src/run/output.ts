@@ -2,9 +2,10 @@ import { fstatSync, type Stats } from "node:fs";
 import { AT, F, O, POLL } from "../system/constants.ts";
 import { attempt, close, ERRNO } from "../system/libc.ts";
 import { pidfdGetfd, pidfdOpen, pollOne } from "../system/pidfd.ts";
-import { readStat } from "../system/proc.ts";
+import { readLink, readStat } from "../system/proc.ts";
 import { isTerminal } from "../system/terminal.ts";
 import { isUnixSocket, sendNow } from "../system/unix.ts";
+import { ancestry } from "./family.ts";
 
 /** How long a reader that is behind gets to make room. The whole run may be waiting meanwhile. */
 const PATIENCE_MS = 250;
@@ -46,6 +47,20 @@ export function writeShared(fd: number, wording: Wording, patienceMs = PATIENCE_
 
 /** The launcher's own standard error, while no run depends on it. */
 export const tell = (text: string): boolean => writeShared(2, () => `${text}\n`, LONG_PATIENCE_MS);
+
+/**
+ * For an agent that starts no sessions: the outermost process at or above `pid` whose standard error its parent reads.
+ * What a shell does with its children's output is only redirection.
+ */
+export function capturedCall(pid: number): number | undefined {
+  const line = ancestry(pid, process.pid);
+  const errorOf = (pid: number): string => readLink(`/proc/${pid}/fd/2`) ?? "";
+  return line.findLast(({ pid, parent }, index) => {
+    const caller = line[index + 1];
+    if (!caller || SHELLS.includes(caller.name)) return false;
+    return /^(pipe|socket):/.test(errorOf(pid)) && errorOf(pid) !== errorOf(parent);
+  })?.pid;
+}
 
 /** Writes into the output of the tool call that `leader` leads. */
 export function writeToCall(leader: number, wording: Wording): boolean {

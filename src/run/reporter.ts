@@ -7,7 +7,7 @@ import { escapeLine, plural } from "../feedback/text.ts";
 import { attempt } from "../system/libc.ts";
 import { killDescendants } from "./family.ts";
 import type { Log, LogRecord, Violation } from "./log.ts";
-import { type Wording, writeShared, writeToCall } from "./output.ts";
+import { capturedCall, type Wording, writeShared, writeToCall } from "./output.ts";
 
 /** The rules and tool calls whose repeats are remembered. */
 const REMEMBERED = 4096;
@@ -94,8 +94,10 @@ export class Reporter {
     const ownSession = actor.session === this.session;
     const agent = this.listeners.agentOf?.(actor.domain);
     agent?.hear({ ...reason, actor, text: formatReason(reason) });
-    if (count > 1) return;
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
+    const captured = ownSession && !agent ? capturedCall(actor.pid) : undefined;
+    if (captured && this.repeat(`captured ${captured} ${reason.rule}`).count === 1) writeToCall(captured, wording);
+    if (count > 1) return;
     const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);
     if (!delivered && !agent) writeShared(2, wording);
   }

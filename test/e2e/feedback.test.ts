@@ -42,6 +42,15 @@ test("a reason is in the tool call's output when it ends, however that is made o
   expect(run.stderr).toMatch(/\n {2}10× +blocked +no-tag +`git tag a`\n/);
 });
 
+test("an agent that starts no sessions gets the reason in each call's output too", async () => {
+  const agent = `
+import subprocess
+for script in ["touch vendor/a", "for i in 1 2 3; do touch vendor/$i; done 2>&1 | tail -n 0", "touch docs/a"]:
+    print(subprocess.run(["bash", "-c", script], capture_output=True).stderr.count(b"Patch it upstream."))`;
+  const run = await (await create()).exec(["python3", "-ISc", agent]);
+  expect([run.stdout, count(run.stderr, "Patch it upstream.")]).toEqual(["1\n1\n0\n", 1]);
+});
+
 test("a storm is one reason and a count, a name stays text, and a full pipe stalls nothing", async () => {
   const project = await create();
   const run = await project.steps(`
