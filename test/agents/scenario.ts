@@ -20,6 +20,9 @@ rule docs:
 rule tested:
   block finish if after write "notes.md" unless after exec "go" "test" exits 0
   because "Run the tests before you stop."
+# Saving through a temporary file is no deletion.
+rule saved:
+  block unlink "notes*"
 rule offline:
   block connect "localhost" except "*:53" unless HARNESS
 rule unasked:
