@@ -12,6 +12,8 @@ const EVENTS = [
   "Stop",
 ];
 const DEFAULT_TIMEOUT_SECONDS = 600;
+const NO_WRITABLE_SANDBOX =
+  /(^|=)"?(danger-full-access|read-only)"?$|^--(yolo|dangerously-bypass-approvals-and-sandbox)$/;
 
 type Table = Record<string, unknown>;
 
@@ -20,6 +22,10 @@ const codexHome = ({ home, environment }: Place): string => environment.CODEX_HO
 export const codex: Profile = {
   title: "Codex",
   state: (place) => [codexHome(place)],
+  sandboxFiles({ args, environment }) {
+    if (optionsOf(args).some((arg) => NO_WRITABLE_SANDBOX.test(arg))) return [];
+    return ["./.agents", "./.aws", "./.codex", ...new Set(["/tmp/", join(environment.TMPDIR || "/tmp", "/")])];
+  },
   model: { hosts: ["chatgpt.com", "api.openai.com", "auth.openai.com"], variable: "OPENAI_BASE_URL" },
   harness: () => ["**/vendor/*/{bin,codex}/codex"],
   elsewhere: ["--remote", "--cloud"],

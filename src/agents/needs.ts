@@ -1,11 +1,11 @@
-import { existsSync, realpathSync } from "node:fs";
-import { basename } from "node:path";
+import { basename, resolve } from "node:path";
 import type { Layer } from "../compile/layer.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { type Endpoint, type Operation, toBytes } from "../evaluate/operation.ts";
 import { escapeLine } from "../feedback/text.ts";
 import { parseAddress } from "../policy/endpoint.ts";
 import type { Clause } from "../policy/policy.ts";
+import { followLinks } from "../project/files.ts";
 import type { Launch, Profile } from "./profile.ts";
 
 // Nothing is allowed because an agent needs it: that would weaken a rule behind its author's back.
@@ -23,20 +23,22 @@ const quoted = (patterns: string[]): string => patterns.map((pattern) => JSON.st
 const unless = (clause: Clause, condition: string): string =>
   clause.unless ? `add to its \`unless\`: or (${condition})` : `add to the clause: unless ${condition}`;
 
-function stateNeeds(profile: Profile, launch: Launch): Need[] {
-  const paths = profile.state(launch);
-  const shown = paths.map((path) => (path.startsWith(`${launch.home}/`) ? `~${path.slice(launch.home.length)}` : path));
-  const patterns = quoted(shown.map((path) => `${path}/`));
-  return paths.map((path) => {
-    const file = { path: toBytes(`${existsSync(path) ? realpathSync(path) : path.replace("*", "")}/state`) };
-    return {
-      operations: [{ op: "open", file, read: true, write: true, create: true }],
-      without: "keeping its state",
-      remedy: ({ event }) =>
-        "patterns" in event && event.patterns.except.length > 0
-          ? `add to its \`except\`: ${patterns}`
-          : `add after the clause's patterns: except ${patterns}`,
-    };
+function excepting(paths: string[], { home }: Launch): Need["remedy"] {
+  const patterns = quoted(paths.map((path) => (path.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path)));
+  return ({ event }) =>
+    "patterns" in event && event.patterns.except.length > 0
+      ? `add to its \`except\`: ${patterns}`
+      : `add after the clause's patterns: except ${patterns}`;
+}
+
+/** A pattern that ends in `/` is a folder that the agent works in, and any other a name that it creates. */
+function fileNeeds(patterns: string[], without: string, launch: Launch): Need[] {
+  return patterns.map((pattern) => {
+    const path = toBytes(followLinks(resolve(pattern.replace("*", ""))));
+    const operation: Operation = pattern.endsWith("/")
+      ? { op: "open", file: { path: `${path}/state` }, read: true, write: true, create: true }
+      : { op: "create", file: { path } };
+    return { operations: [operation], without, remedy: excepting(patterns, launch) };
   });
 }
 
@@ -70,7 +72,14 @@ function hookNeed({ self }: Launch): Need {
 export function unmetNeeds(profile: Profile, launch: Launch, layers: Layer[]): string[] {
   const monitor = new Monitor(layers, true);
   const agent = monitor.launch();
-  const warnings = [...stateNeeds(profile, launch), modelNeed(profile, launch), hookNeed(launch)].flatMap((need) => {
+  const state = profile.state(launch).map((path) => `${path}/`);
+  const needs = [
+    ...fileNeeds(state, "keeping its state", launch),
+    ...fileNeeds(profile.sandboxFiles?.(launch) ?? [], "setting up its sandbox", launch),
+    modelNeed(profile, launch),
+    hookNeed(launch),
+  ];
+  const warnings = needs.flatMap((need) => {
     const verdicts = need.operations.map((operation) => monitor.judge(agent, operation));
     if (!verdicts.every(({ denied }) => denied)) return [];
     return (verdicts[0]?.firings ?? []).flatMap((firing) => {

@@ -31,6 +31,8 @@ export interface Profile {
   title: string;
   /** The files and folders that it cannot work without writing. */
   state(place: Place): string[];
+  /** Patterns for what its own sandbox creates around each command, if that is likely to be on. */
+  sandboxFiles?(launch: Launch): string[];
   /** Where its model is by default, and the variable whose URL replaces that. */
   model: { hosts: string[]; variable?: string };
   /** Program patterns of the real process, for when the command is a script that starts it. */

@@ -8,7 +8,14 @@ import { compile } from "../../src/compile/compile.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 
-const site = { root: "/p", home: "/home/u", worktrees: [], resolve: String, environment: {}, inheritedFiles: [] };
+const site = {
+  root: process.cwd(),
+  home: "/home/u",
+  worktrees: [],
+  resolve: String,
+  environment: {},
+  inheritedFiles: [],
+};
 const layerOf = (text: string, audit = false) => compile(parsePolicy(text, "AGENTS.ap"), { id: 1, site, audit });
 const launchOf = (rest = {}) => ({
   args: [],
@@ -76,11 +83,19 @@ test.each([
 ])("the warning for `%s` names words that end it", (policy, need) => {
   for (const profile of Object.values(PROFILES)) {
     for (const environment of [{}, { [profile.model.variable ?? ""]: "http://localhost:8080/v1" }]) {
-      const warnings = (text: string) => unmetNeeds(profile, launchOf({ environment }), [layerOf(text)]);
+      const warnings = (text: string) =>
+        unmetNeeds(profile, launchOf({ environment, args: ["--sandbox=read-only"] }), [layerOf(text)]);
       expect(warnings(policy)).toEqual([expect.stringMatching(`AGENTS.ap:1.* stops ${profile.title} from .*${need}`)]);
       expect(warnings(`${policy} ${/To allow that.*?: (.*)/.exec(warnings(policy)[0] as string)?.[1]}`)).toEqual([]);
     }
   }
+});
+
+test("Codex is warned of a rule that denies the mount points of its sandbox", () => {
+  const warnings = (text: string) => unmetNeeds(PROFILES.codex, launchOf(), [layerOf(text)]);
+  const words = '"./.agents" "./.aws" "./.codex" "/tmp/"';
+  expect(warnings('block write "./**" except "src/"')).toEqual([expect.stringContaining(words)]);
+  expect(warnings(`block write "./**" except "src/" ${words}`)).toEqual([]);
 });
 
 test("the packs leave every agent what it needs", () => {
