@@ -153,3 +153,20 @@ test("compiled tables are reused only while everything that they depend on is th
   expect(await attempt("two")).toStartWith("allowed");
   expect(await attempt(tables, [], { XDG_STATE_HOME: project.top })).toStartWith("denied");
 });
+
+test("the organisation's policy binds with or without a project's, and a broken one stops the launch", async () => {
+  const project = await createProject({
+    files: { "../organisation/policy.ap": policy, "../broken/policy.ap": "blok" },
+  });
+  const under = (folder: string, ...args: string[]) => {
+    const etc = ["--tmpfs", "/etc", "--bind", `${project.top}/${folder}`, "/etc/actplane"];
+    return project.spawn(["bwrap", "--dev-bind", "/", "/", ...etc, BINARY, "exec", ...args]).finished;
+  };
+  const alone = await under("organisation", "--", "bash", "-c", "! git tag v1 && ! rm /etc/actplane/policy.ap");
+  expect(alone.status).toBe(0);
+  expect(alone.stderr).toContain("blocked `git tag v1` (rule no-tag, /etc/actplane/policy.ap:1)");
+  const audited = await under("organisation", "--audit", "--rule", 'block exec "ls"', "--", "git", "tag", "v1");
+  expect(audited.status).toBe(126);
+  expect(audited.stderr).toContain("enforcing 2 rules from /etc/actplane/policy.ap and auditing 1 rule from --rule");
+  expect((await under("broken", "--rule", 'block exec "ls"', "--", "true")).status).toBe(125);
+});
