@@ -121,7 +121,7 @@ test.each(ENGINE === "bpf" ? seeds(5).map((seed) => (process.env.SEED ? seed : 1
   "seed %d",
   async (seed) => {
     const random = new Random(seed);
-    // Under an exception, the compiler denies a folder's rename when in doubt, and the model does not.
+    // Where patterns overlap, the compiler denies a folder's rename when in doubt, and the model does not.
     const movesFolders = seed % 2 === 0;
     const { text } = randomPolicy(random, { ports, real: true, exceptions: !movesFolders });
     const project = await createProject({

@@ -1,6 +1,6 @@
 /** Small by default. With `LOAD=full`: a million operations, 100,000 processes and 100,000 labelled files. */
 
-import { beforeAll, expect, test } from "bun:test";
+import { beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { ENGINE } from "../support/process.ts";
 import { createProject, type RunOutcome } from "../support/project.ts";
@@ -8,6 +8,7 @@ import { buildProgram } from "./native.ts";
 
 const FULL = process.env.LOAD === "full";
 const SHRINK = FULL ? 1 : ENGINE === "bpf" ? 200 : 50;
+const DEADLINE_MS = FULL ? 3_600_000 : 240_000;
 const WORKERS = 64;
 
 /** Opening the canary is denied to exactly the processes with the label, and so is reading a labelled file of the pool. */
@@ -107,6 +108,8 @@ int main(int argc, char **argv) {
     report();
 }`;
 
+setDefaultTimeout(DEADLINE_MS);
+
 let load: string;
 
 beforeAll(async () => {
@@ -138,7 +141,7 @@ test.each([
   const count = Math.ceil(fullSize / SHRINK / WORKERS) * WORKERS;
   const startMs = performance.now();
   const figures = audit(
-    await project.exec([load, workload, `${count}`], { flags: ["--quiet"], deadlineMs: 3_600_000 }),
+    await project.exec([load, workload, `${count}`], { flags: ["--quiet"], deadlineMs: DEADLINE_MS }),
   );
   expect(figures.tried).toBeGreaterThanOrEqual(count * operationsEach);
   expect(await project.shell("ls vendor; cat vendor/lib/lib.go")).toBe("lib\npackage lib\n");
@@ -152,7 +155,7 @@ test("the supervisor's memory stays flat when the run is ten times longer", asyn
   const { running, finished } = project.start(["sh", "-ec", script], {
     stdin: "pipe",
     flags: ["--quiet"],
-    deadlineMs: 3_600_000,
+    deadlineMs: DEADLINE_MS,
   });
   const megabytes: number[] = [];
   for (const mark of ["short", "long"]) {

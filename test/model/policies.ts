@@ -30,7 +30,7 @@ export interface PolicyShape {
   approvals?: boolean;
   /** For a real engine, which may choose when an endpoint source gives its label. */
   real?: boolean;
-  /** Whether file events may have `except` or `target`. */
+  /** Whether file events may have several patterns, `except` or `target`. */
   exceptions?: boolean;
 }
 
@@ -46,7 +46,7 @@ export function randomPolicy(random: Random, shape: PolicyShape = {}): RandomPol
   const maybe = (probability: number, text: () => string) => (random.chance(probability) ? text() : "");
   const pattern = () => `"${random.pick(FILE_PATTERNS)}"`;
   const files = () =>
-    `${random.some(1, 2, pattern).join(" ")}${maybe(exceptions ? 0.2 : 0, () => ` except ${pattern()}`)}`;
+    `${random.some(1, exceptions ? 2 : 1, pattern).join(" ")}${maybe(exceptions ? 0.2 : 0, () => ` except ${pattern()}`)}`;
   const endpoint = () => `"${random.pick(["*", "localhost", "127.0.0.1"])}:${random.pick(ports)}"`;
   const command = () => `exec "${random.pick(PROGRAMS)}"${maybe(0.3, () => ` "${random.pick(ARGUMENTS)}"`)}`;
   const fileEvent = () => `${random.pick(["read", "write", "write", "open", "create", "unlink"])} ${files()}`;
