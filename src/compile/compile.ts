@@ -1,6 +1,15 @@
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
-import type { Clause, Event, LabelChange, Pattern, Policy, Rule, Source } from "../policy/policy.ts";
+import {
+  type Clause,
+  type Event,
+  type LabelChange,
+  type Pattern,
+  type Policy,
+  type Rule,
+  SELF_RULE,
+  type Source,
+} from "../policy/policy.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Events, isNetwork } from "./events.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
@@ -48,10 +57,13 @@ class Compiler {
     const declarations = [...policy.sources, ...policy.changes];
     for (const [name, group] of Map.groupBy(declarations, ({ label }) => label)) this.addLabel(name, group);
     for (const rule of policy.rules) for (const clause of rule.clauses) this.addClause(rule, clause);
-    if (options.guard) {
-      addGuard(this.events, options.guard, this.trusted("endpoint"), (rule, clause, condition) =>
-        this.fires(clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1, clause, condition),
-      );
+    const { guard } = options;
+    if (guard) {
+      addGuard(this.events, guard, this.trusted("endpoint"), (rule, clause, condition) => {
+        const index = clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1;
+        // An audit must not be able to rewrite its own log, or the tables that later runs reuse.
+        return this.fires(index, clause, condition, rule.name === SELF_RULE || guard.enforcedAbove);
+      });
     }
     this.events.commands.finish();
     const { labels, gates, lineages, approvals } = this.conditions;
@@ -151,8 +163,8 @@ class Compiler {
     return all(builtIn("harness"), builtIn("write"), not(builtIn("read")), draft);
   }
 
-  private fires(index: number, { effect }: Clause, condition: Formula): Fact {
-    const denies = effect !== "notify" && !this.options.audit;
+  private fires(index: number, { effect }: Clause, condition: Formula, evenInAudit = false): Fact {
+    const denies = effect !== "notify" && (evenInAudit || !this.options.audit);
     return this.tables.trigger(condition, ACTION.clause, index, CLAUSE[effect] | (denies ? CLAUSE.denies : 0));
   }
 }

@@ -14,7 +14,7 @@ export interface Site {
   inheritedFiles: string[];
 }
 
-/** What the built-in rules protect. Only a run's first layer carries them. */
+/** What the built-in rules protect. Only the project's layer of a launch carries them. */
 export interface Guard {
   /** Files that the run may not change. */
   files: string[];
@@ -24,6 +24,8 @@ export interface Guard {
   daemons: string[];
   /** For a known agent, program patterns of the real process behind its shim. */
   harness?: string[];
+  /** A layer above is enforced, so no daemon may lead out of the run even in an audit. */
+  enforcedAbove?: boolean;
 }
 
 export interface CompileOptions {
@@ -31,7 +33,7 @@ export interface CompileOptions {
   id: number;
   site: Site;
   guard?: Guard;
-  /** Report, and deny nothing. */
+  /** Report, and deny nothing but what `actplane-self` covers. */
   audit?: boolean;
   /** The layers above, whose labels this one may test. */
   inherited?: Layer[];

@@ -42,7 +42,7 @@ export function isWithin(path: string, folder: string): boolean {
 }
 
 /** Where an absolute path leads once its symlinks are followed, as far as it exists. A dangling one is followed too. */
-export function followLinks(path: string): string {
+export function followLinks(path: string, onLink?: (link: string) => void): string {
   // `realpath` would throw for the many patterns that name nothing yet, which costs more than this whole walk.
   const ahead = path.split("/").reverse();
   let reached = "";
@@ -54,6 +54,7 @@ export function followLinks(path: string): string {
     if (target === undefined) reached = next;
     else {
       links++;
+      onLink?.(next);
       ahead.push(...target.split("/").reverse());
       if (target.startsWith("/")) reached = "";
     }

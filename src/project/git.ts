@@ -30,7 +30,7 @@ export function worktreesOf({ top, common }: Repository): string[] {
     return dotGit ? [dirname(resolve(folder, name, dotGit))] : [];
   });
   const main = common === join(top, ".git") ? top : mainWorktree(common);
-  return [...new Set([top, ...(main ? [main] : []), ...linked].map(followLinks))];
+  return [...new Set([top, ...(main ? [main] : []), ...linked].map((path) => followLinks(path)))];
 }
 
 function mainWorktree(common: string): string | undefined {

@@ -4,7 +4,6 @@ import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
 import { escapeLine, escapeLines } from "../feedback/text.ts";
-import { followLinks } from "../project/files.ts";
 import { attempt, SystemError } from "../system/libc.ts";
 import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
@@ -94,11 +93,9 @@ class Launcher {
   compile(): void {
     const { book, options, agent } = this;
     const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
-    // A stream such as /dev/stderr is not the log's alone.
-    const logs = options.log === undefined ? [] : [named, followLinks(named)];
-    const files = logs.filter((path) => !/^\/(dev(?!\/shm)|proc)\//.test(path));
+    const files = options.log === undefined ? [] : [named];
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
-    const folders = [...new Set([this.state.path, followLinks(usualStateFolder())])];
+    const folders = [...new Set([new StateFolder().path, usualStateFolder()])];
     const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
     this.recipeOptions = { audit: options.audit, place: this.place, guard, cache: new TableCache(this.state.tables) };
     placeLaunchLayers(book, this.policies, this.recipeOptions);

@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { Guard } from "../compile/layer.ts";
 import { plural } from "../feedback/text.ts";
 import { followLinks } from "../project/files.ts";
@@ -35,6 +35,23 @@ export interface RecipeOptions {
   cache?: TableCache;
 }
 
+/** A name such as /dev/stderr or /dev/fd/63 is another file for each process. */
+const STREAM = /^\/(dev(?!\/shm)|proc)\//;
+
+/** Replacing a symlink on the way to a file is as good as replacing the file. */
+function linksTo(paths: string[]): string[] {
+  const links: string[] = [];
+  for (const path of new Set(paths)) followLinks(path, (link) => links.push(link));
+  return links;
+}
+
+/** The binary, and the name by which it was started, which may be a symlink. */
+function ownFiles(): string[] {
+  const name = process.argv0;
+  const invoked = name.includes("/") ? resolve(name) : Bun.which(name);
+  return invoked && followLinks(invoked) === process.execPath ? [process.execPath, invoked] : [process.execPath];
+}
+
 /** `placed` is the launch's layers, as far as they exist yet. */
 export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Placed[], options: RecipeOptions): Recipe {
   const { source, policy, inherits } = loaded[index] as LoadedPolicy;
@@ -42,15 +59,14 @@ export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Plac
   const above = inherits ? placed.slice(0, index) : [];
   // `--audit` is for trying a project's policy. It is no way around those above it.
   if (author !== "project") return { author, policy, above, audit: false, place: options.place };
-  const { files, folders, ...rest } = options.guard;
-  const fleet = fleetFolders().flatMap(([, folder]) => [
-    join(folder, "policy.ap"),
-    followLinks(join(folder, "policy.ap")),
-  ]);
+  const named = loaded.flatMap((each) => [...each.source.files.map((file) => resolve(file)), ...each.policy.files]);
+  const fleet = fleetFolders().map(([, folder]) => join(folder, "policy.ap"));
+  const { folders } = options.guard;
+  const files = [...options.guard.files, ...named, ...fleet, ...ownFiles()].filter((path) => !STREAM.test(path));
   const guard = {
-    ...rest,
-    folders,
-    files: [...new Set([...files, ...loaded.flatMap((each) => each.policy.files), ...fleet, process.execPath])],
+    ...options.guard,
+    files: [...new Set([...files, ...linksTo([...files, ...folders])])],
+    enforcedAbove: index > 0,
   };
   // The built-in rules are everyone's, so a daemon that the organisation or the user trusts is trusted.
   const daemons = loaded

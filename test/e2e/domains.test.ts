@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { listenOnUnixSocket } from "../support/listener.ts";
 import { ENGINE } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
@@ -191,7 +192,10 @@ test("the user's policy binds above the project's, also under --audit, and the r
     denied 'touch vendor/x'; denied 'cp .env docs/leak'; allowed 'touch docs/x'
     denied 'rm ~/.config/actplane/policy.ap'; denied 'mv ~/.config ~/.other'; denied 'actplane rule remove vendored'`);
   expect(run.fired).toEqual(["actplane-self", "secrets", "vendored"]);
-  await project.steps("denied 'touch vendor/x'; allowed 'cp .env docs/leak'", { flags: ["--audit"] });
+  listenOnUnixSocket(`${project.top}/docker.sock`);
+  project.handOver();
+  const daemon = `eperm 'socket.socket(socket.AF_UNIX).connect("../docker.sock")'`;
+  await project.steps(`denied 'touch vendor/x'; allowed 'cp .env docs/leak'; ${daemon}`, { flags: ["--audit"] });
 });
 
 test("50 runs with different policies work at once, and none affects another", async () => {

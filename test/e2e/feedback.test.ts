@@ -121,11 +121,13 @@ rule changelog: block finish unless after write "CHANGELOG.md" because "Say what
   expect(run.violations.at(-1)).toMatchObject({ rule: "changelog", op: "finish" });
 });
 
-test("--audit denies nothing, and ends with what it would have denied", async () => {
+test("--audit denies nothing of the policy's, and ends with what it would have denied", async () => {
   const project = await create();
-  const run = await project.steps("git tag a; git tag b; cat .env; touch vendor/x", { flags: ["--audit", "--quiet"] });
+  const run = await project.steps("git tag a; git tag b; cat .env; touch vendor/x; denied ': >AGENTS.ap'", {
+    flags: ["--audit", "--quiet"],
+  });
   expect(project.exists("vendor/x")).toBe(true);
-  expect(run.stderr).toMatch(/audit: \d operations would have been denied\n/);
+  expect(run.stderr).toMatch(/audit: \d operations would have been denied, 1 operation denied\n/);
   expect(run.stderr).toMatch(/\n {2}2× +would block +no-tag +`git tag a`\n/);
   expect(run.stderr).toMatch(/\n {2}1× +would kill +no-env +reading .env\n/);
   expect(run.violations).toContainEqual(expect.objectContaining({ rule: "no-env", effect: "kill", denied: false }));

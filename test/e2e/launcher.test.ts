@@ -95,3 +95,12 @@ test("without a terminal, a command that is stopped does not stop the run", asyn
   const script = '(until grep -q "^State:.T" /proc/$$/status; do :; done; kill -CONT $$) & kill -STOP $$; echo back';
   expect((await project.exec(["bash", "-c", script])).stdout).toBe("back\n");
 });
+
+test("the run cannot replace the symlinks by which actplane and the user's policy are found", async () => {
+  const project = await createProject({ policy, setup: "mkdir $TOP/dotfiles; ln -s $TOP/dotfiles ~/.config" });
+  const attempts =
+    "rm $TOP/bin/actplane; rm ~/.config; mkdir -p $TOP/dotfiles/actplane; : >$TOP/dotfiles/actplane/policy.ap";
+  await project.shell(`${EXEC} bash -c '${attempts}; : >$TOP/dotfiles/other'`);
+  const names = ["bin/actplane", "home/.config", "dotfiles/actplane/policy.ap", "dotfiles/other"];
+  expect(names.map((name) => project.exists(`../${name}`))).toEqual([true, true, false, true]);
+});
