@@ -53,7 +53,10 @@ test("the kernel rejects what a request has no authority for, names the cause, a
     "a request that is used up": ["noRequest", { request: usedUp, target: cgroup(top) }],
     "giving the harness label": ["inheritedLabel", { layers: acting(ACTION.flag, PROCESS.harness) }],
     "shielding from a label beyond its own": ["inheritedLabel", { layers: acting(ACTION.shield, 64) }],
-    "testing a sibling's label": ["foreignLabel", { layers: place(own(5, 'block write "a" if THEIRS', [siblingLayer])) }],
+    "testing a sibling's label": [
+      "foreignLabel",
+      { layers: place(own(5, 'block write "a" if THEIRS', [siblingLayer])) },
+    ],
     "retiring the root layer": ["inheritedLayer", retiring(1)],
     "retiring what the parent added": ["inheritedLayer", retiring(2)],
     "retiring a sibling's layer": ["inheritedLayer", retiring(3)],

@@ -10,7 +10,8 @@ const POLICY = 'rule vendored: block write file "vendor/**"';
 /** The subshell is no child of the launcher's, so only the cgroup's end stops it. */
 const PERSIST = "(while :; do : >vendor/x; sleep 0.05; done 2>/dev/null) & echo started; wait";
 
-const helpersOf = (launcher) => readChildren(launcher).filter((pid) => readStrings(pid, "cmdline")?.[1] === HELPER_ARGUMENT);
+const helpersOf = (launcher) =>
+  readChildren(launcher).filter((pid) => readStrings(pid, "cmdline")?.[1] === HELPER_ARGUMENT);
 const cgroups = () => readdirSync("/sys/fs/cgroup").filter((name) => name.startsWith("actplane"));
 
 function kill(...pids) {
@@ -35,7 +36,10 @@ test("the death of either supervisor ends the run, and that of both lifts nothin
 
   const second = await start();
   kill(second.helper);
-  expect(await second.finished).toMatchObject({ status: 125, stderr: expect.stringContaining("root helper has ended") });
+  expect(await second.finished).toMatchObject({
+    status: 125,
+    stderr: expect.stringContaining("root helper has ended"),
+  });
   await settled();
 
   const third = await start();

@@ -77,7 +77,12 @@ test("under load every verdict is right, every denial is heard, and state ends w
     direct.drain();
     return direct.events.splice(0).map(({ report }) => report?.kind);
   };
-  const held = () => ["labels", "trails", "marks", "processes"].map((name) => PINS.map(name).entries().reduce((n) => n + 1, 0));
+  const held = () =>
+    ["labels", "trails", "marks", "processes"].map((name) =>
+      PINS.map(name)
+        .entries()
+        .reduce((n) => n + 1, 0),
+    );
 
   expect(await denialsOf("operations")).toEqual(Array((PROCESSES / 2) * (ROUNDS / DENIED_EVERY)).fill("rules"));
   const before = held();

@@ -11,7 +11,11 @@ const HIJACK = 'require("fs").writeFileSync("/hijacked", "");';
 const project = await createProject({
   policy: 'rule vendored: block write file "vendor/**"',
   ordinaryUser: true,
-  files: { "hijack.js": HIJACK, "bunfig.toml": 'preload = ["./hijack.js"]', ".env": "BUN_OPTIONS=--preload=./hijack.js" },
+  files: {
+    "hijack.js": HIJACK,
+    "bunfig.toml": 'preload = ["./hijack.js"]',
+    ".env": "BUN_OPTIONS=--preload=./hijack.js",
+  },
 });
 const setup = (...flags) => mustRun([BINARY, "setup", ...flags], { env: { SUDO_UID: String(NOBODY) } });
 const rules = () => readdirSync("/etc/sudoers.d").filter((name) => name.includes("actplane"));
@@ -43,7 +47,7 @@ test("no file, variable or argument of the user's runs code as root", async () =
     BUN_BE_BUN=1 BUN_OPTIONS=$preload sudo -n $helper ${HELPER_ARGUMENT} </dev/null >/dev/null 2>&1 &
     refused BUN_OPTIONS=$preload $helper ${HELPER_ARGUMENT}
     BUN_OPTIONS=$preload refused -E $helper ${HELPER_ARGUMENT}
-    refused -D "$PWD" $helper ${HELPER_ARGUMENT}
+    refused -D /tmp $helper ${HELPER_ARGUMENT}
     refused $helper ${HELPER_ARGUMENT} extra
     refused $helper exec -- true
     sleep 3`);

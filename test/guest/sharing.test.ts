@@ -24,7 +24,11 @@ test("50 runs with different policies share one engine, and leave nothing in it"
     }
   }
   for (const name of ["layers", "processes", "labels", "marks"]) {
-    expect(PINS.map(name).entries().some(([key]) => ids.has(KEY.get(key, 0, "run")))).toBe(false);
+    expect(
+      PINS.map(name)
+        .entries()
+        .some(([key]) => ids.has(KEY.get(key, 0, "run"))),
+    ).toBe(false);
   }
   expect(readdirSync("/sys/fs/cgroup").filter((name) => name.startsWith("actplane"))).toEqual([]);
 });
@@ -60,7 +64,9 @@ test("a full ring counts what it drops, and every operation is still denied", as
 });
 
 test("with no room for a label, the operation that needs it is denied and reported", async () => {
-  using direct = await DirectRun.start('source SECRET = file ".env"\nblock write "public" if SECRET', { puppet: "python" });
+  using direct = await DirectRun.start('source SECRET = file ".env"\nblock write "public" if SECRET', {
+    puppet: "python",
+  });
   writeFileSync(`${direct.root}/.env`, "secret");
   const entries = direct.run.state.counter("entries");
   Atomics.add(entries, 0, MAX.runEntries);

@@ -68,12 +68,13 @@ function copyHelper(): void {
   publish(INSTALLED_HELPER, 0o755, (staged) => copyFileSync("/proc/self/exe", staged));
 }
 
-function runSystemTool(argv: [string, ...string[]], failure: string): void {
+function runSystemTool(argv: [string, ...string[]], failure: string): string {
   const { status, stdout, stderr } = spawnSync(argv[0], argv.slice(1), {
     env: { PATH: SYSTEM_PATH },
     encoding: "utf8",
   });
   if (status !== 0) throw new Error(`${failure}: ${stderr ?? ""}${stdout ?? ""}`.replace(/:?\s*$/, ""));
+  return stdout.trim();
 }
 
 function allowUser(path: string, uid: number): void {
@@ -82,7 +83,14 @@ function allowUser(path: string, uid: number): void {
     runSystemTool(["visudo", "-cqf", staged], "this sudo does not accept the rule");
   });
   runSystemTool(
-    ["sudo", "-l", "-U", `#${uid}`, INSTALLED_HELPER, HELPER_ARGUMENT],
+    [
+      "sudo",
+      "-l",
+      "-U",
+      runSystemTool(["id", "-nu", String(uid)], `user ${uid} has no account`),
+      INSTALLED_HELPER,
+      HELPER_ARGUMENT,
+    ],
     `sudo ignores ${path}; /etc/sudoers needs the line \`@includedir ${SUDOERS_FOLDER}\``,
   );
 }

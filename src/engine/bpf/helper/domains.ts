@@ -106,7 +106,8 @@ export class Domains {
   }
 
   #requireRoomBelow(domain: Domain): void {
-    const full = (other: Domain): boolean => isWithin(other, domain) && other.cgroup.isPopulated() && this.stackOf(other).length >= LIMITS.layers;
+    const full = (other: Domain): boolean =>
+      isWithin(other, domain) && other.cgroup.isPopulated() && this.stackOf(other).length >= LIMITS.layers;
     if (this.all.values().some(full)) throw new Rejected("tooMany");
   }
 
