@@ -1,12 +1,12 @@
-// Times a one-rule layer's way into the kernel, beside a fork: scripts/guest --icount -- bun test/bench/submission.ts
+// Times a one-rule layer on its way into the kernel, beside a fork. Run it with bun under `scripts/guest --icount`.
 import { SUBMISSION, SUBMIT } from "../../src/engine/bpf/authority-abi.ts";
 import { Arena } from "../../src/engine/bpf/helper/arena.ts";
 import { Authority } from "../../src/engine/bpf/helper/authority.ts";
 import { locked } from "../../src/engine/bpf/helper/pins.ts";
 import { layerOf } from "../bpf/tables.ts";
-import { DirectRun, PINS } from "../guest/direct.ts";
 import { cleanUp, temporaryFolder } from "../support/cleanup.ts";
 import { mustRun } from "../support/process.ts";
+import { DirectRun, PINS } from "./direct.ts";
 
 const ROUNDS = 100;
 const FORKS = `
