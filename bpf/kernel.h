@@ -106,7 +106,6 @@ struct inode {
 struct qstr {
     u32 hash;
     u32 len;
-    u64 hash_len;
     const u8 *name;
 };
 

@@ -55,7 +55,7 @@ int BPF_PROG(file_open, struct file *file) {
         acts |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
         remember_quiet(creator_print(run, holder_at(inode)));
     }
-    u64 fingerprint = facts ? path_print(policy_print(domain, run, facts), run, file) : 0;
+    u64 fingerprint = facts ? path_print(policy_print(domain, run, facts), domain, run, file) : 0;
     if (!acts && !run->paused && (!facts || is_quiet(fingerprint)))
         return 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);

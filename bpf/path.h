@@ -25,12 +25,12 @@ INLINE struct holder holder_of(u64 inode) {
     return (struct holder){PEEK(inode, inode, i_ino), device << 32 | PEEK(inode, inode, i_generation)};
 }
 
-// The start of a dentry, which holds all that a walk needs and is cheaper to read at once.
-struct dentry_head {
-    u64 words[8];
+// The start of a dentry or a mount, which holds all that a walk needs and is cheaper to read at once.
+struct head {
+    u64 words[6];
 };
 
-#define HEAD(head, type, field) (*(type *)((u8 *)&(head) + OFFSET(dentry, field)))
+#define HEAD(head, type, owner, field) (*(type *)((u8 *)&(head) + OFFSET(owner, field)))
 
 static long climb_to_root(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
@@ -107,10 +107,10 @@ static long prepend_name(u32 round, struct loop *loop) {
         s->up.done = s->up.mount == mount;
         return stop_if(s->up.done);
     }
-    struct dentry_head head;
+    struct head head;
     COPY(head, (void *)dentry);
-    u32 sequence = HEAD(head, u32, d_seq), length = HEAD(head, u64, d_name.hash_len) >> 32;
-    if (HEAD(head, u64, d_parent) == dentry) {
+    u32 sequence = HEAD(head, u32, dentry, d_seq), length = HEAD(head, u32, dentry, d_name.len);
+    if (HEAD(head, u64, dentry, d_parent) == dentry) {
         s->up.done = true;
         return 1;
     }
@@ -119,13 +119,13 @@ static long prepend_name(u32 round, struct loop *loop) {
         return 1;
     }
     u32 start = s->up.start - length;
-    bpf_probe_read_kernel(text_at(s, start), BELOW(NAME_BYTES, length), HEAD(head, void *, d_name.name));
+    bpf_probe_read_kernel(text_at(s, start), BELOW(NAME_BYTES, length), HEAD(head, void *, dentry, d_name.name));
     // A rename was under way, so the name may be half of each: read it again.
     if (sequence & 1 || PEEK(dentry, dentry, d_seq.seqcount.sequence) != sequence)
         return 0;
     s->up.start = start - 1;
     *text_at(s, start - 1) = '/';
-    s->up.dentry = HEAD(head, u64, d_parent);
+    s->up.dentry = HEAD(head, u64, dentry, d_parent);
     return 0;
 }
 

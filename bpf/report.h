@@ -12,10 +12,14 @@ enum patience {
     WAIT_YIELDING,
 };
 
-#define SPIN_NS (250 * 1000000ULL)
+#define SPIN_NS (1000 * 1000000ULL)
+// On one processor, the supervisor gets to run only if the hook is preempted or gives up.
+#define LONE_SPIN_NS (20 * 1000000ULL)
 #define YIELD_NS (10000 * 1000000ULL)
 #define POLLS (1 << 23)
 #define MOST_PID_LEVELS 32
+
+bool several_processors;
 
 struct wait {
     u64 deadline_ns;
@@ -45,7 +49,9 @@ static long poll_and_yield(u32 round, struct wait *wait) {
 // `patience` must be a constant, so that a hook which cannot sleep has no call that might. False after a timeout.
 INLINE bool wait_for(u32 run, u64 position, enum patience patience) {
     struct wait wait = {.position = position, .run = run};
-    wait.deadline_ns = bpf_ktime_get_ns() + (patience == WAIT_YIELDING ? YIELD_NS : SPIN_NS);
+    wait.deadline_ns = bpf_ktime_get_ns() + (patience == WAIT_YIELDING ? YIELD_NS
+                                             : several_processors      ? SPIN_NS
+                                                                       : LONE_SPIN_NS);
     if (patience == WAIT_YIELDING)
         bpf_loop(POLLS, poll_and_yield, &wait, 0);
     else if (patience == WAIT_SPINNING)

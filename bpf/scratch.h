@@ -108,7 +108,6 @@ struct scratch {
     u32 position;
     u32 layer;
     u32 base;
-    u32 words;
     struct marks marks;
     u64 shield;
     struct probe probe;
@@ -304,6 +303,8 @@ static long reverse_one(u32 position, struct loop *loop) {
 // Claims a scratch for the current task, which is in a run. Returns its slot, or -1.
 GLOBAL int claim(void) {
     struct claim claim = {.first = bpf_get_smp_processor_id(), .slot = -1};
+    if (claim.first && !several_processors)
+        several_processors = true;
     bpf_loop(SCRATCHES * 4096, claim_one, &claim, 0);
     u32 slot = claim.slot;
     struct scratch *s = item(&scratches, slot);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Walks one layer's automata and conditions, as src/evaluate/walker.ts does. Every read is checked against the
-// layer's range and every loop burns fuel, so malformed tables can harm only their own run.
+// Walks one layer's automata and conditions, as src/evaluate/walker.ts does. The helper has proved that every walk
+// stays inside its tables, and every loop burns fuel, so no tables can keep a hook running.
 #pragma once
 #include "scratch.h"
 
@@ -13,7 +13,7 @@
 #define MOST_ROUNDS (1 << 23)
 
 INLINE u32 word_at(const struct scratch *s, const struct arena *tables, u32 offset) {
-    return offset < s->words ? tables->words[BELOW(MAX_ARENA_WORDS, s->base + offset)] : 0;
+    return tables->words[BELOW(MAX_ARENA_WORDS, s->base + offset)];
 }
 
 // The body of a loop that reads tables.
@@ -51,9 +51,7 @@ GLOBAL int enter_layer(u32 slot, u32 position) {
     s->position = position;
     s->layer = layer_at(s, position);
     struct layer *layer = layer_state(s);
-    u64 range = layer ? *(volatile u64 *)&layer->range : 0;
-    s->base = range;
-    s->words = range >> 32;
+    s->base = layer ? *(volatile u64 *)&layer->range : 0;
     return layer != NULL;
 }
 

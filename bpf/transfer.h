@@ -25,7 +25,7 @@ GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing) {
 INLINE u64 held_print(const struct domain *domain, const struct run *run, struct file *file, u32 kind) {
     struct dentry *dentry = file->f_path.dentry;
     u64 hash = policy_print(domain, run, kind) + ((u64)run->moved_folders << 32) + file->f_inode->i_ino;
-    return mix_known_dentry(hash, dentry);
+    return mix_dentry(hash, dentry);
 }
 
 INLINE int transfer(struct domain *domain, struct run *run, struct file *file, bool writing, u64 fingerprint) {
