@@ -56,10 +56,10 @@ export class Arguments {
   private readonly flags: Flag[] = [];
   private readonly facts = new Map<string, Fact>();
   private readonly chains = new Map<Fact | undefined, Map<string, Fact>>();
-  /** The subcommands whose own arguments matter. */
-  private readonly deep: Glob[] = [];
+  /** The subcommands whose own arguments matter, with the flags that do. `""` stands for all without own options. */
+  private readonly deep = new Map<string, Set<Fact>>();
   private readonly modes = new Map<string, Machine>();
-  private readonly optionSets = new Map<string, OptionSet>();
+  private readonly optionSets = new Map<string | undefined, OptionSet>();
   private readonly own: Map<string, string>;
   private moves: Fact | undefined;
   private lateFlags: OptionSet | undefined;
@@ -107,9 +107,18 @@ export class Arguments {
     });
   }
 
-  /** Some pattern reads past these subcommands. */
-  looksPast(subcommands: Glob[]): void {
-    for (const glob of subcommands) this.deep.push(glob);
+  /** Some pattern reads past these subcommands, and tests these facts there. */
+  looksPast(subcommands: Glob[], facts: Fact[]): void {
+    const names = subcommands.flatMap((glob) => {
+      const literal = literalOf(glob);
+      if (literal !== undefined) return this.own.has(literal) ? literal : "";
+      return ["", ...[...this.own.keys()].filter((name) => matchesWord(glob, name))];
+    });
+    for (const name of new Set(names)) {
+      const wanted = this.deep.get(name) ?? new Set();
+      this.deep.set(name, wanted);
+      for (const fact of facts) wanted.add(fact);
+    }
   }
 
   private once(known: Map<string, Fact>, key: string, add: (fact: Fact) => void): Fact {
@@ -139,11 +148,11 @@ export class Arguments {
   }
 
   private subcommands(): string[] {
-    return [...this.own.keys()].filter((name) => this.deep.some((glob) => matchesWord(glob, name)));
+    return [...this.deep.keys()].filter(Boolean);
   }
 
   private after(subcommand: string, literal = false): Machine | undefined {
-    if (!this.deep.length && !this.program?.runs) return undefined;
+    if (!this.deep.has(subcommand) && !this.program?.runs) return undefined;
     return this.mode(subcommand, this.operands.second.entries.length || this.program?.runs ? "second" : "any", literal);
   }
 
@@ -152,13 +161,15 @@ export class Arguments {
     const { program } = this;
     const early = subcommand === undefined;
     const shared = early || !program?.strictOrder;
-    const list = `${this.own.get(subcommand ?? "") ?? ""} ${shared ? (program?.options ?? "") : ""}`;
-    const key = `${early && this.flags.some((flag) => flag.early)} ${list}`;
+    const wanted = this.deep.get(subcommand ?? "");
+    const flags = early ? this.flags : this.flags.filter((flag) => !flag.early && wanted?.has(flag.fact));
+    const key = early || (!subcommand && shared && flags.length === this.flags.length) ? undefined : subcommand;
     let options = this.optionSets.get(key);
     if (!options) {
+      const list = `${this.own.get(subcommand ?? "") ?? ""} ${shared ? (program?.options ?? "") : ""}`;
       const abbreviates = program?.abbreviates && !(early && program.strictOrder);
       options = new OptionSet(parseOptions(list), { singleDash: program?.singleDash, abbreviates });
-      for (const flag of this.flags) if (early || !flag.early) options.addFlag(flag);
+      for (const flag of flags) options.addFlag(flag);
       if (shared) this.addMoves(options);
       this.optionSets.set(key, options);
     }

@@ -1,8 +1,8 @@
-import { type Glob, literalOf, parseGlob } from "../policy/glob.ts";
+import { type Glob, joinGlob, literalOf, parseGlob } from "../policy/glob.ts";
 import type { Command, Pattern } from "../policy/policy.ts";
 import { Arguments, interpreterMode, isFlag, type Word } from "./arguments.ts";
 import { hasFlag, isIdle, lacks } from "./flags.ts";
-import { all, any, bit, builtIn, type Fact, type Formula, not } from "./formula.ts";
+import { all, any, bit, builtIn, type Fact, type Formula, factsOf, not } from "./formula.ts";
 import type { Site } from "./layer.ts";
 import { ACTION, DETAIL, MARK, TEST } from "./layout.ts";
 import { Machine } from "./machine.ts";
@@ -12,7 +12,7 @@ import { argumentPieces, END, globPieces, matchesWord, one, utf8 } from "./piece
 import { INTERPRETERS, wordsOf } from "./programs.ts";
 import { builtInPattern, tableGlobs } from "./table-globs.ts";
 import type { Tables } from "./tables.ts";
-import { matchWords, subcommandsOf } from "./words.ts";
+import { matchWords } from "./words.ts";
 
 /** How a command pattern is used. */
 export interface Use {
@@ -132,14 +132,18 @@ export class Commands {
     const flags = patterns.filter((each) => !words.includes(each)).map((each) => hasFlag(args, each));
     const absent = command.without.map((pattern) => lacks(args, wordOf(pattern), use.polarity));
     if (use.working) absent.push(not(isIdle(args, patterns)));
-    if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder))
-      args.looksPast(subcommandsOf(args, use.beside ? wordsIn(use.beside.map(builtInPattern).map(wordOf)) : words));
+    const options = all(...flags, ...absent);
+    if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder)) {
+      const beside = use.beside?.map(builtInPattern).map(wordOf);
+      const { subcommands } = beside ? matchWords(args, wordsIn(beside), true, false) : said;
+      args.looksPast(subcommands, factsOf(options));
+    }
     const condition = all(
       shared,
       said.facts.length ? any(...said.facts) : true,
-      all(...flags, ...absent),
+      options,
       this.folder(command.in, use.polarity, args),
-      use.internal ? true : not(this.internalCall(args, words)),
+      use.internal ? true : not(this.internalCall(args, said.subcommands)),
     );
     const trigger = this.tables.viewTrigger(condition, sets);
     // It is tried only when the rarest of its facts is found.
@@ -193,17 +197,14 @@ export class Commands {
   }
 
   /** The program was started by itself, as a step of a command that has been judged already. */
-  private internalCall(args: Arguments, words: Word[]): Formula {
-    if (!args.program?.internal) return false;
-    const subcommands = subcommandsOf(args, words);
-    const calls = Object.entries(args.program.internal).filter(([, called]) =>
-      wordsOf(called).some((name) => subcommands.some((glob) => matchesWord(glob, name))),
-    );
-    return any(
-      ...calls.map(([caller, called]) =>
-        all(this.caller(args.name, caller), args.word({ globs: tableGlobs(called) }, "first")),
-      ),
-    );
+  private internalCall(args: Arguments, subcommands: Glob[]): Formula {
+    const calls = Object.entries(args.program?.internal ?? {}).flatMap(([caller, called]) => {
+      const globs = wordsOf(called)
+        .filter((name) => subcommands.some((glob) => matchesWord(glob, name)))
+        .map((name) => joinGlob(name));
+      return globs.length ? [all(this.caller(args.name, caller), args.word({ globs }, "first"))] : [];
+    });
+    return any(...calls);
   }
 
   private caller(program: string, subcommand: string): Formula {

@@ -31,6 +31,12 @@ export const slotTest = (test: number, index: number): Test => ({ test, index, m
 /** One of the facts that the engine sets or reads. */
 export const builtIn = (name: keyof typeof FACT): Fact => new Fact(Math.log2(FACT[name]));
 
+export function factsOf(formula: Formula): Fact[] {
+  if (formula instanceof Fact) return [formula];
+  if (typeof formula === "boolean" || "test" in formula) return [];
+  return "not" in formula ? factsOf(formula.not) : formula.all.flatMap(factsOf);
+}
+
 /** Writes the nodes that go to `yes` where the formula holds and to `no` elsewhere, and returns the first. */
 export function writeFormula(writer: Writer, formula: Formula, yes = 1, no = 0): number {
   if (yes === no) return yes;

@@ -14,26 +14,43 @@ const literalWord = (...texts: string[]): Word => ({ globs: texts.map((text) => 
 const matches = (word: Word | undefined, text: string): boolean =>
   word?.globs.some((glob) => matchesWord(glob, text)) ?? false;
 
-/** Each line of synonyms, as the words of its members. */
-const synonymsOf = (program: Program): string[][][] =>
-  (program.synonyms ?? []).map((line) => line.split(",").map(wordsOf));
+/** A line of synonyms: the words of each member, and the same as patterns, with the single words joined. */
+interface Synonyms {
+  members: string[][];
+  heads: Word[][];
+}
 
-/** The other ways to say a phrase, among the synonyms that `fits` lets through. */
-function rephrase({ words, fixed }: Phrase, synonyms: string[][][], fits: (member: string[]) => boolean): Phrase[] {
-  return synonyms.flatMap((members) => {
-    const said = members.filter((member) => member.every((text, at) => matches(words[at], text)));
-    const names = members.filter((member) => member.length === 1).flat();
-    const heads = members
-      .filter((member) => member.length > 1)
-      .map((member) => member.map((text) => literalWord(text)));
-    if (names.length) heads.push([literalWord(...names)]);
-    return [...new Set(said.filter(fits).map(({ length }) => length))].flatMap((length) =>
-      heads.map((head) => ({
-        words: [...head, ...words.slice(length)],
-        fixed: head.length + Math.max(fixed - length, 0),
-      })),
-    );
-  });
+const parsed = new Map<Program, Synonyms[]>();
+
+function synonymsOf(program: Program): Synonyms[] {
+  return parsed.getOrInsertComputed(program, ({ synonyms = [] }) =>
+    synonyms.map((line) => {
+      const members = line.split(",").map(wordsOf);
+      const names = members.filter(({ length }) => length === 1).flat();
+      const longer = members
+        .filter(({ length }) => length > 1)
+        .map((member) => member.map((text) => literalWord(text)));
+      return { members, heads: names.length ? [...longer, [literalWord(...names)]] : longer };
+    }),
+  );
+}
+
+/** The other ways to say a phrase that starts with a synonym of `length` words. */
+function rephrase({ words, fixed }: Phrase, synonyms: Synonyms[], length: number): Phrase[] {
+  if (words.length < length) return [];
+  const tests = words.slice(0, length).map(testOf);
+  const said = (member: string[]): boolean =>
+    member.length === length && tests.every((test, at) => test(member[at] ?? ""));
+  return synonyms
+    .filter(({ members }) => members.some(said))
+    .flatMap(({ heads }) => heads)
+    .filter((head) => head.some((word, at) => word !== words[at]))
+    .map((head) => ({ words: [...head, ...words.slice(length)], fixed: head.length + Math.max(fixed - length, 0) }));
+}
+
+function testOf(word: Word): (text: string) => boolean {
+  const literals = new Set(word.globs.map(literalOf));
+  return literals.has(undefined) ? (text) => matches(word, text) : (text) => literals.has(text);
 }
 
 /** `NAME` for `run NAME` and the reverse, where NAME can only be a script's. */
@@ -50,16 +67,17 @@ function scriptPhrases({ words, fixed }: Phrase, reserved: Set<string>, runs: bo
 /** `exact`: the script after `run` must be the next operand, as it must for a pattern that relaxes. */
 function phrasesOf(program: Program, words: Word[], exact: boolean): Phrase[] {
   const synonyms = synonymsOf(program);
-  const namesOf = (name: string): string[] => synonyms.find(([first]) => first?.join(" ") === name)?.flat() ?? [name];
+  const namesOf = (name: string): string[] =>
+    synonyms.find(({ members: [first] }) => first?.length === 1 && first[0] === name)?.members.flat() ?? [name];
   const runNames = program.scripts ? namesOf("run") : [];
   const runs = ({ words }: Phrase): boolean => words.length > 1 && runNames.some((name) => matches(words[0], name));
   const phrases: Phrase[] = [{ words, fixed: 1 }];
   const add = (make: (phrase: Phrase) => Phrase[]): number => phrases.push(...phrases.flatMap(make));
-  const respell = (): number => add((phrase) => rephrase(phrase, synonyms, ({ length }) => length === 1));
+  const respell = (): number => add((phrase) => rephrase(phrase, synonyms, 1));
 
   if (exact && runs({ words, fixed: 1 })) phrases[0] = { words, fixed: 2 };
   respell();
-  add((phrase) => rephrase(phrase, synonyms, ({ length }) => length > 1));
+  add((phrase) => rephrase(phrase, synonyms, 2));
   if (program.scripts === "bare") {
     const reserved = new Set([...runNames, ...Object.keys(program.commands ?? {}).flatMap(namesOf)]);
     const [written] = phrases as [Phrase];
@@ -73,6 +91,8 @@ function phrasesOf(program: Program, words: Word[], exact: boolean): Phrase[] {
 export interface WordMatch {
   /** One of these is set once all the words have appeared in order. Empty if there are none. */
   facts: Fact[];
+  /** The subcommands that it can match. */
+  subcommands: Glob[];
   /** Whether it reads anything after the subcommand. */
   deep: boolean;
 }
@@ -90,12 +110,7 @@ export function matchWords(args: Arguments, words: Word[], anchored: boolean, ex
   });
   return {
     facts: [...new Set(facts)],
+    subcommands: phrases.flatMap(({ words: [first], fixed }) => (first && fixed ? first.globs : [[{ kind: "star" }]])),
     deep: phrases.some(({ words, fixed }) => words.length > Math.min(fixed, 1)),
   };
-}
-
-/** The subcommands that a command with these words can be. */
-export function subcommandsOf({ program }: Arguments, words: Word[]): Glob[] {
-  if (!program?.commands || !words.length) return [[{ kind: "star" }]];
-  return phrasesOf(program, words, false).flatMap((phrase) => phrase.words[0]?.globs ?? []);
 }
