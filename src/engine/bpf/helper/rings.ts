@@ -11,6 +11,15 @@ const HEADER_BYTES = 8;
 const BUSY = 1 << 31;
 const DISCARDED = 1 << 30;
 
+const fence = new Int32Array(1);
+
+/** Orders a read before what follows. Once compiled, `Atomics.load` writes, and so faults on the kernel's pages. */
+function acquired<Value>(value: Value): Value {
+  Atomics.store(fence, 0, 0);
+  Atomics.load(fence, 0);
+  return value;
+}
+
 class Ring {
   protected readonly consumer: BigUint64Array;
   protected readonly producer: BigUint64Array;
@@ -42,15 +51,15 @@ export class RingReader extends Ring {
   /** Skips what an earlier reader left. */
   constructor(map: BpfMap) {
     super(map, "consumer");
-    this.#position = Atomics.load(this.producer, 0);
+    this.#position = acquired(this.producer[0]);
     this.release();
   }
 
   /** The next finished record, which stays valid until `release`. */
   take(): Buffer | undefined {
-    while (this.#position < Atomics.load(this.producer, 0)) {
+    while (this.#position < acquired(this.producer[0])) {
       const at = this.offsetOf(this.#position);
-      const header = Atomics.load(this.words, at >> 2);
+      const header = acquired(this.words[at >> 2]);
       if (header & BUSY) return undefined;
       const length = header & ~DISCARDED;
       this.#position += spaceFor(length);
@@ -71,9 +80,9 @@ export class RingWriter extends Ring {
   }
 
   put(record: Uint8Array): void {
-    const position = Atomics.load(this.producer, 0);
+    const position = acquired(this.producer[0]);
     const end = position + spaceFor(record.length);
-    if (end - Atomics.load(this.consumer, 0) > this.map.capacity) throw new Error("the submission ring is full");
+    if (end - acquired(this.consumer[0]) > this.map.capacity) throw new Error("the submission ring is full");
     const at = this.offsetOf(position);
     this.words[at >> 2] = record.length;
     this.bytes.set(record, at + HEADER_BYTES);
