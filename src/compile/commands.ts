@@ -20,6 +20,8 @@ export interface Use {
   /** Who may have made the program: anyone if undefined. `refused` inverts the test. */
   maker?: "outsider" | "installer";
   refused?: boolean;
+  /** Holds once the run has made a module of the program's name, which `python -m` might run in its place. */
+  shadowed?: Formula;
   /** The command must do work: `--help` does not match. */
   working?: boolean;
   /** For a term of a condition, the arguments of its clause's command. Its own words need not start at the subcommand. */
@@ -110,7 +112,7 @@ export class Commands {
       if (!program.also.some(({ number }) => number === wish.number)) program.also.push(wish);
     };
     if (command.in.length) wants("wantsFolder");
-    if (command.with.length || use.maker) wants("wantsEnvironment");
+    if (command.with.length || command.in.length || use.maker) wants("wantsEnvironment");
     const shared = all(program, this.standing(use), ...command.with.map((pattern) => this.variable(pattern)));
 
     const names = use.roughly ? [] : parseGlob(command.program).map(lastName);
@@ -161,11 +163,13 @@ export class Commands {
   }
 
   /** Whether the view may be relied on for this use. */
-  private standing({ polarity, maker, refused }: Use): Formula {
+  private standing({ polarity, maker, refused, shadowed }: Use): Formula {
     // The script that `env` hands to its interpreter was judged when the chain began.
     if (!maker) return polarity === "restricts" ? not(all(builtIn("weak"), CHAINED)) : true;
     const clean = all(not(builtIn("forged")), maker === "installer" || not(builtIn("installed")), not(this.injected()));
-    const honest = any(this.trusted, clean);
+    // The view of a module is a path straight below the root.
+    const faked = shadowed ? all(shadowed, this.program(builtInPattern("/*"), "relaxes")) : false;
+    const honest = any(this.trusted, all(clean, not(faked)));
     return all(not(builtIn("weak")), refused ? not(honest) : honest);
   }
 
@@ -193,7 +197,9 @@ export class Commands {
     if (!patterns.length) return true;
     const key = `in ${polarity} ${JSON.stringify(patterns.map(({ value }) => value))}`;
     const inside = this.once(key, (fact) => addPaths(this.tables.folders, patterns, this.site, polarity, fact));
-    return polarity === "restricts" ? any(inside, args.moved()) : all(inside, not(args.moved()));
+    const variables = wordsOf(args.program?.movedBy).map((name) => this.variable(builtInPattern(`${name}=?*`)));
+    const moved = any(args.moved(), ...variables);
+    return polarity === "restricts" ? any(inside, moved) : all(inside, not(moved));
   }
 
   /** The program was started by itself, as a step of a command that has been judged already. */

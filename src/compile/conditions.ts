@@ -1,7 +1,10 @@
 import { PolicyError } from "../policy/error.ts";
+import { literalOf, parseGlob } from "../policy/glob.ts";
 import { LIMITS } from "../policy/limits.ts";
 import {
   type After,
+  type Command,
+  type Event,
   type Expr,
   HARNESS,
   type Happened,
@@ -15,6 +18,7 @@ import { all, any, bit, builtIn, type Formula, not, slotTest } from "./formula.t
 import type { CompiledClause, CompileOptions } from "./layer.ts";
 import { ACTION, DETAIL, MARK, RESERVED, TEST, USES } from "./layout.ts";
 import { flip, type Polarity } from "./paths.ts";
+import { MODULES, wordsOf } from "./programs.ts";
 import { keyOf, SlotPool } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
 
@@ -90,9 +94,10 @@ export class Conditions {
       commands.on(command, { polarity }, tables.trigger(true, action, argument));
       return;
     }
-    commands.on(command, { polarity, maker: "outsider" }, tables.trigger(true, action, argument, DETAIL.relaxes));
+    const use: Use = { polarity, maker: "outsider", shadowed: this.shadowed(command) };
+    commands.on(command, use, tables.trigger(true, action, argument, DETAIL.relaxes));
     const refusal = tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.refusedLineage);
-    commands.on(command, { polarity, maker: "outsider", refused: true }, refusal);
+    commands.on(command, { ...use, refused: true }, refusal);
   }
 
   /** A label exempts no descendant of a program that the run wrote to pass for one of its sources. */
@@ -106,6 +111,22 @@ export class Conditions {
         return any(not(ran("restricts")), ran("relaxes"));
       }),
     );
+  }
+
+  /** The gate that opens when the run itself makes a Python module that is named as the command's program is. */
+  private shadowed({ program }: Command): Formula | undefined {
+    const written = parseGlob(program).map(literalOf);
+    const names = wordsOf(MODULES).filter((name) => written.includes(name));
+    if (!names.length) return undefined;
+    const { span } = program;
+    const include = names.map((name) => ({ value: `**/${name}{.py,.pyc,/__main__.py}`, span }));
+    const event: Event = { op: "create", patterns: { include, except: [] }, span };
+    const after: After = { kind: "after", events: [{ event }], since: [], span };
+    const watch = (slot: number): void =>
+      this.events.on(event, { polarity: "restricts" }, (condition) =>
+        this.events.tables.trigger(all(condition, not(builtIn("installer"))), ACTION.open, slot),
+      );
+    return slotTest(TEST.gate, this.gates.take(keyOf("shadowed", names), after, span, watch));
   }
 
   private label({ name, span }: Extract<Expr, { kind: "label" }>, scope: Scope): Formula {
@@ -142,6 +163,7 @@ export class Conditions {
     const { tables } = events;
     const relaxes = polarity === "relaxes";
     const use: Use = { polarity, maker: relaxes ? "installer" : undefined, working: action === ACTION.open || relaxes };
+    if (relaxes && event.op === "exec") use.shadowed = this.shadowed(event.command);
     const detail = (exits === undefined ? 0 : DETAIL.atExit | exits) | (relaxes ? DETAIL.relaxes : 0);
     const make = (condition: Formula) => tables.trigger(condition, action, gate, detail);
     if (event.op === "write" || event.op === "open") tables.uses |= USES.writeGates;

@@ -34,6 +34,8 @@ export interface Program {
   idleFirst?: string;
   /** Options that change the folder it works in. */
   moves?: string;
+  /** Environment variables that do the same. */
+  movedBy?: string;
   /** Subcommands whose files count as installed. */
   installs?: string;
   /** The subcommands that each one runs as part of its own work. */
@@ -83,6 +85,10 @@ export const INSTALLERS = "venv virtualenv ensurepip npx uvx poetry pdm pipenv";
 /** The subcommands whose descendants install too, and those that run whatever they are given. */
 export const INSTALLING = "install i ci add update rebuild sync";
 export const RUNNING = "run run-script exec x dlx test -e --eval";
+
+/** Checks that are commonly run as `python -m NAME`. */
+export const MODULES =
+  "pytest unittest doctest tox nox coverage mypy pyright ruff black isort flake8 pylint pre_commit";
 
 export const INTERPRETERS: Interpreter[] = [
   { names: "sh bash dash zsh ksh ash fish", options: "-o= -O= --rcfile= --init-file=", stops: "-c -s -n" },

@@ -170,3 +170,22 @@ test("a known agent's draft of a file meets only the rules that the file itself 
     expect(saves(product.monitor.fork(product.launched), "docs/a.md", suffix)).toEqual(["block", "block"]);
   }
 });
+
+test("`python -m` opens no gate once the run has made a module of that name", () => {
+  const product = new Product('block exec "ship" unless after exec "pytest" since exec "ship"');
+  const opens = (line: string) => !denies(product, exec(line), exec("ship"));
+  expect(opens("python3 -m pytest")).toBe(true);
+  product.inChild([{ op: "create", file: file("pytest.py") }]);
+  expect([opens("python3 -m pytest"), opens("pytest")]).toEqual([false, true]);
+});
+
+test("`in` restricts a command that an option or a variable sends elsewhere", () => {
+  const product = new Product('block exec "git" "commit" in "./**"');
+  const commands = [
+    exec("git commit", { cwd: "/elsewhere" }),
+    exec("git commit -C HEAD", { cwd: "/elsewhere" }),
+    exec("git -C /p commit", { cwd: "/elsewhere" }),
+    exec("git commit", { cwd: "/elsewhere", environment: ["GIT_DIR=/p/.git"] }),
+  ];
+  expect(commands.map((command) => denies(product, command))).toEqual([false, false, true, true]);
+});

@@ -23,6 +23,7 @@ export const git: Program = {
   dispatches: true,
   idle: "-h --dry-run",
   moves: "-C --git-dir --work-tree",
+  movedBy: "GIT_DIR GIT_WORK_TREE",
   installs:
     "checkout switch restore reset clone pull merge rebase stash cherry-pick revert worktree read-tree checkout-index",
   synonyms: ["add, stage"],
