@@ -162,7 +162,7 @@ test("recv rules, endpoint sources and accepted sockets", async () => {
   const [mute, web, plain] = [await listenOnLoopback(), await listenOnLoopback(), await listenOnLoopback()];
   const project = await createProject({
     policy: `
-      source WEB = endpoint "localhost:${web.port}" "127.6.0.1"
+      source WEB = endpoint "localhost:${web.port}" "127.6.0.1" "unix:./feed.sock"
       rule deaf: block recv "*:${mute.port}" "127.5.0.1"
       rule wary: block exec "publish" if WEB
       rule told-first: block write "docs/**" unless after connect "*:${plain.port}"`,
@@ -178,6 +178,8 @@ test("recv rules, endpoint sources and accepted sockets", async () => {
     EPERM  accepted_from("127.6.0.1"); run("publish")
     EPERM  tcp("127.0.0.1", ${web.port}).recv(9); run("publish")
     EPERM  child(lambda: write("page", tcp("::1", ${web.port}).recv(9))); read("page"); run("publish")
+    EPERM  server = serve("feed.sock", socket.AF_UNIX); pid = fork(lambda: server.accept()[0].send(b"x")); server.close()
+           unix("feed.sock").recv(1); join(pid); run("publish")
     EPERM  append("docs/guide.md")
     ok     tcp("127.0.0.1", ${plain.port}).recv(9); run("publish"); append("docs/guide.md")
     `,

@@ -8,6 +8,7 @@ const TESTS_FIRST =
 const DEFINITIONS = `
   def ship(): run("ship")
   def passes(**environment): run("go", "test", **environment)
+  LATE_FAILURE = "import ctypes, os, threading; threading.Timer(0.1, os._exit, [1]).start(); ctypes.CDLL(None).pthread_exit(0)"
   def paused(name, then="", **environment):
       """Starts the tests, and returns once they are running. Calling the result lets them end."""
       fifo = f"{TOP}/{name}"
@@ -96,6 +97,15 @@ test("commands that overlap, fail, or leave children behind", async () => {
     EPERM  os.mkfifo("go-on"); os.mkfifo("done")
            passes(DURING="(read line <go-on; echo >late.go; echo >done) &")
            write("go-on"); read("done"); ship()
+    # The status is the process's own, whichever thread ends it or runs the command.
+    EPERM  status(fork(lambda: in_thread(lambda: os.execvpe("go", ["go", "test"], {**os.environ, "STATUS": "1"})))); ship()
+    ok     status(fork(lambda: in_thread(lambda: os.execvp("go", ["go", "test"])))); ship()
+    EPERM  status(start("go", "test", DURING=f"exec {sys.executable} -IS -c '{LATE_FAILURE}'")); ship()
+    ok     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+           try: passes()
+           except ChildProcessError: pass
+           signal.signal(signal.SIGCHLD, signal.SIG_DFL); ship()
+    EPERM  append("src/main.go"); ship()
     # Nobody has waited for the command yet.
     ok     os.waitid(os.P_PID, start("go", "test"), os.WEXITED | os.WNOWAIT); ship()
 
@@ -124,7 +134,7 @@ test("a program that the run made relaxes nothing, however it was made", async (
     programs: {
       npm: "#!/bin/sh\nmkdir -p node_modules/.bin; cp /bin/true node_modules/check; ln -s ../check node_modules/.bin/check\n",
     },
-    setup: `${standIns("ship", "release")}; mkdir a b c d e f tools old shims; cp /bin/true spare; cp /bin/true spare2; cp /bin/true old/go
+    setup: `${standIns("ship", "release")}; mkdir a b c d e f tools old shims; cp /bin/true spare; cp /bin/true spare2; cp /bin/true old/go; cp -r old ../prepared
       git add tracked; git commit --quiet --message scripts; rm tracked/check`,
   });
   const run = await play(
@@ -136,6 +146,9 @@ test("a program that the run made relaxes nothing, however it was made", async (
     EPERM  os.link("spare", "d/go"); run("d/go", "test"); ship()
     EPERM  os.rename("spare2", "e/go"); run("e/go", "test"); ship()
     EPERM  os.rename("old", "new"); run("new/go", "test"); ship()
+    EPERM  os.mkdir("g"); os.symlink(f"{TOP}/prepared", "g/link"); run("g/link/go", "test"); ship()
+    EPERM  fd = os.memfd_create("go", 0); os.write(fd, read("/bin/true")); run(f"/proc/self/fd/{fd}", "test"); ship()
+    EPERM  os.chmod(f"{TOP}/prepared/go", 0o755); write(f"{TOP}/prepared/go", read("/bin/true"), "r+b"); run(f"{TOP}/prepared/go", "test"); ship()
     EPERM  write("f/go", b"exit 0"); run("sh", "f/go", "test"); ship()
     EPERM  child(lambda: os.execv("/bin/true", ["go", "test"])); ship()
     EPERM  write("empty"); passes(BASH_ENV=f"{ROOT}/empty"); ship()

@@ -107,6 +107,30 @@ const CHANNELS = `
           join(pid)
       child(hand_over)
       return read(name)
+  def by_tee(path):
+      (source, sink), (copy, spout) = os.pipe(), os.pipe()
+      def relay():
+          os.close(copy); child(lambda: os.write(sink, read(path)))
+          checked(libc.tee(source, spout, ctypes.c_size_t(99), 0))
+      pid = fork(relay); os.close(source); os.close(sink); join(pid)
+      return os.read(copy, 99)
+  def by_reopened_pipe(path):
+      source, sink = os.pipe(); child(lambda: (data := read(path), write(f"/proc/self/fd/{sink}", data)))
+      return os.read(source, 99)
+  def by_linked_nameless_file(path):
+      name = unique()
+      def save():
+          fd = os.open(f"{TOP}/tmp", os.O_TMPFILE | os.O_WRONLY); os.write(fd, read(path))
+          os.link(f"/proc/self/fd/{fd}", name, src_dir_fd=0)
+      child(save)
+      return read(name)
+  def by_unconnected_udp(path):
+      server = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM); server.bind(("::ffff:127.0.0.1", 0)); port = server.getsockname()[1]
+      child(lambda: (server.close(), socket.socket(type=socket.SOCK_DGRAM).sendto(read(path), ("127.0.0.1", port))))
+      return server.recv(99)
+  def by_shell_here_string(path):
+      name = unique(); run("bash", "-c", f'cat <<<"$(<{path})" >{name}')
+      return read(name)
   def by_thread(path): box = []; in_thread(lambda: box.append(read(path))); return box[0]
 
   def mapped(name, flags=os.O_RDWR, protection=mmap.PROT_READ | mmap.PROT_WRITE):
@@ -207,6 +231,40 @@ test("exec sources, endorsements and declassification travel only as far as they
     denied 'agent "read -r line <.env; publish"'
     denied 'LD_PRELOAD=libm.so.6 agent "read -r line <.env; publish" --clean'`);
   expect(run.fired).toEqual(["private", "read-only", "signed-first"]);
+});
+
+test("`fresh` cleans only what the program itself starts, HARNESS is one process, and labels end with the run", async () => {
+  const project = await createProject({
+    policy: `${SECRETS}
+      fresh SECRET under exec "agent"
+      rule tools-only: block write "docs/**" if HARNESS`,
+    setup: `${standIns("publish")}; mkdir fake`,
+  });
+  const run = await project.steps(`
+    allowed 'agent "read -r line <.env; publish; (publish); exec publish"'
+    denied 'agent "sh -c \\"read -r line <.env; publish\\""'
+    denied 'agent "read -r line <.env; sh -c \\"read -r line; publish\\" <.env"'
+    denied 'agent "cat .env | sh -c \\"read -r line; publish\\""'
+    denied 'cp "$TOP/bin/agent" fake; fake/agent "read -r line <.env; publish"'
+    cp .env copy
+    allowed 'echo >docs/child'
+    if echo >docs/own; then exit 1; fi`);
+  expect(run.fired).toEqual(["private", "tools-only"]);
+  expect((await project.exec(["sh", "-ec", "read -r line <copy; publish"])).status).toBe(0);
+});
+
+test("processes that only share an output, a lock or a folder do not share labels", async () => {
+  const project = await createProject({ policy: SECRETS, setup: standIns("publish") });
+  const run = await project.steps(`
+    allowed '{ cat .env; publish; } | cat >/dev/null'
+    allowed '{ cat .env; publish; } >log 2>&1; publish'
+    allowed 'echo input | { cat .env - >/dev/null; publish; }'
+    allowed 'flock lock cat .env >/dev/null; publish'
+    allowed 'cp .env docs/copy; ls docs; cat docs/guide.md; rm docs/copy; publish'
+    allowed 'git status --short; git add --all -- src; commit; git log --oneline | { read -r line; publish; }'
+    allowed 'printf "all: a b\\na:; @cat .env >/dev/null\\nb: a; @publish\\n" >Makefile; make'
+    denied 'read -r line <log; publish'`);
+  expect(new Set(run.violations.map(({ pid }) => pid)).size).toBe(1);
 });
 
 test("a reason shows the path that the label took", async () => {

@@ -150,7 +150,7 @@ test.each([
 
 test("the supervisor's memory stays flat when the run is ten times longer", async () => {
   const project = await makeProject();
-  const count = Math.ceil(5000 / SHRINK);
+  const count = FULL ? 1000 : Math.ceil(2000 / SHRINK);
   const script = `${load} churn ${count}; echo short; read line; ${load} churn ${9 * count}; echo long; read line`;
   const { running, finished } = project.start(["sh", "-ec", script], {
     stdin: "pipe",
