@@ -10,7 +10,7 @@ import { EXIT_FAILED, Refusal } from "./refusal.ts";
 import { restoreSurroundings, type Surroundings, setInheritable } from "./surroundings.ts";
 import { receiveLine, sendLine, writeAll } from "./wire.ts";
 
-/** All that the held process acts on. Its own environment is empty, so nothing else can steer it. */
+/** All that the held process acts on. It inherits no environment, so nothing else can steer it. */
 export interface Order {
   argv: Bytes[];
   environment: Bytes[];

@@ -25,11 +25,11 @@ function dismiss(child: number): void {
  */
 export class JobControl {
   private readonly terminal = openTerminal();
+  readonly hasTerminal = this.terminal !== undefined;
   private readonly group = attempt("getpgid", 0);
   private readonly leadsGroup = this.group === process.pid;
   private readonly leadsSession = attempt("getsid", 0) === process.pid;
-  readonly commandLeads =
-    this.leadsSession || (this.leadsGroup && !(this.terminal !== undefined && (isPipe(1) || isPipe(2))));
+  readonly commandLeads = this.leadsSession || (this.leadsGroup && !(this.hasTerminal && (isPipe(1) || isPipe(2))));
 
   /** After the command's process has been started. */
   separate(command: number): void {
@@ -65,7 +65,7 @@ export class JobControl {
     if ((signal === SIGNAL.SIGTTIN || signal === SIGNAL.SIGTTOU) && this.lendTerminal(command)) return true;
     // For a session leader's own group, the kernel would have discarded any stop but SIGSTOP.
     if (this.leadsSession && signal !== SIGNAL.SIGSTOP) return true;
-    if (this.terminal === undefined) return false;
+    if (!this.hasTerminal) return false;
     const waker = spawnSelf(["__waker", String(process.pid), String(command)], true);
     this.rejoinGroup();
     raiseDefault(signal);

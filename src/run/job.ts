@@ -1,7 +1,7 @@
 import { AT, O } from "../system/constants.ts";
 import { attempt, call, close } from "../system/libc.ts";
 import { hasExited, pidfdSignal } from "../system/pidfd.ts";
-import { readThreadChildren } from "../system/proc.ts";
+import { listNumbers, readLink, readThreadChildren } from "../system/proc.ts";
 import { PR, WAIT, waitChild } from "../system/process.ts";
 import { SIGNAL, setBlocked } from "../system/signals.ts";
 import { socketPair } from "../system/unix.ts";
@@ -14,7 +14,8 @@ import { spawnSelf } from "./self.ts";
 import { type Surroundings, setInheritable } from "./surroundings.ts";
 
 const SIGNALLED = 128;
-const REAP_RETRY_MS = 50;
+const RETRY_MS = 50;
+const LISTENER = "anon_inode:seccomp notify";
 
 /** The held process ended before the command started, as on Ctrl-C. */
 export class Interrupted extends Refusal {
@@ -35,9 +36,9 @@ export class Job {
 
   private readonly control = new JobControl();
   private line!: Promise<Line>;
+  private prepared?: Promise<Ready>;
   private exit = Promise.withResolvers<number>();
   private ended = false;
-  private stopSignal?: number;
   /** Children that Bun started and waits for itself, such as an engine's helper. Unknown until the release. */
   private foreign?: Set<number>;
 
@@ -69,12 +70,27 @@ export class Job {
     this.spawn();
   }
 
-  prepare(order: Omit<Order, "surroundings">): Promise<Ready> {
-    return this.tell({ ...order, surroundings: this.surroundings });
+  /**
+   * Should the runtime make a trapped call between installing the filter and saying so, the answer would wait for an
+   * engine that waits for the answer. So a listener is also looked for directly.
+   */
+  async prepare(order: Omit<Order, "surroundings">): Promise<Ready> {
+    const ready = Promise.withResolvers<Ready>();
+    const look = (): void => {
+      const fds = `/proc/${this.pid}/fd`;
+      const inherited = this.surroundings.descriptors;
+      const listener = listNumbers(fds).find((fd) => !inherited.includes(fd) && readLink(`${fds}/${fd}`) === LISTENER);
+      if (listener !== undefined) ready.resolve({ listener });
+    };
+    const looking = order.filter ? setInterval(look, RETRY_MS) : undefined;
+    this.prepared = this.tell<Ready>({ ...order, surroundings: this.surroundings });
+    this.prepared.then(ready.resolve, ready.reject);
+    return ready.promise.finally(() => clearInterval(looking));
   }
 
   /** True if the held process's probe was denied. */
-  prove(): Promise<boolean> {
+  async prove(): Promise<boolean> {
+    await this.prepared;
     return this.tell("probe");
   }
 
@@ -119,8 +135,9 @@ export class Job {
   }
 
   private forward(signal: number): void {
-    // `follow` continues a command whose stop was mirrored.
-    if (!this.ended && !(signal === SIGNAL.SIGCONT && this.stopSignal)) this.control.signalJob(this.pid, signal);
+    // Where stops are mirrored, `mirror` has continued the command already, and it may have stopped anew.
+    if (signal === SIGNAL.SIGCONT && this.control.hasTerminal) return;
+    if (!this.ended) this.control.signalJob(this.pid, signal);
   }
 
   /** Every event is looked at before it is taken: those of an engine's tracees and helpers are not the launcher's. */
@@ -131,7 +148,7 @@ export class Job {
       const child = waitChild("any", WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT | WAIT.NOTHREAD);
       if (!child) return;
       if (child.kind === "traced" || this.foreign.has(child.pid)) {
-        return void setTimeout(() => this.reap(), REAP_RETRY_MS).unref();
+        return void setTimeout(() => this.reap(), RETRY_MS).unref();
       }
       if (child.pid === this.pid) this.follow();
       else waitChild(child.pid, WAIT.EXITED | WAIT.NOHANG);
@@ -145,7 +162,6 @@ export class Job {
       this.end(event.kind === "exited" ? event.value : SIGNALLED + event.value);
     } else if (event?.kind === "stopped") {
       waitChild(this.pid, WAIT.STOPPED | WAIT.NOHANG);
-      this.stopSignal = event.value;
       this.mirror(event.value);
     } else if (!event && hasExited(this.pidfd) && pidfdSignal(this.pidfd, 0) < 0) {
       // An engine killed it while tracing it, and so took its status.
@@ -161,7 +177,6 @@ export class Job {
       if (answered) await answered;
       else if (stillStopped()) this.control.signalJob(this.pid, SIGNAL.SIGCONT);
     }
-    this.stopSignal = undefined;
   }
 
   private end(status: number): void {

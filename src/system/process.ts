@@ -34,17 +34,17 @@ export function execve(path: string, argv: string[], environment: string[]): num
 const POSIX_SPAWN_SETPGROUP = 2;
 
 /**
- * Starts a program with an empty environment and every descriptor that is not close-on-exec.
+ * Starts a program with every descriptor that is not close-on-exec.
  * Unlike with `Bun.spawn`, the caller does the waiting, and so can see the child stop.
  */
-export function spawnBare(path: string, argv: string[], ownGroup: boolean): number {
+export function spawnBare(path: string, argv: string[], environment: string[], ownGroup: boolean): number {
   const { posix_spawn } = dlopen(LIBC, {
     posix_spawn: { args: ["ptr", "ptr", "ptr", "ptr", "ptr", "ptr"], returns: "i32" },
   }).symbols;
   const pid = new Int32Array(1);
   // A `posix_spawnattr_t` begins with its flags, and all zeros is its default.
   const attributes = new Int16Array(256).fill(ownGroup ? POSIX_SPAWN_SETPGROUP : 0, 0, 1);
-  const failure = posix_spawn(pid, cString(path), null, attributes, stringArray(argv), stringArray([]));
+  const failure = posix_spawn(pid, cString(path), null, attributes, stringArray(argv), stringArray(environment));
   if (failure) throw new SystemError(failure, `cannot start ${path}`);
   return pid[0] as number;
 }
