@@ -1,6 +1,6 @@
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { escapeLine } from "../feedback/text.ts";
-import { AT } from "../system/constants.ts";
+import { AT, F } from "../system/constants.ts";
 import { attempt, call, ERRNO, SystemError } from "../system/libc.ts";
 import { CAP, dropCapabilities, execve, exitNow, installFilter, PR } from "../system/process.ts";
 import { SIGNAL } from "../system/signals.ts";
@@ -8,7 +8,7 @@ import { ask, insideRun } from "./inside.ts";
 import type { Answer, Ask, Reply } from "./protocol.ts";
 import { EXIT_FAILED, Refusal } from "./refusal.ts";
 import { restoreSurroundings, type Surroundings, setInheritable } from "./surroundings.ts";
-import { receiveLine, sendLine, writeAll } from "./wire.ts";
+import { encodeLine, receiveLine, sendLine, writeAll } from "./wire.ts";
 
 /** All that the held process acts on. It inherits no environment, so nothing else can steer it. */
 export interface Order {
@@ -47,7 +47,7 @@ export function hold(): never {
     dropCapabilities(FORBIDDEN_CAPABILITIES);
     call("prctl", PR.SET_PDEATHSIG, SIGNAL.SIGKILL);
     const order = next<Order>();
-    reply({ value: prepare(order) });
+    prepare(order, launcher);
     next();
     const proven = insideRun();
     reply({ value: proven });
@@ -59,9 +59,14 @@ export function hold(): never {
   return exitNow(EXIT_FAILED);
 }
 
-function prepare({ surroundings, filter, enter }: Order): Ready {
+function prepare({ surroundings, filter, enter }: Order, launcher: number): void {
   restoreSurroundings(surroundings);
-  return { entered: enter && ask(enter), listener: filter ? installFilter(Buffer.from(filter, "base64")) : undefined };
+  const entered = enter && ask(enter);
+  // The listener's number is reserved first, so that the reply is ready before the filter is in force.
+  const listener = filter ? call("fcntl", launcher, F.DUPFD_CLOEXEC, 3) : undefined;
+  const ready = encodeLine({ value: { entered, listener } } satisfies Reply<Ready>);
+  if (filter && listener) installFilter(Buffer.from(filter, "base64"), listener, launcher, ready);
+  else writeAll(launcher, ready);
 }
 
 function start({ argv, environment }: Order): never {

@@ -1,4 +1,4 @@
-import { dlopen, type Pointer, toArrayBuffer } from "bun:ffi";
+import { dlopen } from "bun:ffi";
 import { constants } from "node:os";
 import { call, close, ERRNO, errno, LIBC, Memory, syscall } from "./libc.ts";
 import { pidfdSignal } from "./pidfd.ts";
@@ -43,8 +43,9 @@ const PROGRAM = IS_ARM64
       "c3", // ret
     ];
 
-const PROT = { READ: 1, WRITE: 2, EXEC: 4 } as const;
-const MAP_PRIVATE_ANONYMOUS = 0x22;
+const MFD_CLOEXEC = 1;
+const PROT_READ_EXEC = 5;
+const MAP_PRIVATE = 2;
 const CLONE = { VM: 0x100, FILES: 0x400, PIDFD: 0x1000 } as const;
 const P_PIDFD = 3;
 /** `WEXITED | __WALL`: an errand sends no SIGCHLD, and an ordinary wait for any child does not see it. */
@@ -54,9 +55,11 @@ const STACK_BYTES = 256;
 
 function load(): (stack: number, steps: number, pidfd: number) => number {
   const code = Buffer.from(PROGRAM.join(""), "hex");
-  const program = call("mmap", 0, code.length, PROT.READ | PROT.WRITE, MAP_PRIVATE_ANONYMOUS, -1, 0);
-  code.copy(Buffer.from(toArrayBuffer(program as Pointer, 0, code.length)));
-  call("mprotect", program, code.length, PROT.READ | PROT.EXEC);
+  // Mapped from a file like a library, since a binary built ahead of time may not make written memory executable.
+  const file = call("memfd_create", "errand", MFD_CLOEXEC);
+  call("write", file, code, code.length);
+  const program = call("mmap", 0, code.length, PROT_READ_EXEC, MAP_PRIVATE, file, 0);
+  close(file);
   const { clone } = dlopen(LIBC, { clone: { args: ["i64", "i64", "i32", "i64", "i64"], returns: "i32" } }).symbols;
   return (stack, steps, pidfd) => clone(program, stack, CLONE.VM | CLONE.FILES | CLONE.PIDFD, steps, pidfd);
 }

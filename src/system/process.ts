@@ -1,5 +1,7 @@
 import { dlopen, ptr } from "bun:ffi";
-import { attempt, call, LIBC, SystemError } from "./libc.ts";
+import { O } from "./constants.ts";
+import { attempt, call, LIBC, SystemError, syscall } from "./libc.ts";
+import { NR } from "./syscalls.ts";
 
 export const PR = {
   SET_PDEATHSIG: 1,
@@ -140,15 +142,20 @@ const SECCOMP = {
   INSTRUCTION_BYTES: 8,
 } as const;
 
-/** Installs a classic BPF filter on the calling thread, and returns its listener. */
-export function installFilter(program: Uint8Array): number {
+/**
+ * Installs a classic BPF filter on the calling thread, puts its listener at `listener`, and writes `news` to `fd`.
+ * Nothing is allocated in between: a garbage collection opens a file, and nobody would yet be there to answer.
+ */
+export function installFilter(program: Uint8Array, listener: number, fd: number, news: Uint8Array): void {
   const header = BigUint64Array.of(BigInt(program.length / SECCOMP.INSTRUCTION_BYTES), BigInt(ptr(program)));
-  const install = (flags: number) => attempt("seccomp", SECCOMP.SET_MODE_FILTER, flags, header);
+  const [address, text, length] = [ptr(header), ptr(news), news.length];
+  const { seccomp, dup3, write } = NR;
   // These keep signals from disturbing a trapped call. Kernels before 7.4 lack the one, and before 5.19 the other.
   const killable = SECCOMP.NEW_LISTENER | SECCOMP.WAIT_KILLABLE_RECV;
-  let result = install(killable | SECCOMP.RESTART_BEFORE_RECV);
-  if (result < 0) result = install(killable);
-  if (result < 0) result = install(SECCOMP.NEW_LISTENER);
+  let result = syscall(seccomp, SECCOMP.SET_MODE_FILTER, killable | SECCOMP.RESTART_BEFORE_RECV, address);
+  if (result < 0) result = syscall(seccomp, SECCOMP.SET_MODE_FILTER, killable, address);
+  if (result < 0) result = syscall(seccomp, SECCOMP.SET_MODE_FILTER, SECCOMP.NEW_LISTENER, address);
+  if (result >= 0) result = syscall(dup3, result, listener, O.CLOEXEC);
+  if (result >= 0) result = syscall(write, fd, text, length);
   if (result < 0) throw new SystemError(-result, "cannot install the seccomp filter");
-  return result;
 }

@@ -110,8 +110,8 @@ def interrupt(name, action):
         raise Alarm
 
     signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
     try:
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
         show(name, action)
     except Alarm:
         print(name, "interrupted")

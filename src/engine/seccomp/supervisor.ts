@@ -21,7 +21,7 @@ import { TRAIT, type Tracee, Tree } from "./tree.ts";
 export const DENIED = -ERRNO.EPERM;
 
 /** How long a call waits for a shell to finish setting up its pipeline. */
-const SETTLING_MS = 250;
+const SETTLING_MS = 1000;
 const REQUESTS_REMEMBERED = 256;
 const PERSONAS_REMEMBERED = 1024;
 

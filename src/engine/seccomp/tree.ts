@@ -46,6 +46,8 @@ export class Tracee {
   execs: PendingExec[] = [];
   /** By thread, while nothing has changed them. */
   personas: Map<number, Persona> | undefined;
+  /** It is the launched process, and still runs actplane rather than the command. */
+  held = false;
   /** Something other than its own threads may write its memory. */
   exposed = false;
   /** Its last trapped call was let through on the strength of what its memory held. */
@@ -90,7 +92,7 @@ export class Tree {
   ) {}
 
   launch(pid: number): Tracee {
-    return this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch());
+    return this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch(), { held: true });
   }
 
   /** The process of a thread, or undefined if it is gone or is not of this run. */

@@ -27,8 +27,10 @@ export function openPath(call: Call, from: number, path: Bytes, follow: boolean,
 /** Looks up one name. In procfs, what is there and who may see it depend on the caller's namespaces. */
 export function step(call: Call, folder: number, name: Bytes, inProc: boolean, flags: number = O.NOFOLLOW): number {
   const pinning = O.PATH | O.CLOEXEC | flags;
-  if (inProc) return call.persona.inspect(NR.openat, folder, text.setString(name), pinning);
-  return call.persona.look(NR.openat, folder, text.setString(name), pinning);
+  const { persona } = call;
+  if (!inProc) return persona.look(NR.openat, folder, text.setString(name), pinning);
+  if (flags & O.NOFOLLOW) return persona.performInside(NR.openat, folder, text.setString(name), pinning);
+  return persona.inspect(NR.openat, folder, text.setString(name), pinning);
 }
 
 /** The text of a symlink, unless the kernel's `protected_symlinks` forbids following it. */

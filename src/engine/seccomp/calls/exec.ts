@@ -106,6 +106,7 @@ export function settleExecs(run: Supervisor, call: Call): boolean {
   call.confirm();
   tracee.execs = [];
   tracee.exposed = false;
+  tracee.held = false;
   tracee.traits &= ~TRAIT.sharesDescriptors;
   if (verdict.denied || !judged) run.tell(tracee, verdict, undefined, verdict.denied);
   const allowed = !verdict.denied && commit(run, tracee, verdict);
