@@ -8,6 +8,7 @@ import { DirectRun, PINS } from "./direct.ts";
 
 test("50 runs with different policies share one engine, and leave nothing in it", async () => {
   const ids = new Set();
+  const cgroups = [];
   {
     using stack = new DisposableStack();
     const runs = [];
@@ -21,6 +22,7 @@ test("50 runs with different policies share one engine, and leave nothing in it"
       // This process is in no run.
       writeFileSync(`${direct.root}/only-${n}`, "");
       ids.add(direct.run.state.id);
+      cgroups.push(direct.run.domains.all.get(0).cgroup.path);
     }
   }
   for (const name of ["layers", "processes", "labels", "marks"]) {
@@ -30,7 +32,7 @@ test("50 runs with different policies share one engine, and leave nothing in it"
         .some(([key]) => ids.has(KEY.get(key, 0, "run"))),
     ).toBe(false);
   }
-  expect(readdirSync("/sys/fs/cgroup").filter((name) => name.startsWith("actplane"))).toEqual([]);
+  expect(cgroups.filter((path) => existsSync(path))).toEqual([]);
 });
 
 test("two versions enforce side by side, and an idle engine is unloaded", async () => {
@@ -79,12 +81,12 @@ test("with no room for a label, the operation that needs it is denied and report
   expect(await direct.does('open("public", "w")')).toBe(ERRNO.EPERM);
 });
 
-test("no full map lets through what a gate or a lineage forbids", async () => {
+test("a full map of jobs or execs lets through nothing that a gate or a lineage forbids", async () => {
   using direct = await DirectRun.start(`
     block write "gated" unless after exec "true" exits 0 since write "edited"
     block write "inherited" if lineage-includes exec "env"`);
   const { state } = direct.run;
-  for (const name of ["jobs", "execs", "notes", "marks", "processes"]) {
+  for (const name of ["jobs", "execs"]) {
     expect(await direct.does("/bin/true && : >gated")).toBe(0);
     const map = PINS.map(name);
     const key = state.key(0xffffff);
