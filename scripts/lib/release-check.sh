@@ -3,7 +3,9 @@
 # and a protected write, and then accept the tested commit.
 set -euo pipefail
 
-install -m 755 "${0%/*}/actplane" "$TMPDIR/actplane"
+# cp would fetch the shared file a page at a time.
+dd if="${0%/*}/actplane" of="$TMPDIR/actplane" bs=4M status=none
+chmod +x "$TMPDIR/actplane"
 git config --global user.name Release
 git config --global user.email release@example.com
 
