@@ -6,6 +6,7 @@ import {
   type Command,
   type Event,
   type Expr,
+  type FileOp,
   HARNESS,
   type Happened,
   type Lineage,
@@ -27,6 +28,11 @@ export interface Scope extends CompiledClause, Omit<Narrowing, "holds"> {
   testsLabels: boolean;
   testsHistory: boolean;
 }
+
+/** Empty entries that the sandboxes of agents make in the workspace before each command, and remove after it. */
+const MOUNT_POINTS = "**/.{agents,aws,claude,codex}";
+const NAMES_MOUNT_POINT = /(^|[/{,])\.(agents|aws|claude|codex)($|[},])/;
+const NAMES_GIT = /(^|[/{,])\.git($|[/},])/;
 
 /** Compiles `if` and `unless`, along with the triggers that keep the state which they test. */
 export class Conditions {
@@ -176,13 +182,19 @@ export class Conditions {
     }
     const { op, patterns } = event;
     const repository = events.matches(op, [builtInPattern("**/.git/**")], "relaxes");
-    for (const [named, include] of Map.groupBy(patterns.include, ({ value }) =>
-      /(^|[/{,])\.git($|[/},])/.test(value),
-    )) {
-      events.onPatterns(op, { ...patterns, include }, polarity, (condition) =>
-        make(all(condition, named || not(repository))),
-      );
+    const groups = Map.groupBy(patterns.include, ({ value }) =>
+      NAMES_GIT.test(value) ? "git" : NAMES_MOUNT_POINT.test(value) ? "mount point" : undefined,
+    );
+    for (const [named, include] of groups) {
+      const skipped = any(named !== "git" && repository, named !== "mount point" && this.isMountPoint(op));
+      events.onPatterns(op, { ...patterns, include }, polarity, (condition) => make(all(condition, not(skipped))));
     }
+  }
+
+  /** The entry alone: a folder of that name which is moved brings its files along, and so counts. */
+  private isMountPoint(op: FileOp): Formula {
+    if (!this.options.guard?.harness) return false;
+    return all(not(builtIn("beneath")), this.events.matches(op, [builtInPattern(MOUNT_POINTS)], "relaxes"));
   }
 
   private target(

@@ -189,3 +189,18 @@ test("`in` restricts a command that an option or a variable sends elsewhere", ()
   ];
   expect(commands.map((command) => denies(product, command))).toEqual([false, false, true, true]);
 });
+
+test("the mount points of a known agent's sandbox make no gate stale, and the files in such folders do", () => {
+  const stales = (since: string, operations: Operation[], harness?: string[]) => {
+    const policy = parsePolicy(`block exec "ship" unless after exec "check" since write "${since}"`, "AGENTS.ap");
+    const guard = { files: [], folders: [], daemons: [], harness };
+    const product = new Product(compile(policy, { id: 1, site: SITE, guard }));
+    return operations.map((operation) => !denies(product, exec("check")) && denies(product, operation, exec("ship")));
+  };
+  const made = [".agents", ".aws", ".claude", ".codex"].map((name) => ({ ...write(name), create: true }));
+  const counted = [write(".aws/a"), write(".awsx"), rename("/tmp/a/", ".aws/"), rename(".aws/", "/tmp/a/")];
+  expect(stales("./**", [...made, { ...write(".aws"), unlink: true }], [])).not.toContain(true);
+  expect(stales("./**", counted, [])).not.toContain(false);
+  expect(stales("./**", made)).not.toContain(false);
+  expect(stales(".aws", made, [])).toEqual([false, true, false, false]);
+});
