@@ -20,6 +20,8 @@ export const CONTINUATION: ByteSet = "\x80\xbf";
 const NAME_BYTE: ByteSet = "\x01.0\xff";
 export const ANYTHING: Piece = { loop: ANY_BYTE };
 export const FOLDERS: Piece = { folders: true };
+const ANY_CHARACTER: Piece = { choices: [["\x01\x7f\xc0\xff"]], tail: true };
+const NAME_CHARACTER: Piece = { choices: [["\x01.0\x7f\xc0\xff"]], tail: true };
 
 const LAST_POINT = 0x10ffff;
 
@@ -64,6 +66,7 @@ export function argumentPieces(glob: Glob, prefix: Piece[] = []): Piece[] {
 }
 
 function characterPiece({ ranges, negated }: Extract<GlobToken, { kind: "set" }>, inPath: boolean): Piece {
+  if (negated && !ranges.length) return inPath ? NAME_CHARACTER : ANY_CHARACTER;
   const barred: [number, number][] = inPath ? [[0x2f, 0x2f]] : [];
   const members = complement([...(negated ? ranges : complement(ranges)), ...barred, [0xd800, 0xdfff]]);
   if (!negated || ranges.some(([, to]) => to > 0x7f))

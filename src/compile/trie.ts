@@ -43,6 +43,13 @@ export class Node {
   ) {}
 }
 
+const choiceKeys = new WeakMap<object, string>();
+
+function keyOfChoices(piece: Extract<Piece, { choices: unknown }>): string {
+  if (!choiceKeys.has(piece)) choiceKeys.set(piece, JSON.stringify(piece));
+  return choiceKeys.get(piece) as string;
+}
+
 /** Patterns as one nondeterministic automaton. Sharing their starts keeps its sets of live nodes small. */
 export class Trie {
   size = 0;
@@ -93,7 +100,7 @@ export class Trie {
   }
 
   private wildcard(from: Node, piece: Exclude<Piece, string>): Node {
-    const key = "loop" in piece ? `*${piece.loop}` : "folders" in piece ? "/" : JSON.stringify(piece);
+    const key = "loop" in piece ? `*${piece.loop}` : "folders" in piece ? "/" : keyOfChoices(piece);
     from.wildcards ??= new Map();
     let to = from.wildcards.get(key);
     if (!to) {

@@ -13,7 +13,7 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { tooLarge } from "../policy/read-tree.ts";
@@ -60,6 +60,20 @@ export function followLinks(path: string, onLink?: (link: string) => void): stri
     }
   }
   return reached || "/";
+}
+
+/** `followLinks` for many paths: each folder is walked once, and each answer stays as it was first given. */
+export function linkFollower(): (path: string) => string {
+  const known = new Map<string, string>();
+  const remembered = (path: string, find: (path: string) => string): string => {
+    if (!known.has(path)) known.set(path, find(path));
+    return known.get(path) as string;
+  };
+  const fromFolder = (path: string): string => {
+    const entry = join(remembered(dirname(path), followLinks), basename(path));
+    return linkTarget(entry) === undefined ? entry : followLinks(entry);
+  };
+  return (path) => remembered(path, fromFolder);
 }
 
 function linkTarget(path: string): string | undefined {

@@ -11,13 +11,7 @@ export class Place {
   site: Site;
 
   constructor(options: SiteOptions) {
-    const found = findSite(options);
-    const resolved = new Map<string, string>();
-    const resolve = (path: string): string => {
-      if (!resolved.has(path)) resolved.set(path, found.resolve(path));
-      return resolved.get(path) as string;
-    };
-    this.site = { ...found, resolve };
+    this.site = findSite(options);
   }
 
   /** Returns whether there is a new one. */
