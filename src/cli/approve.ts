@@ -22,5 +22,5 @@ export function approve(rule: string, flags: RunFlag & { once?: boolean; for: Op
   const time = oneOf("for", flags.for);
   if (time !== undefined && flags.once) throw new Refusal("give either --once or --for, not both");
   const grant: Grant = time === undefined ? { once: true } : { forMs: parseDurationMs(time) };
-  console.log(askRun({ command: "approve", rule: String(rule), grant }, oneOf("run", flags.run)));
+  console.log(askRun({ command: "approve", rule, grant }, oneOf("run", flags.run)));
 }

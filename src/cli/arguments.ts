@@ -2,12 +2,12 @@ import type { Bytes } from "../evaluate/operation.ts";
 import { Refusal } from "../run/refusal.ts";
 import { exactArguments } from "../run/surroundings.ts";
 
-/** cac gives a repeated option as a list, and anything that looks like a number as one. */
-export type OptionValue = string | number | boolean | (string | number | boolean)[] | undefined;
+/** cac gives a repeated option as a list. */
+export type OptionValue = string | boolean | (string | boolean)[] | undefined;
 
 export function allOf(name: string, value: OptionValue): string[] {
   const values = [value ?? []].flat();
-  if (values.some((each) => typeof each === "boolean")) throw new Refusal(`--${name} needs a value`);
+  if (values.some((each) => typeof each === "boolean" || each === "")) throw new Refusal(`--${name} needs a value`);
   return values.map(String);
 }
 

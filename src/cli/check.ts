@@ -16,7 +16,7 @@ interface CheckOptions {
 
 export async function check(named: string[], options: CheckOptions): Promise<number> {
   try {
-    const report = examine([...named.map(String), ...allOf("policy", options.policy)], options);
+    const report = examine([...named, ...allOf("policy", options.policy)], options);
     await print(options.json ? JSON.stringify(reportJson(report), null, 2) : reportText(report));
     return failuresOf(report).length > 0 ? 1 : 0;
   } catch (error) {

@@ -111,9 +111,26 @@ cli
 cli.help();
 cli.option("-v, --version", "Display the version");
 
+/**
+ * cac would turn `007` into 7 and the empty string into 0, drop a lone `-`, and take `--rule:1`, which is the name of
+ * an unnamed rule, for an option. A NUL in front keeps them text.
+ */
+function shield(word: string): string {
+  const [, option = "", value = ""] = /^(--[^=]+=)?(.*)$/s.exec(word) ?? [];
+  return /^(-|--rule\S*:\d+)$/.test(value) || Number.isFinite(Number(value)) ? `${option}\0${value}` : word;
+}
+
+function unshield<Value>(value: Value): Value {
+  if (Array.isArray(value)) return value.map(unshield) as Value;
+  return typeof value === "string" ? (value.replace("\0", "") as Value) : value;
+}
+
 /** Parses the command line and runs its command. */
 export function runCommand(): unknown {
-  const { args, options } = cli.parse(process.argv, { run: false });
+  cli.parse(process.argv.map(shield), { run: false });
+  cli.args = unshield(cli.args);
+  for (const [name, value] of Object.entries(cli.options)) cli.options[name] = unshield(value);
+  const { args, options } = cli;
   if (options.help) return 0;
   if (cli.matchedCommand) return cli.runMatchedCommand();
   if (args[0] !== undefined) throw new Refusal(`unknown command \`${args[0]}\``, "`actplane --help` lists them.");

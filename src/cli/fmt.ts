@@ -6,7 +6,7 @@ import { isYaml, loadSources, policyFilesOr } from "../project/load.ts";
 
 export function fmt(named: string[], options: { check?: boolean }): number {
   // Every file is read before any is written, so that a mistake in one leaves them all as they were.
-  const changes = policyFilesOr(named.map(String)).flatMap((given) => {
+  const changes = policyFilesOr(named).flatMap((given) => {
     if (isYaml(given)) throw new PolicyError(`${given} is YAML, and \`fmt\` formats only \`.ap\` files`);
     // The full check, since indenting a misplaced clause would turn an error into a meaning.
     return loadSources({ files: [given], anyLabels: true }).sources.flatMap(({ text, file, path = given }) => {

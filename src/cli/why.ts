@@ -3,6 +3,6 @@ import { oneOf, type RunFlag } from "./arguments.ts";
 
 export async function why(words: string[], flags: RunFlag & { "--": string[] }): Promise<void> {
   const id = oneOf("run", flags.run);
-  const argv = [...words.map(String), ...flags["--"]];
+  const argv = [...words, ...flags["--"]];
   console.log(await (argv.length ? forecast(argv, id) : lastViolation(id)));
 }

@@ -24,6 +24,10 @@ export async function lastViolation(id?: string): Promise<string> {
 
 /** What would happen to a command now, or with no run live, at the start of one. */
 export async function forecast(argv: string[], id?: string): Promise<string> {
+  const [program = ""] = argv;
+  if (/\s/.test(program) && !existsSync(program) && !Bun.which(program)) {
+    throw new Refusal(`there is no program named \`${program}\``, "Give each word of the command as its own argument.");
+  }
   const { commandOperation } = await import("../check/literal.ts");
   const operation = commandOperation(argv, { cwd: process.cwd(), environment: process.env });
   const exec: Planned = { ...operation, environment: operation.environment() };

@@ -4,6 +4,7 @@ import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
 import { escapeLine, escapeLines } from "../feedback/text.ts";
+import { followLinks } from "../project/files.ts";
 import { attempt, SystemError } from "../system/libc.ts";
 import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
@@ -94,6 +95,9 @@ class Launcher {
     const { book, options, agent } = this;
     const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
     const files = options.log === undefined ? [] : [named];
+    if (files.length && this.policies.some(({ policy }) => policy.files.includes(followLinks(named)))) {
+      throw new Refusal(`${options.log} is a policy of this run, and a log would spoil it`, "Give --log another file.");
+    }
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
     const folders = [...new Set([new StateFolder().path, usualStateFolder()])];
     const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };

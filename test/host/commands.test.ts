@@ -15,6 +15,11 @@ test("a launch that cannot be enforced as asked starts nothing, names the cause 
     [["--policy", "bad.ap"], "bad.ap:1:1: error"],
     [["--policy", "good.ap", "--engine", "ptrace"], "there is no engine `ptrace`"],
     [["--policy", "good.ap", "--log", "no/such/folder/log"], "cannot open the log"],
+    [["--policy", "good.ap", "--log", "good.ap"], "good.ap is a policy of this run"],
+    [["--policy", "007"], "cannot read 007:"],
+    [["--policy=1e3"], "cannot read 1e3:"],
+    [["--policy", "-"], "cannot read -:"],
+    [["--policy", "good.ap", "--rule", ""], "--rule needs a value"],
     [["--policy", "good.ap", "--polcy", "x"], "--polcy"],
     [["--policy", "good.ap", "--policy"], "--policy needs a value"],
     [["--policy", "good.ap", "stray"], "the command goes after `--`"],
@@ -36,6 +41,7 @@ test("from outside, commands find the project's only run, or ask which, also thr
     return running;
   };
   expect(await say("status")).toContain("no run is live");
+  expect(await say("why", "--", "git commit")).toContain("there is no program named `git commit`");
   expect(await say("why", "--", "git", "commit")).toContain("would block `git commit` (rule tests-first");
 
   const first = await begin("git tag v1; go test");
