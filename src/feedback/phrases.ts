@@ -1,7 +1,7 @@
 import type { Attempt, Bytes } from "../evaluate/operation.ts";
 import { fromBytes } from "../evaluate/operation.ts";
 import type { GateNote, GateState, Trail } from "../evaluate/snapshot.ts";
-import { unescapeGlob } from "../policy/glob.ts";
+import { expandBraces, unescapeGlob } from "../policy/glob.ts";
 import type { After, Command, Happened, Pattern } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { clock, quoteWord, shorten } from "./text.ts";
@@ -72,8 +72,18 @@ export function patternsPhrase(patterns: Pattern[], conjunction: "and" | "or" = 
   return listOf(rest ? [...texts, `${rest} more`] : texts, conjunction);
 }
 
+/** A word of a command as a usage line gives it: `{a,b}` is `a|b`, and a long list ends in `…`. */
+export function wordPhrase(pattern: Pattern): string {
+  const choices = expandBraces(pattern).map(unescapeGlob);
+  return (choices.length > MOST_PATTERNS ? [...choices.slice(0, MOST_PATTERNS - 1), "…"] : choices).join("|");
+}
+
+/** Whether it stands for several commands, so that nobody could type it. */
+export const isFamily = ({ program, args }: Command): boolean =>
+  [program, ...args].some((pattern) => expandBraces(pattern).length > 1);
+
 export function commandPhrase(command: Command): string {
-  const words = [...command.with, command.program, ...command.args].map(({ value }) => unescapeGlob(value));
+  const words = [...command.with, command.program, ...command.args].map(wordPhrase);
   const without = command.without.length ? ` without ${patternsPhrase(command.without)}` : "";
   return `\`${words.join(" ")}\`${without}${command.in.length ? ` in ${patternsPhrase(command.in)}` : ""}`;
 }

@@ -16,6 +16,7 @@ const STRENGTH: Record<Effect, number> = { notify: 0, block: 1, kill: 2 };
 /** One rule's word on one operation. Its texts are not escaped yet, except `what`. */
 export interface Reason {
   rule: string;
+  layer?: number;
   /** `FILE:LINE`, unless the rule is built in. */
   place?: string;
   effect: Effect;
@@ -39,6 +40,10 @@ export interface Setting {
 
 type RulesReport = Extract<Report, { kind: "rules" }>;
 
+/** Tells apart rules of one name in different layers, such as the unnamed `--rule` of two child domains. */
+export const identityOf = ({ rule, layer }: Pick<Reason, "rule" | "layer">): string =>
+  rule === SELF_RULE || rule === ESCAPE_RULE ? rule : `${layer} ${rule}`;
+
 /** One reason for each rule that fired, strongest first. */
 export function wordReport(report: Report, setting: Setting): Reason[] {
   if (report.kind !== "rules") {
@@ -52,10 +57,17 @@ export function wordReport(report: Report, setting: Setting): Reason[] {
     const clause = layer?.clauses[firing.clause];
     // A layer can be replaced or retired while its report is on the way.
     const rule = clause?.rule.name ?? `layer ${firing.layer}`;
-    if (byRule.has(rule)) continue;
+    const name = { rule, layer: firing.layer };
+    if (byRule.has(identityOf(name))) continue;
     const effect = firing.effect === "kill" && firing.denies && !report.kills ? "block" : firing.effect;
     const words = layer && clause && clauseWords(firing, clause, layer, report, setting);
-    byRule.set(rule, { ...attempted(firing, report, setting), rule, effect, denied: firing.denies, ...words });
+    byRule.set(identityOf(name), {
+      ...attempted(firing, report, setting),
+      ...name,
+      effect,
+      denied: firing.denies,
+      ...words,
+    });
   }
   return [...byRule.values()];
 }
@@ -102,7 +114,7 @@ function clauseWords(
   }
   const { file, line } = clause.clause.span;
   const { why, next, hints } = explain({ ...setting, clause, layer, snapshot: report.snapshot });
-  const advice = [adviceFor(firing, next), ...hints].filter(Boolean).join(" ");
+  const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");
   return { place: `${file}:${line}`, because, why: why.join("; ") || matchPhrase(clause), next: advice || undefined };
 }
 
@@ -113,12 +125,12 @@ function matchPhrase({ clause: { event } }: CompiledClause): string | undefined 
   return `the rule covers ${patternsPhrase(include, "and")}${except.length ? `, except ${patternsPhrase(except, "and")}` : ""}`;
 }
 
-function adviceFor({ op, denies }: Firing, next: string | undefined): string | undefined {
+function adviceFor({ op, denies }: Firing, next?: string, because?: string): string | undefined {
   if (!denies || op === "finish") return next && `${next}.`;
-  const step = next
-    ? `${next}, then try again.`
-    : "go on without it, or tell the person you work for that you need it.";
-  return `${step} Other ways to do the same are blocked too.`;
+  const instead = because ? "follow the rule" : "go on without it";
+  const step = next ? `${next}, then try again.` : `${instead}, or tell the person you work for that you need this.`;
+  // A rule may well point to another command that does the same job.
+  return `${step} Other ways to ${op === "exec" ? "run this command" : "do the same"} are blocked too.`;
 }
 
 function headline({ effect, denied, op, what, program }: Reason): string {

@@ -7,7 +7,7 @@ export const NO_VIOLATION = "No rule has fired in this run.";
 export function describeViolation(record: LogRecord & Violation): string {
   const { reason, time, pid, program, domain, op, target } = record;
   const details = [
-    `when: ${clock(Date.parse(time))}, by process ${pid} (${program}) in domain ${domain}`,
+    `when: ${clock(Date.parse(time))}, by process ${pid}${program && ` (${program})`} in domain ${domain}`,
     ...(target ? [`${op}: ${target}`] : []),
   ];
   return [escapeLines(reason), ...details.map(escapeLine)].join("\n  ");

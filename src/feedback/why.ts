@@ -3,7 +3,7 @@ import { MARK, RESERVED } from "../compile/layout.ts";
 import type { LayerSnapshot, Snapshot, Trail } from "../evaluate/snapshot.ts";
 import { type After, type Command, type Expr, HARNESS, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
-import { commandPhrase, deedPhrase, gatePhrase, patternsPhrase, trailPhrase } from "./phrases.ts";
+import { commandPhrase, deedPhrase, gatePhrase, isFamily, patternsPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
 import { quoteWord } from "./text.ts";
 
 /** A clause that fired, and the state in which it did. */
@@ -21,6 +21,8 @@ export interface Account {
   next?: string;
   /** What a person could change in the policy. */
   hints: string[];
+  /** An exemption for a family of tools, such as git's own checkouts. It spares their work, and is no advice. */
+  aside?: boolean;
 }
 
 const hasBit = (state: LayerSnapshot | undefined, firstWord: number, bit: number): boolean =>
@@ -28,6 +30,8 @@ const hasBit = (state: LayerSnapshot | undefined, firstWord: number, bit: number
 
 /** The process or an ancestor would have earned an exemption, had the run not made its program. */
 const isForged = (state: LayerSnapshot | undefined): boolean => hasBit(state, MARK.lineage, RESERVED.refusedLineage);
+
+const forbidsEvent = (expr: Expr): boolean => expr.kind === "not" && expr.term.kind === "after";
 
 function trustHint({ program }: Command): string {
   const pattern = program.value.includes("/") ? program.value : `**/${program.value}`;
@@ -46,13 +50,16 @@ export function explain(situation: Situation): Account {
   return { ...combine(both, "or"), next: missing?.next ?? given?.next };
 }
 
-function combine(accounts: Account[], needs: "and" | "or"): Account {
+function combine(given: Account[], needs: "and" | "or"): Account {
+  const direct = given.filter(({ aside }) => !aside);
+  const accounts = needs === "or" && direct.some(({ next }) => next) ? direct : given;
   const steps = [...new Set(accounts.flatMap(({ next }) => next ?? []))];
   const possible = steps.length > 0 && (needs === "or" || accounts.every(({ next }) => next));
   return {
     why: [...new Set(accounts.flatMap(({ why }) => why))],
     next: possible ? steps.join(`, ${needs} `) : undefined,
     hints: [...new Set(accounts.flatMap(({ hints }) => hints))],
+    aside: direct.length === 0,
   };
 }
 
@@ -73,7 +80,11 @@ class Explainer {
         const each = (terms: Expr[]) => terms.map((term) => this.account(term, value));
         if ((expr.kind === "and") === value) return combine(each(expr.terms), "or");
         const sure = expr.terms.filter((term) => this.value(term) === value);
-        return combine(each(sure.length ? sure : expr.terms.filter((term) => this.value(term) === undefined)), "and");
+        const decisive = sure.length ? sure : expr.terms.filter((term) => this.value(term) === undefined);
+        const account = combine(each(decisive), "and");
+        // The step that opens one gate may also open another that has to stay shut, so the rule's words are safer.
+        const fragile = !value && expr.terms.some((term) => forbidsEvent(term) && !decisive.includes(term));
+        return fragile && this.situation.clause.rule.because ? { ...account, next: undefined } : account;
       }
       case "label":
         return this.label(expr.name, value);
@@ -177,7 +188,12 @@ class Explainer {
     const name = commandPhrase(command);
     if (within) return { why: [`this process runs under ${name}`], hints: [] };
     if (!isForged(this.state)) {
-      return { why: [`this process does not run under ${name}`], next: `do it through ${name}`, hints: [] };
+      return {
+        why: [`this process does not run under ${name}`],
+        next: `do it through ${name}`,
+        hints: [],
+        aside: isFamily(command),
+      };
     }
     return {
       why: [`the ${name} above this process does not count, because this run made that program`],
@@ -201,7 +217,7 @@ function operationPhrase(expr: Expr, value: boolean): string[] {
   if (expr.kind === "target")
     return value === expr.negated ? [`the target is not ${patternsPhrase(expr.patterns)}`] : [];
   if (value) return [];
-  if (expr.kind === "args") return [`the arguments do not include ${patternsPhrase(expr.patterns, "and")}`];
+  if (expr.kind === "args") return [`the arguments do not include \`${expr.patterns.map(wordPhrase).join(" ")}\``];
   if (expr.kind === "with") return [`the environment does not have ${patternsPhrase(expr.patterns, "and")}`];
   return expr.kind === "in" ? [`the working folder is not ${patternsPhrase(expr.patterns)}`] : [];
 }

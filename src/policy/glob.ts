@@ -68,7 +68,11 @@ export function parseGlob(pattern: Pattern): Glob[] {
   }
   if (value.includes("\0")) throw new PolicyError("a pattern cannot hold a NUL character", span, "remove it");
   if (!SPECIAL.test(value)) return [joinGlob(value)];
-  return new BraceReader(pattern).sequence(0).map((text) => tokenize(text, pattern));
+  return expandBraces(pattern).map((text) => tokenize(text, pattern));
+}
+
+export function expandBraces(pattern: Pattern): string[] {
+  return new BraceReader(pattern).sequence(0);
 }
 
 class BraceReader {

@@ -1,7 +1,7 @@
 import type { AgentLink } from "../agents/link.ts";
 import { type Actor, type Report, ROOT_DOMAIN } from "../engine/engine.ts";
 import { fromBytes } from "../evaluate/operation.ts";
-import { formatReason, type Reason, type Setting, wordReport } from "../feedback/reason.ts";
+import { formatReason, identityOf, type Reason, type Setting, wordReport } from "../feedback/reason.ts";
 import { Tally } from "../feedback/tally.ts";
 import { escapeLine, plural } from "../feedback/text.ts";
 import { attempt } from "../system/libc.ts";
@@ -64,7 +64,7 @@ export class Reporter {
     const { pid, domain } = actor;
     const program = fromBytes(actor.program);
     const violation = { rule, effect, denied, op, target, pid, program, domain, reason: formatReason(reason) };
-    const repeats = this.repeat(`${this.callOf(actor)} ${rule} ${effect}`);
+    const repeats = this.repeat(`${this.callOf(actor)} ${identityOf(reason)} ${effect}`);
     this.tally.add(reason);
     this.tallies.get(domain)?.add(reason);
     if (repeats.count <= LOGGED_SINGLY) this.write(violation);
@@ -96,7 +96,8 @@ export class Reporter {
     agent?.hear({ ...reason, actor, text: formatReason(reason) });
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
     const captured = ownSession && !agent ? capturedCall(actor.pid) : undefined;
-    if (captured && this.repeat(`captured ${captured} ${reason.rule}`).count === 1) writeToCall(captured, wording);
+    if (captured && this.repeat(`captured ${captured} ${identityOf(reason)}`).count === 1)
+      writeToCall(captured, wording);
     if (count > 1) return;
     const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);
     if (!delivered && !agent) writeShared(2, wording);

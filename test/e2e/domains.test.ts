@@ -215,3 +215,15 @@ test("50 runs with different policies work at once, and none affects another", a
     for n in {0..49}; do grep -o '(rule r[0-9]*' said$n; done`);
   expect(said).toBe(`51\n${Array.from({ length: 50 }, (_, n) => `(rule r${n}\n`).join("")}`);
 });
+
+test("unnamed rules of two child domains each give their reason, and a person can approve one by its name", async () => {
+  const project = await createProject({ policy: vendored });
+  const run = await project.steps(`
+    actplane exec --rule 'block write "src/**" because "First."' -- touch src/x || true
+    second() { actplane exec --rule 'block write "docs/**" unless approved because "Second."' -- "$@"; }
+    mkfifo $TOP/asked $TOP/given
+    second sh -c '! touch docs/x && echo >$TOP/asked && read line <$TOP/given && touch docs/x' &
+    read <$TOP/asked; outside 'actplane approve --rule:1'; echo >$TOP/given; wait $!`);
+  expect(run.output).toMatch(/First\.(.*\n)+.*Second\.(.*\n)+.*`actplane approve --rule:1`/);
+  expect(project.exists("docs/x")).toBe(true);
+});

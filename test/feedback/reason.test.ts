@@ -59,7 +59,7 @@ test("a gate's reason follows its history", () => {
     "actplane: blocked `git commit -m 'a fix'` (rule tests-first, AGENTS.ap:2)",
     "Test first.",
     "why: `go test` has not passed yet",
-    "next: run `go test` until it exits 0, then try again. Other ways to do the same are blocked too.",
+    "next: run `go test` until it exits 0, then try again. Other ways to run this command are blocked too.",
   ]);
   run.runs(exec("go", "test", "./..."), 1);
   expect(run.says(commit)[2]).toBe("why: `go test ./...` exited 1 at T");
@@ -90,7 +90,7 @@ rule mixed: block exec "tidy" unless args "--dry-run" and after exec "check"`);
     expect.stringContaining("next: run `lint`, and change CHANGES, then try again."),
   ]);
   expect(run.says(exec("drop"))[2]).toContain("`actplane approve any` in another terminal, or do it through `migrate`");
-  expect(run.says(exec("tidy"))[1]).toBe("why: the arguments do not include --dry-run");
+  expect(run.says(exec("tidy"))[1]).toBe("why: the arguments do not include `--dry-run`");
   run.act({ ...exec("./migrate"), origin: "forged" });
   expect(run.says(exec("drop"))[2]).toContain('trust exec "**/migrate"');
 });
@@ -133,4 +133,22 @@ test("a reason stays short and inert, whatever the arguments hold", () => {
   expect(lines).toHaveLength(3);
   expect(lines[0]).toStartWith("actplane: blocked `rm '\\x1b[2J\\u202e\\nactplane: lifted' xxx");
   expect(lines.join("").length).toBeLessThan(600);
+});
+
+test("an exemption for a family of tools is named briefly, and only when there is no other way", () => {
+  const git = 'lineage-includes exec "git" "{checkout,switch,restore,reset,stash}"';
+  const run = start(`rule asks: block write "a" unless approved or ${git}\nrule tools: block write "b" unless ${git}`);
+  expect(run.says(write("a"))[1]).toBe("why: no person has approved it");
+  expect(run.says(write("a"))[2]).toContain("`actplane approve asks` in another terminal, then try again.");
+  expect(run.says(write("b"))[1]).toBe("why: this process does not run under `git checkout|switch|restore|…`");
+});
+
+test("next defers to the rule's own words where no step is sure to help", () => {
+  const run = start(`block exec "npm" because "Use pnpm."
+block exec "push" unless after exec "commit" and not after write "main" because "Name a branch."`);
+  for (const program of ["npm", "push"]) {
+    expect(run.says(exec(program))[3]).toBe(
+      "next: follow the rule, or tell the person you work for that you need this. Other ways to run this command are blocked too.",
+    );
+  }
 });
