@@ -168,7 +168,7 @@ export class Arguments {
     if (!options) {
       const list = `${this.own.get(subcommand ?? "") ?? ""} ${shared ? (program?.options ?? "") : ""}`;
       const abbreviates = program?.abbreviates && !(early && program.strictOrder);
-      options = new OptionSet(parseOptions(list), { singleDash: program?.singleDash, abbreviates });
+      options = new OptionSet(parseOptions(list), { ...program, abbreviates });
       for (const flag of flags) options.addFlag(flag);
       if (shared) this.addMoves(options);
       this.optionSets.set(key, options);

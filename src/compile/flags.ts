@@ -12,11 +12,14 @@ const onlyText = ({ globs: [glob, ...more] }: Word): string => (glob && !more.le
 export function hasFlag(args: Arguments, word: Word): Formula {
   const { program } = args;
   const text = onlyText(word);
+  const present = (name: string): Fact => args.present({ ...word, globs: [joinGlob(name)] });
+  const parts = text.startsWith("-") && program?.shorthands?.[text];
+  if (parts) return any(args.present(word), all(...parts.map(present)));
   if (!program || program.singleDash || !/^-[a-z]{2,}$/i.test(text)) return args.present(word);
   const known = allOptions(program).flatMap(({ spellings, value }) => (value === "none" ? spellings : []));
   const names = [...text.slice(1)].map((letter) => `-${letter}`);
   if (!names.every((name) => known.includes(name))) return args.present(word);
-  return all(...names.map((name) => args.present({ ...word, globs: [joinGlob(name)] })));
+  return all(...names.map(present));
 }
 
 /** An entry of `without`. A flag that the command takes back, as `--no-dry-run` does, exempts nothing. */

@@ -19,10 +19,7 @@ export interface Flag {
   early?: boolean;
 }
 
-export interface Style {
-  abbreviates?: boolean;
-  singleDash?: boolean;
-}
+export type Style = Pick<Program, "abbreviates" | "singleDash" | "shorthands">;
 
 const LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 
@@ -116,6 +113,9 @@ export class OptionSet {
       ...meant.flatMap((option) => option.spellings),
       ...(literal && literal !== "--" ? [literal] : []),
     ]);
+    for (const [short, parts] of Object.entries(this.style.shorthands ?? {})) {
+      if (this.names.has(short) && parts.some((part) => spellings.has(part))) spellings.add(short);
+    }
     for (const spelling of spellings) {
       if (this.isShort(spelling)) add([...this.cluster, ...globPieces(joinGlob(spelling.slice(1)), "argument")]);
       else

@@ -25,6 +25,8 @@ export interface Program {
   scripts?: "run" | "bare";
   /** A long option may be cut short. */
   abbreviates?: boolean;
+  /** Flags that stand for several others, in the subcommands that list them. */
+  shorthands?: Record<string, string[]>;
   /** `-abc` is one option, not three. */
   singleDash?: boolean;
   /** Called as `NAME-SUB`, it runs that subcommand. */

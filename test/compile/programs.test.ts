@@ -29,6 +29,12 @@ const RESTRICTIONS = [
     "git clean -f | git clean -n --no-dry-run | git clean -e -n",
     "git clean -fn | git clean --dry",
   ],
+  [
+    "git branch -D",
+    "git branch -D x | git branch -df x | git branch --delete x --force",
+    "git branch -d x | git branch -f x",
+  ],
+  ["git branch --delete", "git branch -d x | git branch -D x | git branch -rD x", "git branch -M x | git branch -u -D"],
   ["git tag -d", "git tag --delete v1 | git tag --del v1", "git tag -m -d v1 | git tag -D"],
   ["rm -rf", "rm -rf x | rm -fR x | rm x --force --recursive", "rm -r x | rm -f -- -r"],
   [

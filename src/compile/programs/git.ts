@@ -20,6 +20,7 @@ export const git: Program = {
     -p|--paginate -P|--no-pager`,
   strictOrder: true,
   abbreviates: true,
+  shorthands: { "-D": ["-d", "-f"] },
   dispatches: true,
   idle: "-h --dry-run",
   moves: "-C --git-dir --work-tree",
