@@ -32,13 +32,15 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
     const base = baseOf(place);
     return isWithin(base, site.root) || isWithin(site.root, base) ? site.root : base;
   };
-  const folders = new Set(places.flat().map(searched));
+  const scopes = places.map((own) => [...new Set(own.map(searched))]);
+  const folders = new Set(scopes.flat());
   const limitOf = (path: string): number => (path === site.root ? PROJECT_FILES : OUTSIDE_FILES / folders.size);
   const listings = new Map([...folders].map((path) => [path, list(path, limitOf(path))]));
   const files = [...new Set([...listings.values()].flatMap((listing) => listing.files))];
   const counts: number[] = [];
   while (counts.length < distinct.length) {
-    counts.push(...tally(distinct.slice(counts.length, counts.length + BATCH), files, site));
+    const batch = [counts.length, counts.length + BATCH];
+    counts.push(...tally(distinct.slice(...batch), scopes.slice(...batch), files, site));
   }
   return new Map(
     distinct.map(({ value }, index) => {
@@ -69,7 +71,8 @@ function list(path: string, limit: number): Listing {
   return statSync(path).isDirectory() ? listFiles(path, limit) : { files: [path], complete: true };
 }
 
-function tally(patterns: Pattern[], files: string[], site: Site): number[] {
+/** A pattern counts only files in its own scope, and none that were listed for another's sake. */
+function tally(patterns: Pattern[], scopes: string[][], files: string[], site: Site): number[] {
   const counts = patterns.map(() => 0);
   if (files.length === 0) return counts;
   const rules = patterns.map((pattern, index) => {
@@ -88,7 +91,7 @@ function tally(patterns: Pattern[], files: string[], site: Site): number[] {
   for (const file of files) {
     for (const { clause } of monitor.judge(process, fileOperation("read", file)).firings) {
       const index = Number(layer.clauses[clause]?.rule.name);
-      counts[index] = (counts[index] ?? 0) + 1;
+      if (scopes[index]?.some((folder) => isWithin(file, folder))) counts[index] = (counts[index] ?? 0) + 1;
     }
   }
   return counts;

@@ -6,6 +6,7 @@ import type { Command, Expr, Policy, Rule } from "../policy/policy.ts";
 import { readTree } from "../policy/read-tree.ts";
 import { survey } from "../policy/survey.ts";
 import { whyNeverFires } from "./never-fires.ts";
+import { splitValues } from "./option-values.ts";
 import { pathWarnings } from "./path-warnings.ts";
 
 /** What is valid, and very likely not what its author meant. Nothing is said about the text of a built-in pack. */
@@ -19,6 +20,7 @@ export function warningsOf(policy: Policy, sources: PolicyText[], site: Site): D
     ...policy.rules.flatMap(deadClauses),
     ...terms.flatMap(narrowSince),
     ...commands.flatMap(joinedWords),
+    ...commands.flatMap(splitValues),
     ...pathWarnings([...distinct.values()], site),
     ...sources.flatMap(unusedLists),
   ].filter((warning) => !isInPack(warning));

@@ -98,6 +98,9 @@ describe("warnings", () => {
     ['use "tests-before-commit" code = "src"', "is a folder"],
     ['block finish unless after exec "a" and after exec "b" since write "*.go"', "only the last"],
     ['block exec "git" "push --force"', "single argument"],
+    ['block exec "kubectl" "delete" "-n" "prod"', "`-n` takes a value"],
+    ['block exec "git" "-C" "lib" "push"', "`-C` takes a value"],
+    ['block exec "git" "-c" "checkout" "-f" "a" "-b" "main"', "`-b` takes a value"],
     ['block exec "git" "push" "Open a pull request."', "like a reason"],
     ['let test = "go" "test"\nuse "tests-before-commit"', "never used"],
     ['block write "a"\ntest "t": write "a" finish => allow', "does not happen"],
@@ -114,7 +117,7 @@ describe("warnings", () => {
     'block finish if after write "a" unless after write "a" since write "b"',
     'block finish unless after exec "a" and (after exec "b" since write "*.go")',
     'block finish unless after exec "a" or exec "b" since write "*.go"',
-    'block exec "git" "commit" "-m" "Fix it." block exec "sh" "-c" "rm -rf"',
+    'block exec "git" "commit" "-m=Fix it." block exec "hg" "-m" "Fix it." block exec "sh" "-c" "rm -rf"',
     ...Object.keys(PACKS).map((name) => `use "${name}"`),
   ])("none for %s", (text) => {
     expect(check(text).warnings).toEqual([]);
@@ -138,6 +141,11 @@ test("an explanation resolves each pattern and counts its files", () => {
     [`${site.root}/**/none`, 0],
     [`${site.root}/**/c.go`, 1],
   ]);
+});
+
+test("a pattern's count is the same whichever patterns stand beside it", () => {
+  const [{ patterns }] = explain(parsePolicy('block read "**/id" "~/.ssh/**"', "a.ap"), site);
+  expect(patterns.map(({ files }) => files)).toEqual([0, 1]);
 });
 
 test("a command is found as the kernel would find it", () => {
