@@ -21,7 +21,7 @@ export interface Account {
   next?: string;
   /** What a person could change in the policy. */
   hints: string[];
-  /** An exemption for a family of tools, such as git's own checkouts. It spares their work, and is no advice. */
+  /** An exemption that spares other work, such as git's own checkouts, and so is no advice. */
   aside?: boolean;
 }
 
@@ -46,12 +46,13 @@ export function explain(situation: Situation): Account {
     condition && explainer.account(condition, true),
     unless && explainer.account(unless, false),
   ];
-  const both = [given, missing].filter((account) => account !== undefined);
-  return { ...combine(both, "or"), next: missing?.next ?? given?.next };
+  const told = missing?.aside && !missing.hints.length && situation.clause.rule.because ? undefined : missing;
+  const both = [given, told].filter((account) => account !== undefined);
+  return { ...combine(both, "or"), next: told?.next ?? given?.next };
 }
 
 function combine(given: Account[], needs: "and" | "or"): Account {
-  const direct = given.filter(({ aside }) => !aside);
+  const direct = given.filter(({ aside, hints }) => !aside || hints.length > 0);
   const accounts = needs === "or" && direct.some(({ next }) => next) ? direct : given;
   const steps = [...new Set(accounts.flatMap(({ next }) => next ?? []))];
   const possible = steps.length > 0 && (needs === "or" || accounts.every(({ next }) => next));
@@ -76,16 +77,10 @@ class Explainer {
       case "not":
         return this.account(expr.term, !value);
       case "and":
-      case "or": {
-        const each = (terms: Expr[]) => terms.map((term) => this.account(term, value));
-        if ((expr.kind === "and") === value) return combine(each(expr.terms), "or");
-        const sure = expr.terms.filter((term) => this.value(term) === value);
-        const decisive = sure.length ? sure : expr.terms.filter((term) => this.value(term) === undefined);
-        const account = combine(each(decisive), "and");
-        // The step that opens one gate may also open another that has to stay shut, so the rule's words are safer.
-        const fragile = !value && expr.terms.some((term) => forbidsEvent(term) && !decisive.includes(term));
-        return fragile && this.situation.clause.rule.because ? { ...account, next: undefined } : account;
-      }
+      case "or":
+        return (expr.kind === "and") === value
+          ? combine(this.accounts(expr.terms, value), "or")
+          : this.decidedByOne(expr.terms, value);
       case "label":
         return this.label(expr.name, value);
       case "after":
@@ -97,6 +92,24 @@ class Explainer {
       default:
         return { why: operationPhrase(expr, value), hints: [] };
     }
+  }
+
+  private accounts(terms: Expr[], value: boolean): Account[] {
+    return terms.map((term) => this.account(term, value));
+  }
+
+  /** For a false `and` or a true `or`, which stays so until every term with that value has turned. */
+  private decidedByOne(terms: Expr[], value: boolean): Account {
+    const sure = terms.filter((term) => this.value(term) === value);
+    const unknown = terms.filter((term) => this.value(term) === undefined);
+    const decisive = sure.length ? sure : unknown;
+    const account = combine(this.accounts(decisive, value), "and");
+    if (value) return account;
+    // Running under a program is no way through when the operation has to be of a special kind as well.
+    if (unknown.length && decisive.every(({ kind }) => kind === "lineage")) return { ...account, aside: true };
+    // The step that opens one gate may also open another that has to stay shut, so the rule's words are safer.
+    const fragile = terms.some((term) => forbidsEvent(term) && !decisive.includes(term));
+    return fragile && this.situation.clause.rule.because ? { ...account, next: undefined } : account;
   }
 
   /** Undefined for what depends on the operation, which a snapshot does not hold. */

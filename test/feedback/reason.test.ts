@@ -152,3 +152,11 @@ block exec "push" unless after exec "commit" and not after write "main" because 
     );
   }
 });
+
+test("an exemption for other work is left out beside a gate, or the rule's own words", () => {
+  const run = start(`block exec "commit" unless after exec "check" or (args "-C" and lineage-includes exec "check")
+block exec "skip" unless lineage-includes exec "{gemini,husky}" because "Keep the hooks on."`);
+  expect(run.says(exec("commit"))[1]).toBe("why: `check` has not run yet");
+  expect(run.says(exec("commit"))[2]).toStartWith("next: run `check`, then try again.");
+  expect(run.says(exec("skip")).join()).not.toContain("gemini");
+});
