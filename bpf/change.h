@@ -39,8 +39,36 @@ INLINE int change_file(const struct path *path, u32 facts, enum making making) {
 }
 
 SEC("lsm/path_mknod")
-int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING);
+int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 mode) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
+        return 0;
+    if (!is_doubtful(dentry, mode))
+        return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING);
+    struct doubt doubt = {address_of(dentry), mount_at(folder)};
+    BEGIN(domain, run, ATTEMPT_CREATE, WAIT_SPINNING);
+    describe_file(slot, TARGET, doubt.dentry, doubt.mount, false);
+    judge_file(s, slot, FACT_CREATE | FACT_WRITE, ATTEMPT_CREATE);
+    doubt.denied = s->is.denied;
+    if ((s->is.firings || s->is.effects) && bpf_map_update_elem(&doubts, thread_key(&s->key, run->id), &doubt, BPF_ANY))
+        fail(s, FAULT_FULL);
+    s->is.firings = s->is.kills = 0;
+    return conclude(s, slot, WAIT_SPINNING);
+}
+
+// A filesystem ends its lookup here. With no inode, the file does not exist and the denial stands.
+SEC("fentry/d_splice_alias")
+int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry) {
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    u64 name = run ? address_of(dentry) : 0, mount = run ? settle_doubt(run, name, true) : 0;
+    u32 slot = mount && !address_of(inode) ? claim() : -1;
+    SCRATCH(slot);
+    describe_file(slot, TARGET, name, mount, false);
+    judge_file(s, slot, FACT_CREATE | FACT_WRITE, ATTEMPT_CREATE);
+    conclude(s, slot, WAIT_SPINNING);
+    return 0;
 }
 
 SEC("lsm/path_mkdir")

@@ -2,6 +2,7 @@
 // What the hooks on files share. Each names its operation as probes, as src/evaluate/probe.ts does.
 #pragma once
 #include "commit.h"
+#include "doubt.h"
 #include "origin.h"
 #include "quiet.h"
 

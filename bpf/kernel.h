@@ -64,6 +64,7 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 #define CGROUP2_SUPER_MAGIC 0x63677270
 #define BPF_FS_MAGIC 0xcafe4a11
 #define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define TMPFS_MAGIC 0x01021994
 #define PIPEFS_MAGIC 0x50495045
 
 #define AF_UNSPEC 0
@@ -117,7 +118,12 @@ struct seqcount_spinlock {
     struct seqcount seqcount;
 };
 
+struct hlist_bl_node {
+    void *pprev;
+};
+
 struct dentry {
+    struct hlist_bl_node d_hash;
     struct seqcount_spinlock d_seq;
     struct dentry *d_parent;
     struct qstr d_name;

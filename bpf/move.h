@@ -83,14 +83,29 @@ static long find_label_effect(u32 at, struct loop *loop) {
     return stop_if(loop->s->up.done);
 }
 
+// What leaves a labelled folder takes the labels along. `a` is its region and `b` its dentry.
+static long inherit_from_folders(u32 position, struct loop *loop) {
+    struct scratch *s = loop->s;
+    u32 slot = loop->slot, layer = layer_at(s, position);
+    u64 held = held_by_folders(slot, layer, loop->b);
+    take_base_name(slot, loop->a, true);
+    CLEAR(s->hop_name);
+    s->from.space = SPACE_NONE;
+    holder_key(&s->to, s, layer, &s->is.objects[loop->a & 1]);
+    gain(slot, held);
+    return 0;
+}
+
 // The object that had this name now has another.
-GLOBAL int note_move(u32 slot, u32 region, u32 mode) {
+GLOBAL int note_move(u32 slot, u32 region, u64 dentry, u32 mode) {
     SCRATCH(slot);
     struct run *run = item(&runs, s->is.run);
     struct holder moved = s->is.objects[region & 1];
     bool folder = (mode & S_IFMT) == S_IFDIR;
     if (!run || !allowed(s))
         return 0;
+    if (run->labelled_folders)
+        REPEAT(s->is.depth, inherit_from_folders, region, dentry);
     if (folder) {
         s->up.done = false;
         REPEAT(s->is.effects, find_label_effect);
@@ -120,9 +135,9 @@ GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
         add_move(slot, OTHER, 0, 0, (to_mode & S_IFMT) == S_IFDIR);
     s->is.jobs_exempt = true;
     REPEAT(s->is.depth, judge_move_in_layer);
-    note_move(slot, TARGET, from_mode);
+    note_move(slot, TARGET, from, from_mode);
     if (move == MOVE_EXCHANGE)
-        note_move(slot, OTHER, to_mode);
+        note_move(slot, OTHER, to, to_mode);
     return 0;
 }
 

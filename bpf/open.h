@@ -21,7 +21,10 @@ GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u64 fingerprint) {
     if (access & (FMODE_WRITE | FMODE_CREATED))
         s->is.output = object;
     s->is.streams = (mode & S_IFMT) == S_IFIFO;
-    judge_file(s, slot, facts, facts & FACT_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ);
+    judge_file(s, slot, facts,
+               facts & FACT_CREATE  ? ATTEMPT_CREATE
+               : facts & FACT_WRITE ? ATTEMPT_WRITE
+                                    : ATTEMPT_READ);
     if (allowed(s) && may_run(mode) && (facts & FACT_WRITE || access & FMODE_CREATED))
         mark_made(slot, object.id, object.space, true);
     if (allowed(s) && !s->is.stateful)
@@ -54,6 +57,8 @@ int BPF_PROG(file_open, struct file *file) {
     if (created) {
         acts |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
         remember_quiet(creator_print(run, holder_at(inode)));
+        if (settle_doubt(run, address_of(file->f_path.dentry), false))
+            facts |= FACT_CREATE | FACT_WRITE;
     }
     u64 fingerprint = facts ? path_print(policy_print(domain, run, facts), domain, run, file) : 0;
     if (!acts && !run->paused && (!facts || is_quiet(fingerprint)))

@@ -6,6 +6,7 @@
 #pragma once
 #include "command.h"
 #include "commit.h"
+#include "doubt.h"
 #include "origin.h"
 #include "syscall.h"
 
@@ -24,12 +25,6 @@ struct exec {
 
 HASH(execs, struct key, struct exec, 1 << 14);
 
-// A thread's id can change in an exec, and its task does not.
-INLINE struct key *exec_key(struct key *key, u32 run) {
-    *key = (struct key){.run = run, .id = bpf_get_current_task(), .space = SPACE_THREAD};
-    return key;
-}
-
 SEC("lsm/inode_follow_link")
 int BPF_PROG(inode_follow_link, struct dentry *dentry, struct inode *inode) {
     struct domain *domain = current_domain();
@@ -43,7 +38,7 @@ int BPF_PROG(inode_follow_link, struct dentry *dentry, struct inode *inode) {
     u64 link = address_of(dentry);
     u32 origin = origin_of(s, holder_of(address_of(inode))) | origin_of(s, symlink_holder(s, slot, link)) |
                  held_by_folders(slot, 0, link);
-    struct exec *exec = origin ? obtain(s, &execs, exec_key(&s->key, run->id)) : NULL;
+    struct exec *exec = origin ? obtain(s, &execs, thread_key(&s->key, run->id)) : NULL;
     if (exec) {
         u64 hash = hash_string(s, slot, PEEK(task_struct, bpf_get_current_task(), nameidata, name, name));
         exec->link_origin = origin | (exec->link_hash == hash ? exec->link_origin : 0);
@@ -83,7 +78,7 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     const char *name = PEEK(linux_binprm, binprm, interp);
     bool first = name == PEEK(linux_binprm, binprm, filename);
     u32 origin = origin_of_program(slot, (u64)PEEK(linux_binprm, binprm, file));
-    exec_key(&s->key, s->is.run_id);
+    thread_key(&s->key, s->is.run_id);
     struct exec *exec = origin || handed_on ? obtain(s, &execs, &s->key) : bpf_map_lookup_elem(&execs, &s->key);
     if (!exec)
         return 0;
@@ -103,7 +98,7 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
 // Sets the command up for matching. `exec.argv` and `exec.early` are set already.
 GLOBAL int describe_command(u32 slot, u64 binprm) {
     SCRATCH(slot);
-    struct exec *exec = bpf_map_lookup_elem(&execs, exec_key(&s->key, s->is.run_id));
+    struct exec *exec = bpf_map_lookup_elem(&execs, thread_key(&s->key, s->is.run_id));
     s->exec.prefix[0] = (u64)PEEK(linux_binprm, binprm, interp);
     s->exec.prefix[1] = (u64)PEEK(linux_binprm, binprm, filename);
     s->exec.argc = PEEK(linux_binprm, binprm, argc);
@@ -179,7 +174,7 @@ GLOBAL int commit_exec(u32 slot) {
     commit(s, slot, REACH_EXEC);
     if (allowed(s) && s->is.flags != before)
         set_flags(s, s->is.tgid, s->is.flags);
-    bpf_map_delete_elem(&execs, exec_key(&s->key, s->is.run_id));
+    bpf_map_delete_elem(&execs, thread_key(&s->key, s->is.run_id));
     tick(s);
     return 0;
 }
@@ -289,7 +284,8 @@ int BPF_PROG(process_exit, struct task_struct *task) {
     if (!run)
         return 0;
     struct key key;
-    bpf_map_delete_elem(&execs, exec_key(&key, run->id));
+    bpf_map_delete_elem(&execs, thread_key(&key, run->id));
+    bpf_map_delete_elem(&doubts, &key);
     key = (struct key){.run = run->id, .layer = task->pid};
     if (run->uses & USES_LABELS)
         bpf_map_delete_elem(&links, &key);

@@ -236,6 +236,12 @@ INLINE struct key *process_key(struct key *key, const struct scratch *s, u32 lay
     return set_key(key, s, layer, s->is.tgid, SPACE_PROCESS);
 }
 
+// A thread's id can change in an exec, and its task does not.
+INLINE struct key *thread_key(struct key *key, u32 run) {
+    *key = (struct key){.run = run, .id = bpf_get_current_task(), .space = SPACE_THREAD};
+    return key;
+}
+
 INLINE u32 filter_index(u64 id) {
     return (id * 0x9e3779b97f4a7c15ULL >> 40) % MAX_FILTER;
 }

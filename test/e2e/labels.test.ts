@@ -190,6 +190,8 @@ test("what carries a label, and what does not", async () => {
     EPERM  read("a"); publish()
     EPERM  read("alias"); publish()
     EPERM  read("inner/b"); publish()
+    ok     os.rename("inner/b", "b")
+    EPERM  read("b"); publish()
     ok     read(".env"); install("built", b"#!/bin/sh\\n! publish\\n")
     ok     run("./built"); publish()
     # A new file starts clean, also on the inode of a labelled one.

@@ -49,10 +49,10 @@ const libbpf = openLibbpf();
 
 let kernelTypes: Pointer | null = null;
 
-export function kernelHasHook(hook: string): boolean {
+export function kernelHasFunction(name: string): boolean {
   kernelTypes ??= libbpf.btf__load_vmlinux_btf();
   if (!kernelTypes) throw new SystemError(errno(), "reading the kernel's types");
-  return libbpf.btf__find_by_name_kind(kernelTypes, text(`bpf_lsm_${hook}`), BTF_KIND_FUNC) > 0;
+  return libbpf.btf__find_by_name_kind(kernelTypes, text(name), BTF_KIND_FUNC) > 0;
 }
 
 export class Program {

@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs";
+import { release } from "node:os";
 import { USES } from "../../../compile/layout.ts";
 import { ERRNO, SystemError } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
@@ -15,13 +16,21 @@ function isNeeded(program: string, uses: number): boolean {
 
 function attach(pins: Pins, uses: number): void {
   // libbpf is large, and a run on a loaded engine never needs it.
-  const { BpfObject, kernelHasHook } = require("./libbpf.ts") as typeof import("./libbpf.ts");
+  const { BpfObject, kernelHasFunction } = require("./libbpf.ts") as typeof import("./libbpf.ts");
+  // Without the change that brought this function, a hook is skipped while another task is preempted inside it.
+  if (release().startsWith("6.1.") && !kernelHasFunction("__bpf_prog_enter_sleepable_recur")) {
+    throw new EngineUnavailable(
+      "this early 6.1 kernel can skip BPF security hooks",
+      "Update to a current 6.1 or later.",
+    );
+  }
   const object = new BpfObject(readImage().object);
   try {
     const pinned = pins.list("programs");
     const missing = object.programs().filter((program) => {
       const { name, optional, hook = "" } = program;
-      const wanted = isNeeded(name, uses) && !pinned.includes(name) && (!optional || kernelHasHook(hook));
+      const wanted =
+        isNeeded(name, uses) && !pinned.includes(name) && (!optional || kernelHasFunction(`bpf_lsm_${hook}`));
       program.select(wanted);
       return wanted;
     });
