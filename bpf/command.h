@@ -35,9 +35,7 @@ GLOBAL int next_string(u32 slot) {
     SCRATCH(slot);
     s->exec.at.index++;
     for (int chunk = 0; chunk < ARGUMENT_CHUNKS && !s->exec.early; chunk++) {
-        long size = bpf_probe_read_user_str(s->text + CHUNK * REGION_BYTES, REGION_BYTES, (void *)s->exec.at.address);
-        if (size <= 0)
-            fail(s, FAULT_UNREADABLE);
+        u32 size = read_chunk(s, s->exec.at.address);
         s->exec.at.address += size < REGION_BYTES ? size : REGION_BYTES - 1;
         if (size < REGION_BYTES)
             break;

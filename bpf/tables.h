@@ -93,12 +93,19 @@ INLINE u32 take_step(struct scratch *s, struct arena *tables) {
     return step ? WORD(HEADER_SIZE + step) : 0;
 }
 
-// Reads the next part of the string at `more` in the process's memory.
-INLINE void refill(struct scratch *s) {
-    long size = bpf_probe_read_user_str(s->text + CHUNK * REGION_BYTES, REGION_BYTES, (void *)s->more);
-    if (size <= 0)
+// Reads a region's worth of a string in the process's memory into CHUNK, and returns its size with the NUL. The helper
+// gives 0 for an empty string.
+INLINE u32 read_chunk(struct scratch *s, u64 address) {
+    long size = bpf_probe_read_user_str(s->text + CHUNK * REGION_BYTES, REGION_BYTES, (void *)address);
+    if (size < 0)
         fail(s, FAULT_UNREADABLE);
-    s->input = (struct text){CHUNK * REGION_BYTES, size > 0 ? burn(s, size) - 1 : 0};
+    return size > 0 ? size : 1;
+}
+
+// Reads the next part of the string at `more`.
+INLINE void refill(struct scratch *s) {
+    u32 size = read_chunk(s, s->more);
+    s->input = (struct text){CHUNK * REGION_BYTES, burn(s, size - 1)};
     s->more = size == REGION_BYTES && !s->is.fault ? s->more + REGION_BYTES - 1 : 0;
 }
 

@@ -89,6 +89,7 @@ test("arguments, environment and working folder", async () => {
     # All of argv is examined: many arguments, long ones and empty ones.
     EPERM  run("tool", *["x"] * 20000, "--force")
     EPERM  run("tool", "copy", "", "y" * 131000, "z" * 131000 + "/prod")
+    ok     run("tool", "", "purge", "", "-n", "", EMPTY="")
     ok     run("tool", "purge", *["x" * 100] * 2000, "--dry-run")
 
     EPERM  run("tool", "upload", MODE="production", TOKEN="tok-3141")
