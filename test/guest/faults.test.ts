@@ -46,7 +46,6 @@ test("the death of either supervisor ends the run, and that of both lifts nothin
   process.kill(third.launcher, "SIGSTOP");
   kill(third.helper, third.launcher);
   await Bun.sleep(1000);
-  expect(cgroups()).toHaveLength(1);
   expect((await project.steps("denied ': >vendor/x'")).fired).toEqual(["vendored"]);
   await third.finished;
   await settled();

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
+import { KEY } from "../../src/engine/bpf/abi.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 import { mustRun } from "../support/process.ts";
 import { DirectRun, PINS } from "./direct.ts";
@@ -81,6 +82,7 @@ test("under load every verdict is right, every denial is heard, and state ends w
     ["labels", "trails", "marks", "processes"].map((name) =>
       PINS.map(name)
         .entries()
+        .filter(([key]) => KEY.get(key, 0, "run") === direct.run.state.id)
         .reduce((n) => n + 1, 0),
     );
 
