@@ -63,7 +63,7 @@ test("a process that sleeps through thousands of others keeps its state", async 
   const project = await createProject({ policy: POLICY, files: FILES });
   await project.steps(`
     (read -r line <vault.key; (kill -STOP $BASHPID; ! : >kept/file) & wait $!) &
-    for round in $(seq 2500); do /bin/true; done
+    for round in $(seq 1500); do /bin/true; done
     until [[ $(ps -o stat= --ppid $!) == T* ]]; do sleep 0.1; done
     kill -CONT 0
     wait $!

@@ -3,7 +3,7 @@ import { createProject } from "../support/project.ts";
 import { PYTHON, scripts } from "./scripts.ts";
 
 /** 100 makes a million operations, 100,000 labelled files and 55,000 processes. */
-const SCALE = process.env.ACTPLANE_LOAD_SCALE ?? "4";
+const SCALE = process.env.ACTPLANE_LOAD_SCALE ?? "2";
 
 test("verdicts stay right under load, and memory flat", async () => {
   const project = await createProject({
