@@ -99,7 +99,6 @@ struct inode {
     unsigned long i_ino;
     u32 i_nlink;
     u32 i_rdev;
-    atomic_t i_writecount;
     u32 i_generation;
     void *i_private;
 };

@@ -138,6 +138,16 @@ INLINE u64 mapped_file(struct file *file) {
     return bpf_core_type_exists(struct ovl_file) ? (u64)PEEK(ovl_file, behind, realfile) : behind;
 }
 
+#define GCONV_CACHE 0x6f6d2d766e6f6367ULL // "gconv-mo"
+
+// A file that no label will reach. Most programs map glibc's gconv-modules.cache, and links are costly to drop.
+INLINE bool is_system_file(const struct run *run, struct file *file) {
+    struct inode *inode = file->f_inode;
+    u64 name;
+    COPY(name, file->f_path.dentry->d_name.name);
+    return !inode->i_uid.val && !(inode->i_mode & 022) && (run->owner_uid || name == GCONV_CACHE);
+}
+
 INLINE int map_file(struct file *file, bool shared, bool writes, enum patience patience) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
@@ -147,9 +157,7 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum patience p
     if ((inode->i_mode & S_IFMT) != S_IFREG || file->f_mode & FMODE_NOACCOUNT)
         return 0;
     bool writing = shared && writes && file->f_mode & FMODE_WRITE;
-    // Every program maps a few of the system's own files, which no label will reach.
-    bool settled = !inode->i_uid.val && !(inode->i_mode & 022) && inode->i_writecount.counter <= 0;
-    bool links = shared && !settled && run->uses & USES_LABELS;
+    bool links = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, file));
     if (!writing && !links && !run->labelled[filter_index(inode->i_ino)])
         return 0;
     struct holder object = holder_at(inode);
