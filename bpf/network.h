@@ -2,11 +2,11 @@
 // Connecting, sending and receiving, and the labels that sockets carry.
 #pragma once
 #include "commit.h"
+#include "dns.h"
 #include "quiet.h"
 
 #define ADDRESS_DIGITS 32
 #define MOST_NAMES 4096
-#define IPPROTO_TCP 6
 #define TCP_CLOSE 7
 
 // `sockaddr_in` and `sockaddr_in6`, whose layout is fixed.
@@ -17,15 +17,8 @@ struct inet_name {
     u64 v6[2];
 };
 
-#define MAPPED(v4) (0xffff0000ULL | (u64)(v4) << 32)
-#define LOOPBACK_V4 0x0100007f
-#define LOOPBACK_V6 (1ULL << 56)
-
-// The kernel takes "any address" for loopback.
-INLINE void set_peer(struct scratch *s, u64 high, u64 low, u32 port) {
-    u64 *address = (u64 *)s->peer.address;
-    address[0] = high;
-    address[1] = high ? low : low == MAPPED(0) ? MAPPED(LOOPBACK_V4) : low ? low : LOOPBACK_V6;
+INLINE void set_peer(struct scratch *s, struct address address, u32 port) {
+    *(struct address *)s->peer.address = specified(address);
     s->peer.port = port;
     s->peer.local = false;
 }
@@ -113,12 +106,18 @@ INLINE bool peer_is_here(const struct scratch *s, u64 sock) {
               : !address[0] && address[1] == LOOPBACK_V6;
 }
 
+// The C library makes such a connection unasked and sends nothing, so it is judged only if something is sent.
+INLINE bool only_ranks(u32 type, u32 port) {
+    return type == SOCK_DGRAM && (port == RANKING_PORT_GLIBC || port == RANKING_PORT_MUSL);
+}
+
 // An address that the caller gave, for a connect or, with `sending`, for one message.
 INLINE int use_address(struct socket *socket, const void *address, bool sending, enum patience patience) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
     struct sock *sock = socket->sk;
-    if (!run || !sock || !(run->uses & (USES_NETWORK | USES_LABELS)) || !is_inet(sock->__sk_common.skc_family))
+    if (!run || !sock || !(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port) ||
+        !is_inet(sock->__sk_common.skc_family))
         return 0;
     struct inet_name name;
     COPY(name, address);
@@ -127,13 +126,18 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
         return 0;
     u64 high = name.family == AF_INET6 ? name.v6[0] : 0, low = name.family == AF_INET6 ? name.v6[1] : MAPPED(name.v4);
     u32 port = __builtin_bswap16(name.port);
+    struct address to = specified((struct address){high, low});
+    if (run->stub_port && (port == DNS_PORT || is_stub(run, to, port)) && is_divertible(domain, run, address_of(sock)))
+        return port == DNS_PORT ? announce_lookup(domain, address_of(socket), to, !sending, patience) : deny_if(true);
+    if (!sending && only_ranks(socket->type, port))
+        return 0;
     // Whoever answers a datagram cannot be told from others when it arrives.
     u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
     u64 fingerprint = mix(mix(policy_print(domain, run, facts | port << 16), high), low);
     if (is_quiet(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
         return 0;
     BEGIN(domain, run, ATTEMPT_CONNECT, patience);
-    set_peer(s, high, low, port);
+    set_peer(s, to, port);
     spell_peer(s, slot, false);
     if (sending && peer_is_here(s, address_of(sock)))
         s->is.output = (struct holder){port, SPACE_PORT};
@@ -158,6 +162,19 @@ INLINE struct holder inbox_of(u64 sock) {
                                                     : (struct holder){own, SPACE_PORT};
 }
 
+INLINE struct address peer_of(u64 sock, u32 family) {
+    struct address address = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_daddr))};
+    if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_daddr))
+        bpf_core_read(&address, sizeof address, &((struct sock *)sock)->__sk_common.skc_v6_daddr);
+    return address;
+}
+
+INLINE bool is_connected_to_stub(const struct domain *domain, const struct run *run, u64 sock, u32 family) {
+    u32 port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
+    return port == run->stub_port && is_inet(family) && is_stub(run, peer_of(sock, family), port) &&
+           is_divertible(domain, run, sock);
+}
+
 // Describes a socket's peer, and where its data goes or comes from. Returns the probe's facts.
 GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
     SCRATCH(slot);
@@ -171,12 +188,11 @@ GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
         return facts | spell_unix_socket(slot, peer);
     }
     u32 own = PEEK(sock, sock, __sk_common.skc_num), port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
-    u64 address[2] = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_daddr))};
-    if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_daddr))
-        bpf_core_read(address, sizeof address, &((struct sock *)sock)->__sk_common.skc_v6_daddr);
+    if (only_ranks(PEEK(sock, sock, sk_type), port))
+        facts &= ~FACT_HELD;
     bool stream = PEEK(sock, sock, sk_type) == SOCK_STREAM;
     // An accepted socket has its listener's backlog, and is matched by its own port.
-    set_peer(s, address[0], address[1], stream && PEEK(sock, sock, sk_max_ack_backlog) ? own : port);
+    set_peer(s, peer_of(sock, family), stream && PEEK(sock, sock, sk_max_ack_backlog) ? own : port);
     bool unknown = !stream && PEEK(sock, sock, __sk_common.skc_state) == TCP_CLOSE;
     spell_peer(s, slot, unknown);
     if (sending && peer_is_here(s, sock))
@@ -212,10 +228,12 @@ INLINE int conclude_transfer(struct scratch *s, u32 slot, const struct run *run,
 INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
-    if (!run || !(run->uses & (USES_LABELS | (sending ? USES_NETWORK : USES_RECV))))
+    if (!run || !(run->uses & (USES_LABELS | (sending ? USES_NETWORK : USES_RECV)) || (sending && run->stub_port)))
         return 0;
     u64 sock = (u64)PEEK(socket, socket, sk);
     u32 family = PEEK(sock, sock, __sk_common.skc_family);
+    if (run->stub_port && is_connected_to_stub(domain, run, sock, family))
+        return sending ? announce_lookup(domain, socket, (struct address){}, false, patience) : 0;
     if (family != AF_UNIX && !is_inet(family))
         return 0;
     if (!sending && run->uses & USES_LABELS) {

@@ -2,20 +2,21 @@ import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
 import {
   type Clause,
+  ESCAPE_RULE,
   type Event,
   type LabelChange,
   type Pattern,
   type Policy,
   type Rule,
-  SELF_RULE,
   type Source,
 } from "../policy/policy.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Events, isNetwork } from "./events.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
-import { addGuard } from "./guard.ts";
+import { type AddClause, addGuard } from "./guard.ts";
 import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
 import { ACTION, CLAUSE, MARK, USES } from "./layout.ts";
+import { shutResolvers } from "./resolvers.ts";
 import { keyOf } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
 import { Tables } from "./tables.ts";
@@ -58,13 +59,13 @@ class Compiler {
     for (const [name, group] of Map.groupBy(declarations, ({ label }) => label)) this.addLabel(name, group);
     for (const rule of policy.rules) for (const clause of rule.clauses) this.addClause(rule, clause);
     const { guard } = options;
-    if (guard) {
-      addGuard(this.events, guard, this.trusted("endpoint"), (rule, clause, condition) => {
-        const index = clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1;
-        // An audit must not be able to rewrite its own log, or the tables that later runs reuse.
-        return this.fires(index, clause, condition, rule.name === SELF_RULE || guard.enforcedAbove);
-      });
-    }
+    const addBuiltIn: AddClause = (rule, clause, condition) => {
+      const index = clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1;
+      // An audit must see every lookup, and not be able to rewrite its own log or the tables that later runs reuse.
+      return this.fires(index, clause, condition, rule.name !== ESCAPE_RULE || guard?.enforcedAbove);
+    };
+    if (tables.uses & USES.network) shutResolvers(this.events, addBuiltIn);
+    if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn);
     this.events.commands.finish();
     const { labels, gates, lineages, approvals } = this.conditions;
     return {

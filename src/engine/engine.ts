@@ -26,8 +26,9 @@ export interface Actor {
   program: Bytes;
 }
 
-export type Report = { actor: Actor } & (
-  /** One operation's firings, with the labels that it would have brought. `kills`: the actor dies next. */
+export type Report = {
+  actor: Actor;
+} /** One operation's firings, with the labels that it would have brought. `kills`: the actor dies next. */ & (
   | { kind: "rules"; firings: Firing[]; snapshot: Snapshot; kills: boolean }
   /** Stopped by `actplane-self`, with no table. */
   | { kind: "guard"; op: Attempt; target: Bytes }
@@ -73,6 +74,23 @@ export interface RunSpec {
   events: EngineEvents;
 }
 
+export const DNS_PORT = 53;
+/** The C libraries rank a name's addresses by connecting a UDP socket to each, on one of these ports. */
+export const RANKING_PORT = { glibc: 0, musl: 65535 } as const;
+
+/** A process that can have sent a DNS query, in the state that the query is judged in. */
+export interface Asker {
+  actor: Actor;
+  snapshot: Snapshot;
+}
+
+export interface Asking {
+  /** Empty if the engine cannot vouch for the query. */
+  askers: Asker[];
+  /** The servers that it was meant for. */
+  servers: Address[];
+}
+
 export type Grant = { once: true } | { forMs: number };
 
 export interface Engine {
@@ -93,6 +111,10 @@ export interface Engine {
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void>;
   approve(layer: number, slot: number, grant: Grant): Promise<void>;
   clearLabel(layer: number, slot: number): Promise<void>;
+  /** From now on, UDP and TCP for port 53 go unjudged to this port of loopback, and nothing else does. */
+  redirectLookups(port: number): Promise<void>;
+  /** Who is behind a query that came there from a socket with one of these inodes. */
+  askersOf(sockets: number[]): Promise<Asking>;
   /** From now on the name matches these addresses too. */
   learnName(name: string, addresses: Address[]): Promise<void>;
 

@@ -60,7 +60,7 @@ function moveProbes(from: FileRef, to: FileRef, leaving: number, arriving: numbe
   ];
 }
 
-const hexPort = (port: number): string => port.toString(16).padStart(4, "0");
+export const hexPort = (port: number): string => port.toString(16).padStart(4, "0");
 
 /** `names` are those that the address is known by. For a lookup, `port` is the one being tried. */
 function endpointProbe(endpoint: Endpoint, facts: number, names: Iterable<string>, port: number): Probe {

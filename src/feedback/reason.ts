@@ -3,7 +3,7 @@ import type { CompiledClause, Layer } from "../compile/layer.ts";
 import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
 import { escapeGlob } from "../policy/glob.ts";
-import { type Effect, ESCAPE_RULE, SELF_RULE } from "../policy/policy.ts";
+import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
 import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
 import { escapeLine, shorten } from "./text.ts";
 import { explain } from "./why.ts";
@@ -58,7 +58,7 @@ export function wordReport(report: Report, setting: Setting): Reason[] {
     // A layer can be replaced or retired while its report is on the way.
     const rule = clause?.rule.name ?? `layer ${firing.layer}`;
     const name = { rule, layer: firing.layer };
-    if (byRule.has(identityOf(name))) continue;
+    if (rule === NAMES_RULE || byRule.has(identityOf(name))) continue;
     const effect = firing.effect === "kill" && firing.denies && !report.kills ? "block" : firing.effect;
     const words = layer && clause && clauseWords(firing, clause, layer, report, setting);
     byRule.set(identityOf(name), {

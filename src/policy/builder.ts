@@ -5,7 +5,16 @@ import { Labels } from "./labels.ts";
 import { LIMITS } from "./limits.ts";
 import { indentOf, placeOf } from "./lines.ts";
 import { Budget } from "./patterns.ts";
-import { ESCAPE_RULE, type Policy, type Rule, SELF_RULE, type Span, type Step, UNIVERSAL_LABELS } from "./policy.ts";
+import {
+  ESCAPE_RULE,
+  NAMES_RULE,
+  type Policy,
+  type Rule,
+  SELF_RULE,
+  type Span,
+  type Step,
+  UNIVERSAL_LABELS,
+} from "./policy.ts";
 import type { Scope } from "./scope.ts";
 import { didYouMean } from "./suggest.ts";
 import type * as Syntax from "./syntax.ts";
@@ -83,7 +92,7 @@ export class PolicyBuilder {
   private nameOf({ name, span }: Syntax.Declared<"rule">, { pack }: Unit): string {
     if (!name) return this.rules.has(placeOf(span)) ? `${placeOf(span)}:${span.column}` : placeOf(span);
     const full = pack ? `${pack}/${name.value}` : name.value;
-    if (full === SELF_RULE || full === ESCAPE_RULE) {
+    if (full === SELF_RULE || full === ESCAPE_RULE || full === NAMES_RULE) {
       throw new PolicyError(`\`${full}\` is the name of a built-in rule`, name.span, "use another name");
     }
     const earlier = this.rules.get(full);

@@ -14,6 +14,12 @@ export type EndpointPattern =
 const MAPPED = "00000000000000000000ffff";
 const FORMS = 'write "*", "HOST", "HOST:PORT", "10.0.0.0/8", "[::1]:PORT", "*.example.com" or "unix:PATH"';
 
+/** `ipv4` is eight hex digits. */
+export const mappedAddress = (ipv4: string): Address => MAPPED + ipv4;
+
+export const isLoopbackAddress = (address: Address): boolean =>
+  address.startsWith(`${MAPPED}7f`) || address === "1".padStart(32, "0");
+
 /** Parses `1.2.3.4` or `::1`. */
 export function parseAddress(text: string): Address | undefined {
   if (!text.includes(":")) return text.split(".").length === 4 ? octets(text) : undefined;

@@ -33,8 +33,7 @@ export type NetworkOp = "connect" | "recv";
 export type Effect = "notify" | "block" | "kill";
 
 export type Event =
-  | { op: "exec"; command: Command; span: Span }
-  | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
+  { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
 
 export interface Happened {
   event: Event;
@@ -129,3 +128,5 @@ export const HARNESS = "HARNESS";
 
 export const SELF_RULE = "actplane-self";
 export const ESCAPE_RULE = "actplane-escape";
+/** Never reported: the C library tries these services unasked. */
+export const NAMES_RULE = "actplane-names";

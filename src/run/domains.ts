@@ -31,7 +31,7 @@ export function inheritance(run: Run, request: Request): Answer<"labels"> {
   return { labels, nextLayer: run.parts.book.nextId };
 }
 
-function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "above">): Placed {
+async function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "above">): Promise<Placed> {
   const { book } = run.parts;
   const domain = domainOf(run, request);
   const { sources, changes } = recipe.policy;
@@ -43,6 +43,7 @@ function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "above">)
     throw new Refusal(`a process can be under at most ${LIMITS.layers} layers`, "Put several rules in one layer.");
   }
   const placed = book.compile({ ...recipe, above: book.stack(domain) });
+  await run.names.prepare([placed.layer]);
   book.expect(placed);
   return placed;
 }
@@ -66,7 +67,7 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
     ask.agentState &&
     new (await import("../agents/link.ts")).AgentLink(request.actor.session, ask.agentState.map(String));
   const layers = policy
-    ? [compileLayer(run, request, { author: "launch", policy, audit, place: placeFor(run, request, ask) })]
+    ? [await compileLayer(run, request, { author: "launch", policy, audit, place: placeFor(run, request, ask) })]
     : [];
   const id = await engine
     .createDomain(
@@ -119,7 +120,7 @@ export async function addRules(run: Run, request: Request, policy: Policy): Prom
   if (clash) throw new Refusal(`a rule named ${clash.name} is already in force`, "Give the new one another name.");
   if (policy.rules.length === 0)
     throw new Refusal("this text has no rule", "A layer is named, and removed, by its rules.");
-  const placed = compileLayer(run, request, { author: "added", policy, audit: false, place: projectPlace(run) });
+  const placed = await compileLayer(run, request, { author: "added", policy, audit: false, place: projectPlace(run) });
   await engine.addLayer(request, placed.layer).catch((error) => {
     book.forget(placed);
     throw error;

@@ -147,6 +147,7 @@ class Launcher {
     const held = { pid: job.pid, pidfd: job.pidfd, listener };
     await engine.govern({ process: held, layers, root, knownAgent: agent !== undefined, events: this.events(run) });
     if (!(await job.prove())) throw new EngineUnavailable("a probe that it should have denied went through");
+    await run.names.prepare(layers);
     return run;
   }
 

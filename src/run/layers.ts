@@ -1,6 +1,5 @@
 import type { AgentLink } from "../agents/link.ts";
 import type { CompileOptions, Guard, Layer } from "../compile/layer.ts";
-import { HEADER, USES } from "../compile/layout.ts";
 import { ROOT_DOMAIN } from "../engine/engine.ts";
 import { PolicyError } from "../policy/error.ts";
 import { SourcedError } from "../policy/format-error.ts";
@@ -142,16 +141,11 @@ type Context = Pick<CompileOptions, "id" | "inherited" | "previous">;
 
 function build({ policy, audit, place, guard }: Recipe, context: Context, cache?: TableCache): Layer {
   const options = { ...context, site: place.site, guard, audit };
-  let layer: Layer;
   try {
-    layer = cache ? cache.compile(policy, options, compile) : compile(policy, options);
+    return cache ? cache.compile(policy, options, compile) : compile(policy, options);
   } catch (error) {
     throw error instanceof PolicyError ? new SourcedError(error, policy.texts) : error;
   }
-  if ((layer.words[HEADER.uses] ?? 0) & USES.names) {
-    throw new Refusal("this build cannot enforce rules on host names", "Name the endpoints by address or range.");
-  }
-  return layer;
 }
 
 export const ruleNames = ({ layer }: Placed): string[] => layer.policy.rules.map(({ name }) => name);

@@ -5,6 +5,7 @@ import type { Snapshot } from "../evaluate/snapshot.ts";
 import type { Reason } from "../feedback/reason.ts";
 import { type Domain, type LayerBook, type Placed, type Recipe, ruleNames } from "./layers.ts";
 import type { Log } from "./log.ts";
+import { Names } from "./names.ts";
 import type { Reporter } from "./reporter.ts";
 import type { RunRecord } from "./state.ts";
 
@@ -24,9 +25,12 @@ export interface RunParts {
 export class Run {
   /** Why the rules could no longer be enforced. */
   failure?: unknown;
+  readonly names: Names;
   private queue: Promise<unknown> = Promise.resolve();
 
-  constructor(readonly parts: RunParts) {}
+  constructor(readonly parts: RunParts) {
+    this.names = new Names(parts);
+  }
 
   /** Changes to the layers take turns, since each spans several calls to the engine. */
   inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
@@ -96,7 +100,9 @@ export class Run {
     const { book, engine } = this.parts;
     await this.prune();
     const changed: Placed[] = [];
-    for (const [placed, next] of book.recompile(recipes)) {
+    const compiled = book.recompile(recipes);
+    await this.names.prepare([...compiled.values()].map(({ layer }) => layer));
+    for (const [placed, next] of compiled) {
       const { words, dropped } = next.layer;
       if (!Bun.deepEquals(words, placed.layer.words) || Object.values(dropped).some((slots) => slots.length)) {
         await engine.replaceLayer(next.layer, dropped);

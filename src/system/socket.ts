@@ -1,9 +1,10 @@
 import { O } from "./constants.ts";
-import { attempt, close, Memory, syscall } from "./libc.ts";
+import { attempt, call, close, Memory, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
 export const AF = { UNSPEC: 0, UNIX: 1, INET: 2, INET6: 10, NETLINK: 16 } as const;
 export const SOCK = { STREAM: 1, DGRAM: 2, RAW: 3, SEQPACKET: 5 } as const;
+export const IPPROTO = { TCP: 6, UDP: 17 } as const;
 export const SOL_SOCKET = 1;
 export const SO = {
   TYPE: 3,
@@ -13,10 +14,19 @@ export const SO = {
   SNDTIMEO: 21,
   PEERNAME: 28,
   ACCEPTCONN: 30,
+  PROTOCOL: 38,
   DOMAIN: 39,
   NETNS_COOKIE: 71,
 } as const;
-export const MSG = { DONTWAIT: 0x40, NOSIGNAL: 0x4000, ZEROCOPY: 0x4000000, FASTOPEN: 0x20000000 } as const;
+export const MSG = {
+  PEEK: 2,
+  TRUNC: 0x20,
+  DONTWAIT: 0x40,
+  ERRQUEUE: 0x2000,
+  NOSIGNAL: 0x4000,
+  ZEROCOPY: 0x4000000,
+  FASTOPEN: 0x20000000,
+} as const;
 /** The size of `struct sockaddr_storage`. */
 export const ADDRESS_BYTES = 128;
 
@@ -29,6 +39,14 @@ export function socketOption(fd: number, option: number): number {
   answer.i32[LENGTH] = option === SO.NETNS_COOKIE ? 8 : 16;
   const result = syscall(NR.getsockopt, fd, SOL_SOCKET, option, answer.address, answer.address + ADDRESS_BYTES);
   return result < 0 ? result : (answer.i32[0] as number);
+}
+
+/** The `SO.NETNS_COOKIE` of this process's network namespace. */
+export function ownNetwork(): number {
+  const socket = call("socket", AF.UNIX, SOCK.DGRAM);
+  const cookie = socketOption(socket, SO.NETNS_COOKIE);
+  close(socket);
+  return cookie;
 }
 
 /** How long a blocking call on the socket may wait. */

@@ -48,6 +48,9 @@ export const RUN = struct("run", {
   supervisorPid: u32,
   helperPid: u32,
   ownerUid: u32,
+  /** The stub resolver's port, or 0, and the low half of the cookie of its network namespace. */
+  stubPort: u32,
+  stubNetwork: u32,
   /** How many it has made so far. */
   requests: u32,
   domains: u32,
@@ -157,7 +160,7 @@ export const TRAIL = struct("trail", { count: u64, hops: array(text(TRAIL_NAME_B
 /** In `names`, by `{run, layer: 0, 1, 2… for each name, id and space: the 16 bytes of the address}`. */
 export const NAME = struct("name", { text: text(256) });
 
-export const REPORT_KIND = { rules: 0, guard: 1, fault: 2, request: 3, sync: 4 } as const;
+export const REPORT_KIND = { rules: 0, guard: 1, fault: 2, request: 3, sync: 4, lookup: 5 } as const;
 
 export const FAULT = {
   none: 0,
@@ -200,6 +203,15 @@ export const REPORT = struct("report", {
   program: text(16),
 });
 
+/** A process is about to send to the stub resolver, or with a `code` to connect to it. */
+export const LOOKUP = struct("lookup", {
+  head: REPORT,
+  /** The socket's inode. */
+  socket: u64,
+  /** Zeros if the socket is connected already. */
+  server: bytes(16),
+});
+
 /** A report of kind `rules` or `fault`. The record ends where its targets do. */
 export const RULING = struct("ruling", {
   head: REPORT,
@@ -217,5 +229,20 @@ export const RULING = struct("ruling", {
   targets: bytes(2 * LIMITS.pathBytes),
 });
 
-export const STRUCTS = [RUN, DOMAIN, KEY, GATE, APPROVAL, LAYER, NOTE, MARKS, TRAIL, NAME, REPORT, FIRING, RULING];
+export const STRUCTS = [
+  RUN,
+  DOMAIN,
+  KEY,
+  GATE,
+  APPROVAL,
+  LAYER,
+  NOTE,
+  MARKS,
+  TRAIL,
+  NAME,
+  REPORT,
+  FIRING,
+  RULING,
+  LOOKUP,
+];
 export const CONSTANTS = { MAX, SPACE, NOTE_KIND, REPORT_KIND, FAULT };

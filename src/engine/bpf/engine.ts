@@ -5,6 +5,7 @@ import type { Address } from "../../policy/endpoint.ts";
 import { O } from "../../system/constants.ts";
 import {
   type Actor,
+  type Asking,
   type Engine,
   type EngineEvents,
   EngineUnavailable,
@@ -84,6 +85,14 @@ class BpfEngine implements Engine {
 
   clearLabel(layer: number, slot: number): Promise<void> {
     return this.helper.call("clearLabel", { layer, slot });
+  }
+
+  redirectLookups(port: number): Promise<void> {
+    return this.helper.call("redirectLookups", { port });
+  }
+
+  askersOf(sockets: number[]): Promise<Asking> {
+    return this.helper.call("askersOf", { sockets });
   }
 
   learnName(name: string, addresses: Address[]): Promise<void> {

@@ -1,7 +1,7 @@
 import * as layout from "../../compile/layout.ts";
 import { ATTEMPTS } from "../../evaluate/operation.ts";
 import { LIMITS } from "../../policy/limits.ts";
-import { REQUEST, REQUEST_PRCTL } from "../engine.ts";
+import { DNS_PORT, RANKING_PORT, REQUEST, REQUEST_PRCTL } from "../engine.ts";
 import { CONSTANTS, STRUCTS } from "./abi.ts";
 import * as authority from "./authority-abi.ts";
 import type { Struct } from "./struct.ts";
@@ -31,6 +31,8 @@ export function renderHeader(): string {
     ...authority.CONSTANTS,
     LIMIT: LIMITS,
     ATTEMPT,
+    DNS_PORT,
+    RANKING_PORT,
     REQUEST,
     REQUEST_PRCTL,
   });

@@ -1,7 +1,7 @@
 import type { SlotIndexes } from "../../compile/layer.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import type { Address } from "../../policy/endpoint.ts";
-import type { Actor, Grant, Report, Request } from "../engine.ts";
+import type { Actor, Asking, Grant, Report, Request } from "../engine.ts";
 
 /** A layer whose words follow in the frame's payload. */
 export interface LayerHead {
@@ -21,6 +21,8 @@ export interface Calls {
   replaceLayer(args: { layers: LayerHead[]; dropped: SlotIndexes }): void;
   approve(args: { layer: number; slot: number; grant: Grant }): void;
   clearLabel(args: { layer: number; slot: number }): void;
+  redirectLookups(args: { port: number }): void;
+  askersOf(args: { sockets: number[] }): Asking;
   learnName(args: { name: string; addresses: Address[] }): void;
   actors(args: object): Actor[];
   snapshot(args: { pid: number }): Snapshot;

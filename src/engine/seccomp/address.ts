@@ -1,4 +1,5 @@
 import type { Bytes, Endpoint } from "../../evaluate/operation.ts";
+import { isLoopbackAddress } from "../../policy/endpoint.ts";
 import { AF } from "../../system/socket.ts";
 
 export type IpEndpoint = Extract<Endpoint, { kind: "ip" }>;
@@ -24,7 +25,7 @@ export function ipEndpoint(address: Buffer, family = familyOf(address)): IpEndpo
 }
 
 export function isLoopback({ address }: IpEndpoint): boolean {
-  return address === IPV6_LOOPBACK || address.startsWith(`${MAPPED}7f`);
+  return isLoopbackAddress(address);
 }
 
 /** Who can reach a socket that is bound to `address`, which reads as `own`. 0.0.0.0 stands for every other machine. */

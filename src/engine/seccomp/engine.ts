@@ -3,7 +3,15 @@ import { HEADER, USES } from "../../compile/layout.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import type { Address } from "../../policy/endpoint.ts";
 import { hasExited } from "../../system/pidfd.ts";
-import { type Actor, type Engine, EngineUnavailable, type Grant, type Request, type RunSpec } from "../engine.ts";
+import {
+  type Actor,
+  type Asking,
+  type Engine,
+  EngineUnavailable,
+  type Grant,
+  type Request,
+  type RunSpec,
+} from "../engine.ts";
 import { trappedCalls } from "./calls/table.ts";
 import { buildFilter } from "./filter.ts";
 import { enterRun, requireKernel, requireReach } from "./launch.ts";
@@ -66,6 +74,14 @@ class SeccompEngine implements Engine {
 
   async clearLabel(layer: number, slot: number): Promise<void> {
     this.act((run) => run.monitor.clearLabel(layer, slot));
+  }
+
+  async redirectLookups(port: number): Promise<void> {
+    this.act((run) => run.lookups.redirectTo(port));
+  }
+
+  async askersOf(sockets: number[]): Promise<Asking> {
+    return this.act((run) => run.lookups.askersOf(sockets));
   }
 
   async learnName(name: string, addresses: Address[]): Promise<void> {

@@ -18,6 +18,7 @@ import { deviceNumber, type Stat, statAt, statPath } from "../../system/stat.ts"
 import { NR } from "../../system/syscalls.ts";
 import { type IpEndpoint, ipEndpoint, isLoopback } from "./address.ts";
 import { Fault } from "./failure.ts";
+import { lookupChannel } from "./lookups.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { TRAIT, type Tracee } from "./tree.ts";
 
@@ -147,6 +148,7 @@ export class Holdings {
     if (!own) return idle;
     const reads = datagrams ? [id, udpChannel(own.port)] : peer ? [id, tcpChannel(peer.port, own.port)] : [];
     if (!peer) return { ...idle, reads };
+    if (this.run.lookups.isStub(fd, peer)) return { ...idle, outlet: () => ({ writes: [lookupChannel(stat.inode)] }) };
     const writes = datagrams ? datagramChannels(peer) : [tcpChannel(own.port, peer.port)];
     // An accepted socket can be disconnected, and connected somewhere else.
     const endpoint = Bun.deepEquals(note.acceptedFrom, peer) ? { ...peer, port: own.port } : peer;

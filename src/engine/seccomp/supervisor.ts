@@ -12,6 +12,7 @@ import type { Guarded } from "./failure.ts";
 import { HeldWrites } from "./held-writes.ts";
 import { Holdings } from "./holdings.ts";
 import { Ledger } from "./ledger.ts";
+import { Lookups } from "./lookups.ts";
 import { Names } from "./names.ts";
 import { Persona } from "./persona.ts";
 import { Resolver, type Target } from "./resolve.ts";
@@ -52,6 +53,7 @@ export class Supervisor {
   readonly resolver: Resolver;
   readonly ledger: Ledger;
   readonly holdings = new Holdings(this);
+  readonly lookups = new Lookups(this);
   readonly heldWrites = new HeldWrites(this);
   readonly persona: Persona;
   /** The pipes and sockets that the command was launched with. */

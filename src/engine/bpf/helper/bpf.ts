@@ -11,6 +11,7 @@ const COMMAND = {
   delete: 3,
   firstKey: 4,
   openPin: 7,
+  attach: 8,
   run: 10,
   openMap: 14,
   describe: 15,
@@ -38,6 +39,13 @@ const pinPath = new Memory(512);
 
 export function openPin(path: string): number {
   return check(bpf(COMMAND.openPin, [0, pinPath.setString(path)]), `opening ${path}`);
+}
+
+/** Lets the programs of other tools run beside it, and keeps a cgroup below from replacing it. */
+const ALLOW_MULTI = 2;
+
+export function attachToCgroup(cgroup: number, program: number, type: number): void {
+  check(bpf(COMMAND.attach, [0, cgroup], [4, program], [8, type], [12, ALLOW_MULTI]), "attaching to the run's cgroup");
 }
 
 const context = new Memory(256);

@@ -3,6 +3,7 @@ import { AT, O } from "../../../system/constants.ts";
 import { attempt, close, ERRNO } from "../../../system/libc.ts";
 import { readProcFile } from "../../../system/proc.ts";
 import { EngineUnavailable } from "../../engine.ts";
+import { attachToCgroup } from "./bpf.ts";
 
 /** Every cgroup of every version of actplane has a name that starts so. */
 export const CGROUP_PREFIX = "actplane-run-";
@@ -92,6 +93,11 @@ export class Cgroup {
 
   admit(pid: number): void {
     this.#write("cgroup.procs", String(pid));
+  }
+
+  /** The program stays attached for as long as the cgroup exists. */
+  attach(program: number, type: number): void {
+    attachToCgroup(this.#fd, program, type);
   }
 
   freeze(frozen: boolean): void {

@@ -57,14 +57,15 @@ export function kernelHasFunction(name: string): boolean {
 
 export class Program {
   readonly name: string;
-  /** Undefined for a program that is run, not attached. */
+  /** Undefined for a program that is run, or attached to each run's cgroup. */
   readonly hook: string | undefined;
   /** Declared with `SEC("?…")`, for a hook that only some kernels have. */
   readonly optional: boolean;
 
   constructor(private readonly handle: Pointer) {
     this.name = String(libbpf.bpf_program__name(handle));
-    this.hook = String(libbpf.bpf_program__section_name(handle)).split("/")[1];
+    const [kind, hook] = String(libbpf.bpf_program__section_name(handle)).split("/");
+    this.hook = kind === "cgroup" ? undefined : hook;
     this.optional = !libbpf.bpf_program__autoload(handle);
   }
 

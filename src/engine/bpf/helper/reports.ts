@@ -4,6 +4,7 @@ import { LIMITS } from "../../../policy/limits.ts";
 import type { Actor } from "../../engine.ts";
 import { FAULT, FIRING, REPORT, REPORT_KIND, RULING } from "../abi.ts";
 import type { Event } from "../protocol.ts";
+import type { ValueOf } from "../struct.ts";
 import type { StateReader } from "./snapshot.ts";
 
 const FAULT_CAUSES: Record<number, string> = {
@@ -45,10 +46,15 @@ function firingsOf(record: Buffer, reader: StateReader): Firing[] {
   });
 }
 
+export function actorOf({ pid, session, domain, flags, program }: ValueOf<typeof REPORT>): Actor {
+  return { pid, session, domain, harness: Boolean(flags & PROCESS.harness), program };
+}
+
 /** Turns a record of the run's ring into what the launcher hears. */
 export function decodeReport(record: Buffer, reader: StateReader): Event {
-  const { kind, code, request, tgid, flags, kills, pid, session, domain, program, ...head } = REPORT.decode(record);
-  const actor: Actor = { pid, session, domain, harness: Boolean(flags & PROCESS.harness), program };
+  const head = REPORT.decode(record);
+  const { kind, code, request, tgid, flags, kills } = head;
+  const actor = actorOf(head);
   const op = ATTEMPTS[head.op];
   switch (kind) {
     case REPORT_KIND.request:

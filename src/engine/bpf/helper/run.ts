@@ -7,13 +7,14 @@ import { attempt, close, ERRNO } from "../../../system/libc.ts";
 import { pidfdOpen } from "../../../system/pidfd.ts";
 import { readStat } from "../../../system/proc.ts";
 import { type Actor, EngineUnavailable, REQUEST_PRCTL, ROOT_DOMAIN } from "../../engine.ts";
-import { SPACE } from "../abi.ts";
+import { REPORT, REPORT_KIND, SPACE } from "../abi.ts";
 import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
 import type { Event } from "../protocol.ts";
 import { Rejected } from "./authority.ts";
 import { type Caller, Target } from "./caller.ts";
 import { CGROUP_PREFIX } from "./cgroup.ts";
 import { type Domain, Domains } from "./domains.ts";
+import { Lookups } from "./lookups.ts";
 import { Names } from "./names.ts";
 import { decodeReport } from "./reports.ts";
 import { RingReader } from "./rings.ts";
@@ -28,6 +29,7 @@ export class Run {
   readonly state: RunState;
   readonly domains: Domains;
   readonly names: Names;
+  readonly lookups: Lookups;
   readonly ring: RingReader;
   readonly #reader: StateReader;
   /** Who made each request that is still open, as the kernel reported it. */
@@ -53,6 +55,7 @@ export class Run {
     this.domains = new Domains(this.state);
     this.names = new Names(this.state);
     this.#reader = new StateReader(this.state, this.domains, this.names);
+    this.lookups = new Lookups(this.state, this.domains, this.#reader);
   }
 
   /** Returns the file through which the launcher can kill the run. */
@@ -70,6 +73,11 @@ export class Run {
     state.pins.map("processes").set(state.key(0, this.#tgidOf(pid), SPACE.process), PROCESS.harness);
     caller.enrol(target, this.#root.cgroup);
     return `${path}/cgroup.kill`;
+  }
+
+  redirectLookups(port: number): void {
+    if (!this.#root) throw new Error("the run has no command yet");
+    this.lookups.redirect(this.#root.cgroup, port);
   }
 
   requesterOf(request: number): { pid: number; domain: Domain } {
@@ -124,6 +132,10 @@ export class Run {
     while (events.length < BATCH_EVENTS) {
       const record = this.ring.take();
       if (!record) break;
+      if (REPORT.get(record, 0, "kind") === REPORT_KIND.lookup) {
+        this.lookups.note(record);
+        continue;
+      }
       const event = decodeReport(record, this.#reader);
       if ("request" in event) {
         this.#requesters.set(event.request.id, event.request.actor);
@@ -131,6 +143,8 @@ export class Run {
       }
       events.push(event);
     }
+    // No acknowledgement will come for lookups alone.
+    if (events.length === 0) this.ring.release();
     const lost = Atomics.exchange(this.state.counter("lost"), 0, 0) >>> 0;
     return lost ? [...events, { lost }] : events;
   }

@@ -14,6 +14,7 @@ import { Slot } from "./slots.ts";
 type Handlers = { [Name in CallName]: (args: Input, payload: Buffer) => ReturnType<Calls[Name]> };
 
 const MOST_ADDRESSES = 4096;
+const MOST_SOCKETS = 64;
 
 /** Answers one launcher's calls. */
 export class Session {
@@ -112,6 +113,11 @@ export class Session {
     },
     clearLabel: (args) =>
       clearLabel(this.#run.state, this.#layer(args), args.field("slot").integer(0, LIMITS.labels - 1)),
+    redirectLookups: (args) => this.#run.redirectLookups(args.field("port").integer(1024, 65535)),
+    askersOf: (args) => {
+      const sockets = args.field("sockets").list(MOST_SOCKETS);
+      return this.#run.lookups.askersOf(sockets.map((inode) => inode.integer(0, 2 ** 32)));
+    },
     learnName: (args) => {
       const addresses = args.field("addresses").list(MOST_ADDRESSES);
       this.#run.names.learn(

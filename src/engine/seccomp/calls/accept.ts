@@ -5,12 +5,11 @@ import { ADDRESS_BYTES, ownAddress, SO, socketTimeoutMs } from "../../../system/
 import { NR } from "../../../system/syscalls.ts";
 import { ipEndpoint } from "../address.ts";
 import { type Call, PROCEED } from "../call.ts";
-import { fail, statOf } from "../failure.ts";
+import { statOf } from "../failure.ts";
 import { tcpChannel } from "../holdings.ts";
-import { readMemory, writeMemory } from "../memory.ts";
 import type { Supervisor } from "../supervisor.ts";
 
-import { isBlocking, withoutBlocking } from "./connect.ts";
+import { isBlocking, withoutBlocking, writeAddress } from "./connect.ts";
 
 const WATCHED = USES.network | USES.recv | USES.labels;
 const scratch = new Memory(ADDRESS_BYTES);
@@ -31,11 +30,7 @@ export function accept(run: Supervisor, call: Call, flags: number): number {
     const peer = Buffer.from(scratch.bytes.subarray(0, length.i32[0]));
     const result = admit(run, call, listener, socket, peer);
     if (result < 0) return result;
-    if (call.long(1) !== 0) {
-      const room = readMemory(call.tid, call.long(2), 4).i32[0] as number;
-      writeMemory(call.tid, call.long(1), peer.subarray(0, room < 0 ? fail(ERRNO.EINVAL) : room));
-      writeMemory(call.tid, call.long(2), Int32Array.of(peer.length));
-    }
+    if (call.long(1) !== 0) writeAddress(call, call.long(1), call.long(2), peer);
     return call.give(socket, flags);
   };
   return resume();

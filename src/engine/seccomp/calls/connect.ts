@@ -4,11 +4,12 @@ import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import { pollOne } from "../../../system/pidfd.ts";
 import { ADDRESS_BYTES, AF, ownAddress, SO, SOCK, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
+import { RANKING_PORT } from "../../engine.ts";
 import { familyOf, ipEndpoint, unixAddress, unixName } from "../address.ts";
 import type { Call } from "../call.ts";
 import { fail, must, statOf } from "../failure.ts";
 import { datagramChannels, tcpChannel } from "../holdings.ts";
-import { readInto } from "../memory.ts";
+import { readInto, readMemory, writeMemory } from "../memory.ts";
 import { linkTo } from "../resolve.ts";
 import type { Plan, Supervisor } from "../supervisor.ts";
 
@@ -24,12 +25,20 @@ export interface Destination {
   channels: ObjectId[];
 }
 
+const RANKING_PORTS: number[] = Object.values(RANKING_PORT);
 const scratch = new Memory(ADDRESS_BYTES);
 
 export function readAddress({ tid }: Call, pointer: number, length: number): Buffer {
   if (length < 0 || length > ADDRESS_BYTES) fail(ERRNO.EINVAL);
   readInto(tid, pointer, scratch.address, length);
   return Buffer.from(scratch.bytes.subarray(0, length));
+}
+
+/** Gives as much of an address as the caller has room for, and its whole length. */
+export function writeAddress({ tid }: Call, pointer: number, lengthPointer: number, address: Buffer): void {
+  const room = readMemory(tid, lengthPointer, 4).i32[0] as number;
+  writeMemory(tid, pointer, address.subarray(0, room < 0 ? fail(ERRNO.EINVAL) : room));
+  writeMemory(tid, lengthPointer, Int32Array.of(address.length));
 }
 
 /** Each network namespace has abstract names of its own. */
@@ -45,6 +54,8 @@ export function destinationOf(
 ): Destination {
   const endpoint = ipEndpoint(address, family);
   if (endpoint) {
+    const lookup = run.lookups.divert(call, socket, endpoint, address, family);
+    if (lookup) return lookup;
     const labelled = run.monitor.hasLabels && socketOption(socket, SO.TYPE) === SOCK.DGRAM;
     return { endpoint, address, channels: labelled ? datagramChannels(endpoint) : [] };
   }
@@ -110,6 +121,9 @@ export function connect(run: Supervisor, call: Call): number {
     // A connection that is refused was attempted all the same.
     return endpoint?.kind === "ip" && result === -ERRNO.ECONNREFUSED ? 0 : mustWait(result) ? 0 : result;
   });
+  const ranks = !id && endpoint?.kind === "ip" && RANKING_PORTS.includes(endpoint.port);
+  // The C library does this unasked and sends nothing, so a denial is not worth a report.
+  if (ranks && plan.operation && run.monitor.judge(call.tracee.state, plan.operation).denied) return -ERRNO.EPERM;
   const outcome = run.carryOut(call, plan);
   if (outcome < 0) return outcome;
   if (id && endpoint?.kind !== "ip") run.holdings.note(id, { endpoint, connected: channels[0] });

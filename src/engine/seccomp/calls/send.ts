@@ -32,7 +32,7 @@ interface Message {
 }
 
 /** Byte offsets in `struct msghdr`, which `struct mmsghdr` extends, and in `struct cmsghdr`. */
-const HEADER = {
+export const HEADER = {
   name: 0,
   nameLength: 8,
   pieces: 16,
@@ -63,17 +63,22 @@ function takesAddress({ family, type }: Socket, flags: number): boolean {
   return (family === AF.INET || family === AF.INET6) && (type !== SOCK.STREAM || Boolean(flags & MSG.FASTOPEN));
 }
 
+export function piecesOf({ tid }: Call, header: Memory): Message["pieces"] {
+  const count = header.get64(HEADER.count);
+  if (count < 0 || count > MOST_PIECES) fail(ERRNO.EMSGSIZE);
+  const vectors = readMemory(tid, header.get64(HEADER.pieces), count * 16);
+  return Array.from({ length: count }, (_, at) => [vectors.get64(at * 16), vectors.get64(at * 16 + 8)]);
+}
+
 function readMessage(call: Call, pointer: number): Message {
   const { tid } = call;
   const header = readMemory(tid, pointer, HEADER.size);
-  const [count, controlLength] = [header.get64(HEADER.count), header.get64(HEADER.controlLength)];
-  if (count < 0 || count > MOST_PIECES) fail(ERRNO.EMSGSIZE);
+  const [pieces, controlLength] = [piecesOf(call, header), header.get64(HEADER.controlLength)];
   if (controlLength < 0 || controlLength > MOST_CONTROL_BYTES) fail(ERRNO.ENOBUFS);
-  const vectors = readMemory(tid, header.get64(HEADER.pieces), count * 16);
   const nameLength = header.get64(HEADER.name) && Math.min(header.i32[HEADER.nameLength / 4] as number, ADDRESS_BYTES);
   return {
     name: nameLength ? readAddress(call, header.get64(HEADER.name), nameLength) : undefined,
-    pieces: Array.from({ length: count }, (_, at) => [vectors.get64(at * 16), vectors.get64(at * 16 + 8)]),
+    pieces,
     control: controlLength ? readMemory(tid, header.get64(HEADER.control), controlLength) : undefined,
   };
 }

@@ -19,6 +19,7 @@ import { exec } from "./exec.ts";
 import * as guard from "./guard.ts";
 import { open } from "./open.ts";
 import { openat2 } from "./openat2.ts";
+import { getpeername, recvfrom, recvmsg } from "./receive.ts";
 import { setChildHandler } from "./restart.ts";
 import { sendmmsg, sendmsg, sendto } from "./send.ts";
 
@@ -106,6 +107,9 @@ const RUNNING: Handlers = {
 
 const CONNECTING: Handlers = { connect, sendto, sendmsg, sendmmsg };
 const RECEIVING: Handlers = {
+  recvfrom,
+  recvmsg,
+  getpeername,
   accept: (run, call) => accept(run, call, 0),
   accept4: (run, call) => accept(run, call, call.int(3)),
 };

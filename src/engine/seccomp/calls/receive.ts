@@ -1,0 +1,101 @@
+import { POLL } from "../../../system/constants.ts";
+import { attempt, ERRNO } from "../../../system/libc.ts";
+import {
+  ADDRESS_BYTES,
+  MSG,
+  ownAddress,
+  peerAddress,
+  SO,
+  SOCK,
+  socketOption,
+  socketTimeoutMs,
+} from "../../../system/socket.ts";
+import { ipEndpoint } from "../address.ts";
+import { type Call, PROCEED } from "../call.ts";
+import { readMemory, writeMemory } from "../memory.ts";
+import type { Supervisor } from "../supervisor.ts";
+import { isBlocking, writeAddress } from "./connect.ts";
+import { HEADER, piecesOf } from "./send.ts";
+
+// A DNS client may discard an answer that does not come from the server it asked. These calls are trapped only to
+// show it that server's address in place of the stub resolver's.
+
+/** Where a call wants a datagram. */
+interface Room {
+  pieces: [address: number, length: number][];
+  name: number;
+  nameLength: number;
+  /** The `struct msghdr`, if the call has one. */
+  header?: number;
+}
+
+const datagram = Buffer.alloc(1 << 16);
+const source = Buffer.alloc(ADDRESS_BYTES);
+
+export function getpeername(run: Supervisor, call: Call): number {
+  const diverted = run.lookups.diverted(call);
+  const address = diverted && peerAddress(diverted.socket, ownAddress(diverted.socket).length);
+  const peer = address && ipEndpoint(address);
+  if (!peer || !run.lookups.isStub(diverted.socket, peer)) return PROCEED;
+  writeAddress(call, call.long(1), call.long(2), diverted.address.subarray(0, address.length));
+  return 0;
+}
+
+export function recvfrom(run: Supervisor, call: Call): number {
+  const room = (): Room => ({ pieces: [[call.long(1), call.long(2)]], name: call.long(4), nameLength: call.long(5) });
+  return receive(run, call, call.int(3), room);
+}
+
+export function recvmsg(run: Supervisor, call: Call): number {
+  return receive(run, call, call.int(2), () => {
+    const header = call.long(1);
+    const fields = readMemory(call.tid, header, HEADER.size);
+    const name = fields.get64(HEADER.name);
+    return { pieces: piecesOf(call, fields), name, nameLength: header + HEADER.nameLength, header };
+  });
+}
+
+function receive(run: Supervisor, call: Call, flags: number, room: () => Room): number {
+  const diverted = run.lookups.diverted(call);
+  if (!diverted || flags & MSG.ERRQUEUE || socketOption(diverted.socket, SO.TYPE) !== SOCK.DGRAM) return PROCEED;
+  const { socket, address } = diverted;
+  const deadlineMs = performance.now() + socketTimeoutMs(socket, SO.RCVTIMEO);
+  const resume = (): number => {
+    const sourceLength = Int32Array.of(ADDRESS_BYTES);
+    const length = attempt(
+      "recvfrom",
+      socket,
+      datagram,
+      datagram.length,
+      MSG.PEEK | MSG.DONTWAIT,
+      source,
+      sourceLength,
+    );
+    if (length === -ERRNO.EAGAIN && !(flags & MSG.DONTWAIT) && isBlocking(socket)) {
+      return call.park({ fd: socket, events: POLL.IN, resume, deadlineMs });
+    }
+    if (length < 0) return length;
+    const sender = ipEndpoint(source);
+    if (!sender || !run.lookups.isStub(socket, sender)) return PROCEED;
+    call.confirm();
+    if (!(flags & MSG.PEEK)) attempt("recvfrom", socket, 0, 0, MSG.DONTWAIT);
+    const copied = hand(call, room(), datagram.subarray(0, length), address.subarray(0, sourceLength[0]));
+    return flags & MSG.TRUNC ? length : copied;
+  };
+  return resume();
+}
+
+/** Returns how much of the data fitted. */
+function hand(call: Call, { pieces, name, nameLength, header }: Room, data: Buffer, from: Buffer): number {
+  let copied = 0;
+  for (const [pointer, length] of pieces) {
+    const piece = data.subarray(copied, copied + Math.max(length, 0));
+    if (piece.length) writeMemory(call.tid, pointer, piece);
+    copied += piece.length;
+  }
+  if (name) writeAddress(call, name, nameLength, from);
+  // No control messages, and the flags that follow their length.
+  if (header)
+    writeMemory(call.tid, header + HEADER.controlLength, Int32Array.of(0, 0, copied < data.length ? MSG.TRUNC : 0));
+  return copied;
+}

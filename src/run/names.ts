@@ -1,0 +1,92 @@
+import type { Layer } from "../compile/layer.ts";
+import { HEADER, USES } from "../compile/layout.ts";
+import type { Asker } from "../engine/engine.ts";
+import type { Firing } from "../evaluate/operation.ts";
+import type { Directory } from "../names/directory.ts";
+import type { Resolver } from "../names/resolver.ts";
+import { openSystemFiles } from "../names/system-file.ts";
+import { attempt } from "../system/libc.ts";
+import { SIGNAL } from "../system/signals.ts";
+import { Refusal } from "./refusal.ts";
+import type { RunParts } from "./run.ts";
+
+const uses =
+  (bit: number) =>
+  (layer: Layer): boolean =>
+    Boolean((layer.words[HEADER.uses] ?? 0) & bit);
+
+/** A run's part in name resolution. It begins with the first layer that has a pattern for IP endpoints. */
+export class Names {
+  private readonly files = openSystemFiles();
+  private directory: Promise<Directory> | undefined;
+  private resolver: Promise<Resolver> | undefined;
+  private redirecting = false;
+  /** On their way to the engine, and so perhaps not yet in the book. */
+  private coming: Layer[] = [];
+
+  constructor(private readonly parts: RunParts) {}
+
+  /** Must have resolved before these layers bind any process. */
+  async prepare(layers: Layer[]): Promise<void> {
+    const named = layers.filter(uses(USES.names));
+    for (const layer of named) await requireTrustedProxy(layer);
+    this.coming = named;
+    if (!this.redirecting && layers.some(uses(USES.network))) {
+      const { openStub } = await import("../names/stub.ts");
+      const port = await openStub(async (query, client) => (await this.openResolver()).answer(query, client));
+      await this.parts.engine.redirectLookups(port);
+      this.redirecting = true;
+    }
+    if (named.length === 0) return;
+    const { parseHosts } = await import("../names/settings.ts");
+    await (await this.openDirectory()).revise(parseHosts(this.files.hosts()), this.layers());
+  }
+
+  private layers(): Layer[] {
+    return [...new Set([...this.parts.book.inForce().map(({ layer }) => layer), ...this.coming])];
+  }
+
+  private openDirectory(): Promise<Directory> {
+    this.directory ??= import("../names/directory.ts").then(({ Directory }) => new Directory(this.parts.engine));
+    return this.directory;
+  }
+
+  private openResolver(): Promise<Resolver> {
+    const { engine, book } = this.parts;
+    this.resolver ??= import("../names/resolver.ts").then(
+      async ({ Resolver }) =>
+        new Resolver({
+          engine,
+          files: this.files,
+          directory: await this.openDirectory(),
+          layers: () => this.layers(),
+          layerOf: (id) => book.layer(id),
+          report: (asker, firings) => this.report(asker, firings),
+        }),
+    );
+    return this.resolver;
+  }
+
+  private async report({ actor, snapshot }: Asker, firings: Firing[]): Promise<void> {
+    const { engine, book, reporter } = this.parts;
+    const spared = actor.harness && book.root.agent !== undefined;
+    const deadly = !spared && firings.some(({ denies, effect }) => denies && effect === "kill");
+    // Unlike a denied call, a query does not keep its sender alive, and so its pid, until the verdict.
+    const kills = deadly && (await engine.actors()).some(({ pid }) => pid === actor.pid);
+    reporter.report({ kind: "rules", actor, firings, snapshot, kills });
+    if (kills) attempt("kill", actor.pid, SIGNAL.SIGKILL);
+  }
+}
+
+async function requireTrustedProxy({ policy }: Layer): Promise<void> {
+  const proxy = (await import("../names/proxy.ts")).untrustedProxy(policy, process.env);
+  if (!proxy) return;
+  const { variable, endpoint } = proxy;
+  const files = Object.keys(policy.texts).filter((file) => !file.startsWith("pack:"));
+  throw new Refusal(
+    `${variable} sends connections through a proxy, where the rules on host names cannot see them`,
+    endpoint
+      ? `Unset it, or add \`trust endpoint "${endpoint}"\` to ${files[0] ?? "the policy"} if the proxy limits the hosts itself.`
+      : "Its value is no URL: correct it or unset it.",
+  );
+}
