@@ -50,10 +50,10 @@ async function compileBpf(): Promise<void> {
 
 /**
  * Machine code starts about three times faster than bytecode, since a launch is over before the JIT pays off.
- * It takes much longer to build, and Bun cannot make it for another architecture.
+ * It takes much longer to build, which ACTPLANE_BUILD=bytecode spares, and Bun cannot make it for another architecture.
  */
 function codeFlags(): string[] {
-  if (options.arch === process.arch && process.env.ACTPLANE_BUILD === "aot") return ["--aot"];
+  if (options.arch === process.arch && process.env.ACTPLANE_BUILD !== "bytecode") return ["--aot"];
   // Splitting keeps each lazy import out of the other commands.
   const bytecode = ["--bytecode", "--format=esm", "--splitting", "--minify-syntax", "--minify-whitespace"];
   return [...bytecode, `--target=bun-linux-${options.arch}`, `--compile-executable-path=${options.runtime}`];
