@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { temporaryFolder } from "../support/cleanup.ts";
+import { atEnd, temporaryFolder } from "../support/cleanup.ts";
 import { SYSTEM_PATH } from "../support/fixture.ts";
-import { IS_ROOT, mustRun, NOBODY, Running } from "../support/process.ts";
+import { IS_ROOT, mustRun, NOBODY } from "../support/process.ts";
 import { createProject, type Project, type ProjectOptions } from "../support/project.ts";
 
 export interface Heard {
@@ -46,9 +46,15 @@ export async function openLab() {
   for (const [name, text] of Object.entries(files)) writeFileSync(`${folder}/${name}`, text);
   const env = { PATH: SYSTEM_PATH };
   const unshare = ["unshare", ...(IS_ROOT ? [] : ["--map-root-user"]), "--net", "--mount", "sh", "-ec", SET_UP];
-  const servers = new Running([...unshare, "lab", folder, process.execPath, `${import.meta.dir}/servers.ts`], { env });
-  await servers.waitFor("serving");
-  const enter = ["nsenter", `--target=${servers.child.pid}`, "--net", "--mount"];
+  // They outlive the deadline that a test's commands have.
+  const servers = Bun.spawn([...unshare, "lab", folder, process.execPath, `${import.meta.dir}/servers.ts`], {
+    env,
+    stderr: "inherit",
+  });
+  atEnd(() => servers.kill("SIGKILL"));
+  servers.unref();
+  if ((await servers.stdout.getReader().read()).done) throw new Error("the lab's servers did not start");
+  const enter = ["nsenter", `--target=${servers.pid}`, "--net", "--mount"];
   if (!IS_ROOT) enter.push("--user", "--preserve-credentials");
 
   return {
