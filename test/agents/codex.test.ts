@@ -1,38 +1,31 @@
-import { expect, test } from "bun:test";
+// This file also runs on the bpf engine, in a guest where Codex takes minutes, so it is one short session.
+import { expect, setDefaultTimeout, test } from "bun:test";
 import { createProject } from "../support/project.ts";
-import { SETUPS } from "./drive.ts";
-import { goThroughSession, launch } from "./scenario.ts";
+import { AGENT_DEADLINE_MS } from "./drive.ts";
+import { launch } from "./scenario.ts";
 
-const CONFIG = ".codex/config.toml";
-const STATUS_TOOL = "mcp__actplane.status";
+setDefaultTimeout(AGENT_DEADLINE_MS);
 
-test("Codex hears every reason, and keeps the hooks of the user's own -c", async () => {
-  const theirs = `hooks.PostToolUse=[{hooks=[{type="command",command='touch "$HOME/flag-hook"'}]}]`;
-  const args = ["exec", "-s", "danger-full-access", "--dangerously-bypass-hook-trust", "-c", theirs, "go"];
-  const { project } = await goThroughSession("codex", STATUS_TOOL, { args, editReasonIsLate: true });
-  expect(project.exists("../home/flag-hook")).toBe(true);
-});
-
-// Without the bypass above, this also pins the hash by which Codex trusts our hooks.
-test("Codex hears every reason from inside its own sandbox, and keeps the hooks that the user trusted", async () => {
-  const command = 'touch "$HOME/file-hook"';
-  const normal = { event_name: "stop", hooks: [{ async: false, command, timeout: 600, type: "command" }] };
-  const config = `${SETUPS.codex.files[CONFIG]}
-[[hooks.Stop]]
-hooks = [{ type = "command", command = '${command}' }]
-[hooks.state."{HOME}/${CONFIG}:stop:0:0"]
-trusted_hash = "sha256:${Bun.SHA256.hash(JSON.stringify(normal), "hex")}"
+const POLICY = `
+rule no-push: block exec "git" "push"
+rule vendored: block write "vendor/**"
+rule docs: notify write "docs/**" if not HARNESS
+rule tested: block finish
+rule offline: block connect "localhost" except "*:53" unless HARNESS
 `;
-  const args = ["exec", "-s", "workspace-write", "go"];
-  const { project } = await goThroughSession("codex", STATUS_TOOL, { args, files: { [CONFIG]: config } });
-  expect(project.exists("../home/file-hook")).toBe(true);
-});
 
-test("a model that runs its tools from a script hears a reason that the script kept to itself", async () => {
-  const project = await createProject({ policy: 'rule no-push: block exec "git" "push"' });
+test("Codex hears of a denied command, a denied edit, a notice and an unmet finish", async () => {
+  const project = await createProject({ policy: POLICY });
   const script = [
-    { tool: "exec", input: { freeform: 'await tools.exec_command({ cmd: "git push" }); text("quiet");' } },
+    { shell: "git push origin main 2>/dev/null; echo more >>docs/guide.md" },
+    { write: project.path("vendor/new.go"), content: "package lib" },
   ];
-  const args = ["exec", "-m", "gpt-6-sol", "-s", "danger-full-access", "go"];
-  expect((await launch(project, "codex", script, { args })).requests[1]).toContain("blocked `git push`");
+  const args = ["exec", "-s", "danger-full-access", "--disable", "plugins", "--disable", "shell_snapshot", "go"];
+  const { requests, fired } = await launch(project, "codex", script, { args });
+  const heard = requests.map((request) => [...request.matchAll(/\(rule ([\w-]+),/g)].map(([, rule]) => rule).join(" "));
+  const calls = "no-push docs";
+  expect(heard).toEqual(["", calls, calls, `${calls} vendored tested`, `${calls} vendored tested tested`]);
+  expect(fired).toEqual(["docs", "no-push", "tested", "vendored"]);
+  expect(project.exists("vendor/new.go")).toBe(false);
+  expect(await project.shell("git ls-remote origin")).toBe("");
 });

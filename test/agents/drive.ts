@@ -12,6 +12,7 @@ export interface Job {
   env: Record<string, string>;
   files: Record<string, string>;
   script: Turn[];
+  timeoutMs: number;
   uid?: number;
 }
 
@@ -23,6 +24,8 @@ export interface Outcome {
 }
 
 const CLIS = join(import.meta.dir, "clis/node_modules");
+/** Long enough for an emulated guest that shares its cores. */
+export const AGENT_DEADLINE_MS = 600_000;
 const KEY = "made-up-key";
 
 /** What points each agent at the mock. Files are relative to the home folder. */
@@ -109,6 +112,7 @@ export async function drive({ agent, command, cwd, home, script, env, files, ord
     script,
     env: { HOME: home, PWD: cwd, ...setup.env, ...env, PATH },
     files: Object.fromEntries(Object.entries({ ...setup.files, ...files }).map(([at, text]) => [join(home, at), text])),
+    timeoutMs: AGENT_DEADLINE_MS * 0.9,
     uid: ordinaryUser && IS_ROOT ? NOBODY : undefined,
   };
   const unshare = ["unshare", "--net", "--mount", ...(IS_ROOT ? [] : ["--map-current-user", "--keep-caps"])];
@@ -116,6 +120,7 @@ export async function drive({ agent, command, cwd, home, script, env, files, ord
   const { stdout } = await mustRun([...unshare, "sh", "-ec", ISOLATE, "sh", CLIS, modules, ...inside], {
     env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" },
     stdin: JSON.stringify(job),
+    deadlineMs: AGENT_DEADLINE_MS,
   });
   return JSON.parse(stdout);
 }

@@ -4,8 +4,6 @@ import { dirname } from "node:path";
 import type { Job, Outcome } from "./drive.ts";
 import { startMockModel } from "./mock-model.ts";
 
-const TIMEOUT_MS = 220_000;
-
 const job: Job = await Bun.stdin.json();
 const model = startMockModel(job.script);
 const fill = (text: string) => text.replaceAll("{MODEL_URL}", model.url).replaceAll("{HOME}", job.env.HOME ?? "");
@@ -24,7 +22,7 @@ const child = Bun.spawn(job.command.map(fill), {
   env: Object.fromEntries(Object.entries(job.env).map(([name, value]) => [name, fill(value)])),
   stdin: "ignore",
   stderr: "pipe",
-  timeout: TIMEOUT_MS,
+  timeout: job.timeoutMs,
 });
 const [stdout, stderr, status] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
 await model.stop();
