@@ -21,15 +21,15 @@ INLINE int change(u64 dentry, u64 mount, u32 facts, u32 op, enum making making, 
         struct holder made = making == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->is.objects[TARGET];
         mark_made(slot, made.id, made.space, making == MAKES_SYMLINK);
     }
-    return conclude(s, slot, patience);
+    return patience == WAIT_AT_INODE ? conclude_at_inode(s, slot, dentry) : conclude(s, slot, patience);
 }
 
-// The hooks on paths cannot sleep before 6.8.
-INLINE int change_name(const struct path *folder, struct dentry *dentry, u32 facts, enum making making) {
+INLINE int change_name(const struct path *folder, struct dentry *dentry, u32 facts, enum making making,
+                       enum patience patience) {
     if (!current_domain())
         return 0;
     u32 op = facts & FACT_CREATE ? ATTEMPT_CREATE : ATTEMPT_UNLINK;
-    return change(address_of(dentry), mount_at(folder), facts, op, making, WAIT_SPINNING);
+    return change(address_of(dentry), mount_at(folder), facts, op, making, patience);
 }
 
 INLINE int change_file(const struct path *path, u32 facts, enum making making) {
@@ -38,23 +38,40 @@ INLINE int change_file(const struct path *path, u32 facts, enum making making) {
     return change((u64)BPF_CORE_READ(path, dentry), mount_at(path), facts, ATTEMPT_WRITE, making, WAIT_SPINNING);
 }
 
+// Judges the creation afresh. Returns whether it is denied.
+GLOBAL int judge_creation(u32 slot, u32 facts) {
+    SCRATCH(slot);
+    s->is.probes = s->is.firings = s->is.effects = s->is.denied = s->is.kills = 0;
+    judge_file(s, slot, facts, ATTEMPT_CREATE);
+    return s->is.denied;
+}
+
 SEC("lsm/path_mknod")
 int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 mode) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
+    if (!run || dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
         return 0;
-    if (!is_doubtful(dentry, mode))
-        return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING);
+    if (guarded_filesystem(dentry->d_sb->s_magic))
+        return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
     struct doubt doubt = {address_of(dentry), mount_at(folder)};
+    bool doubtful = is_doubtful(dentry, mode), regular = (mode & S_IFMT) == S_IFREG;
     BEGIN(domain, run, ATTEMPT_CREATE, WAIT_SPINNING);
     describe_file(slot, TARGET, doubt.dentry, doubt.mount, false);
-    judge_file(s, slot, FACT_CREATE | FACT_WRITE, ATTEMPT_CREATE);
-    doubt.denied = s->is.denied;
-    if ((s->is.firings || s->is.effects) && bpf_map_update_elem(&doubts, thread_key(&s->key, run->id), &doubt, BPF_ANY))
-        fail(s, FAULT_FULL);
-    s->is.firings = s->is.kills = 0;
-    return conclude(s, slot, WAIT_SPINNING);
+    doubt.denied = judge_creation(slot, FACT_CREATE | FACT_WRITE);
+    // A file that may not be written is denied whether or not it exists.
+    if (doubtful && doubt.denied && !s->is.kills) {
+        doubtful = !judge_creation(slot, FACT_WRITE | FACT_CONTENT);
+        judge_creation(slot, FACT_CREATE | FACT_WRITE);
+    }
+    if (doubtful) {
+        if ((s->is.firings || s->is.effects) &&
+            bpf_map_update_elem(&doubts, thread_key(&s->key, run->id), &doubt, BPF_ANY))
+            fail(s, FAULT_FULL);
+        s->is.firings = s->is.effects = s->is.kills = 0;
+    }
+    commit(s, slot, REACH_GATES);
+    return regular ? conclude_at_inode(s, slot, doubt.dentry) : conclude(s, slot, WAIT_SPINNING);
 }
 
 // A filesystem ends its lookup here. With no inode, the file does not exist and the denial stands.
@@ -66,29 +83,29 @@ int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry)
     u32 slot = mount && !address_of(inode) ? claim() : -1;
     SCRATCH(slot);
     describe_file(slot, TARGET, name, mount, false);
-    judge_file(s, slot, FACT_CREATE | FACT_WRITE, ATTEMPT_CREATE);
+    judge_creation(slot, FACT_CREATE | FACT_WRITE);
     conclude(s, slot, WAIT_SPINNING);
     return 0;
 }
 
 SEC("lsm/path_mkdir")
 int BPF_PROG(path_mkdir, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING);
+    return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING, WAIT_SPINNING);
 }
 
 SEC("lsm/path_symlink")
 int BPF_PROG(path_symlink, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_CREATE, MAKES_SYMLINK);
+    return change_name(folder, dentry, FACT_CREATE, MAKES_SYMLINK, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_unlink")
 int BPF_PROG(path_unlink, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING);
+    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_rmdir")
 int BPF_PROG(path_rmdir, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING);
+    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_chmod")

@@ -295,9 +295,12 @@ INLINE int begin(const struct domain *domain, const struct run *run, u32 op, enu
     if (!s)                                                                                                            \
     return -EPERM
 
-// Reports, releases the scratch, waits until the reason is out, and gives the hook's result.
-INLINE int conclude(struct scratch *s, u32 slot, enum patience patience) {
-    u64 position = s->is.firings || s->is.fault ? send_ruling(slot) : 0;
+INLINE u64 report_ruling(struct scratch *s, u32 slot) {
+    return s->is.firings || s->is.fault ? send_ruling(slot) : 0;
+}
+
+// Releases the scratch, waits until the reason is out, and gives the hook's result.
+INLINE int answer(struct scratch *s, u64 position, enum patience patience) {
     bool denied = !allowed(s), kills = s->is.kills;
     u32 run = s->is.run;
     release(s);
@@ -306,4 +309,8 @@ INLINE int conclude(struct scratch *s, u32 slot, enum patience patience) {
     if (kills)
         bpf_send_signal(SIGKILL);
     return deny_if(denied);
+}
+
+INLINE int conclude(struct scratch *s, u32 slot, enum patience patience) {
+    return answer(s, report_ruling(s, slot), patience);
 }

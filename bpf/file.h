@@ -3,6 +3,7 @@
 #pragma once
 #include "commit.h"
 #include "doubt.h"
+#include "handover.h"
 #include "origin.h"
 #include "quiet.h"
 

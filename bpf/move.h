@@ -151,7 +151,7 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
     BEGIN(domain, run, ATTEMPT_WRITE, WAIT_SPINNING);
     judge_move(slot, address_of(from), address_of(to), mount_at(folder), move);
     commit(s, slot, REACH_LABELS);
-    return conclude(s, slot, WAIT_SPINNING);
+    return move == MOVE_LINK ? conclude(s, slot, WAIT_SPINNING) : conclude_at_inode(s, slot, address_of(from));
 }
 
 SEC("lsm/path_link")

@@ -7,6 +7,7 @@
 #include "command.h"
 #include "commit.h"
 #include "doubt.h"
+#include "handover.h"
 #include "origin.h"
 #include "syscall.h"
 
@@ -286,6 +287,7 @@ int BPF_PROG(process_exit, struct task_struct *task) {
     struct key key;
     bpf_map_delete_elem(&execs, thread_key(&key, run->id));
     bpf_map_delete_elem(&doubts, &key);
+    bpf_map_delete_elem(&handovers, &key);
     key = (struct key){.run = run->id, .layer = task->pid};
     if (run->uses & USES_LABELS)
         bpf_map_delete_elem(&links, &key);

@@ -10,6 +10,8 @@ enum patience {
     WAIT_SPINNING,
     // For `lsm.s` hooks: gives the processor to whoever needs it.
     WAIT_YIELDING,
+    // As WAIT_SPINNING, but a ruling is handed over to the hook on the inode.
+    WAIT_AT_INODE,
 };
 
 #define SPIN_NS (1000 * 1000000ULL)
@@ -54,7 +56,7 @@ INLINE bool wait_for(u32 run, u64 position, enum patience patience) {
                                                                        : LONE_SPIN_NS);
     if (patience == WAIT_YIELDING)
         bpf_loop(POLLS, poll_and_yield, &wait, 0);
-    else if (patience == WAIT_SPINNING)
+    else if (patience != WAIT_NEVER)
         bpf_loop(POLLS, poll, &wait, 0);
     return wait.over;
 }
