@@ -234,7 +234,7 @@ INLINE void commit(struct scratch *s, u32 slot, enum reach reach) {
 }
 
 #define SPOKEN 4096
-// The clauses that each tool call has been told of. A repeat is still reported, but nothing waits for it.
+// The clauses that each process has been told of. A repeat is still reported, but nothing waits for it.
 u64 spoken[SPOKEN];
 
 static long note_spoken(u32 at, struct loop *loop) {
@@ -272,9 +272,8 @@ GLOBAL u64 send_ruling(u32 slot) {
 
     // The agent's own process has many tool calls in one session, and a crowded ring must drain.
     s->is.waits = faulted || s->is.kills || s->is.agent || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 4;
-    REPEAT(
-        ruling->count, note_spoken, 0,
-        mix(run->id, (u64)PEEK(task_struct, bpf_get_current_task(), signal, pids[PIDTYPE_SID]) + ruling->head.session));
+    u64 process = mix(PEEK(task_struct, bpf_get_current_task(), group_leader, start_time), s->is.tgid);
+    REPEAT(ruling->count, note_spoken, 0, mix(process, ruling->head.session));
     u64 position = send(domain, run, ruling, __builtin_offsetof(struct ruling, targets) + first + second);
     return s->is.waits ? position : 0;
 }
