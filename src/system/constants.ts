@@ -42,6 +42,15 @@ export const S = {
   IFIFO: 0o010000,
 } as const;
 
-export const F = { DUPFD: 0, GETFD: 1, SETFD: 2, GETFL: 3, SETFL: 4, SETOWN: 8, SETOWN_EX: 15, DUPFD_CLOEXEC: 1030 } as const;
+export const F = {
+  DUPFD: 0,
+  GETFD: 1,
+  SETFD: 2,
+  GETFL: 3,
+  SETFL: 4,
+  SETOWN: 8,
+  SETOWN_EX: 15,
+  DUPFD_CLOEXEC: 1030,
+} as const;
 
 export const POLL = { IN: 1, PRI: 2, OUT: 4, ERR: 8, HUP: 16 } as const;

@@ -22,7 +22,12 @@ function readPage(page) {
       return text;
     },
     heading(text) {
-      found.anchors.push(text.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"));
+      found.anchors.push(
+        text
+          .toLowerCase()
+          .replace(/[^\w -]/g, "")
+          .replaceAll(" ", "-"),
+      );
       return "";
     },
   });

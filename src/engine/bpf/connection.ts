@@ -50,6 +50,8 @@ export class Connection {
     if (this.#ended) return Promise.reject(this.#ended);
     const answer = Promise.withResolvers<unknown>();
     this.#waiting.push(answer);
+    // Otherwise, with nothing else to wait for, the launcher would exit as if all had gone well.
+    this.#helper.ref();
     const payload = layers.map(({ words }) => new Uint8Array(words.buffer, words.byteOffset, words.byteLength));
     // A broken pipe shows as the end of the helper's output, which has the better explanation.
     this.#send(encodeFrame({ name, args }, payload)).catch(() => {});
@@ -60,6 +62,7 @@ export class Connection {
   leave(): void {
     this.#ended ??= new Error("the run has ended");
     for (const { reject } of this.#waiting.splice(0)) reject(this.#ended);
+    this.#helper.unref();
     const { stdin } = this.#helper;
     void Promise.allSettled([Promise.try(() => stdin.end()), this.#output.cancel(), this.#errors.cancel()]);
   }
@@ -91,6 +94,7 @@ export class Connection {
     if ("events" in message) this.onEvents(message.events);
     else if ("failure" in message) this.#waiting.shift()?.reject(toError(message.failure));
     else this.#waiting.shift()?.resolve(message.value);
+    if (this.#waiting.length === 0) this.#helper.unref();
   }
 
   #lose(error: Error): void {
