@@ -198,22 +198,25 @@ test("the user's policy binds above the project's, also under --audit, and the r
   await project.steps(`denied 'touch vendor/x'; allowed 'cp .env docs/leak'; ${daemon}`, { flags: ["--audit"] });
 });
 
-test("50 runs with different policies work at once, and none affects another", async () => {
+// Launches are slow in a guest, where test/guest/sharing.test.ts puts 50 runs on one engine without them.
+const RUNS = ENGINE === "bpf" ? 8 : 50;
+
+test(`${RUNS} runs with different policies work at once, and none affects another`, async () => {
   const project = await createProject({ setup: "mkfifo $TOP/up $TOP/go" });
   // Each run waits until all are live, then tries its own forbidden name and its neighbour's.
-  const script = `echo >&3; read <&4; true >>own$1 && echo "wrote own$1"; true <>own$((($1 + 1) % 50))`;
+  const script = `echo >&3; read <&4; true >>own$1 && echo "wrote own$1"; true <>own$((($1 + 1) % ${RUNS}))`;
   const said = await project.shell(`
     exec 3<>$TOP/up 4<>$TOP/go
-    for n in {0..49}; do
+    for n in {0..${RUNS - 1}}; do
       actplane exec --engine $ENGINE --quiet --rule "rule r$n: block write file \\"own$n\\"" -- bash -c '${script}' - $n 2>said$n &
       runs+=($!)
     done
-    for n in {0..49}; do read -t 200 <&3; done
+    for n in {0..${RUNS - 1}}; do read -t 200 <&3; done
     actplane ps | wc -l
-    printf '\\n%.0s' {0..49} >&4
+    printf '\\n%.0s' {0..${RUNS - 1}} >&4
     for run in "\${runs[@]}"; do wait $run; done
-    for n in {0..49}; do grep -o '(rule r[0-9]*' said$n; done`);
-  expect(said).toBe(`51\n${Array.from({ length: 50 }, (_, n) => `(rule r${n}\n`).join("")}`);
+    for n in {0..${RUNS - 1}}; do grep -o '(rule r[0-9]*' said$n; done`);
+  expect(said).toBe(`${RUNS + 1}\n${Array.from({ length: RUNS }, (_, n) => `(rule r${n}\n`).join("")}`);
 });
 
 test("unnamed rules of two child domains each give their reason, and a person can approve one by its name", async () => {
