@@ -150,7 +150,7 @@ export class Monitor {
     let changed = false;
     for (const ruling of rulings) {
       const { layer } = ruling;
-      if (!(layer.uses & USES.labels)) continue;
+      if (!(layer.uses & USES.labels) || !(layer.labels.size || ruling.actions.length)) continue;
       const [actions] = ruling.split();
       changed = this.flow.store(layer, process, ruling.labelsAfter(actions)) || changed;
       for (const { kind, argument, target, object } of actions) {

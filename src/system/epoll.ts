@@ -32,10 +32,11 @@ export class Epoll {
     for (let count = BATCH; count === BATCH; ) {
       count = syscall(NR.epoll_pwait, this.fd, this.ready.address, BATCH, 0);
       // Looked up first, since one handler can close a descriptor and open another with its number.
-      const due = Array.from({ length: count }, (_, index) => {
+      const due = [];
+      for (let index = 0; index < count; index++) {
         const fd = this.ready.i32[index * EVENT.size + EVENT.data] as number;
-        return { fd, handler: this.handlers.get(fd) };
-      });
+        due.push({ fd, handler: this.handlers.get(fd) });
+      }
       for (const { fd, handler } of due) if (this.handlers.get(fd) === handler) handler?.();
     }
   }

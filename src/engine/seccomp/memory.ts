@@ -16,6 +16,9 @@ const ALL_ARGUMENTS_BYTES = 6 << 20;
 const vectors = new Memory(32);
 const chunk = new Memory(PAGE);
 
+/** An address is a double, and `%` on one is a slow call into the C library. */
+const offsetInPage = (address: number): number => address & (PAGE - 1);
+
 function transfer(number: number, tid: number, remote: number, local: number, length: number): void {
   vectors.set64(0, local);
   vectors.set64(8, length);
@@ -37,6 +40,12 @@ export function readMemory(tid: number, address: number, length: number): Memory
   return memory;
 }
 
+/** `length` is at most a page. */
+export function readBytes(tid: number, address: number, length: number): Bytes {
+  readInto(tid, address, chunk.address, length);
+  return chunk.bytes.toString("latin1", 0, length);
+}
+
 export function writeMemory(tid: number, address: number, bytes: NodeJS.TypedArray): void {
   if (bytes.byteLength) transfer(NR.process_vm_writev, tid, address, ptr(bytes), bytes.byteLength);
 }
@@ -45,7 +54,7 @@ export function writeMemory(tid: number, address: number, bytes: NodeJS.TypedArr
 export function readString(tid: number, address: number, limit = PATH_MAX, tooLong = ERRNO.ENAMETOOLONG): Bytes {
   for (let text = ""; text.length < limit; ) {
     const at = address + text.length;
-    const length = Math.min(text ? PAGE : FIRST_READ, PAGE - (at % PAGE), limit - text.length);
+    const length = Math.min(text ? PAGE : FIRST_READ, PAGE - offsetInPage(at), limit - text.length);
     readInto(tid, at, chunk.address, length);
     const { bytes } = chunk;
     let end = 0;
@@ -61,12 +70,9 @@ export function readStringArray(tid: number, address: number): Bytes[] {
   const pages = new Map<number, Bytes>();
   const stringAt = (start: number): Bytes => {
     for (let text = ""; text.length < ARGUMENT_BYTES; ) {
-      const offset = (start + text.length) % PAGE;
+      const offset = offsetInPage(start + text.length);
       const base = start + text.length - offset;
-      if (!pages.has(base)) {
-        readInto(tid, base, chunk.address, PAGE);
-        pages.set(base, chunk.bytes.toString("latin1"));
-      }
+      if (!pages.has(base)) pages.set(base, readBytes(tid, base, PAGE));
       const page = pages.get(base) as Bytes;
       const end = page.indexOf("\0", offset);
       if (end >= 0) return text + page.slice(offset, end);
@@ -87,7 +93,7 @@ function readPointers(tid: number, address: number): number[] {
   while (address !== 0) {
     if (pointers.length * 8 > ALL_ARGUMENTS_BYTES) fail(ERRNO.E2BIG);
     const at = address + pointers.length * 8;
-    const count = Math.max(1, (PAGE - (at % PAGE)) >> 3);
+    const count = Math.max(1, (PAGE - offsetInPage(at)) >> 3);
     readInto(tid, at, chunk.address, count * 8);
     for (let index = 0; index < count; index++) {
       const pointer = chunk.get64(index * 8);

@@ -1,13 +1,14 @@
 import type { Verdict } from "../../../evaluate/monitor.ts";
 import type { Bytes, Exec } from "../../../evaluate/operation.ts";
-import { AT } from "../../../system/constants.ts";
-import { ERRNO } from "../../../system/libc.ts";
-import { readProcFile, readStrings } from "../../../system/proc.ts";
+import { AT, O } from "../../../system/constants.ts";
+import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { readStrings } from "../../../system/proc.ts";
 import { statPath } from "../../../system/stat.ts";
+import { NR } from "../../../system/syscalls.ts";
 import { type Call, PROCEED } from "../call.ts";
 import { Fault, fail } from "../failure.ts";
 import type { Holding } from "../holdings.ts";
-import { readMemory, readString, readStringArray } from "../memory.ts";
+import { readBytes, readString, readStringArray } from "../memory.ts";
 import { type Command, describeCommand, describeRunning } from "../programs.ts";
 import { Spread } from "../spread.ts";
 import { isPatient, type Supervisor } from "../supervisor.ts";
@@ -34,21 +35,24 @@ interface Judged {
   environment(): Bytes[] | undefined;
 }
 
-const AUXV = { random: 25n, filename: 31n, randomBytes: 16 } as const;
+const AUXV = { random: 25, filename: 31, entryBytes: 16, randomBytes: 16 } as const;
+
+/** The kernel keeps a vector of under 512 bytes, and gives all of it in one read. */
+const auxv = new Memory(1024);
+
+function auxvValue(type: number, length: number): number {
+  for (let at = 0; at < length; at += AUXV.entryBytes) if (auxv.get64(at) === type) return auxv.get64(at + 8);
+  return 0;
+}
 
 /** What tells one image from any other: where the kernel put things, and the random bytes that it left there. */
 function readImage(tid: number): { key: string; filename: number } {
-  const auxv = readProcFile(`/proc/${tid}/auxv`);
-  if (!auxv) throw new Fault("the kernel does not let the supervisor read this process's memory");
-  const words = Buffer.from(auxv, "latin1");
-  const value = (type: bigint): number => {
-    for (let at = 0; at < words.length; at += 16) {
-      if (words.readBigUInt64LE(at) === type) return Number(words.readBigUInt64LE(at + 8));
-    }
-    return 0;
-  };
-  const random = readMemory(tid, value(AUXV.random), AUXV.randomBytes).bytes.toString("latin1");
-  return { key: auxv + random, filename: value(AUXV.filename) };
+  const fd = syscall(NR.openat, AT.FDCWD, auxv.setString(`/proc/${tid}/auxv`), O.RDONLY | O.CLOEXEC);
+  const length = fd < 0 ? fd : syscall(NR.read, fd, auxv.address, auxv.size);
+  if (fd >= 0) close(fd);
+  if (length <= 0) throw new Fault("the kernel does not let the supervisor read this process's memory");
+  const random = readBytes(tid, auxvValue(AUXV.random, length), AUXV.randomBytes);
+  return { key: auxv.bytes.toString("latin1", 0, length) + random, filename: auxvValue(AUXV.filename, length) };
 }
 
 /** `first` is the index of the path among the call's arguments. */
