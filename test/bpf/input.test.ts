@@ -65,7 +65,7 @@ test("the helper accepts the tables of every pack, and finds the gates that they
 test("damaged tables are refused, or else every walk of them ends and stays inside", () => {
   const { words: sound } = layerOf(1, POLICY);
   const outcomes = { refused: 0, accepted: 0 };
-  for (const seed of seeds(600)) {
+  for (const seed of seeds(1500)) {
     const random = new Random(seed);
     const words = sound.slice();
     for (let left = 1 + random.below(4); left > 0; left--) {
