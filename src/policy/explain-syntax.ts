@@ -77,7 +77,7 @@ function badCharacter({ text, found, here, span }: Stop): PolicyError | undefine
 function badQuote({ text, found, here, expected, span }: Stop): PolicyError | undefined {
   const line = lineOf(text, here);
   const lineStart = here.start - here.column + 1;
-  const unbalanced = line.replace(/"(?:[^"\\]|\\.)*"|#.*/g, "").includes('"');
+  const unbalanced = line.matchAll(/"(?:[^"\\]|\\.)*("?)|#.*/g).some(([, closing]) => closing === "");
   const curly = CURLY.test(found[0] ?? "") ? here.column - 1 : unbalanced ? line.search(CURLY) : -1;
   if (curly >= 0) {
     const where = span(lineStart + curly, lineStart + curly + 1);
