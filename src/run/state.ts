@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import type { EngineName } from "../engine/engine.ts";
@@ -78,9 +78,7 @@ export class StateFolder {
   }
 
   save(record: RunRecord): void {
-    const file = join(this.runs, `${record.id}.json`);
-    writeFileSync(`${file}.new`, JSON.stringify(record), { mode: 0o600 });
-    renameSync(`${file}.new`, file);
+    writeFileSync(join(this.runs, `${record.id}.json`), JSON.stringify(record), { mode: 0o600 });
   }
 
   /** Oldest first. */
@@ -128,7 +126,7 @@ export class StateFolder {
     try {
       return JSON.parse(readFileSync(`${this.folderOf(id)}.json`, "utf8"));
     } catch {
-      // Another launch has just pruned it.
+      // Another launch has just pruned it, or has not finished writing it.
       return undefined;
     }
   }
