@@ -11,7 +11,7 @@ import { treeSetup, workloads } from "./workloads.ts";
 /** The bpf engine is measured in a guest whose clock advances a nanosecond per instruction. */
 const EMULATED = ENGINE === "bpf";
 const SCALE = EMULATED ? 1 : 10;
-const ROUNDS = EMULATED ? 2 : 5;
+const ROUNDS = EMULATED ? 2 : 3;
 const REPEATS = EMULATED ? 2 : 10;
 const SAMPLE_FILE = "services/api/src/routes/account_settings.ts";
 
@@ -91,8 +91,10 @@ const wide: Section = async (project) => {
   const clock = EMULATED ? "%3U %3S" : "%3R";
   const samples: Sample[] = [];
   for (const { name, setup, reset, script } of workloads(SCALE)) {
+    if (!name.includes(process.env.ONLY ?? "")) continue;
     if (setup) await project.shell(setup);
     const take = async (column: string) => {
+      console.error(`${name}: ${column}`);
       if (reset) await project.shell(reset);
       table.record(name, column, await time(project, WRAPPERS[column], script, clock));
     };
