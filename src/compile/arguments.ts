@@ -2,7 +2,7 @@ import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
 import type { Span } from "../policy/policy.ts";
 import type { Fact } from "./formula.ts";
 import { VIEW } from "./layout.ts";
-import { Machine } from "./machine.ts";
+import type { Machine } from "./machine.ts";
 import { type Flag, OptionSet, parseOptions } from "./options.ts";
 import {
   ANY_BYTE,
@@ -44,13 +44,9 @@ function choose(tables: Tables, mode: Machine, patterns: Piece[][], step: Step):
 
 /** The argument patterns that apply to one program of the table, or to all others, and the modes that find them. */
 export class Arguments {
-  private readonly operands: Record<Position, Machine> = {
-    first: new Machine(),
-    second: new Machine(),
-    any: new Machine(),
-  };
+  private readonly operands: Record<Position, Machine>;
   /** The subcommand, where it is part of the program's name. */
-  private readonly dispatched = new Machine();
+  private readonly dispatched: Machine;
   /** Flags that count after `--` as well. */
   private readonly late: Flag[] = [];
   private readonly flags: Flag[] = [];
@@ -69,6 +65,8 @@ export class Arguments {
     readonly name = "",
     readonly program?: Program,
   ) {
+    this.operands = { first: tables.machine(), second: tables.machine(), any: tables.machine() };
+    this.dispatched = tables.machine();
     this.own = program ? ownOptions(program) : new Map();
   }
 
@@ -168,7 +166,7 @@ export class Arguments {
     if (!options) {
       const list = `${this.own.get(subcommand ?? "") ?? ""} ${shared ? (program?.options ?? "") : ""}`;
       const abbreviates = program?.abbreviates && !(early && program.strictOrder);
-      options = new OptionSet(parseOptions(list), { ...program, abbreviates });
+      options = new OptionSet(this.tables, parseOptions(list), { ...program, abbreviates });
       for (const flag of flags) options.addFlag(flag);
       if (shared) this.addMoves(options);
       this.optionSets.set(key, options);
@@ -192,7 +190,7 @@ export class Arguments {
     const key = `${literal ? Boolean(subcommand) : subcommand} ${position} ${literal}`;
     const known = this.modes.get(key);
     if (known) return known;
-    const mode = new Machine();
+    const mode = this.tables.machine();
     this.modes.set(key, mode);
     this.addOperands(mode, subcommand, position, literal);
     if (literal) return mode;
@@ -209,13 +207,13 @@ export class Arguments {
       else
         choose(tables, mode, spellings, {
           machines,
-          next: choose(tables, new Machine(), [WHOLE], { machines: [value], next: mode }),
+          next: choose(tables, tables.machine(), [WHOLE], { machines: [value], next: mode }),
         });
     }
     if (skipped.length)
       choose(tables, mode, skipped, {
         machines,
-        next: choose(tables, new Machine(), [WHOLE], { machines: [], next: mode }),
+        next: choose(tables, tables.machine(), [WHOLE], { machines: [], next: mode }),
       });
     return choose(tables, mode, [[`--${END}`]], { machines, next: this.mode(subcommand, position, true) });
   }
@@ -225,7 +223,7 @@ export class Arguments {
     const machines = position === "any" ? [operands.any] : [operands[position], operands.any];
     if (literal && this.late.length) {
       if (!this.lateFlags) {
-        this.lateFlags = new OptionSet([], { singleDash: true });
+        this.lateFlags = new OptionSet(this.tables, [], { singleDash: true });
         for (const flag of this.late) this.lateFlags.addFlag(flag);
       }
       machines.push(this.lateFlags.machine);
@@ -241,7 +239,7 @@ export class Arguments {
     for (const prefix of wordsOf(program?.prefixes)) {
       const patterns = tableGlobs(prefix.replace(/=$/, "")).map((glob) => argumentPieces(glob));
       const owned =
-        prefix.endsWith("=") && choose(tables, new Machine(), [WHOLE], { machines: [operands.any], next: mode });
+        prefix.endsWith("=") && choose(tables, tables.machine(), [WHOLE], { machines: [operands.any], next: mode });
       choose(tables, mode, patterns, { machines, next: owned || mode });
     }
   }
@@ -250,11 +248,11 @@ export class Arguments {
 /** The mode that finds the script or module which an interpreter is asked to run. */
 export function interpreterMode(tables: Tables, { options, stops, modules }: Interpreter): Machine {
   const [ending, module] = [parseOptions(stops), parseOptions(modules ? "-m=" : "")];
-  const set = new OptionSet([...parseOptions(options), ...module], {});
+  const set = new OptionSet(tables, [...parseOptions(options), ...module], {});
   const exact = (list: typeof ending): Piece[][] =>
     list.flatMap((option) => set.starts(option)).map((start) => [...start, END]);
   const then = (step: Omit<Step, "machines">): Machine =>
-    choose(tables, new Machine(), [WHOLE], { machines: [], ...step });
+    choose(tables, tables.machine(), [WHOLE], { machines: [], ...step });
   const mode = then({ view: VIEW.script });
   const add = (patterns: Piece[][], step: Omit<Step, "machines">): Machine =>
     choose(tables, mode, patterns, { machines: [], ...step });

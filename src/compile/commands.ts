@@ -5,7 +5,7 @@ import { hasFlag, isIdle, lacks } from "./flags.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, factsOf, not } from "./formula.ts";
 import type { Site } from "./layer.ts";
 import { ACTION, DETAIL, MARK, TEST } from "./layout.ts";
-import { Machine } from "./machine.ts";
+import type { Machine } from "./machine.ts";
 import { FAMILIES, type Family, familiesOf, lastName, splitDispatched } from "./names.ts";
 import { addPaths, addPlace, anywhere, hasSlash, type Polarity, placesOf } from "./paths.ts";
 import { argumentPieces, END, globPieces, matchesWord, one, utf8 } from "./pieces.ts";
@@ -33,6 +33,8 @@ export interface Use {
 }
 
 const CHAINED = bit(TEST.marks, MARK.caller, 0);
+/** The work of looking one name or word up in the program table. */
+const NAME_WORK = 8;
 const INJECTING = ["LD_PRELOAD", "LD_AUDIT", "BASH_ENV"];
 
 export function builtInCommand(program: string, ...args: string[]): Command {
@@ -64,6 +66,7 @@ export class Commands {
   on(command: Command, use: Use, fact: Fact): void {
     const lists = [[command.program], command.args, command.without, command.with, command.in];
     const key = JSON.stringify([lists.map((list) => list.map(({ value }) => value)), use]);
+    this.tables.workload.spend(key.length >> 3, this.tables.current);
     let sets = this.matches.get(key);
     if (!sets) {
       sets = [];
@@ -116,6 +119,7 @@ export class Commands {
     const shared = all(program, this.standing(use), ...command.with.map((pattern) => this.variable(pattern)));
 
     const names = use.roughly ? [] : parseGlob(command.program).map(lastName);
+    this.tables.workload.spend(names.length * NAME_WORK, span);
     const families = [...new Set(names.flatMap(familiesOf))].filter((family) => family.program);
     const readers = families.map((family) => this.reader(family));
     for (const { args, fact } of readers) this.addTrigger(command, use, args, all(fact, shared), program, sets);
@@ -128,11 +132,17 @@ export class Commands {
 
   private addTrigger(command: Command, use: Use, args: Arguments, shared: Formula, program: Fact, sets: Fact[]): void {
     const patterns = command.args.map(wordOf);
+    const excluded = command.without.map(wordOf);
+    const globs = [...patterns, ...excluded].reduce(
+      (count, word) => count + word.globs.length,
+      use.beside?.length ?? 0,
+    );
+    this.tables.workload.spend(globs * NAME_WORK, command.program.span);
     const wordsIn = (list: Word[]): Word[] => list.filter(({ globs }) => !globs.some(isFlag));
     const words = wordsIn(patterns);
     const said = matchWords(args, words, !use.beside, use.polarity === "relaxes");
     const flags = patterns.filter((each) => !words.includes(each)).map((each) => hasFlag(args, each));
-    const absent = command.without.map((pattern) => lacks(args, wordOf(pattern), use.polarity));
+    const absent = excluded.map((word) => lacks(args, word, use.polarity));
     if (use.working) absent.push(not(isIdle(args, patterns)));
     const options = all(...flags, ...absent);
     if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder)) {
@@ -242,7 +252,7 @@ export class Commands {
     for (const family of FAMILIES) if (family.program?.runs) this.reader(family);
     for (const interpreter of INTERPRETERS) start(tableGlobs(interpreter.names), interpreterMode(tables, interpreter));
     for (const [{ globs }, { args }] of this.known) {
-      const mode = new Machine();
+      const mode = tables.machine();
       args.build(mode);
       start(globs, mode);
     }

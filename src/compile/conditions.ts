@@ -29,6 +29,7 @@ export interface Scope extends CompiledClause, Omit<Narrowing, "holds"> {
   testsHistory: boolean;
 }
 
+const TERM_WORK = 24;
 /** Empty entries that the sandboxes of agents make in the workspace before each command, and remove after it. */
 const MOUNT_POINTS = "**/.{agents,aws,claude,codex}";
 const NAMES_MOUNT_POINT = /(^|[/{,])\.(agents|aws|claude|codex)($|[},])/;
@@ -57,6 +58,7 @@ export class Conditions {
   }
 
   compile(expr: Expr, polarity: Polarity, scope: Scope): Formula {
+    this.events.tables.workload.spend(TERM_WORK, expr.span);
     switch (expr.kind) {
       case "true":
         return true;
@@ -108,6 +110,7 @@ export class Conditions {
 
   /** A label exempts no descendant of a program that the run wrote to pass for one of its sources. */
   private earned(label: string, scope: Scope): Formula {
+    this.events.tables.workload.spend(this.sources.length >> 2, scope.clause.span);
     const commands = this.sources.flatMap((source) =>
       source.label === label && source.kind === "exec" ? [source] : [],
     );

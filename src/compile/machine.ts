@@ -3,6 +3,7 @@ import type { Span } from "../policy/policy.ts";
 import { Automaton, type Effort } from "./automaton.ts";
 import type { Piece } from "./pieces.ts";
 import { type Emit, type Entry, Trie } from "./trie.ts";
+import type { Workload } from "./workload.ts";
 import { tooComplex, type Writer } from "./writer.ts";
 
 /** An automaton may have this many states for each node of its patterns, and this many more. */
@@ -11,20 +12,33 @@ const SPARE_STATES = 1500;
 /** What a pattern that stands alone may take. */
 const LONE_STATES = 20_000;
 const MOST_EFFORT = 6_000_000;
-const MOST_BYTES = 1 << 20;
+/** The work of adding a pattern and each of its loops, and that of each node and each set of bytes that it is the first to need. */
+const WORK = { entry: 6, loop: 2, node: 6, set: 256 };
 
 /** A set of patterns over one kind of input. It becomes one automaton, or several where one would blow up. */
 export class Machine {
   readonly entries: Entry[] = [];
-  private bytes = 0;
+  /** It grows with the entries, so that a list that cannot fit is refused part of the way through. */
+  private trie: Trie | undefined;
   private automata: number[] | undefined;
 
-  constructor(private readonly beneath = false) {}
+  constructor(
+    private readonly workload: Workload,
+    private readonly beneath = false,
+  ) {}
 
   add(pieces: Piece[], emit: Emit, span?: Span): void {
-    for (const piece of pieces) this.bytes += typeof piece === "string" ? Math.ceil(piece.length / 8) : 1;
-    if (this.bytes > MOST_BYTES) throw tooComplex(span);
-    this.entries.push({ pieces, emit, span });
+    const entry = { pieces, emit, span };
+    this.entries.push(entry);
+    this.trie ??= new Trie([]);
+    const before = workOf(this.trie);
+    this.trie.add(entry);
+    let work = WORK.entry + workOf(this.trie) - before;
+    for (const piece of pieces) {
+      if (typeof piece === "string") work += piece.length >> 3;
+      else work += "choices" in piece ? WORK.node * piece.choices.length : WORK.loop;
+    }
+    this.workload.spend(work, span);
   }
 
   /** Returns the offsets of its automata. */
@@ -38,7 +52,8 @@ export class Machine {
 
   /** A function of its own, so that an automaton that was given up is freed before its parts are tried. */
   private writeWhole(entries: Entry[], writer: Writer, effort: Effort): number | undefined {
-    const trie = new Trie(entries);
+    const trie = this.trie ?? new Trie(entries);
+    this.trie = undefined;
     const automaton = new Automaton(trie, effort);
     effort.spent += trie.size;
     const most = entries.length === 1 ? LONE_STATES : SPARE_STATES + STATES_PER_NODE * trie.size;
@@ -63,6 +78,8 @@ export class Machine {
     for (const part of parts) this.writePart(part, writer, effort, automata);
   }
 }
+
+const workOf = ({ size, sets }: Trie): number => size * WORK.node + sets.size * WORK.set;
 
 /** How many runs of wildcards a pattern has, apart from one that it starts with. */
 function wildness({ pieces }: Entry): number {

@@ -1,9 +1,10 @@
 import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
 import type { Span } from "../policy/policy.ts";
 import type { Fact } from "./formula.ts";
-import { Machine } from "./machine.ts";
+import type { Machine } from "./machine.ts";
 import { argumentPieces, END, globPieces, matchesWord, oneOf, type Piece } from "./pieces.ts";
 import { type Program, wordsOf } from "./programs.ts";
+import type { Tables } from "./tables.ts";
 
 export interface Option {
   spellings: string[];
@@ -41,7 +42,7 @@ export function allOptions({ options, commands = {} }: Program): Option[] {
 /** The options that a program reads at one point of its command line, and every way to spell them. */
 export class OptionSet {
   /** Takes facts from an argument that starts with `-`. */
-  readonly machine = new Machine();
+  readonly machine: Machine;
   /** Takes facts from an option's value, where that is an argument of its own. */
   readonly values = new Map<Option, Machine>();
   /** A dash and the letters that may come before another in one argument. */
@@ -51,9 +52,11 @@ export class OptionSet {
   private readonly cuts = new Map<string, Option | undefined>();
 
   constructor(
+    private readonly tables: Tables,
     readonly options: Option[],
     private readonly style: Style,
   ) {
+    this.machine = tables.machine();
     this.names = new Set(options.flatMap((option) => option.spellings));
     let letters = LETTERS;
     for (const option of options) {
@@ -130,7 +133,7 @@ export class OptionSet {
       for (const joint of joints) this.machine.add(argumentPieces(value, [...start, joint]), { fact }, span);
     }
     if (option.value !== "needed") return;
-    const machine = this.values.get(option) ?? new Machine();
+    const machine = this.values.get(option) ?? this.tables.machine();
     this.values.set(option, machine);
     machine.add(argumentPieces(value), { fact }, span);
   }

@@ -5,6 +5,7 @@ import { type Effort, writeEmits } from "./automaton.ts";
 import { Fact, type Formula, writeFormula } from "./formula.ts";
 import { ACTION, HEADER, TABLE_MAGIC, TRIGGER, VIEW } from "./layout.ts";
 import { Machine } from "./machine.ts";
+import { Workload } from "./workload.ts";
 import { Writer } from "./writer.ts";
 
 export class Trigger extends Fact {
@@ -29,14 +30,15 @@ const NAMED_MACHINES = ["files", "programs", "folders", "environment", "addresse
 
 /** A layer's tables while they are being gathered. `write` numbers the facts and lays everything out. */
 export class Tables {
-  readonly files = new Machine(true);
-  readonly programs = new Machine();
-  readonly folders = new Machine();
-  readonly environment = new Machine();
-  readonly addresses = new Machine();
-  readonly names = new Machine();
-  readonly sockets = new Machine();
-  readonly plainMode = new Machine();
+  readonly workload = new Workload();
+  readonly files = new Machine(this.workload, true);
+  readonly programs = this.machine();
+  readonly folders = this.machine();
+  readonly environment = this.machine();
+  readonly addresses = this.machine();
+  readonly names = this.machine();
+  readonly sockets = this.machine();
+  readonly plainMode = this.machine();
   readonly finish: Fact[] = [];
   readonly imports = new Set<number>();
   readonly ports = new Set<number>();
@@ -52,6 +54,10 @@ export class Tables {
   private readonly viewFacts: Fact[] = [];
   /** Room for word 0, and for rounding each region up to a word. */
   private count = 5 * 32;
+
+  machine(): Machine {
+    return new Machine(this.workload);
+  }
 
   fact(): Fact {
     return this.enrol(this.facts, new Fact());

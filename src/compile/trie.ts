@@ -59,15 +59,17 @@ export class Trie {
   readonly sets = new Set<ByteSet>();
 
   constructor(entries: Entry[]) {
-    for (const { pieces, emit, span } of entries) {
-      if (this.size > MOST_NODES) throw tooComplex(span);
-      let node = this.root;
-      for (const piece of pieces) {
-        node = typeof piece === "string" ? this.text(node, piece) : this.wildcard(node, piece);
-      }
-      node.emits ??= [];
-      node.emits.push(emit);
+    for (const entry of entries) this.add(entry);
+  }
+
+  add({ pieces, emit, span }: Entry): void {
+    if (this.size > MOST_NODES) throw tooComplex(span);
+    let node = this.root;
+    for (const piece of pieces) {
+      node = typeof piece === "string" ? this.text(node, piece) : this.wildcard(node, piece);
     }
+    node.emits ??= [];
+    node.emits.push(emit);
   }
 
   private node(after: Node | undefined, byte = 0): Node {

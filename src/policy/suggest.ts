@@ -7,7 +7,7 @@ export function closest(word: string, candidates: Iterable<string>): string | un
   let limit = Math.max(1, Math.floor(word.length / 3));
   for (const candidate of candidates) {
     if (Math.abs(candidate.length - word.length) > limit) continue;
-    const edits = distance(word.toLowerCase(), candidate.toLowerCase());
+    const edits = distance(word.toLowerCase(), candidate.toLowerCase(), limit);
     if (edits > limit) continue;
     best = candidate;
     limit = edits - 1;
@@ -26,8 +26,8 @@ export function listOf(items: readonly string[], conjunction: "and" | "or"): str
   return items.length < 2 ? items.join("") : `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}`;
 }
 
-/** Edits between two words, where swapping neighbours is one edit. */
-function distance(a: string, b: string): number {
+/** Edits between two words, where swapping neighbours is one edit. Past `limit`, it stops counting. */
+function distance(a: string, b: string, limit: number): number {
   let older: number[] = [];
   let above = Array.from({ length: b.length + 1 }, (_, index) => index);
   for (let i = 1; i <= a.length; i++) {
@@ -37,6 +37,7 @@ function distance(a: string, b: string): number {
       const swap = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? (older[j - 2] ?? 0) + 1 : Infinity;
       row.push(Math.min((above[j] ?? 0) + 1, (row[j - 1] ?? 0) + 1, replace, swap));
     }
+    if (Math.min(...row) > limit) return Infinity;
     [older, above] = [above, row];
   }
   return above[b.length] ?? 0;

@@ -47,11 +47,15 @@ export function followLinks(path: string, onLink?: (link: string) => void): stri
   const ahead = path.split("/").reverse();
   let reached = "";
   let links = 0;
+  let missing: string | undefined;
   for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
     if (name === "" || name === ".") continue;
     const next = name === ".." ? reached.slice(0, reached.lastIndexOf("/")) : `${reached}/${name}`;
-    const target = links < MOST_LINKS ? linkTarget(next) : undefined;
-    if (target === undefined) reached = next;
+    // Nothing lies below what does not exist, however deep the rest goes.
+    if (missing && next.length < missing.length) missing = undefined;
+    const target = links < MOST_LINKS && !missing ? linkTarget(next) : undefined;
+    if (target === null) missing = next;
+    if (!target) reached = next;
     else {
       links++;
       onLink?.(next);
@@ -71,16 +75,19 @@ export function linkFollower(): (path: string) => string {
   };
   const fromFolder = (path: string): string => {
     const entry = join(remembered(dirname(path), followLinks), basename(path));
-    return linkTarget(entry) === undefined ? entry : followLinks(entry);
+    return linkTarget(entry) ? followLinks(entry) : entry;
   };
   return (path) => remembered(path, fromFolder);
 }
 
-function linkTarget(path: string): string | undefined {
+/** Null if the path cannot be reached, and undefined if it is no symlink. */
+function linkTarget(path: string): string | null | undefined {
   try {
-    return lstatSync(path || "/", { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : undefined;
+    const stat = lstatSync(path || "/", { throwIfNoEntry: false });
+    if (!stat) return null;
+    return stat.isSymbolicLink() ? readlinkSync(path) : undefined;
   } catch {
-    return undefined;
+    return null;
   }
 }
 

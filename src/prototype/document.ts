@@ -1,4 +1,4 @@
-import { isAlias, isMap, isScalar, isSeq, type Node, parseDocument, Scalar } from "yaml";
+import { isAlias, isMap, isScalar, isSeq, Lexer, type Node, parseDocument, Scalar } from "yaml";
 import { PolicyError } from "../policy/error.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { spanFinder } from "../policy/lines.ts";
@@ -13,8 +13,8 @@ export interface Entry {
   span: Span;
 }
 
-/** The YAML parser's memory grows with the marks that give a file its structure, and not with its size. */
-const MOST_MARKS = 1 << 16;
+/** The YAML parser's time and memory grow with a file's tokens, and not with its size. */
+const MOST_TOKENS = 1 << 18;
 
 /** Reads typed values from a YAML file, and reports a value of the wrong type where it stands. */
 export class YamlFile {
@@ -24,7 +24,7 @@ export class YamlFile {
 
   constructor(text: string, file: string) {
     this.span = spanFinder(file, text);
-    if ((text.match(/[[{,]|[-:?](?=\s)/g)?.length ?? 0) > MOST_MARKS) {
+    if (!new Lexer().lex(text).drop(MOST_TOKENS).next().done) {
       throw new PolicyError(`${file} has too many YAML entries`, undefined, "move its rules to an AGENTS.ap");
     }
     // Duplicates are found in `map`: the library's own search is quadratic.

@@ -1,4 +1,6 @@
 const lines = (count, line) => Array.from({ length: count }, (_, index) => line(index)).join("\n");
+const strings = (count, text) => Array.from({ length: count }, (_, index) => `"${text(index)}"`).join(" ");
+const terms = (count, term) => Array.from({ length: count }, (_, index) => term(index)).join(" or ");
 const MIB = 1 << 20;
 
 /** Policies that ask for far more work than their size: the files, of which `main` is checked, and the refusal. */
@@ -34,5 +36,19 @@ export const HOSTILE = {
   "many automata that are each near the limit": [
     { main: lines(4000, (i) => `rule boom${i}: block write "*${i % 10}${"?".repeat(11)}${i}*a????????"`) },
     "boom",
+  ],
+  "100,000 literal names": [{ main: `block write ${strings(100_000, (i) => `f${i}`)}` }, "too large"],
+  "1,024 paths of 2,000 folders": [{ main: `block write "${"{a,b}".repeat(10)}${"/a".repeat(2000)}"` }, "too large"],
+  "flags for every known program": [
+    { main: lines(60, (i) => `block exec "*" without "--${i}${"{a,b}".repeat(10)}"`) },
+    "too large",
+  ],
+  "terms that each repeat a long command": [
+    { main: `block exec "git" ${strings(10_000, (i) => `w${i}`)} if ${terms(10_000, (i) => `args "-a${i}"`)}` },
+    "too large",
+  ],
+  "terms that each repeat a label's sources": [
+    { main: `${'source A = exec "a"\n'.repeat(10_000)}block finish unless ${terms(100_000, () => "A")}` },
+    "too large",
   ],
 };
