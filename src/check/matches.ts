@@ -6,7 +6,7 @@ import { Monitor } from "../evaluate/monitor.ts";
 import { escapeGlob, type GlobToken, parseGlob } from "../policy/glob.ts";
 import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
-import { type Listing, listFiles } from "./listing.ts";
+import { type Listing, listFiles } from "../project/listing.ts";
 import { fileOperation } from "./literal.ts";
 
 export interface Matches {

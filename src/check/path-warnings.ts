@@ -4,7 +4,7 @@ import type { Site } from "../compile/layer.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { unescapeGlob } from "../policy/glob.ts";
 import type { PatternUse } from "../policy/survey.ts";
-import { listFiles } from "./listing.ts";
+import { listFiles } from "../project/listing.ts";
 import { locate } from "./literal.ts";
 
 const MOST_FILES = 100_000;

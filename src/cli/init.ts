@@ -34,7 +34,8 @@ export async function init(options: Options): Promise<number> {
 
   const draft = from === undefined ? draftPolicy(survey, packs) : await fromProse(from, agent, repository, survey);
   if (from !== undefined) {
-    const added = packs.filter(({ name }) => !new RegExp(`^\\s*use "${name}"`, "m").test(draft.text));
+    const used = Array.from(draft.text.matchAll(/^\s*use "([^"]*)"/gm), ([, name]) => name);
+    const added = packs.filter(({ name }) => !used.includes(name));
     if (added.length > 0) draft.text += `\n${packLines(added, survey).text}\n`;
     console.log(escapeLines(draft.text));
     if (!options.yes && !confirm(`Write this to ${shown}?`)) {

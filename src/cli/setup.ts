@@ -56,7 +56,7 @@ export function setup(options: SetupOptions): number {
   }
   if (!carryOut(planInstall(uid), options.yes === true)) return 1;
   console.log(`Done. ${describeKernel()}`);
-  console.log('To govern every agent that you start, add `eval "$(actplane shell-init)"` to your shell\'s rc file.');
+  console.log('To govern every agent that you start, add `eval "$(actplane shell-init bash)"` to ~/.bashrc.');
   console.log("Run this again after an upgrade. `sudo actplane setup --undo` takes it all back.");
   return 0;
 }

@@ -66,7 +66,7 @@ export class Commands {
   on(command: Command, use: Use, fact: Fact): void {
     const lists = [[command.program], command.args, command.without, command.with, command.in];
     const key = JSON.stringify([lists.map((list) => list.map(({ value }) => value)), use]);
-    this.tables.workload.spend(key.length >> 3, this.tables.current);
+    this.tables.workload.spend(key.length >> 3);
     let sets = this.matches.get(key);
     if (!sets) {
       sets = [];

@@ -57,13 +57,26 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   block(SELF, "write", [...guard.files.map(escapeGlob), ...folders, ...ENGINE_PATHS], write);
   block(SELF, "connect", folders.map(unix), connect);
 
-  // A worktree and a package bring copies of their own. A folder can carry one in only if the run made one.
-  const worktree = all(builtIn("installer"), bit(TEST.marks, MARK.lineage, RESERVED.worktreeLineage));
+  // A worktree, a clone and a package bring copies of their own. A folder can carry one in only if the run wrote one.
+  const copying = all(builtIn("installer"), bit(TEST.marks, MARK.lineage, RESERVED.worktreeLineage));
   const packaged = events.matches("write", [builtInPattern("**/node_modules/")], "relaxes");
+  const clones = events.site.clones?.map((folder) => builtInPattern(`${escapeGlob(folder)}/`)) ?? [];
+  const cloned =
+    clones.length > 0 && all(events.matches("write", clones, "relaxes"), any(builtIn("installer"), builtIn("unlink")));
   const carried = all(builtIn("create"), slotTest(TEST.gate, RESERVED.plantedGate));
-  block(SELF, "write", ["AGENTS.ap"], all(write, not(packaged), not(worktree), any(not(builtIn("beneath")), carried)));
-  const planted = tables.trigger(all(builtIn("create"), not(builtIn("installer"))), ACTION.open, RESERVED.plantedGate);
-  events.add("write", [builtInPattern("**/AGENTS.ap")], "relaxes", planted);
+  block(
+    SELF,
+    "write",
+    ["AGENTS.ap"],
+    all(write, not(any(packaged, copying, cloned)), any(not(builtIn("beneath")), carried)),
+  );
+  const plants = all(write, not(builtIn("unlink")), not(builtIn("installer")));
+  events.add(
+    "write",
+    [builtInPattern("**/AGENTS.ap")],
+    "relaxes",
+    tables.trigger(plants, ACTION.open, RESERVED.plantedGate),
+  );
 
   const daemons = [...DAEMONS, ...guard.daemons.map((each) => each.replace(/^unix:/, ""))];
   const sockets = trusted.filter(({ value }) => value.startsWith("unix:"));
@@ -103,9 +116,16 @@ function watchInstallers({ tables, commands }: Events): void {
   const helps = tables.trigger(bit(TEST.marks, MARK.lineage, RESERVED.installLineage), ACTION.flag, PROCESS.installer);
   tables.programs.add(["/"], { fact: helps });
 
-  const worktree = builtInCommand("git", "worktree");
-  commands.on(worktree, TRUSTED, tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage));
-  commands.on(worktree, { polarity: "restricts", internal: true }, tables.trigger(true, ACTION.sync, 0, DETAIL.atExit));
+  commands.on(
+    builtInCommand("git", "{worktree,clone,submodule}"),
+    TRUSTED,
+    tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage),
+  );
+  commands.on(
+    builtInCommand("git", "{worktree,clone}"),
+    { polarity: "restricts", internal: true },
+    tables.trigger(true, ACTION.sync, 0, DETAIL.atExit),
+  );
 }
 
 /** A child of the launched shim that runs the agent's real program is the harness too. That program hands it to none. */

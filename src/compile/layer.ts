@@ -6,6 +6,8 @@ export interface Site {
   home: string;
   /** The repository's other worktrees. */
   worktrees: string[];
+  /** Repositories that were cloned into the project during the run, with an `AGENTS.ap` of their own. */
+  clones?: string[];
   /** Where a path leads once its symlinks are followed, as far as it exists. */
   resolve(path: string): string;
   /** The environment at launch: a `LD_PRELOAD` that is already there was not set by the run. */

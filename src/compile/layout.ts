@@ -210,9 +210,10 @@ export const MARK = {
 
 /** Gate and lineage slots past a policy's own, which the compiler keeps for itself. */
 export const RESERVED = {
-  /** The run made an `AGENTS.ap` outside the project, which a folder could carry in. */
+  /** The run wrote an `AGENTS.ap` outside the project, which a folder could carry in. */
   plantedGate: 256,
   gateSlots: 257,
+  /** The process or an ancestor is a git that checks out a worktree, a clone or a submodule. */
   worktreeLineage: 256,
   /** The process or an ancestor would have earned an exemption or changed a label, had the run not written it. */
   refusedLineage: 257,

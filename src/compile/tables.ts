@@ -30,7 +30,7 @@ const NAMED_MACHINES = ["files", "programs", "folders", "environment", "addresse
 
 /** A layer's tables while they are being gathered. `write` numbers the facts and lays everything out. */
 export class Tables {
-  readonly workload = new Workload();
+  readonly workload = new Workload(() => this.current);
   readonly files = new Machine(this.workload, true);
   readonly programs = this.machine();
   readonly folders = this.machine();

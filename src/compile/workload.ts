@@ -11,10 +11,17 @@ const MOST_WORK = 3_000_000;
 export class Workload {
   private spent = 0;
 
-  spend(work: number, blame: Span | undefined): void {
+  /** `current` gives the declaration to blame where no pattern of the policy's own is. */
+  constructor(private readonly current: () => Span | undefined) {}
+
+  spend(work: number, blame?: Span): void {
     this.spent += work;
     if (this.spent <= MOST_WORK) return;
     const fix = "replace long lists with `*` or `**`, name programs instead of `*`, or split the policy into layers";
-    throw new PolicyError("from here on the policy would make tables that are too large", blame, fix);
+    throw new PolicyError(
+      "from here on the policy would make tables that are too large",
+      blame?.line ? blame : this.current(),
+      fix,
+    );
   }
 }

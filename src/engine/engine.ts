@@ -103,7 +103,8 @@ export interface Engine {
   createDomain(request: Request, layers: LayerTables[]): Promise<number>;
   /** Frees a child domain that has no process left, and returns its last state, if the engine still has it. */
   closeDomain(domain: number): Promise<Snapshot | undefined>;
-  addLayer(request: Request, layer: LayerTables): Promise<void>;
+  /** To the requester's domain, or for a person's reload, which has no request, to the root domain. */
+  addLayer(request: Request | undefined, layer: LayerTables): Promise<void>;
   /** Only a layer that the requester's own domain added. */
   retireLayer(request: Request, layer: number): Promise<void>;
 

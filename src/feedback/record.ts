@@ -32,6 +32,8 @@ function summarise(record: LogRecord): string {
       return `refused ${record.request}: ${record.cause.split("\n", 1)[0]}`;
     case "lost":
       return `lost ${plural(record.count, "report")}`;
+    case "unlogged":
+      return `${plural(record.count, "record")} could not be written here`;
     case "end":
       return `end with status ${record.status} after ${plural(record.violations, "violation")}`;
     default:

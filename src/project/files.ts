@@ -27,6 +27,8 @@ const CAUSES: Record<string, string> = {
   EACCES: "permission denied",
   EPERM: "the operation is not permitted",
   ENOSPC: "the disk is full",
+  EDQUOT: "the disk quota is used up",
+  EROFS: "the file system is read-only",
   EISDIR: "it is a folder",
   ELOOP: "its symlinks form a loop",
 };
@@ -149,7 +151,7 @@ export function replaceFile(path: string, text: string): void {
   }
 }
 
-function causeOf(error: unknown): string {
+export function causeOf(error: unknown): string {
   const { code = "", message } = error as NodeJS.ErrnoException;
   return CAUSES[code] ?? message;
 }

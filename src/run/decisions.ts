@@ -2,6 +2,7 @@ import type { Grant } from "../engine/engine.ts";
 import { clock, escapeLine, plural } from "../feedback/text.ts";
 import { didYouMean } from "../policy/suggest.ts";
 import { type Placed, type Recipe, ruleNames } from "./layers.ts";
+import { launchRecipe, rereadSources } from "./recipes.ts";
 import { Refusal } from "./refusal.ts";
 import type { Run } from "./run.ts";
 
@@ -49,13 +50,21 @@ export async function clear(run: Run, label: string): Promise<string> {
 }
 
 export async function reload(run: Run): Promise<string> {
-  const { book, log, reread } = run.parts;
+  const { book, log, project, recipeOptions } = run.parts;
   const launched = book.root.layers.filter(({ recipe }) => recipe.author !== "added");
   const before = new Set(launched.flatMap(ruleNames));
-  const recipes = reread();
-  book.findWorktrees();
-  await run.recompile(new Map(launched.map((placed, index): [Placed, Recipe] => [placed, recipes[index] as Recipe])));
-  const rules = launched.flatMap(ruleNames);
+  const loaded = rereadSources(project, launched);
+  book.findCopies();
+  const recipes = new Map<Placed, Recipe>();
+  const arrivals: Placed[] = [];
+  for (const index of loaded.keys()) {
+    const recipe = launchRecipe(loaded, index, [...launched, ...arrivals], recipeOptions);
+    const placed = launched.find((each) => each.recipe.author === recipe.author);
+    if (placed) recipes.set(placed, recipe);
+    else arrivals.push(book.compile(recipe));
+  }
+  await run.recompile(recipes, arrivals);
+  const rules = [...launched, ...arrivals].flatMap(ruleNames);
   log.write({ type: "layer", action: "reload", domain: book.root.id, rules });
   const after = new Set(rules);
   const changes = [

@@ -31,7 +31,7 @@ export function inheritance(run: Run, request: Request): Answer<"labels"> {
   return { labels, nextLayer: run.parts.book.nextId };
 }
 
-async function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "above">): Promise<Placed> {
+function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "above">): Placed {
   const { book } = run.parts;
   const domain = domainOf(run, request);
   const { sources, changes } = recipe.policy;
@@ -42,10 +42,7 @@ async function compileLayer(run: Run, request: Request, recipe: Omit<Recipe, "ab
   if (bound.some((each) => book.stack(each).length >= LIMITS.layers)) {
     throw new Refusal(`a process can be under at most ${LIMITS.layers} layers`, "Put several rules in one layer.");
   }
-  const placed = book.compile({ ...recipe, above: book.stack(domain) });
-  await run.names.prepare([placed.layer]);
-  book.expect(placed);
-  return placed;
+  return book.compile({ ...recipe, above: book.stack(domain) });
 }
 
 const projectPlace = (run: Run): Place => (run.parts.book.root.layers[0] as Placed).recipe.place;
@@ -67,8 +64,10 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
     ask.agentState &&
     new (await import("../agents/link.ts")).AgentLink(request.actor.session, ask.agentState.map(String));
   const layers = policy
-    ? [await compileLayer(run, request, { author: "launch", policy, audit, place: placeFor(run, request, ask) })]
+    ? [compileLayer(run, request, { author: "launch", policy, audit, place: placeFor(run, request, ask) })]
     : [];
+  await run.names.prepare(layers.map(({ layer }) => layer));
+  for (const placed of layers) book.expect(placed);
   const id = await engine
     .createDomain(
       request,
@@ -113,19 +112,15 @@ async function killAllIn(run: Run, domains: Domain[]): Promise<void> {
 }
 
 export async function addRules(run: Run, request: Request, policy: Policy): Promise<string> {
-  const { book, engine, log } = run.parts;
+  const { book, log } = run.parts;
   const domain = domainOf(run, request);
   const taken = new Set(book.stack(domain).flatMap(ruleNames));
   const clash = policy.rules.find(({ name }) => taken.has(name));
   if (clash) throw new Refusal(`a rule named ${clash.name} is already in force`, "Give the new one another name.");
   if (policy.rules.length === 0)
     throw new Refusal("this text has no rule", "A layer is named, and removed, by its rules.");
-  const placed = await compileLayer(run, request, { author: "added", policy, audit: false, place: projectPlace(run) });
-  await engine.addLayer(request, placed.layer).catch((error) => {
-    book.forget(placed);
-    throw error;
-  });
-  domain.layers.push(placed);
+  const placed = compileLayer(run, request, { author: "added", policy, audit: false, place: projectPlace(run) });
+  await run.addLayer(domain, placed, request);
   const rules = ruleNames(placed);
   log.write({ type: "layer", action: "add", domain: domain.id, rules });
   return escapeLine(`added ${listOf(rules, "and")} to domain ${domain.id}`);

@@ -23,8 +23,8 @@ export async function endRun(run: Run, commandStatus: number, { audit, quiet }: 
   const words = unmet.map(formatUnmet);
   if (audit || !quiet) words.push(tally.summary({ audit, withBecause: run.parts.book.root.agent !== undefined }));
   if (lost) words.push(`actplane: ${plural(lost, "report")} came too fast to keep; the operations were still judged`);
-  if (log.unlogged)
-    words.push(escapeLine(`actplane: ${plural(log.unlogged, "record")} could not be written to ${log.path}`));
+  if (log.missing)
+    words.push(escapeLine(`actplane: ${plural(log.missing, "record")} could not be written to ${log.path}`));
   if (run.failure)
     words.push(`${formatError(run.failure)}\n  The run was ended, since its rules could no longer be enforced.`);
   return { status, words: words.filter(Boolean) };

@@ -2,6 +2,8 @@ import { attempt } from "../system/libc.ts";
 import { readChildren, readStat } from "../system/proc.ts";
 import { SIGNAL } from "../system/signals.ts";
 
+export const SHELLS = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
+
 /** Each is stopped before its children are listed, so none can fork, or be orphaned, out of sight. */
 export function killDescendants(pid: number): void {
   const found = new Set<number>();

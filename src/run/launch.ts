@@ -4,7 +4,7 @@ import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
 import { escapeLine, escapeLines } from "../feedback/text.ts";
-import { followLinks } from "../project/files.ts";
+import { causeOf, followLinks } from "../project/files.ts";
 import { attempt, SystemError } from "../system/libc.ts";
 import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
@@ -14,20 +14,22 @@ import { endRun } from "./ending.ts";
 import { candidatesFor, noEngine, openEngine } from "./engines.ts";
 import { killDescendants } from "./family.ts";
 import type { Job } from "./job.ts";
-import { LayerBook, type Recipe } from "./layers.ts";
+import { LayerBook } from "./layers.ts";
 import { Log } from "./log.ts";
 import type { ExecOptions } from "./options.ts";
 import { tell } from "./output.ts";
 import { Place } from "./place.ts";
-import { canReread, type LoadedPolicy, loadSources, type PolicySource } from "./policies.ts";
-import { launchLine, launchRecipe, launchSources, placeLaunchLayers, type RecipeOptions } from "./recipes.ts";
+import { type LoadedPolicy, loadSources, type PolicySource } from "./policies.ts";
+import { launchLine, launchSources, placeLaunchLayers, type RecipeOptions } from "./recipes.ts";
 import { Refusal } from "./refusal.ts";
 import { Reporter } from "./reporter.ts";
 import { Run } from "./run.ts";
 import { markSupervisor, Server } from "./server.ts";
-import { newRunId, type RunRecord, StateFolder, usualStateFolder } from "./state.ts";
+import { newRunId, type RunRecord, StateFolder, unwritable, usualStateFolder } from "./state.ts";
 import { inheritedFiles } from "./surroundings.ts";
 import { TableCache } from "./table-cache.ts";
+
+const RESAVE_MS = 5000;
 
 /** Engines that were opened before the launch began, while this process was still root. */
 export type Opened = Partial<Record<EngineName, Promise<Engine>>>;
@@ -50,7 +52,7 @@ class Launcher {
   private readonly id = newRunId();
   private readonly cwd = process.cwd();
   private readonly argv: string[];
-  private readonly sources: PolicySource[];
+  private readonly project: PolicySource;
   private readonly policies: LoadedPolicy[];
   private readonly state: StateFolder;
   private readonly place: Place;
@@ -64,6 +66,7 @@ class Launcher {
   private engine?: Engine;
   private telemetry?: Telemetry;
   private run?: Run;
+  private resave?: Timer;
 
   constructor(
     private readonly job: Job,
@@ -71,10 +74,11 @@ class Launcher {
     private readonly options: ExecOptions,
   ) {
     this.argv = command.words;
-    this.sources = launchSources(options, this.cwd);
-    this.policies = loadSources(this.sources);
+    const sources = launchSources(options, this.cwd);
+    this.project = sources.at(-1) as PolicySource;
+    this.policies = loadSources(sources);
     this.state = StateFolder.create();
-    const files = this.sources.at(-1)?.files;
+    const files = this.project.files;
     this.place = new Place({ cwd: this.cwd, files, inheritedFiles: inheritedFiles(job.surroundings) });
     this.root = this.place.site.root;
     this.book = new LayerBook(this.argv);
@@ -86,8 +90,12 @@ class Launcher {
     const { AgentSession } = await import("../agents/session.ts");
     const { AgentLink } = await import("../agents/link.ts");
     const folder = this.state.folderOf(this.id);
-    mkdirSync(folder, { mode: 0o700 });
-    this.agent = new AgentSession(recognised, this.command, folder);
+    try {
+      mkdirSync(folder, { mode: 0o700 });
+      this.agent = new AgentSession(recognised, this.command, folder);
+    } catch (error) {
+      throw "syscall" in (error as Error) ? unwritable(this.state.path, error) : error;
+    }
     this.book.root.agent = new AgentLink(attempt("getsid", this.job.pid), this.agent.state);
   }
 
@@ -103,8 +111,8 @@ class Launcher {
     const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
     this.recipeOptions = { audit: options.audit, place: this.place, guard, cache: new TableCache(this.state.tables) };
     placeLaunchLayers(book, this.policies, this.recipeOptions);
-    this.log = new Log(named, ({ message }) =>
-      this.reporter.warn(`cannot write the log, and the rules still hold: ${message}`),
+    this.log = new Log(named, (error) =>
+      this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
     );
     this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => book.layer(id) });
   }
@@ -142,7 +150,8 @@ class Launcher {
       log,
       reporter,
       commandPid: job.pid,
-      reread: () => this.reread(),
+      project: this.project,
+      recipeOptions: this.recipeOptions,
     });
     const held = { pid: job.pid, pidfd: job.pidfd, listener };
     await engine.govern({ process: held, layers, root, knownAgent: agent !== undefined, events: this.events(run) });
@@ -180,20 +189,13 @@ class Launcher {
     this.job.kill();
   }
 
-  private reread(): Recipe[] {
-    if (!this.sources.every(canReread))
-      throw new Refusal("this run's policy came from a pipe, which cannot be read again");
-    const loaded = loadSources(this.sources);
-    return loaded.map((_, index) => launchRecipe(loaded, index, this.book.root.layers, this.recipeOptions));
-  }
-
   async start(run: Run): Promise<void> {
     const { state, server, reporter, agent, book, options } = this;
     const { id, engine, root, command } = run.parts.record;
     this.run = run;
     markSupervisor();
     process.on("uncaughtException", (error) => this.fail(run, error));
-    state.save(run.parts.record);
+    this.saveRecord(run);
     server.listen(state.runs, `${id}.sock`);
     this.job.onWoken = () => server.waitingPerson();
     const policies = this.policies.flatMap(({ policy }) => policy.files);
@@ -207,9 +209,23 @@ class Launcher {
     state.prune(id);
   }
 
+  /** Without its record a run is enforced all the same, so a full disk only delays it. */
+  private saveRecord(run: Run): void {
+    try {
+      this.state.save(run.parts.record);
+      this.resave = undefined;
+    } catch (error) {
+      const cause = `cannot write to ${this.state.path}: ${causeOf(error)}`;
+      if (!this.resave)
+        tell(escapeLine(`actplane: ${cause}. The rules hold, but other terminals will not find this run`));
+      this.resave = setTimeout(() => this.saveRecord(run), RESAVE_MS).unref();
+    }
+  }
+
   async end(run: Run, commandStatus: number): Promise<number> {
     const { status, words } = await endRun(run, commandStatus, this.options);
     this.engine = undefined;
+    if (this.resave) this.saveRecord(run);
     this.job.close();
     for (const text of words) tell(text);
     const unexported = await this.telemetry?.close();

@@ -74,10 +74,10 @@ export class LayerBook {
     return [...this.domains.values()].flatMap(({ layers }) => layers);
   }
 
-  /** Returns whether any layer's project has a new one. */
-  findWorktrees(): boolean {
+  /** Returns whether the worktrees or clones of any layer's project have changed. */
+  findCopies(): boolean {
     const places = new Set(this.inForce().map(({ recipe }) => recipe.place));
-    return [...places].map((place) => place.findWorktrees()).includes(true);
+    return [...places].map((place) => place.findCopies()).includes(true);
   }
 
   /** Must come before the engine has the layer, whose first report may come at once. */

@@ -2,6 +2,7 @@ import { fchmodSync, fstatSync, ftruncateSync, openSync, writeSync } from "node:
 import type { Attempt } from "../evaluate/operation.ts";
 import { safeJson } from "../feedback/text.ts";
 import type { Effect } from "../policy/policy.ts";
+import { causeOf } from "../project/files.ts";
 import { Refusal } from "./refusal.ts";
 
 const FORMAT_VERSION = 1;
@@ -28,7 +29,7 @@ export type LogEntry =
   | { type: "approval"; rule: string; forMs?: number }
   | { type: "clear"; label: string }
   | { type: "refusal"; request: string; cause: string; pid?: number }
-  | { type: "lost"; count: number }
+  | { type: "lost" | "unlogged"; count: number }
   | { type: "end"; status: number; violations: number; lost: number; unlogged: number };
 
 export type LogRecord = { v: number; time: string } & LogEntry;
@@ -37,6 +38,11 @@ export type LogRecord = { v: number; time: string } & LogEntry;
 export class Log {
   /** Records that the disk had no room for. */
   unlogged = 0;
+  /** Those of them since the last record that was written. */
+  private gap = 0;
+  /** A reader finds the run by its first record, so that one waits for room. */
+  private start?: LogRecord;
+  private failed = false;
   private readonly isFile: boolean;
   private readonly fd: number;
 
@@ -50,21 +56,44 @@ export class Log {
       this.isFile = stat.isFile();
       if (this.isFile && stat.mode & 0o077 && stat.uid === process.geteuid?.()) fchmodSync(this.fd, 0o600);
     } catch (error) {
-      throw new Refusal(`cannot open the log: ${(error as Error).message}`);
+      throw new Refusal(`cannot open the log ${path}: ${causeOf(error)}`, "Name another file with --log.");
     }
   }
 
+  /** The records that are not in the file, with a first one that is still waiting. */
+  get missing(): number {
+    return this.unlogged + (this.start ? 1 : 0);
+  }
+
   write(entry: LogEntry): LogRecord {
-    const record = { v: FORMAT_VERSION, time: new Date().toISOString(), ...entry };
-    const line = Buffer.from(`${safeJson(record)}\n`);
-    let written = 0;
+    const record = stamp(entry);
+    if (record.type === "start") this.start = record;
+    const gap = this.gap ? stamp({ type: "unlogged", count: this.gap }) : undefined;
     try {
-      while (written < line.length) written += writeSync(this.fd, line, written);
+      this.append([...new Set([this.start, gap, record])].filter((each) => each !== undefined));
+      this.start = undefined;
+      this.gap = 0;
     } catch (error) {
-      // Half a line would spoil the next record too.
-      if (written && this.isFile) ftruncateSync(this.fd, fstatSync(this.fd).size - written);
-      if (this.unlogged++ === 0) this.onFirstFailure(error as Error);
+      if (!this.failed) this.onFirstFailure(error as Error);
+      this.failed = true;
+      if (record === this.start) return record;
+      this.gap++;
+      this.unlogged++;
     }
     return record;
   }
+
+  private append(records: LogRecord[]): void {
+    const lines = Buffer.from(records.map((record) => `${safeJson(record)}\n`).join(""));
+    let written = 0;
+    try {
+      while (written < lines.length) written += writeSync(this.fd, lines, written);
+    } catch (error) {
+      // Half a line would spoil the next record too.
+      if (written && this.isFile) ftruncateSync(this.fd, fstatSync(this.fd).size - written);
+      throw error;
+    }
+  }
 }
+
+const stamp = (entry: LogEntry): LogRecord => ({ v: FORMAT_VERSION, time: new Date().toISOString(), ...entry });

@@ -5,7 +5,7 @@ import { pidfdGetfd, pidfdOpen, pollOne } from "../system/pidfd.ts";
 import { readLink, readStat } from "../system/proc.ts";
 import { isTerminal } from "../system/terminal.ts";
 import { isUnixSocket, sendNow } from "../system/unix.ts";
-import { ancestry } from "./family.ts";
+import { ancestry, SHELLS } from "./family.ts";
 
 /** How long a reader that is behind gets to make room. The whole run may be waiting meanwhile. */
 const PATIENCE_MS = 250;
@@ -14,7 +14,6 @@ const LONG_PATIENCE_MS = 60_000;
 /** What a pipe that polls as writable is sure to take. */
 const PIPE_BUF = 4096;
 const NULL_DEVICE = 0x103;
-const SHELLS = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
 /** Where a shell keeps a descriptor while it is redirected, latest first, and then its standard output. */
 const SAVED_DESCRIPTORS = [15, 14, 13, 12, 11, 10, 1];
 

@@ -1,12 +1,21 @@
 import { join, resolve } from "node:path";
 import type { Guard } from "../compile/layer.ts";
 import { plural } from "../feedback/text.ts";
+import { survey } from "../policy/survey.ts";
 import { followLinks } from "../project/files.ts";
 import { findPolicy } from "../project/load.ts";
 import type { LayerBook, Placed, Recipe } from "./layers.ts";
 import type { ExecOptions } from "./options.ts";
 import type { Place } from "./place.ts";
-import { fleetFolders, fleetSources, type LoadedPolicy, type PolicySource } from "./policies.ts";
+import {
+  canReread,
+  fleetFolders,
+  fleetSources,
+  type LoadedPolicy,
+  labelsOf,
+  loadSources,
+  type PolicySource,
+} from "./policies.ts";
 import { Refusal } from "./refusal.ts";
 import type { TableCache } from "./table-cache.ts";
 
@@ -52,11 +61,28 @@ function ownFiles(): string[] {
   return invoked && followLinks(invoked) === process.execPath ? [process.execPath, invoked] : [process.execPath];
 }
 
+/** Labels are settled in the order of the layers, and one that a reload brought in stands last. */
+function layersAbove(loaded: LoadedPolicy[], index: number, placed: Placed[]): Placed[] {
+  const { source, policy } = loaded[index] as LoadedPolicy;
+  const own = placed.findIndex(({ recipe }) => recipe.author === source.author);
+  const earlier = own < 0 ? placed : placed.slice(0, own);
+  return loaded.slice(0, index).flatMap((outer) => {
+    const layer = earlier.find(({ recipe }) => recipe.author === outer.source.author);
+    if (layer) return layer;
+    const labels = labelsOf(outer.policy);
+    if (!survey(policy).terms.some((term) => term.kind === "label" && labels.includes(term.name))) return [];
+    throw new Refusal(
+      `the ${source.author}'s policy tests a label of the ${outer.source.author}'s, which this run was launched without`,
+      "Start the run anew.",
+    );
+  });
+}
+
 /** `placed` is the launch's layers, as far as they exist yet. */
 export function launchRecipe(loaded: LoadedPolicy[], index: number, placed: Placed[], options: RecipeOptions): Recipe {
   const { source, policy, inherits } = loaded[index] as LoadedPolicy;
   const { author } = source;
-  const above = inherits ? placed.slice(0, index) : [];
+  const above = inherits ? layersAbove(loaded, index, placed) : [];
   // `--audit` is for trying a project's policy. It is no way around those above it.
   if (author !== "project") return { author, policy, above, audit: false, place: options.place };
   const named = loaded.flatMap((each) => [...each.source.files.map((file) => resolve(file)), ...each.policy.files]);
@@ -88,6 +114,21 @@ export function placeLaunchLayers(book: LayerBook, loaded: LoadedPolicy[], optio
     book.root.layers.push(placed);
     book.expect(placed);
   }
+}
+
+/**
+ * The launch's policies as they are now. An organisation's or user's may have been created since, or removed, which
+ * leaves its layer empty.
+ */
+export function rereadSources(project: PolicySource, placed: Placed[]): LoadedPolicy[] {
+  const present = fleetSources();
+  const fleet = fleetFolders().flatMap(([author]) => {
+    const emptied = placed.some(({ recipe }) => recipe.author === author) ? { author, files: [] } : [];
+    return present.find((source) => source.author === author) ?? emptied;
+  });
+  const sources = [...fleet, project];
+  if (sources.every(canReread)) return loadSources(sources);
+  throw new Refusal("this run's policy came from a pipe, which cannot be read again");
 }
 
 /** Names the engine, the policies and the number of rules. */

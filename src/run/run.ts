@@ -1,11 +1,13 @@
 import type { Layer } from "../compile/layer.ts";
-import type { Actor, Engine } from "../engine/engine.ts";
+import type { Actor, Engine, Request } from "../engine/engine.ts";
 import type { Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import type { Reason } from "../feedback/reason.ts";
 import { type Domain, type LayerBook, type Placed, type Recipe, ruleNames } from "./layers.ts";
 import type { Log } from "./log.ts";
 import { Names } from "./names.ts";
+import type { PolicySource } from "./policies.ts";
+import type { RecipeOptions } from "./recipes.ts";
 import type { Reporter } from "./reporter.ts";
 import type { RunRecord } from "./state.ts";
 
@@ -17,8 +19,9 @@ export interface RunParts {
   reporter: Reporter;
   /** The launched command's process. */
   commandPid: number;
-  /** Reads the launch's policies again. */
-  reread(): Recipe[];
+  /** What a reload starts from. */
+  project: PolicySource;
+  recipeOptions: RecipeOptions;
 }
 
 /** A live run, as its supervisor knows it. */
@@ -90,17 +93,33 @@ export class Run {
     }
   }
 
+  /** Binds a domain by one more layer. Without a request, that is the root domain. */
+  async addLayer(domain: Domain, placed: Placed, request?: Request): Promise<void> {
+    const { book, engine } = this.parts;
+    await this.names.prepare([placed.layer]);
+    book.expect(placed);
+    await engine.addLayer(request, placed.layer).catch((error) => {
+      book.forget(placed);
+      throw error;
+    });
+    domain.layers.push(placed);
+  }
+
   drop(domain: Domain): void {
     this.parts.book.drop(domain);
     this.parts.reporter.tallies.delete(domain.id);
   }
 
-  /** Compiles every layer for the machine as it is now, and swaps those that differ. A failure to compile swaps none. */
-  async recompile(recipes = new Map<Placed, Recipe>()): Promise<Placed[]> {
+  /**
+   * Compiles every layer for the machine as it is now, adds `arrivals` to the root domain, and swaps the layers that
+   * differ. A failure to compile changes nothing.
+   */
+  async recompile(recipes = new Map<Placed, Recipe>(), arrivals: Placed[] = []): Promise<Placed[]> {
     const { book, engine } = this.parts;
     await this.prune();
     const changed: Placed[] = [];
     const compiled = book.recompile(recipes);
+    for (const placed of arrivals) await this.addLayer(book.root, placed);
     await this.names.prepare([...compiled.values()].map(({ layer }) => layer));
     for (const [placed, next] of compiled) {
       const { words, dropped } = next.layer;
@@ -117,7 +136,7 @@ export class Run {
   coverWorktrees(): Promise<void> {
     return this.inTurn(async () => {
       const { log, book } = this.parts;
-      if (!book.findWorktrees()) return;
+      if (!book.findCopies()) return;
       const changed = await this.recompile();
       if (changed.length)
         log.write({ type: "layer", action: "worktree", domain: book.root.id, rules: changed.flatMap(ruleNames) });

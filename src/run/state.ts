@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSy
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import type { EngineName } from "../engine/engine.ts";
+import { causeOf } from "../project/files.ts";
 import { readStat } from "../system/proc.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -41,6 +42,12 @@ export function isLive(record: RunRecord): boolean {
   return stat?.startTime === record.supervisorStart && stat.state !== "Z";
 }
 
+export const unwritable = (folder: string, error: unknown): Refusal =>
+  new Refusal(
+    `cannot write to the state folder ${folder}: ${causeOf(error)}`,
+    "Set XDG_STATE_HOME to a folder that you can write.",
+  );
+
 const idsWith = (suffix: string, names: string[]): string[] =>
   names.flatMap((name) => (name.endsWith(suffix) ? name.slice(0, -suffix.length) : [])).sort();
 
@@ -61,10 +68,7 @@ export class StateFolder {
       mkdirSync(runs, { recursive: true, mode: 0o700 });
       return new StateFolder(realpathSync(path));
     } catch (error) {
-      throw new Refusal(
-        `cannot create the state folder: ${(error as Error).message}`,
-        "Set XDG_STATE_HOME to a folder that you can write.",
-      );
+      throw unwritable(path, error);
     }
   }
 

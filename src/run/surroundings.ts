@@ -4,6 +4,7 @@ import { attempt } from "../system/libc.ts";
 import { listNumbers, procField, readLink, readProcFile, readStat } from "../system/proc.ts";
 import { setOpenFileLimit } from "../system/process.ts";
 import { LAST_SIGNAL, SIGNAL, type SignalSet, setBlocked, setIgnored, signalBit } from "../system/signals.ts";
+import { SHELLS } from "./family.ts";
 import { Refusal } from "./refusal.ts";
 
 /** What this process was started with and Bun has since changed, which the command must get as it was. */
@@ -30,17 +31,24 @@ const signalSet = (status: string, name: string): SignalSet => BigInt(`0x${procF
 /** Must run before this process opens anything. */
 export function captureSurroundings(): Surroundings {
   const status = readSelf("status");
+  const parent = Number(procField(status, "PPid"));
   return {
     descriptors: listNumbers("/proc/self/fd").filter(isInherited),
-    ignored: ignoredAtStart(status).toString(16),
+    ignored: ignoredAtStart(status, parent).toString(16),
     blocked: signalSet(status, "SigBlk").toString(16),
-    openFileLimit: openFileLimitOf(Number(procField(status, "PPid"))),
+    openFileLimit: openFileLimitOf(parent),
   };
 }
 
-/** Before any script runs, Bun ignores two signals that few callers ignore, and on a terminal catches SIGINT. */
-function ignoredAtStart(status: string): SignalSet {
-  const ignored = signalSet(status, "SigIgn") & ~(signalBit(SIGNAL.SIGPIPE) | signalBit(SIGNAL.SIGXFSZ));
+/**
+ * Before any script runs, Bun ignores SIGPIPE and SIGXFSZ, and on a terminal catches SIGINT. A shell that ignores the
+ * first two hands that on; most other programs ignore SIGPIPE only for themselves.
+ */
+function ignoredAtStart(status: string, parent: number): SignalSet {
+  const overwritten = signalBit(SIGNAL.SIGPIPE) | signalBit(SIGNAL.SIGXFSZ);
+  const above = readProcFile(`/proc/${parent}/status`) ?? "";
+  const handedOn = SHELLS.includes(procField(above, "Name") ?? "") ? signalSet(above, "SigIgn") & overwritten : 0n;
+  const ignored = (signalSet(status, "SigIgn") & ~overwritten) | handedOn;
   // A script's `&` ignores SIGINT and SIGQUIT together.
   const inBackground = ignored & signalBit(SIGNAL.SIGQUIT);
   return inBackground ? ignored | (signalSet(status, "SigCgt") & signalBit(SIGNAL.SIGINT)) : ignored;

@@ -2,6 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, wri
 import { join } from "node:path";
 import type { CompileOptions, Layer, Site } from "../compile/layer.ts";
 import type { Policy } from "../policy/policy.ts";
+import { AT } from "../system/constants.ts";
+import { attempt } from "../system/libc.ts";
 import { SELF } from "./self.ts";
 
 const KEPT_ENTRIES = 64;
@@ -35,7 +37,10 @@ export class TableCache {
     const layer = compile(policy, { ...options, site: recording(options.site, answers) });
     try {
       this.write(file, layer, answers);
-    } catch {}
+    } catch {
+      // What was written of it would take the last room on a disk from the log.
+      attempt("unlinkat", AT.FDCWD, `${file}.${process.pid}`, 0);
+    }
     return layer;
   }
 

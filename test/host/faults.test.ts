@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
+import { IS_ROOT } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
 test("a launcher killed at 100 moments, start-up included, lifts nothing, and the next run clears up", async () => {
@@ -37,4 +38,49 @@ test("an engine that governs without denying the probe is passed over, and with 
 
   expect((await launch("auto")).stderr).toContain("(seccomp engine)");
   expect([project.exists("started"), project.exists("vendor/x")]).toEqual([true, false]);
+});
+
+/** Runs shell text with the state folder on a small disk of its own, which `fill` fills and `rm $FULL` frees. */
+async function onSmallDisk(options, script) {
+  const project = await createProject({ policy: 'rule vendored: block write file "vendor/**"', ordinaryUser: false });
+  project.write({ "../bin/fill": "#!/bin/sh\ncat /dev/zero >$FULL 2>/dev/null; true" });
+  const prepare = `chmod +x $TOP/bin/fill; mount -t tmpfs -o ${options} none $TOP/elsewhere`;
+  const env = { XDG_STATE_HOME: `${project.top}/elsewhere`, FULL: `${project.top}/elsewhere/full` };
+  const unshare = ["unshare", "--mount", ...(IS_ROOT ? [] : ["--map-root-user"])];
+  const outcome = await project.spawn([...unshare, "bash", "-ec", `${prepare}\n${script}`], { env }).finished;
+  expect(project.exists("vendor/x")).toBe(false);
+  return { ...outcome, started: project.exists("started") };
+}
+
+test.each([
+  ["at launch", "fill;", ""],
+  ["in mid-run", "", "fill;"],
+])("a disk that is full %s lifts no rule, and the log counts what it misses", async (_when, before, during) => {
+  const { stdout, stderr } = await onSmallDisk(
+    "size=2m",
+    `${before} actplane exec --engine seccomp -- bash -c '${during}
+      for i in {1..100}; do true >vendor/x; done 2>/dev/null
+      rm $FULL; true >vendor/last; touch started'
+    actplane log --json`,
+  );
+  const log = stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  const unlogged = 101 - log.filter(({ type }) => type === "violation").length;
+  expect(unlogged).toBeGreaterThan(50);
+  expect([log[0], ...log.slice(-3)]).toMatchObject([
+    { type: "start" },
+    { type: "unlogged", count: unlogged },
+    { target: expect.stringMatching(/vendor.last$/) },
+    { type: "end", status: 0, violations: 101, unlogged },
+  ]);
+  expect(stderr).toContain("cannot write the log, and the rules still hold: the disk is full");
+  expect(stderr).toContain(`${unlogged} records could not be written`);
+});
+
+test("a launch that cannot create its state folder starts nothing, and says what to do", async () => {
+  const run = await onSmallDisk("nr_inodes=1", "actplane exec -- touch started");
+  expect(run).toMatchObject({ status: 125, started: false });
+  expect(run.stderr).toMatch(/the disk is full\n.*XDG_STATE_HOME/);
 });

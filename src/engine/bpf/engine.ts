@@ -67,8 +67,9 @@ class BpfEngine implements Engine {
     return this.helper.call("closeDomain", { domain });
   }
 
-  addLayer({ id: request }: Request, layer: LayerTables): Promise<void> {
-    return this.helper.call("addLayer", { request, layers: headsOf([layer]) }, [layer]);
+  async addLayer(request: Request | undefined, layer: LayerTables): Promise<void> {
+    if (!request) throw new Error("on the bpf engine, a run cannot take in a new policy from outside: start it anew");
+    return this.helper.call("addLayer", { request: request.id, layers: headsOf([layer]) }, [layer]);
   }
 
   retireLayer({ id: request }: Request, layer: number): Promise<void> {

@@ -56,8 +56,10 @@ class SeccompEngine implements Engine {
     return this.changeLayers((run) => run.monitor.closeDomain(domain));
   }
 
-  async addLayer(request: Request, layer: LayerTables): Promise<void> {
-    this.changeLayers((run) => run.monitor.addLayer(requester(run, request).state.domain, layer), layer);
+  async addLayer(request: Request | undefined, layer: LayerTables): Promise<void> {
+    this.changeLayers((run) => {
+      run.monitor.addLayer(request ? requester(run, request).state.domain : run.monitor.root, layer);
+    }, layer);
   }
 
   async retireLayer(request: Request, layer: number): Promise<void> {
