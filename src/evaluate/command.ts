@@ -45,15 +45,14 @@ export class CommandMatcher {
     if (!inner || depth === VIEW_DEPTH) return;
 
     const name = exec.argv[inner.index] as Bytes;
-    const weak = facts & FACT.weak;
-    if (inner.kind === VIEW.script) this.view(posix.resolve(exec.cwd, name), inner.index, FACT.weak, depth + 1);
-    else
-      this.view(
-        `/${inner.kind === VIEW.module ? name : name.slice(name.indexOf("m") + 1)}`,
-        inner.index,
-        weak,
-        depth + 1,
-      );
+    if (inner.kind !== VIEW.script) {
+      const module = inner.kind === VIEW.module ? name : name.slice(name.indexOf("m") + 1);
+      this.view(`/${module}`, inner.index, facts & FACT.weak, depth + 1);
+      return;
+    }
+    const given = posix.resolve(exec.cwd, name);
+    for (const each of new Set([given, exec.locate?.(name) ?? given]))
+      this.view(each, inner.index, FACT.weak, depth + 1);
   }
 
   /** Returns the argument that names another program, if there is one. */

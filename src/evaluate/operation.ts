@@ -42,6 +42,8 @@ export interface Exec {
   script?: Program & { index: number };
   /** `NAME=value` entries. Called only if a rule needs them. */
   environment(): Bytes[];
+  /** Where a script that is handed to an interpreter really is, if it exists. */
+  locate?(script: Bytes): Bytes | undefined;
   cwd: Bytes;
   /** The worst among the files of the chain, the symlinks that led to them and the folders above them. */
   origin: Origin;

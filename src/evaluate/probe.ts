@@ -56,7 +56,8 @@ function moveProbes(from: FileRef, to: FileRef, leaving: number, arriving: numbe
     { ...beneathProbe(from, to, read, "read"), unless: beneathProbe(to, to, read, "read") },
     ...names,
     beneathProbe(from, to, FACT.write | FACT.unlink, "unlink"),
-    beneathProbe(to, from, FACT.write | FACT.create, "create"),
+    // A source's label stays with what moves, also when only the new name shows that it would be lost.
+    { ...beneathProbe(to, from, FACT.write | FACT.create, "create"), object: from.id },
   ];
 }
 

@@ -145,5 +145,5 @@ export class Ruling implements StateReader {
 
 function objectOf({ op, facts, object }: Probe): Action["object"] {
   if (op === "exec") return undefined;
-  return { id: object, folder: Boolean(facts & FACT.beneath), alone: Boolean(facts & FACT.moved) };
+  return { id: object, folder: Boolean(facts & FACT.beneath), alone: Boolean(facts & (FACT.moved | FACT.beneath)) };
 }

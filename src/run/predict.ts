@@ -1,9 +1,11 @@
+import { resolve } from "node:path";
 import type { Actor, Report } from "../engine/engine.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
-import type { Exec, Operation } from "../evaluate/operation.ts";
+import { type Bytes, type Exec, fromBytes, type Operation, toBytes } from "../evaluate/operation.ts";
 import { attemptPhrase } from "../feedback/phrases.ts";
 import { formatReason, type Reason, wordReport } from "../feedback/reason.ts";
 import { escapeLine } from "../feedback/text.ts";
+import { followLinks } from "../project/files.ts";
 import { LayerBook } from "./layers.ts";
 import { Place } from "./place.ts";
 import { loadSources } from "./policies.ts";
@@ -17,7 +19,8 @@ export async function predict(
   planned: Planned,
   judge: (operation: Operation) => Reason[] | Promise<Reason[]>,
 ): Promise<string> {
-  const reasons = await judge({ ...planned, op: "exec", environment: () => planned.environment });
+  const locate = (script: Bytes): Bytes => toBytes(followLinks(resolve(fromBytes(planned.cwd), fromBytes(script))));
+  const reasons = await judge({ ...planned, op: "exec", environment: () => planned.environment, locate });
   const texts = reasons.map((reason) => formatReason({ ...reason, denied: false }));
   if (reasons.some(({ denied }) => denied)) return texts.join("\n");
   const command = attemptPhrase("exec", planned.argv.slice(planned.script?.index ?? 0).join("\0"), "");

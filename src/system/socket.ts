@@ -4,7 +4,7 @@ import { NR } from "./syscalls.ts";
 
 export const AF = { UNSPEC: 0, UNIX: 1, INET: 2, INET6: 10, NETLINK: 16 } as const;
 export const SOCK = { STREAM: 1, DGRAM: 2, RAW: 3, SEQPACKET: 5 } as const;
-export const IPPROTO = { TCP: 6, UDP: 17 } as const;
+export const IPPROTO = { TCP: 6, UDP: 17, UDPLITE: 136 } as const;
 export const SOL_SOCKET = 1;
 export const SO = {
   TYPE: 3,
@@ -18,6 +18,9 @@ export const SO = {
   DOMAIN: 39,
   NETNS_COOKIE: 71,
 } as const;
+/** The options that change a socket's packet filter. */
+export const FILTER_OPTIONS = { ATTACH: 26, DETACH: 27, LOCK: 44, ATTACH_BPF: 50 } as const;
+export const SHUT_RDWR = 2;
 export const MSG = {
   PEEK: 2,
   TRUNC: 0x20,
@@ -68,6 +71,15 @@ export function peerAddress(fd: number, length: number): Buffer {
   const failed =
     syscall(NR.getsockopt, fd, SOL_SOCKET, SO.PEERNAME, answer.address, answer.address + ADDRESS_BYTES) < 0;
   return Buffer.from(answer.bytes.subarray(0, failed ? 0 : length));
+}
+
+/** Has the kernel run a classic BPF program on each packet for the socket. Returns a negative errno on failure. */
+export function attachFilter(fd: number, program: Uint8Array): number {
+  const memory = new Memory(16 + program.length);
+  memory.bytes.set(program, 16);
+  memory.set64(0, program.length / 8);
+  memory.set64(8, memory.address + 16);
+  return attempt("setsockopt", fd, SOL_SOCKET, FILTER_OPTIONS.ATTACH, memory.bytes, 16);
 }
 
 const FIONREAD = 0x541b;

@@ -1,6 +1,6 @@
 import { basename, resolve } from "node:path";
 import { IDLE, INTERPRETERS, PLAIN_IDLE, PROGRAMS, wordsOf } from "../../src/compile/programs.ts";
-import { type Exec, fromBytes } from "../../src/evaluate/operation.ts";
+import { type Exec, fromBytes, toBytes } from "../../src/evaluate/operation.ts";
 import type { Command, Pattern } from "../../src/policy/policy.ts";
 import { hasArguments, hasFlag, isFlag, type Reading, readArguments, readOption } from "./arguments.ts";
 import { expandBraces, matchesGlob } from "./glob.ts";
@@ -39,18 +39,22 @@ function linksOf(exec: Exec): Link[] {
       args,
       handed: false,
     }));
-    return links.flatMap((link) => withInner(link, cwd));
+    return links.flatMap((link) => withInner(link, exec));
   });
 }
 
 /** The link, and the script or module that it runs if it is an interpreter. */
-function withInner(link: Link, cwd: string): Link[] {
+function withInner(link: Link, exec: Exec): Link[] {
   const interpreter = INTERPRETERS.find(({ names }) => isNamed(names, link.path));
   if (!interpreter) return [link];
   const args = [...link.args];
   for (let argument = args.shift(); argument !== undefined && argument !== "-"; argument = args.shift()) {
     const script = argument === "--" ? args.shift() : argument.startsWith("-") ? undefined : argument;
-    if (script !== undefined) return [link, ...withInner({ path: resolve(cwd, script), args, handed: true }, cwd)];
+    if (script !== undefined) {
+      const paths = [script, fromBytes(exec.locate?.(toBytes(script)) ?? toBytes(script))];
+      const links = paths.map((path) => ({ path: resolve(fromBytes(exec.cwd), path), args, handed: true }));
+      return [link, ...links.flatMap((each) => withInner(each, exec))];
+    }
     const given = readOption(
       argument,
       args,
@@ -58,7 +62,7 @@ function withInner(link: Link, cwd: string): Link[] {
     );
     if (wordsOf(interpreter.stops).some((stop) => hasFlag(stop.split("|")[0], given))) break;
     const module = interpreter.modules && given.find(({ names }) => names.includes("-m"))?.value;
-    if (module) return [link, ...withInner({ path: `/${module}`, args, handed: link.handed }, cwd)];
+    if (module) return [link, ...withInner({ path: `/${module}`, args, handed: link.handed }, exec)];
   }
   return [link];
 }

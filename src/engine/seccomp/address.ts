@@ -28,10 +28,19 @@ export function isLoopback({ address }: IpEndpoint): boolean {
   return isLoopbackAddress(address);
 }
 
+const isUnspecified = (address: Buffer): boolean =>
+  address.subarray(...(familyOf(address) === AF.INET6 ? [8, 24] : [4, 8])).every((byte) => byte === 0);
+
+/** The digits that every sender to a socket with this address starts with. */
+export function senderPrefix(address: Buffer): string {
+  const own = ipEndpoint(address);
+  if (!own || isUnspecified(address) || !isLoopback(own)) return familyOf(address) === AF.INET ? MAPPED : "";
+  return own.address === IPV6_LOOPBACK ? own.address : `${MAPPED}7f`;
+}
+
 /** Who can reach a socket that is bound to `address`, which reads as `own`. 0.0.0.0 stands for every other machine. */
 export function sendersTo(address: Buffer, own: IpEndpoint): IpEndpoint[] {
-  const anywhere = address.subarray(...(familyOf(address) === AF.INET6 ? [8, 24] : [4, 8])).every((byte) => byte === 0);
-  return isLoopback(own) && !anywhere ? [own] : [own, { ...own, address: `${MAPPED}00000000` }];
+  return isLoopback(own) && !isUnspecified(address) ? [own] : [own, { ...own, address: `${MAPPED}00000000` }];
 }
 
 /** What a unix address names: a path, or else `@name` in the abstract namespace. */

@@ -148,6 +148,12 @@ export class Call {
     return ANSWERED;
   }
 
+  /** Leaves the thread's descriptor with nothing to read, and closed to writing. */
+  revoke(fd: number): void {
+    const nothing = this.keep(syscall(NR.openat, AT.FDCWD, procPath.setString("/dev/null"), O.RDONLY | O.CLOEXEC));
+    must(this.listener.replace(this.notice, fd, nothing));
+  }
+
   park(wait: Wait): number {
     this.notice = new Notice(this.notice.words.slice());
     this.wait = wait;

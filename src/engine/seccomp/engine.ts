@@ -14,7 +14,9 @@ import {
 } from "../engine.ts";
 import { trappedCalls } from "./calls/table.ts";
 import { buildFilter } from "./filter.ts";
+import { screenSockets } from "./hearing.ts";
 import { enterRun, requireKernel, requireReach } from "./launch.ts";
+import { Review } from "./review.ts";
 import { Server } from "./server.ts";
 import type { Supervisor } from "./supervisor.ts";
 import type { Tracee } from "./tree.ts";
@@ -46,7 +48,14 @@ class SeccompEngine implements Engine {
   async createDomain(request: Request, layers: LayerTables[]): Promise<number> {
     return this.changeLayers((run) => {
       const tracee = requester(run, request);
-      const { id } = run.monitor.createDomain(tracee.state, layers);
+      const { state } = tracee;
+      const parent = state.domain;
+      const review = new Review(run, [tracee], "starting");
+      const { id } = run.monitor.createDomain(state, layers);
+      review.apply(layers, () => {
+        state.domain = parent;
+        run.monitor.closeDomain(id);
+      });
       run.tree.stamp(tracee);
       return id;
     });
@@ -58,7 +67,10 @@ class SeccompEngine implements Engine {
 
   async addLayer(request: Request | undefined, layer: LayerTables): Promise<void> {
     this.changeLayers((run) => {
-      run.monitor.addLayer(request ? requester(run, request).state.domain : run.monitor.root, layer);
+      const domain = request ? requester(run, request).state.domain : run.monitor.root;
+      const review = new Review(run, run.tree.census(), "running");
+      run.monitor.addLayer(domain, layer);
+      review.apply([layer], () => run.monitor.retireLayer(domain, layer.id));
     }, layer);
   }
 
@@ -67,7 +79,12 @@ class SeccompEngine implements Engine {
   }
 
   async replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void> {
-    this.changeLayers((run) => run.monitor.replaceLayer(layer, dropped), layer);
+    this.changeLayers((run) => {
+      const review = new Review(run, run.tree.census(), "running");
+      const old = run.monitor.swapTables(layer);
+      review.apply([layer], () => run.monitor.swapTables(old));
+      run.monitor.replaceLayer(layer, dropped);
+    }, layer);
   }
 
   async approve(layer: number, slot: number, grant: Grant): Promise<void> {
@@ -87,7 +104,10 @@ class SeccompEngine implements Engine {
   }
 
   async learnName(name: string, addresses: Address[]): Promise<void> {
-    this.act((run) => run.monitor.learnName(name, addresses));
+    this.act((run) => {
+      run.monitor.learnName(name, addresses);
+      if (run.uses & USES.recv && run.uses & USES.names) for (const each of run.tree.census()) screenSockets(run, each);
+    });
   }
 
   async actors(): Promise<Actor[]> {

@@ -1,16 +1,12 @@
 import { constants } from "node:os";
+import { assemble, type Block, type Instruction, OP } from "../../system/classic-bpf.ts";
 import { F, O } from "../../system/constants.ts";
 import { ERRNO } from "../../system/libc.ts";
+import { AF, FILTER_OPTIONS, SOCK, SOL_SOCKET } from "../../system/socket.ts";
 import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../engine.ts";
 import { CLONE, IOCTL, PRCTL, RLIMIT_LOCKS } from "./numbers.ts";
 
-/** A classic BPF instruction: its code, its two jumps and its operand. */
-type Instruction = [code: number, yes: number, no: number, operand: number];
-/** Instructions that either return or fall out at their end. */
-type Block = Instruction[];
-
-const OP = { load: 0x20, equal: 0x15, above: 0x25, anyBit: 0x45, return: 0x06 } as const;
 /** Offsets in `struct seccomp_data`. */
 const DATA = { number: 0, architecture: 4, arguments: 16 } as const;
 const ARCHITECTURE = IS_ARM64 ? 0xc00000b7 : 0xc000003e;
@@ -89,8 +85,12 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
     prlimit64: [...ifNull(2, ALLOW), ...ifIs(1, RLIMIT_LOCKS, TRAP), ...ifIs(0, 0, ALLOW), ...TRAP],
     // Once the supervisor is gone, the kernel would let a new listener answer in its place.
     seccomp: ifHas(1, SECCOMP_NEW_LISTENER, answer(ERRNO.EBUSY)),
-    // SCTP can connect through `setsockopt`.
-    socket: ifIs(2, IPPROTO_SCTP, answer(ERRNO.EPROTONOSUPPORT)),
+    socket: [
+      // SCTP can connect through `setsockopt`.
+      ...ifIs(2, IPPROTO_SCTP, answer(ERRNO.EPROTONOSUPPORT)),
+      ...ifHas(1, SOCK.DGRAM, trapEach(0, [AF.INET, AF.INET6])),
+    ],
+    setsockopt: ifIs(1, SOL_SOCKET, trapEach(2, Object.values(FILTER_OPTIONS))),
     rt_sigaction: [...ifNull(1, ALLOW), ...ifIs(0, constants.signals.SIGCHLD, TRAP)],
     kill: [...ifIs(1, 0, ALLOW), ...TRAP],
     tgkill: ifIs(0, supervisor, TRAP),
@@ -113,8 +113,5 @@ export function buildFilter(handled: SyscallName[], supervisor: number): Uint8Ar
   for (const [name, block] of blocks)
     if (NR[name] !== ABSENT) program.push([OP.equal, 0, block.length, NR[name]], ...block);
   program.push(...ALLOW);
-  const words = Uint32Array.from(
-    program.flatMap(([code, yes, no, operand]) => [code | (yes << 16) | (no << 24), operand]),
-  );
-  return new Uint8Array(words.buffer);
+  return assemble(program);
 }

@@ -18,6 +18,7 @@ import { deviceNumber, type Stat, statAt, statPath } from "../../system/stat.ts"
 import { NR } from "../../system/syscalls.ts";
 import { type IpEndpoint, ipEndpoint, isLoopback } from "./address.ts";
 import { Fault } from "./failure.ts";
+import type { Hearing } from "./hearing.ts";
 import { lookupChannel } from "./lookups.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { TRAIT, type Tracee } from "./tree.ts";
@@ -26,7 +27,7 @@ import { TRAIT, type Tracee } from "./tree.ts";
 export interface Holding {
   kind: "file" | "pipe" | "socket";
   /** The objects that it reads from. */
-  reads: ObjectId[];
+  readonly reads: ObjectId[];
   /** What writing through it does. Costly, and asked only of a process that has labels to pass on. */
   outlet?(): Outlet | undefined;
   /** The file, pipe or socket itself. */
@@ -51,10 +52,11 @@ export interface SocketNote {
   /** The objects that stand for the name that it is bound to, and the one that it connected to. */
   bound?: ObjectId;
   connected?: ObjectId;
+  hearing?: Hearing;
 }
 
-/** Where data goes on a unix socket whose peer the kernel will not name. Every unix socket reads it. */
-const ANY_UNIX_SOCKET = "unix";
+/** Where data goes from a unix socket whose peer the kernel will not name. */
+const blindChannel = (socket: ObjectId): ObjectId => `from:${socket}`;
 /** One direction of a TCP connection, which has these ports before it is accepted and after one end has closed. */
 export const tcpChannel = (from: number, to: number): ObjectId => `tcp:${from}>${to}`;
 export const udpChannel = (port: number): ObjectId => `udp:${port}`;
@@ -71,6 +73,8 @@ export class Holdings {
   readonly notes = new Map<ObjectId, SocketNote>();
   /** Descriptors that were sent and may not yet have been received, by the object that they were sent to. */
   private readonly inFlight = new Map<ObjectId, Holding[]>();
+  /** The network namespace of each `blindChannel` in use. Its reader is one of the other sockets there. */
+  private readonly blind = new Map<ObjectId, number>();
 
   constructor(private readonly run: Supervisor) {}
 
@@ -137,17 +141,28 @@ export class Holdings {
     const note = this.notes.get(id) ?? {};
     const operation = (endpoint: Endpoint | undefined): Operation | undefined =>
       endpoint && { op: "network", endpoint, connect: true, recv: true, held: true, id };
+    const hungUp = pollOne(fd, 0) & POLL.HUP;
     if (family === AF.UNIX) {
-      const hungUp = pollOne(fd, 0) & POLL.HUP;
-      const reads = [id, ANY_UNIX_SOCKET, ...(datagrams && note.bound ? [note.bound] : [])];
-      const outlet = () => ({ writes: this.unixPeers(tracee, stat, note), operation: operation(note.endpoint) });
-      return { ...idle, reads, outlet: hungUp ? undefined : outlet };
+      const network = socketOption(fd, SO.NETNS_COOKIE);
+      const reads = () => [id, ...this.blindInputs(network, id), ...(datagrams && note.bound ? [note.bound] : [])];
+      const outlet = () => ({
+        writes: this.unixPeers(tracee, network, stat, note),
+        operation: operation(note.endpoint),
+      });
+      // A channel can come into use after the socket has been described.
+      return {
+        ...idle,
+        get reads() {
+          return reads();
+        },
+        outlet: hungUp ? undefined : outlet,
+      };
     }
     const address = ownAddress(fd);
     const [own, peer] = [ipEndpoint(address), ipEndpoint(peerAddress(fd, address.length))];
     if (!own) return idle;
     const reads = datagrams ? [id, udpChannel(own.port)] : peer ? [id, tcpChannel(peer.port, own.port)] : [];
-    if (!peer) return { ...idle, reads };
+    if (!peer || hungUp) return { ...idle, reads };
     if (this.run.lookups.isStub(fd, peer)) return { ...idle, outlet: () => ({ writes: [lookupChannel(stat.inode)] }) };
     const writes = datagrams ? datagramChannels(peer) : [tcpChannel(own.port, peer.port)];
     // An accepted socket can be disconnected, and connected somewhere else.
@@ -182,6 +197,7 @@ export class Holdings {
     for (const id of this.run.ledger.sweep(held)) {
       this.notes.delete(id);
       this.inFlight.delete(id);
+      this.blind.delete(id);
     }
   }
 
@@ -202,7 +218,7 @@ export class Holdings {
     const copy = pidfdGetfd(tracee.pidfd, fd);
     if (copy < 0) return [];
     const stat = statAt(copy);
-    const found = stat?.type === S.IFSOCK ? [{ ...this.socket(tracee, copy, stat), fd }] : [];
+    const found = stat?.type === S.IFSOCK ? [Object.assign(this.socket(tracee, copy, stat), { fd })] : [];
     const [socket] = found;
     const arriving: Holding[] = [];
     for (const id of socket?.reads ?? []) {
@@ -212,7 +228,7 @@ export class Holdings {
     close(copy);
     // Node gives a child sockets for its output. They could carry its parent's labels back, but only if the
     // program read its own stdout, and the parent that `fresh` trusts could as well use an argument.
-    if (socket && tracee.traits & TRAIT.freshened && (fd === 1 || fd === 2)) socket.reads = [];
+    if (socket && tracee.traits & TRAIT.freshened && (fd === 1 || fd === 2)) found[0] = { ...socket, reads: [] };
     return [...found, ...arriving];
   }
 
@@ -240,10 +256,25 @@ export class Holdings {
     }
   }
 
-  private unixPeers(tracee: Tracee, { inode, device }: Stat, { connected }: SocketNote): ObjectId[] {
+  private blindInputs(network: number, socket: ObjectId): ObjectId[] {
+    if (this.run.standardStreams.has(socket)) return [];
+    return [...this.blind].flatMap(([id, its]) => (its === network && id !== blindChannel(socket) ? [id] : []));
+  }
+
+  private unixPeers(
+    tracee: Tracee,
+    network: number,
+    { id, inode, device }: Stat,
+    { connected }: SocketNote,
+  ): ObjectId[] {
     const peer =
       unixPeer(syscall(NR.socket, ...DIAGNOSTIC_SOCKET), inode) ?? unixPeer(this.diagnoseInside(tracee), inode);
-    if (peer === undefined) return [ANY_UNIX_SOCKET];
+    if (peer === undefined) {
+      if (this.run.standardStreams.has(id)) return [];
+      this.blind.set(blindChannel(id), network);
+      this.run.ledger.expectEnd(blindChannel(id));
+      return [blindChannel(id)];
+    }
     // A connection that is yet to be accepted has no other end.
     return peer ? [`${device}:${peer}`] : connected ? [connected] : [];
   }

@@ -1,11 +1,9 @@
-import { USES } from "../../compile/layout.ts";
-import { AT, O } from "../../system/constants.ts";
-import { attempt, close, ERRNO, SystemError } from "../../system/libc.ts";
+import { attempt, ERRNO, SystemError } from "../../system/libc.ts";
 import { readProcFile } from "../../system/proc.ts";
 import { EngineUnavailable, type HeldProcess } from "../engine.ts";
 import { kernelIsAtLeast } from "./exit-status.ts";
 import { PRCTL, RLIMIT_LOCKS } from "./numbers.ts";
-import { Spread } from "./spread.ts";
+import { Review } from "./review.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { TRAIT } from "./tree.ts";
 
@@ -51,37 +49,15 @@ export function requireReach({ pid }: HeldProcess): void {
 
 /** Makes the held process the run's first. */
 export function enterRun(run: Supervisor, pid: number): void {
-  const { tree, monitor, holdings } = run;
+  const { tree, holdings } = run;
   // The kernel then keeps the run out of the supervisor's memory and descriptors, whatever a handler misses.
   attempt("prctl", PRCTL.SET_DUMPABLE, 0);
   const tracee = tree.launch(pid);
   if (!run.persona.matches(pid)) tracee.traits |= TRAIT.altered;
-  for (const holding of run.uses & USES.labels ? holdings.descriptors(tracee) : []) {
-    if (holding.id) run.inherited.add(holding.id);
-    if (holding.kind !== "file" || !holding.reads.length || !holdings.survivesExec(tracee, holding)) continue;
-    // No rule stops `< .env` on the command line, but the label comes with it.
-    const fd = attempt("openat", AT.FDCWD, `/proc/${pid}/fd/${holding.fd}`, O.PATH | O.CLOEXEC);
-    const target = run.resolver.describe(pid, fd);
-    monitor.bringLabels(
-      monitor.judge(tracee.state, {
-        op: "open",
-        file: run.ledger.refer(target),
-        read: true,
-        write: false,
-        create: false,
-      }),
-    );
-    run.ledger.remember(target.stat);
-    close(fd);
+  for (const { id, fd = -1 } of holdings.descriptors(tracee)) {
+    if (id) run.inherited.add(id);
+    if (id && fd <= 2) run.standardStreams.add(id);
   }
   tree.stamp(tracee);
-  if (!monitor.isLabelled(tracee.state)) return;
-  const spread = new Spread(run, tracee, { beforeExec: true });
-  spread.from(tracee);
-  spread.complete();
-  if (spread.denied) {
-    run.denyFor(tracee, spread);
-    throw new Error("the command would inherit a labelled file together with a descriptor that the label forbids");
-  }
-  run.keep(tracee, spread);
+  new Review(run, [tracee], "starting").apply(run.monitor.root.layers);
 }

@@ -11,7 +11,7 @@ const NOTIF = {
 } as const;
 const SYNC_WAKE_UP = 1;
 const FLAG_CONTINUE = 1;
-const ADDFD_SEND = 2;
+const ADDFD = { SETFD: 1, SEND: 2 } as const;
 
 /** Indexes of 32-bit words in `struct seccomp_notif`. */
 const FIELD = { tid: 2, number: 4, arguments: 8, size: 20 } as const;
@@ -73,8 +73,13 @@ export class Listener {
 
   /** Answers with a copy of `fd`, or with the reason that the process could not take one. */
   give(notice: Notice, fd: number, closeOnExec: boolean): void {
-    const result = this.tell(NOTIF.ADDFD, notice, ADDFD_SEND, fd, 0, closeOnExec ? O.CLOEXEC : 0);
+    const result = this.tell(NOTIF.ADDFD, notice, ADDFD.SEND, fd, 0, closeOnExec ? O.CLOEXEC : 0);
     if (result < 0) this.answer(notice, result);
+  }
+
+  /** Puts a copy of `fd` in place of the waiting thread's descriptor `theirs`. */
+  replace(notice: Notice, theirs: number, fd: number): number {
+    return this.tell(NOTIF.ADDFD, notice, ADDFD.SETFD, fd, theirs, 0);
   }
 
   /** Each request's struct is the notice's id, then four words. */

@@ -1,5 +1,5 @@
 import type { Bytes, Exec, ObjectId, Origin, Program } from "../../evaluate/operation.ts";
-import { AT, O, S } from "../../system/constants.ts";
+import { AT, O, PATH_MAX, S } from "../../system/constants.ts";
 import { close, ERRNO, Memory, syscall } from "../../system/libc.ts";
 import { NR } from "../../system/syscalls.ts";
 import type { Call } from "./call.ts";
@@ -84,6 +84,22 @@ export function describeRunning(
   }
   const cwd = run.resolver.findOpen(call, AT.FDCWD);
   return { op: "exec", program, cwd: cwd.path ?? cwd.seen };
+}
+
+/** Finds the scripts that the thread's interpreter would open. Every view of every layer asks about the same few. */
+export function scriptLocator(run: Supervisor, call: Call): Exec["locate"] {
+  let found: Map<Bytes, Bytes | undefined> | undefined;
+  return (script) => {
+    found ??= new Map();
+    return found.getOrInsertComputed(script, () => {
+      try {
+        return script.length < PATH_MAX ? run.resolver.find(call, AT.FDCWD, script, true).path : undefined;
+      } catch (error) {
+        if (error instanceof Failure) return undefined;
+        throw error;
+      }
+    });
+  };
 }
 
 function programOf(run: Supervisor, { path, seen, stat }: Target, invoked: Bytes): Program {

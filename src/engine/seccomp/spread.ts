@@ -40,7 +40,7 @@ const MOST_IDLE_ROUNDS = 16;
 export class Spread {
   readonly consequences: Consequence[] = [];
   private readonly surveys = new Map<Tracee, Survey>();
-  private readonly changed = new Set<Tracee>();
+  readonly changed = new Set<Tracee>();
   private readonly writers: Tracee[] = [];
   private readonly reached = new Set<ObjectId>();
   private readonly files: Outlet[] = [];

@@ -1,4 +1,4 @@
-import { ACTION, PROCESS } from "../../compile/layout.ts";
+import { ACTION, PROCESS, USES } from "../../compile/layout.ts";
 import { Monitor, type Verdict } from "../../evaluate/monitor.ts";
 import { type Bytes, type ObjectId, type Operation, toBytes } from "../../evaluate/operation.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
@@ -9,6 +9,7 @@ import { NR } from "../../system/syscalls.ts";
 import type { Actor, EngineEvents, RunSpec } from "../engine.ts";
 import type { Call } from "./call.ts";
 import type { Guarded } from "./failure.ts";
+import { screenSockets } from "./hearing.ts";
 import { HeldWrites } from "./held-writes.ts";
 import { Holdings } from "./holdings.ts";
 import { Ledger } from "./ledger.ts";
@@ -58,6 +59,8 @@ export class Supervisor {
   readonly persona: Persona;
   /** The pipes and sockets that the command was launched with. */
   readonly inherited = new Set<ObjectId>();
+  /** Those of them that are its input and output, whose other ends are outside the run. */
+  readonly standardStreams = new Set<ObjectId>();
   /** The `USES` bits of the layers, and a count of the changes to them. */
   uses: number;
   generation = 0;
@@ -138,6 +141,7 @@ export class Supervisor {
 
   keep(tracee: Tracee, spread: Spread): void {
     spread.settle();
+    if (this.uses & USES.recv) for (const each of spread.changed) screenSockets(this, each);
     for (const { verdict, snapshot } of spread.consequences) this.tell(tracee, verdict, snapshot);
   }
 

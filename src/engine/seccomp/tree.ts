@@ -9,6 +9,7 @@ import { NR } from "../../system/syscalls.ts";
 import type { PendingExec } from "./calls/exec.ts";
 import { Fault } from "./failure.ts";
 import type { Persona } from "./persona.ts";
+import type { Breach } from "./review.ts";
 import { Tags } from "./tags.ts";
 
 /** What a process or an ancestor did that the supervisor must allow for. Children inherit all of it. */
@@ -54,6 +55,8 @@ export class Tracee {
   trusted = false;
   /** Its requests that have not yet been used for a change. */
   readonly requests = new Set<number>();
+  /** Descriptors that it must give up before it runs its command. */
+  forfeits: Breach[] = [];
   /** What it passed to `exit_group`, where that is trapped. */
   exitStatus: number | undefined;
 

@@ -16,8 +16,9 @@ const scratch = new Memory(ADDRESS_BYTES);
 const length = new Memory(4);
 
 export function accept(run: Supervisor, call: Call, flags: number): number {
-  if (!(run.uses & WATCHED)) return PROCEED;
   const listener = call.descriptor(call.int(0));
+  // A rule can be added while the call waits.
+  if (!(run.uses & WATCHED) && !isBlocking(listener)) return PROCEED;
   const deadlineMs = performance.now() + socketTimeoutMs(listener, SO.RCVTIMEO);
   const resume = (): number => {
     call.confirm();

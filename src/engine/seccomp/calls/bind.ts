@@ -9,6 +9,7 @@ import { fail, must, statOf } from "../failure.ts";
 import { udpChannel } from "../holdings.ts";
 import type { Supervisor } from "../supervisor.ts";
 import { abstractId, readAddress } from "./connect.ts";
+import { invite, refuseIfDeaf } from "./datagrams.ts";
 import { createEntry } from "./entries.ts";
 
 export function bind(run: Supervisor, call: Call): number {
@@ -34,7 +35,11 @@ export function bind(run: Supervisor, call: Call): number {
     return 0;
   }
   const own = socketOption(socket, SO.TYPE) === SOCK.DGRAM ? ipEndpoint(address, family) : undefined;
-  return own?.port ? bindPort(run, call, statOf(socket).id, sendersTo(address, own), perform) : perform();
+  if (!own) return perform();
+  const { id } = statOf(socket);
+  if (!own.port) return refuseIfDeaf(run, call, socket, address) || perform();
+  const result = bindPort(run, call, id, sendersTo(address, own), perform);
+  return result < 0 ? result : invite(run, call, socket, own.port);
 }
 
 /**

@@ -8,6 +8,7 @@ import { RANKING_PORT } from "../../engine.ts";
 import { familyOf, ipEndpoint, unixAddress, unixName } from "../address.ts";
 import type { Call } from "../call.ts";
 import { fail, must, statOf } from "../failure.ts";
+import { admitPeer, isScreened } from "../hearing.ts";
 import { datagramChannels, tcpChannel } from "../holdings.ts";
 import { readInto, readMemory, writeMemory } from "../memory.ts";
 import { linkTo } from "../resolve.ts";
@@ -114,8 +115,9 @@ export function connect(run: Supervisor, call: Call): number {
   };
   // The kernel itself says where a UDP socket is connected to.
   const id = type === SOCK.DGRAM && endpoint?.kind === "ip" ? undefined : statOf(socket).id;
+  const screened = isScreened(run, socket) ? statOf(socket).id : undefined;
   let result = 0;
-  const plan = planFor(call, destination, id, () => {
+  const plan = planFor(call, destination, id ?? screened, () => {
     call.confirm();
     result = attempt();
     // A connection that is refused was attempted all the same.
@@ -126,6 +128,7 @@ export function connect(run: Supervisor, call: Call): number {
   if (ranks && plan.operation && run.monitor.judge(call.tracee.state, plan.operation).denied) return -ERRNO.EPERM;
   const outcome = run.carryOut(call, plan);
   if (outcome < 0) return outcome;
+  if (screened) admitPeer(run, call.tracee, socket, ipEndpoint(address));
   if (id && endpoint?.kind !== "ip") run.holdings.note(id, { endpoint, connected: channels[0] });
   else if (id && endpoint?.kind === "ip" && result !== -ERRNO.EALREADY)
     openChannels(run, call, socket, endpoint.port, result === -ERRNO.EINPROGRESS);

@@ -9,7 +9,8 @@ import { type Call, PROCEED } from "../call.ts";
 import { Fault, fail } from "../failure.ts";
 import type { Holding } from "../holdings.ts";
 import { readBytes, readString, readStringArray } from "../memory.ts";
-import { type Command, describeCommand, describeRunning } from "../programs.ts";
+import { type Command, describeCommand, describeRunning, scriptLocator } from "../programs.ts";
+import { takeForfeits } from "../review.ts";
 import { Spread } from "../spread.ts";
 import { isPatient, type Supervisor } from "../supervisor.ts";
 import { TRAIT, type Tracee } from "../tree.ts";
@@ -64,8 +65,13 @@ export function exec(run: Supervisor, call: Call, dirfd: number, first: number, 
   const [argv, envp] = [call.long(first + 1), call.long(first + 2)];
   let environment: Bytes[] | undefined;
   const command = describeCommand(run, call, { dirfd, path, flags, filename }, () => readStringArray(tid, argv));
-  const operation: Exec = { ...command.exec, environment: () => (environment ??= readStringArray(tid, envp)) };
+  const operation: Exec = {
+    ...command.exec,
+    environment: () => (environment ??= readStringArray(tid, envp)),
+    locate: scriptLocator(run, call),
+  };
   run.heldWrites.compare();
+  if (tracee.forfeits.length) takeForfeits(run, call);
   const verdict = run.monitor.judge(tracee.state, operation);
   if (verdict.denied) return run.deny(tracee, verdict);
   const spread = run.mayMoveLabels(verdict) ? rehearse(run, call, verdict) : undefined;
@@ -141,7 +147,7 @@ function isCurrent(run: Supervisor, { verdict, generation }: Judged): boolean {
 function judgeAgain(run: Supervisor, call: Call, judged: Judged | undefined, filename: Bytes, argv: Bytes[]): Verdict {
   const environment = () => readStrings(call.tid, "environ") ?? [];
   const exec = judged?.command.exec ?? { ...describeRunning(run, call, filename), argv, origin: "forged" };
-  return run.monitor.judge(call.tracee.state, { ...exec, environment });
+  return run.monitor.judge(call.tracee.state, { ...exec, environment, locate: scriptLocator(run, call) });
 }
 
 function commit(run: Supervisor, tracee: Tracee, verdict: Verdict): boolean {

@@ -4,9 +4,10 @@ import { POLL } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import { ADDRESS_BYTES, AF, MSG, SO, SOCK, SOL_SOCKET, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { familyOf } from "../address.ts";
+import { familyOf, ipEndpoint } from "../address.ts";
 import { type Call, PARKED, PROCEED } from "../call.ts";
 import { fail, must, orErrno, statOf } from "../failure.ts";
+import { admitPeer, isScreened } from "../hearing.ts";
 import type { Holding } from "../holdings.ts";
 import { readInto, readMemory, writeMemory } from "../memory.ts";
 import type { Spread } from "../spread.ts";
@@ -168,7 +169,8 @@ function send(
         : undefined;
     destination = destinationOf(run, call, socket.fd, name, family);
   }
-  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, undefined, () => 0);
+  const screened = isScreened(run, socket.fd) ? statOf(socket.fd).id : undefined;
+  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, screened, () => 0);
   if (passed.length && run.uses & USES.labels) {
     const inboxes =
       destination?.channels ?? run.holdings.socket(call.tracee, socket.fd, statOf(socket.fd)).outlet?.()?.writes ?? [];
@@ -185,6 +187,7 @@ function send(
   }
   const verdict = run.carryOut(call, { ...plan, begun: true });
   if (verdict < 0) return finish(verdict);
+  if (screened && destination) admitPeer(run, call.tracee, socket.fd, ipEndpoint(destination.address));
   const result = new Transfer(call, socket, { ...message, name: destination?.address }, flags, finish).resume();
   const endpoint = destination?.endpoint;
   if (endpoint?.kind === "ip" && socket.type === SOCK.STREAM) openChannels(run, call, socket.fd, endpoint.port, false);

@@ -14,6 +14,7 @@ import { accept } from "./accept.ts";
 import * as file from "./attributes.ts";
 import { bind } from "./bind.ts";
 import { connect } from "./connect.ts";
+import { getsockname, setFilter, socket } from "./datagrams.ts";
 import { link, mkdir, mknod, rename, symlink, unlink } from "./entries.ts";
 import { exec } from "./exec.ts";
 import * as guard from "./guard.ts";
@@ -110,6 +111,9 @@ const RECEIVING: Handlers = {
   recvfrom,
   recvmsg,
   getpeername,
+  getsockname,
+  socket,
+  setsockopt: setFilter,
   accept: (run, call) => accept(run, call, 0),
   accept4: (run, call) => accept(run, call, call.int(3)),
 };
