@@ -20,7 +20,8 @@ export interface Breach {
 }
 
 const keyOf = ({ holder, holding }: Breach): string => `${holder.pid} ${holding.id}`;
-const onePerObject = (breaches: Breach[]): Iterable<Breach> => new Map(breaches.map((each) => [each.holding.id, each])).values();
+const onePerObject = (breaches: Breach[]): Iterable<Breach> =>
+  new Map(breaches.map((each) => [each.holding.id, each])).values();
 
 /**
  * Brings new rules to bear on what processes already hold, since using a descriptor is not trapped. Make it before the
