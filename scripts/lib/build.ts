@@ -69,7 +69,12 @@ async function compileBinary(): Promise<void> {
     async make() {
       // A run may be executing the old binary, so the new one takes its name in one step.
       const staged = `${options.output}.new`;
-      await $`bun build --compile ${flags} --outfile ${staged} src/cli/main.ts >/dev/null`;
+      const { exitCode, stderr } = await $`bun build --compile ${flags} --outfile ${staged} src/cli/main.ts`
+        .quiet()
+        .nothrow();
+      // Without a warning, all that it has to say is which libraries build regular expressions as they run.
+      if (exitCode !== 0 || stderr.includes("warn")) process.stderr.write(stderr);
+      if (exitCode !== 0) process.exit(exitCode);
       renameSync(staged, options.output);
     },
   });

@@ -1,6 +1,5 @@
 import { cac } from "cac";
 import { version } from "../../package.json";
-import { Refusal } from "../run/refusal.ts";
 
 // Every command is imported only when it runs, since start-up time is paid on each launch and hook.
 // An action returns its exit status, or nothing for 0, and throws to fail.
@@ -94,7 +93,7 @@ cli
   .action(async (topic) => (await import("./help.ts")).help(cli, topic));
 
 cli
-  .command("shell-init <shell>", "Print completions and agent wrappers for bash, zsh or fish")
+  .command("shell-init [shell]", "Print completions and agent wrappers for bash, zsh or fish (default: $SHELL)")
   .action(async (shell) => (await import("./shell-init.ts")).shellInit(shell));
 
 cli
@@ -108,7 +107,12 @@ cli
   .option("-y, --yes", "Do not ask first")
   .action(async (options) => (await import("./setup.ts")).setup(options));
 
-cli.help();
+cli
+  .command("hook", "Answer one event of an agent's hook, given as JSON on standard input")
+  .action(async () => (await import("./hook.ts")).hook());
+
+// cac would list every command a second time.
+cli.help((sections) => sections.filter(({ title }) => !title?.startsWith("For more info")));
 cli.option("-v, --version", "Display the version");
 
 /**
@@ -132,9 +136,17 @@ export function runCommand(): unknown {
   for (const [name, value] of Object.entries(cli.options)) cli.options[name] = unshield(value);
   const { args, options } = cli;
   if (options.help) return 0;
-  if (cli.matchedCommand) return cli.runMatchedCommand();
-  if (args[0] !== undefined) throw new Refusal(`unknown command \`${args[0]}\``, "`actplane --help` lists them.");
-  if (options.version) return console.log(`actplane ${version}`);
-  cli.outputHelp();
-  return 2;
+  if (!cli.matchedCommand && args[0] === undefined) {
+    if (options.version) return console.log(`actplane ${version}`);
+    cli.outputHelp();
+    return 2;
+  }
+  // Actions are asynchronous, so only cac's own complaints about the command line are caught here.
+  let complaint: unknown;
+  try {
+    if (cli.matchedCommand) return cli.runMatchedCommand();
+  } catch (error) {
+    complaint = error;
+  }
+  return import("./misuse.ts").then(({ misuse }) => Promise.reject(misuse(cli, complaint)));
 }

@@ -1,4 +1,4 @@
-import { lstatSync, writeFileSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { escapeLine, escapeLines } from "../feedback/text.ts";
 import { findPack } from "../init/catalogue.ts";
@@ -6,7 +6,7 @@ import { type Repository, readRepository } from "../init/repository.ts";
 import { type Survey, surveyRepository } from "../init/survey.ts";
 import { type Draft, draftPolicy, packLines } from "../init/template.ts";
 import { normalizeText } from "../policy/lines.ts";
-import { readPolicyFile } from "../project/files.ts";
+import { createFile, readPolicyFile } from "../project/files.ts";
 import { POLICY_NAME } from "../project/site.ts";
 import { Refusal } from "../run/refusal.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
@@ -43,7 +43,7 @@ export async function init(options: Options): Promise<number> {
       return 1;
     }
   }
-  writeFileSync(path, draft.text, { flag: "wx" });
+  createFile(path, draft.text);
   console.log(`Wrote ${shown}.`);
   for (const note of draft.notes) console.log(`  ${escapeLine(note)}`);
   console.log("Read it and commit it: a run may not move it, even to stash or switch branches.");

@@ -10,12 +10,13 @@ const INTERNAL: Record<string, () => Promise<unknown>> = {
     process.stdout.write(complete(cli, process.argv.slice(3)));
   },
   "engine-helper": async () => (await import("../engine/bpf/helper/main.ts")).serve(),
-  hook: async () => (await import("./hook.ts")).hook(),
 };
 
 const first = process.argv[2] ?? "";
 
 async function dispatch(): Promise<unknown> {
+  // An agent waits for this around every tool call, so it skips the parser too.
+  if (first === "hook" && process.argv.length === 3) return (await import("./hook.ts")).hook();
   return Object.hasOwn(INTERNAL, first) ? INTERNAL[first]?.() : (await import("./commands.ts")).runCommand();
 }
 

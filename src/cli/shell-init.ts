@@ -1,9 +1,11 @@
+import { basename } from "node:path";
 import { AGENT_NAMES } from "../agents/recognise.ts";
 import { Refusal } from "../run/refusal.ts";
 import { SELF } from "../run/self.ts";
 import { SHELLS } from "../shell/scripts.ts";
 
-export function shellInit(name: string): void {
+export function shellInit(given = process.env.SHELL ?? "bash"): void {
+  const name = basename(given);
   const shell = Object.hasOwn(SHELLS, name) ? SHELLS[name] : undefined;
   if (!shell)
     throw new Refusal(`\`${name}\` is no shell that actplane knows`, `Choose from ${Object.keys(SHELLS).join(", ")}.`);

@@ -11,7 +11,8 @@ import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
 /** Registers a clause, and returns the trigger that fires it. */
 export type AddClause = (rule: Rule, clause: Clause, condition: Formula) => Fact;
 
-const ENGINE_PATHS = ["/run/actplane/", "/etc/actplane/", "/etc/sudoers.d/actplane"];
+/** The organisation's policy, and what `actplane setup` installs. */
+const ENGINE_PATHS = ["/etc/actplane/", "/usr/local/libexec/actplane/", "/etc/sudoers.d/zz-actplane-*"];
 const USER_ID = `[0-9]{${Array.from({ length: 10 }, (_, digits) => "[0-9]".repeat(digits)).join()}}`;
 /** The sockets of services that start processes on request. A wildcard here multiplies the states of every policy. */
 const DAEMONS = [

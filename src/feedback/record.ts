@@ -18,7 +18,7 @@ function summarise(record: LogRecord): string {
     case "violation": {
       const effect = record.denied || record.effect === "notify" ? record.effect : `would ${record.effect}`;
       const times = record.count ? `, ${record.count} times` : "";
-      return `${effect} ${record.rule}: ${record.op} ${record.target} (${record.program} ${record.pid}, domain ${record.domain}${times})`;
+      return `${effect} ${record.rule}: ${record.op} ${record.target} (${record.program || "process"} ${record.pid}, domain ${record.domain}${times})`;
     }
     case "start":
       return `start ${showCommand(record.command)} in ${record.root} (run ${record.run}, ${record.engine} engine)`;

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
+import { listFiles } from "../project/listing.ts";
 import { findRoot } from "../project/site.ts";
 
 /** What `init` knows of a project. Paths are relative to `root`. */
@@ -13,6 +14,7 @@ export interface Repository {
   defaultBranch?: string;
 }
 
+const MOST_FILES = 20_000;
 const INSTALLED = /(^|\/)(node_modules|\.venv|venv|target|vendor|third_party)\//;
 
 function git(cwd: string, ...args: string[]): string | undefined {
@@ -26,7 +28,7 @@ export function readRepository(cwd: string): Repository {
   const root = findRoot(cwd, []);
   const listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard");
   // Outside git the folder may be a whole home, so only its first levels are looked at.
-  const files = listed?.split("\0") ?? ["*", "*/*", "*/*/*"].flatMap((glob) => [...new Bun.Glob(glob).scanSync(root)]);
+  const files = listed?.split("\0") ?? listFiles(root, MOST_FILES).files.map((file) => relative(root, file));
   return {
     root,
     files: files.filter((file) => file && !INSTALLED.test(file)).sort(),

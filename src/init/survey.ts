@@ -39,7 +39,7 @@ const SOURCE_EXTENSIONS =
 /** The pattern for a name. A control character cannot stand in a policy, so `?` stands for it. */
 export const literalPattern = (name: string): string =>
   escapeGlob(name)
-    .replace(/^~/, "./~")
+    .replace(/^[~!$]/, "./$&")
     .replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\ufffd]/gu, "?");
 
 const unique = <T>(items: T[]): T[] => [...new Set(items)];

@@ -22,8 +22,8 @@ import { tooLarge } from "../policy/read-tree.ts";
 const MOST_LINKS = 40;
 
 const CAUSES: Record<string, string> = {
-  ENOENT: "there is no such file",
-  ENOTDIR: "there is no such file",
+  ENOENT: "there is no such file or folder",
+  ENOTDIR: "there is no such file or folder",
   EACCES: "permission denied",
   EPERM: "the operation is not permitted",
   ENOSPC: "the disk is full",
@@ -131,6 +131,16 @@ export function readPolicyFile(path: string, name: string): string {
   } catch {
     const message = `${name} is not UTF-8 text: it may have been saved as UTF-16 or Latin-1`;
     throw new PolicyError(message, undefined, "save it as UTF-8");
+  }
+}
+
+/** Writes a new file whole or not at all: half a policy might still parse. */
+export function createFile(path: string, text: string): void {
+  try {
+    writeFileSync(path, text, { flag: "wx" });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).syscall === "write") rmSync(path);
+    throw new PolicyError(`cannot write ${path}: ${causeOf(error)}`);
   }
 }
 

@@ -82,3 +82,12 @@ test.each(Object.keys(HOSTILE))("%s is refused in bounded memory", (name) => {
   expect({ status, stderr }).toEqual({ status: 1, stderr: expect.stringContaining(cause) });
   expect(peakBytes).toBeWithin(1 << 20, 512 << 20);
 });
+
+test.each([
+  ["chekc", "unknown command `chekc`\n  did you mean `check`?"],
+  ["check --explian", "`check` has no option `--explian`\n  did you mean `--explain`?"],
+  ["exec ls -l", "`exec` has no option `-l`\n  Usage: actplane exec [options] -- COMMAND..."],
+  ["ps all", "unexpected argument `all`\n  Usage: actplane ps"],
+])("`actplane %s` is told what to type instead", (line, message) => {
+  expect(actplane("/", ...line.split(" ")).stderr).toBe(`actplane: ${message}\n`);
+});

@@ -31,7 +31,7 @@ test("manifests with a BOM and CRLF, and a folder without git, give the same pol
     Object.fromEntries(Object.entries(FILES).map(([at, text]) => [at, `\ufeff${text.replaceAll("\n", "\r\n")}`])),
   );
   expect(await project.shell(again)).toBe(clean);
-  expect(await project.shell(`rm -rf .git; ${again}`)).toBe(clean);
+  expect(await project.shell(`rm -rf .git; mkdir -m 0 locked; ${again}; rmdir locked`)).toBe(clean);
 });
 
 test("bad input is named, and nothing is written", async () => {

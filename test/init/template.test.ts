@@ -104,22 +104,34 @@ test("two languages at the root both have to pass", () => {
   expect(checked(withSteps(text, steps)).complaints).toEqual([]);
 });
 
-test.each(['a" "b', "[id]", "{a,b}", "*", "~", "a\\", "é ü", "$code", "#", 'x\ntrust exec "**"', "\x1b[2J", "a\u202e"])(
-  "the folder name %j stays text",
-  (name) => {
-    const nested = { [`${name}/go.mod`]: "", [`${name}/a/b.go`]: "" };
-    for (const files of [{ "package.json": NODE["package.json"], [`${name}/a.js`]: "" }, nested]) {
-      const { text } = policyFor(files);
-      expect(text).not.toMatch(/^trust|[^\P{Cc}\n]|\u202e/mu);
-      expect(
-        checked(withSteps(text, ['exec "npm" "test" exits 0', 'write "other/a.txt"', `${COMMIT} => allow`])),
-      ).toEqual({
-        complaints: [],
-        tests: 2,
-      });
-    }
-  },
-);
+test.each([
+  'a" "b',
+  "[id]",
+  "{a,b}",
+  "*",
+  "~",
+  "a\\",
+  "é ü",
+  "$code",
+  "$HOME",
+  "!x",
+  "#",
+  'x\ntrust exec "**"',
+  "\x1b[2J",
+  "a\u202e",
+])("the folder name %j stays text", (name) => {
+  const nested = { [`${name}/go.mod`]: "", [`${name}/a/b.go`]: "" };
+  for (const files of [{ "package.json": NODE["package.json"], [`${name}/a.js`]: "" }, nested]) {
+    const { text } = policyFor(files);
+    expect(text).not.toMatch(/^trust|[^\P{Cc}\n]|\u202e/mu);
+    expect(
+      checked(withSteps(text, ['exec "npm" "test" exits 0', 'write "other/a.txt"', `${COMMIT} => allow`])),
+    ).toEqual({
+      complaints: [],
+      tests: 2,
+    });
+  }
+});
 
 test("a requested pack gets the repository's own commands, manager and branch", () => {
   const packs = ["lint-before-commit", "format-before-commit", "node-package-manager", "no-push-to-main"];
