@@ -17,12 +17,17 @@ export class CommandMatcher {
   ) {}
 
   match(): void {
-    const { program, script, cwd } = this.exec;
-    for (const each of script ? [script, program] : [program]) {
-      const first = each === script ? script.index : 0;
-      const facts = script && each === program ? FACT.interpreter : 0;
-      for (const path of new Set([posix.resolve(cwd, each.invoked), each.resolved])) this.view(path, first, facts, 1);
-    }
+    const { program, script } = this.exec;
+    if (script) this.views(script.invoked, script.resolved, script.index, 0, 1);
+    this.views(program.invoked, program.resolved, 0, script ? FACT.interpreter : 0, 1);
+  }
+
+  /** A program counts both as it was named and as it was found. */
+  private views(named: Bytes, found: Bytes | undefined, first: number, facts: number, depth: number): void {
+    const given =
+      named === found && named[0] === "/" ? named : posix.resolve(named[0] === "/" ? "/" : this.exec.cwd, named);
+    this.view(given, first, facts, depth);
+    if (found !== undefined && found !== given) this.view(found, first, facts, depth);
   }
 
   /** `first` is the index of the argument that names the program. */
@@ -50,9 +55,7 @@ export class CommandMatcher {
       this.view(`/${module}`, inner.index, facts & FACT.weak, depth + 1);
       return;
     }
-    const given = posix.resolve(exec.cwd, name);
-    for (const each of new Set([given, exec.locate?.(name) ?? given]))
-      this.view(each, inner.index, FACT.weak, depth + 1);
+    this.views(name, exec.locate?.(name), inner.index, FACT.weak, depth + 1);
   }
 
   /** Returns the argument that names another program, if there is one. */

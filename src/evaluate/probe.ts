@@ -1,8 +1,8 @@
 import { FACT, HEADER, STATE } from "../compile/layout.ts";
 import { formatAddress } from "../policy/endpoint.ts";
 import { CommandMatcher } from "./command.ts";
-import type { Attempt, Bytes, Endpoint, FileRef, ObjectId, Operation } from "./operation.ts";
-import type { StateReader, Walker } from "./walker.ts";
+import type { Attempt, Bytes, Endpoint, Exec, FileRef, ObjectId, Operation } from "./operation.ts";
+import { SLASH, type StateReader, type Walker } from "./walker.ts";
 
 /** One question that an operation puts to a layer. A rename puts several. */
 export interface Probe {
@@ -16,7 +16,6 @@ export interface Probe {
   unless?: Probe;
 }
 
-const SLASH = 0x2f;
 /** Stands for the address in a lookup, which only `*` matches. */
 const UNKNOWN_ADDRESS = "x".repeat(32);
 
@@ -27,14 +26,14 @@ function fileProbe(file: FileRef, facts: number, op: Attempt): Probe {
     op,
     target,
     object: file.id,
-    walk: (walker) => walker.run(target ? walker.at(HEADER.files) : 0, target),
+    walk: (walker) => target && walker.runFiles(target),
   };
 }
 
 /** Asks about whatever could lie under `folder`, by the patterns that can match there and not under `other`. */
 function beneathProbe(folder: FileRef, other: FileRef, facts: number, op: Attempt): Probe {
   const groups = (walker: Walker, automaton: number, { path }: FileRef, emitting: boolean): Uint32Array => {
-    const state = path ? walker.walk(automaton, path, SLASH, emitting) : 0;
+    const state = path ? walker.walk(automaton, path, SLASH, emitting ? undefined : []) : 0;
     return walker.list(state && walker.at(state + STATE.beneath));
   };
   const walk = (walker: Walker): void => {
@@ -59,6 +58,25 @@ function moveProbes(from: FileRef, to: FileRef, leaving: number, arriving: numbe
     // A source's label stays with what moves, also when only the new name shows that it would be lost.
     { ...beneathProbe(to, from, FACT.write | FACT.create, "create"), object: from.id },
   ];
+}
+
+/** An engine may fetch the arguments only when they are asked for, and most commands meet no rule. */
+class ExecProbe implements Probe {
+  readonly op = "exec";
+  readonly facts: number;
+
+  constructor(private readonly exec: Exec) {
+    this.facts = exec.origin === "outside" ? 0 : FACT[exec.origin];
+  }
+
+  get target(): Bytes {
+    const { argv, script } = this.exec;
+    return argv.slice(script?.index ?? 0).join("\0");
+  }
+
+  walk(walker: Walker, state: StateReader): void {
+    new CommandMatcher(walker, this.exec, state).match();
+  }
 }
 
 export const hexPort = (port: number): string => port.toString(16).padStart(4, "0");
@@ -118,12 +136,8 @@ export function probesOf(
       const saves = replaces && from.id !== undefined && drafts.includes(from.id);
       return moveProbes(from, to, saves ? 0 : FACT.unlink, replaces ? 0 : FACT.create);
     }
-    case "exec": {
-      const { origin, argv, script } = operation;
-      const walk: Probe["walk"] = (walker, state) => new CommandMatcher(walker, operation, state).match();
-      const target = argv.slice(script?.index ?? 0).join("\0");
-      return [{ facts: origin === "outside" ? 0 : FACT[origin], op: "exec", target, walk }];
-    }
+    case "exec":
+      return [new ExecProbe(operation)];
     case "network": {
       const { endpoint, connect, recv, held, id } = operation;
       const facts = (connect ? FACT.connect : 0) | (recv ? FACT.recv : 0) | (held ? FACT.held : 0);

@@ -6,6 +6,15 @@ export interface StateReader {
   read(test: number, index: number): number;
 }
 
+/** What the file automata make of a folder's path: their states after its `/`, and what they emitted on the way. */
+interface Passage {
+  states: number[];
+  emitted: number[];
+}
+
+export const SLASH = 0x2f;
+const FOLDERS_REMEMBERED = 1024;
+
 /** Walks one layer's automata and conditions. It knows the tables' layout and nothing of their meaning. */
 export class Walker {
   readonly facts: Uint32Array;
@@ -14,6 +23,8 @@ export class Walker {
   private changed = false;
   /** The step that the last walks chose, or 0. */
   private step = 0;
+  /** By spelling, on which alone it depends: no rename outdates it. */
+  private readonly folders = new Map<Bytes, Passage>();
 
   constructor(readonly words: Uint32Array) {
     this.facts = new Uint32Array(this.at(HEADER.factWords));
@@ -67,16 +78,54 @@ export class Walker {
   }
 
   /** Feeds `text` and then the byte `last` to one automaton, and returns its state. */
-  walk(automaton: number, text: Bytes, last: number, emitting = true): number {
+  walk(automaton: number, text: Bytes, last: number, emitted?: number[]): number {
+    return this.resume(automaton, this.at(automaton + AUTOMATON.start), text, 0, last, emitted);
+  }
+
+  /** With `emitted`, the emit lists are collected there and not applied. */
+  private resume(
+    automaton: number,
+    from: number,
+    text: Bytes,
+    first: number,
+    last: number,
+    emitted?: number[],
+  ): number {
     const { words } = this;
     const columns = automaton + AUTOMATON.columns;
-    let state = words[automaton + AUTOMATON.start] as number;
-    for (let at = 0; state && at <= text.length; at++) {
+    let state = from;
+    for (let at = first; state && at <= text.length; at++) {
       const byte = at < text.length ? text.charCodeAt(at) : last;
       state = words[state + (words[columns + byte] as number)] as number;
-      if (state && words[state + STATE.emits] && emitting) this.emit(words[state + STATE.emits] as number);
+      const emits = state && (words[state + STATE.emits] as number);
+      if (emits && emitted) emitted.push(emits);
+      else if (emits) this.emit(emits);
     }
     return state;
+  }
+
+  /** Runs the file automata over an absolute path. Most lie in a folder that they have just been through. */
+  runFiles(path: Bytes): void {
+    const machine = this.at(HEADER.files);
+    const slash = path.lastIndexOf("/");
+    if (!machine || slash < 0) {
+      this.run(machine, path);
+      return;
+    }
+    const folder = path.slice(0, slash);
+    const { states, emitted } = this.folders.get(folder) ?? this.pass(machine, folder);
+    for (let at = 0; at < emitted.length; at++) this.emit(emitted[at] as number);
+    for (let at = 0; at < states.length; at++)
+      this.resume(this.at(machine + 1 + at), states[at] as number, path, slash + 1, 0);
+  }
+
+  private pass(machine: number, folder: Bytes): Passage {
+    const passage: Passage = { states: [], emitted: [] };
+    for (const automaton of this.list(machine))
+      passage.states.push(this.walk(automaton, folder, SLASH, passage.emitted));
+    if (this.folders.size >= FOLDERS_REMEMBERED) this.folders.clear();
+    this.folders.set(folder, passage);
+    return passage;
   }
 
   /** Runs every automaton of a machine over the whole of `text`. */

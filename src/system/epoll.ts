@@ -5,6 +5,7 @@ import { IS_ARM64, NR } from "./syscalls.ts";
 /** In 32-bit words. `struct epoll_event` is packed on x86-64 alone. */
 const EVENT = IS_ARM64 ? { data: 2, size: 4 } : { data: 1, size: 3 };
 const CTL = { ADD: 1, DEL: 2 } as const;
+const ONESHOT = 1 << 30;
 const BATCH = 64;
 
 /** A set of descriptors, each with what to do once it is ready. `fd` is readable when one of them is. */
@@ -21,6 +22,14 @@ export class Epoll {
     const result = syscall(NR.epoll_ctl, this.fd, CTL.ADD, fd, this.change.address);
     if (result === 0) this.handlers.set(fd, handler);
     return result;
+  }
+
+  /** For a descriptor that the handler closes, which takes it out of the set. */
+  watchOnce(fd: number, events: number, handler: () => void): number {
+    return this.watch(fd, events | ONESHOT, () => {
+      this.handlers.delete(fd);
+      handler();
+    });
   }
 
   unwatch(fd: number): void {

@@ -10,6 +10,7 @@ export interface Stat {
   /** The birth time, which tells such a file apart. It is 0 where the filesystem keeps none. */
   bornMs: number;
   modifiedMs: number;
+  changedMs: number;
   /** One of `S`. */
   type: number;
   mode: number;
@@ -32,6 +33,7 @@ const STATX = {
   inode: 32,
   size: 40,
   born: 80,
+  changed: 96,
   modified: 112,
   major: 128,
   minor: 132,
@@ -68,6 +70,7 @@ export function statAt(fd: number, path = "", flags = 0): Stat | undefined {
     inode,
     bornMs: word(STATX.mask) & HAS_BIRTH_TIME ? timeMs(STATX.born) : 0,
     modifiedMs: timeMs(STATX.modified),
+    changedMs: timeMs(STATX.changed),
     type: mode & S.IFMT,
     mode,
     uid: word(STATX.uid),

@@ -1,5 +1,5 @@
 import type { Bytes } from "../../evaluate/operation.ts";
-import { AT, O, POLL } from "../../system/constants.ts";
+import { AT, O, PATH_MAX, POLL } from "../../system/constants.ts";
 import type { Errand } from "../../system/errand.ts";
 import { close, ERRNO, Memory, syscall } from "../../system/libc.ts";
 import { pidfdGetfd } from "../../system/pidfd.ts";
@@ -32,6 +32,9 @@ export interface Wait {
 
 const PIDFD_THREAD = O.EXCL;
 const procPath = new Memory(64);
+/** Room for a path, which calls that have ended leave to the next. */
+const spare: Memory[] = [];
+const SPARES = 8;
 
 /** A trapped system call, from its notice to its answer. It owns the descriptors that are opened to serve it. */
 export class Call {
@@ -117,6 +120,7 @@ export class Call {
 
   /** Runs something that creates a file under the thread's umask. */
   masked<Result>(create: () => Result): Result {
+    if (!(this.tracee.traits & TRAIT.masked)) return create();
     const umask = procField(readProcFile(`/proc/${this.tid}/status`) ?? "", "Umask") ?? fail(ERRNO.ESRCH);
     const own = syscall(NR.umask, Number.parseInt(umask, 8));
     try {
@@ -128,9 +132,11 @@ export class Call {
 
   /** The address of a copy that lasts as long as the call. */
   pin(bytes: Bytes | Buffer): number {
-    const memory = new Memory(bytes.length + 1);
-    memory.bytes.set(typeof bytes === "string" ? Buffer.from(bytes, "latin1") : bytes);
+    const memory = bytes.length < PATH_MAX ? (spare.pop() ?? new Memory(PATH_MAX)) : new Memory(bytes.length + 1);
     this.pinned.push(memory);
+    if (typeof bytes === "string") return memory.setString(bytes);
+    memory.bytes.set(bytes);
+    memory.bytes[bytes.length] = 0;
     return memory.address;
   }
 
@@ -173,6 +179,7 @@ export class Call {
     if (result === PROCEED) this.listener.proceed(this.notice);
     else if (result !== ANSWERED) this.listener.answer(this.notice, result);
     for (const fd of this.descriptors) close(fd);
+    for (const memory of this.pinned) if (memory.size === PATH_MAX && spare.length < SPARES) spare.push(memory);
   }
 
   private openOwn(entry: string): number {

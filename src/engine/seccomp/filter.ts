@@ -69,7 +69,7 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
     open: opening(1),
     sendto: [...ifNull(4, ALLOW), ...TRAP],
     recvfrom: [...ifNull(4, ALLOW), ...TRAP],
-    clone: [...ifHas(0, CLONE.THREAD, ALLOW), ...ifHas(0, CLONE.NAMESPACES | CLONE.FILES, TRAP)],
+    clone: [...ifHas(0, CLONE.THREAD, ALLOW), ...ifHas(0, CLONE.NAMESPACES | CLONE.FILES | CLONE.FS, TRAP)],
     ioctl: trapEach(1, Object.values(IOCTL)),
     fcntl: trapEach(1, [F.SETOWN, F.SETOWN_EX]),
     prctl: [

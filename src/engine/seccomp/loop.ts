@@ -40,7 +40,8 @@ export class Loop {
   private readonly timeout = new Memory(16);
   /** The signals to block, then the mask to restore. */
   private readonly masks = new Memory(16);
-  private idleMs = 0;
+  /** When the launcher last had something to do. */
+  private stirredMs = performance.now();
   private yielding = false;
   private pauses = 0;
   private masking = 0;
@@ -108,18 +109,15 @@ export class Loop {
     const startMs = performance.now();
     this.yielding = false;
     for (let nowMs = startMs; nowMs - startMs < BUSY_MS; nowMs = performance.now()) {
-      const ready = this.poll(Math.min(this.idleMs, work.onTick(nowMs)));
-      if (ready === 0) {
-        // Bun's timers do not show in its epoll set. They are mostly set just after one of its events.
-        this.idleMs = Math.min(IDLE_MS, this.idleMs * 2 || 0.25);
-        return;
-      }
+      // Bun's timers do not show in its epoll set. They are mostly set just after one of its events.
+      const ready = this.poll(Math.min(nowMs - this.stirredMs, IDLE_MS, work.onTick(nowMs)));
+      if (ready === 0) return;
       if (this.eventsOf(SLOT.events)) work.onEvents();
       const listener = this.eventsOf(SLOT.listener);
       if (listener & POLL.IN && !this.pauses) work.onNotice();
       else if (listener & POLL.HUP) this.polled.i32[SLOT.listener * 2] = -1;
       if (ready < 0 || this.yielding || this.eventsOf(SLOT.host)) {
-        this.idleMs = 0;
+        this.stirredMs = performance.now();
         return;
       }
     }

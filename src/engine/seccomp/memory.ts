@@ -19,19 +19,24 @@ const chunk = new Memory(PAGE);
 /** An address is a double, and `%` on one is a slow call into the C library. */
 const offsetInPage = (address: number): number => address & (PAGE - 1);
 
-function transfer(number: number, tid: number, remote: number, local: number, length: number): void {
+function transfer(number: number, tid: number, remote: number, local: number, length: number): boolean {
   vectors.set64(0, local);
   vectors.set64(8, length);
   vectors.set64(16, remote);
   vectors.set64(24, length);
   const result = syscall(number, tid, vectors.address, 1, vectors.address + 16, 1, 0);
   if (result === -ERRNO.EPERM) throw new Fault("the kernel does not let the supervisor read this process's memory");
-  if (result !== length) fail(ERRNO.EFAULT);
+  return result === length;
+}
+
+/** As `readInto`, but returns false for a bad address. */
+export function canRead(tid: number, address: number, local: number, length: number): boolean {
+  return transfer(NR.process_vm_readv, tid, address, local, length);
 }
 
 /** Fills `length` bytes at `local`, an address in this process. */
 export function readInto(tid: number, address: number, local: number, length: number): void {
-  transfer(NR.process_vm_readv, tid, address, local, length);
+  if (!canRead(tid, address, local, length)) fail(ERRNO.EFAULT);
 }
 
 export function readMemory(tid: number, address: number, length: number): Memory {
@@ -41,13 +46,14 @@ export function readMemory(tid: number, address: number, length: number): Memory
 }
 
 /** `length` is at most a page. */
-export function readBytes(tid: number, address: number, length: number): Bytes {
+function readBytes(tid: number, address: number, length: number): Bytes {
   readInto(tid, address, chunk.address, length);
   return chunk.bytes.toString("latin1", 0, length);
 }
 
 export function writeMemory(tid: number, address: number, bytes: NodeJS.TypedArray): void {
-  if (bytes.byteLength) transfer(NR.process_vm_writev, tid, address, ptr(bytes), bytes.byteLength);
+  if (bytes.byteLength && !transfer(NR.process_vm_writev, tid, address, ptr(bytes), bytes.byteLength))
+    fail(ERRNO.EFAULT);
 }
 
 /** A NUL-terminated string of fewer than `limit` bytes. */

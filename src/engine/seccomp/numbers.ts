@@ -1,6 +1,7 @@
 // Argument values that both the filter and a handler look at.
 
 export const CLONE = {
+  FS: 0x200,
   FILES: 0x400,
   THREAD: 0x10000,
   NEWUTS: 0x4000000,

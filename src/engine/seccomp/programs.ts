@@ -1,20 +1,14 @@
-import type { Bytes, Exec, ObjectId, Origin, Program } from "../../evaluate/operation.ts";
-import { AT, O, PATH_MAX, S } from "../../system/constants.ts";
+import type { Bytes, Origin, Program } from "../../evaluate/operation.ts";
+import { AT, O, S } from "../../system/constants.ts";
 import { close, ERRNO, Memory, syscall } from "../../system/libc.ts";
 import { NR } from "../../system/syscalls.ts";
 import type { Call } from "./call.ts";
+import { type Chain, Command, type Strings } from "./command.ts";
 import { Failure, fail, must } from "./failure.ts";
 import { worstOf } from "./ledger.ts";
 import { joinPath } from "./names.ts";
 import type { Target } from "./resolve.ts";
 import type { Supervisor } from "./supervisor.ts";
-
-/** What an `execve` would run. */
-export interface Command {
-  exec: Omit<Exec, "environment">;
-  /** The working folder. */
-  folder: ObjectId;
-}
 
 export interface Invocation {
   dirfd: number;
@@ -30,10 +24,16 @@ const MOST_INTERPRETERS = 5;
 const X_OK = 1;
 const SHEBANG = /^#![ \t]*([^ \t\n\0]+)[ \t]*([^\n\0]*)/;
 
+/** A file that changed more recently than this could change again and keep its change time. */
+const COARSEST_CLOCK_MS = 2000;
+const BINARIES_REMEMBERED = 1024;
+
+/** The change time of each file that was found to have no `#!` line. */
+const binaries = new Map<string, number>();
 const text = new Memory(HEADER_BYTES);
 
 /** Fails as the kernel would for a file that is missing or may not be run, so that a search of PATH is never judged. */
-export function describeCommand(run: Supervisor, call: Call, invocation: Invocation, readArgv: () => Bytes[]): Command {
+export function describeCommand(run: Supervisor, call: Call, invocation: Invocation, strings: Strings): Command {
   const { resolver, ledger } = run;
   const { dirfd, path, flags, filename } = invocation;
   const links = ledger.hasMarkedLinks ? [] : undefined;
@@ -47,7 +47,6 @@ export function describeCommand(run: Supervisor, call: Call, invocation: Invocat
     file,
     byDescriptor ? file.seen : path === filename ? path : joinPath(resolver.findOpen(call, dirfd).seen, path),
   );
-  const given = readArgv();
   let program = first;
   const prefix: Bytes[] = [];
   for (let line = readShebang(run, file); line; line = readShebang(run, chain.at(-1) as Target)) {
@@ -58,48 +57,30 @@ export function describeCommand(run: Supervisor, call: Call, invocation: Invocat
     prefix.unshift(...line);
     program = programOf(run, interpreter, name);
   }
-  const cwd = resolver.findOpen(call, AT.FDCWD);
   const origin = worstOf([
     ...chain.map((each) => originOf(run, each)),
     ...(links ?? []).map((each) => ledger.originOf(each)),
   ]);
   const script = prefix.length ? { ...first, index: prefix.length } : undefined;
-  const argv = script ? [...prefix, filename, ...given.slice(1)] : given.length ? given : [""];
-  return { exec: { op: "exec", program, script, argv, cwd: cwd.path ?? cwd.seen, origin }, folder: cwd.stat.id };
+  const argv = (): Bytes[] => {
+    const given = strings.argv();
+    return script ? [...prefix, filename, ...given.slice(1)] : given.length ? given : [""];
+  };
+  return new Command(run, call, { program, script, origin }, { argv, environment: strings.environment });
 }
 
 /** The program that a process is running now, which the kernel was given as `filename`. */
-export function describeRunning(
-  run: Supervisor,
-  call: Call,
-  filename: Bytes,
-): Omit<Command["exec"], "argv" | "origin"> {
+export function describeRunning(run: Supervisor, call: Call, filename: Bytes): Omit<Chain, "origin"> {
   const fd = call.keep(syscall(NR.openat, AT.FDCWD, call.pin(`/proc/${call.tid}/exe`), O.PATH | O.CLOEXEC));
   const program = programOf(run, run.resolver.describe(call.tid, fd), filename);
   try {
-    const { exec } = describeCommand(run, call, { dirfd: AT.FDCWD, path: filename, flags: 0, filename }, () => []);
-    if (exec.program.id === program.id) return exec;
+    const invocation = { dirfd: AT.FDCWD, path: filename, flags: 0, filename };
+    const named = describeCommand(run, call, invocation, { argv: () => [], environment: () => [] });
+    if (named.program.id === program.id) return { program: named.program, script: named.script };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
   }
-  const cwd = run.resolver.findOpen(call, AT.FDCWD);
-  return { op: "exec", program, cwd: cwd.path ?? cwd.seen };
-}
-
-/** Finds the scripts that the thread's interpreter would open. Every view of every layer asks about the same few. */
-export function scriptLocator(run: Supervisor, call: Call): Exec["locate"] {
-  let found: Map<Bytes, Bytes | undefined> | undefined;
-  return (script) => {
-    found ??= new Map();
-    return found.getOrInsertComputed(script, () => {
-      try {
-        return script.length < PATH_MAX ? run.resolver.find(call, AT.FDCWD, script, true).path : undefined;
-      } catch (error) {
-        if (error instanceof Failure) return undefined;
-        throw error;
-      }
-    });
-  };
+  return { program };
 }
 
 function programOf(run: Supervisor, { path, seen, stat }: Target, invoked: Bytes): Program {
@@ -120,12 +101,16 @@ function requireExecutable(call: Call, file: Target): Target {
 }
 
 /** The interpreter, and its one option if it has any. */
-function readShebang(run: Supervisor, { fd }: Target): Bytes[] | undefined {
+function readShebang(run: Supervisor, { fd, stat }: Target): Bytes[] | undefined {
+  if (binaries.get(stat.id) === stat.changedMs) return undefined;
   const file = syscall(NR.openat, run.names.descriptors, text.setString(`${fd}`), O.RDONLY | O.CLOEXEC);
   if (file < 0) return undefined;
   const length = syscall(NR.read, file, text.address, HEADER_BYTES - 1);
   close(file);
   const [, interpreter, rest = ""] = SHEBANG.exec(text.bytes.toString("latin1", 0, Math.max(length, 0))) ?? [];
+  if (binaries.size >= BINARIES_REMEMBERED) binaries.clear();
+  if (!interpreter && length > 0 && Date.now() - stat.changedMs > COARSEST_CLOCK_MS)
+    binaries.set(stat.id, stat.changedMs);
   const option = rest.replace(/[ \t]+$/, "");
   return interpreter ? [interpreter, ...(option ? [option] : [])] : undefined;
 }

@@ -18,6 +18,8 @@ export interface Target {
   seen: Bytes;
   /** On procfs: whether it was reached through `self`, and so is the caller's own. */
   proc?: "self" | "other";
+  /** The descriptor is open for reading, and can be handed over as it is. */
+  readable?: boolean;
 }
 
 /** A name in a folder, and what has that name now. */
@@ -36,6 +38,8 @@ const CLIMBS = /(^|\/)\.\.(\/|$)/;
 /** A path by which the supervisor or an errand reaches exactly the file behind a descriptor. */
 export const linkTo = (fd: number): string => `/proc/self/fd/${fd}`;
 
+const found = (result: Target | number): Target => (typeof result === "number" ? fail(-result) : result);
+
 /**
  * Resolves paths as the kernel would for the calling thread. The kernel does the whole walk wherever that gives the
  * same result for the supervisor; /proc/self and the links under it are what need a walk by hand.
@@ -45,12 +49,21 @@ export class Resolver {
 
   /** `links` collects the symlinks that were followed. */
   find(call: Call, dirfd: number, path: Bytes, follow: boolean, links?: Target[]): Target {
-    if (path === "") fail(ERRNO.ENOENT);
-    return this.findFrom(call, path[0] === "/" ? AT.FDCWD : call.start(dirfd), path, follow, links);
+    return found(this.search(call, dirfd, path, follow, links));
+  }
+
+  /** As `find`, but may return a negative errno. Half of a compiler's opens fail, and throwing is slow. */
+  search(call: Call, dirfd: number, path: Bytes, follow: boolean, links?: Target[]): Target | number {
+    if (path === "") return -ERRNO.ENOENT;
+    return this.searchFrom(call, path[0] === "/" ? AT.FDCWD : call.start(dirfd), path, follow, links);
   }
 
   /** `start` is the supervisor's descriptor of the folder that a relative path starts from. */
-  findFrom(call: Call, start: number, path: Bytes, follow: boolean, links?: Target[]): Target {
+  findFrom(call: Call, start: number, path: Bytes, follow: boolean): Target {
+    return found(this.searchFrom(call, start, path, follow));
+  }
+
+  private searchFrom(call: Call, start: number, path: Bytes, follow: boolean, links?: Target[]): Target | number {
     const { root, resolve, persona } = call;
     const absolute = path[0] === "/";
     // The kernel can keep a walk inside another root only if it starts there.
@@ -61,6 +74,7 @@ export class Resolver {
     // What /proc/sys holds depends on the namespaces of whoever looks.
     const byHand = (strays && CLIMBS.test(path)) || (persona.foreign && path.startsWith("/proc/sys/"));
     const plain = byHand ? -ERRNO.EAGAIN : openPath(call, from, path, follow, how | RESOLVE.NO_SYMLINKS);
+    if (plain === -ERRNO.ENOENT) return plain;
     if (plain !== -ERRNO.ELOOP && plain !== -ERRNO.EAGAIN) {
       const isSpelling = absolute && !confined && !UNTIDY.test(path);
       return this.describe(call.tid, call.keep(plain), isSpelling ? path : undefined);
@@ -114,6 +128,7 @@ export class Resolver {
       seen,
       path: names.translate(fd, stat, seen, tid),
       proc: names.isProc(fd, stat) ? "other" : undefined,
+      readable: false,
     };
   }
 }

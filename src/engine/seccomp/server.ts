@@ -77,9 +77,11 @@ export class Server implements Work {
     if (!notice) return;
     const { run } = this;
     run.heldWrites.drain();
-    let call: Call;
+    let tracee: Tracee | undefined;
+    let call: Call | undefined;
     try {
-      const tracee = run.tree.find(notice.tid);
+      // An exec that is let through stamps its process anyway.
+      tracee = run.tree.find(notice.tid, notice.number === NR.execve);
       if (!tracee) throw new Fault("the supervisor cannot tell where this process came from");
       tracee.trusted = false;
       // Its credentials may have changed with its program.
@@ -87,9 +89,9 @@ export class Server implements Work {
       call = new Call(this.listener, notice, tracee, run.personaOf(tracee, notice.tid));
     } catch (error) {
       this.listener.answer(notice, this.refuse(notice, undefined, error));
-      return;
     }
-    this.settle(call);
+    if (call) this.settle(call);
+    if (tracee && !tracee.stamped) run.tree.stamp(tracee);
   }
 
   private handle(call: Call): number {

@@ -9,6 +9,7 @@ import { NR } from "../../system/syscalls.ts";
 import type { Actor, EngineEvents, RunSpec } from "../engine.ts";
 import type { Call } from "./call.ts";
 import type { Guarded } from "./failure.ts";
+import { FamiliarFiles } from "./familiar.ts";
 import { screenSockets } from "./hearing.ts";
 import { HeldWrites } from "./held-writes.ts";
 import { Holdings } from "./holdings.ts";
@@ -52,6 +53,7 @@ export class Supervisor {
   readonly tree: Tree;
   readonly names: Names;
   readonly resolver: Resolver;
+  readonly familiar: FamiliarFiles;
   readonly ledger: Ledger;
   readonly holdings = new Holdings(this);
   readonly lookups = new Lookups(this);
@@ -75,6 +77,7 @@ export class Supervisor {
     this.tree = new Tree(this.monitor, this.epoll);
     this.names = new Names(toBytes(spec.root), this.epoll);
     this.resolver = new Resolver(this.names);
+    this.familiar = new FamiliarFiles(this.resolver);
     this.ledger = new Ledger(this.monitor);
     this.persona = Persona.ofSupervisor(spec.process.pid);
   }

@@ -8,6 +8,7 @@ import { listNumbers, procField, readChildren, readProcFile, readStat } from "..
 import { NR } from "../../system/syscalls.ts";
 import type { PendingExec } from "./calls/exec.ts";
 import { Fault } from "./failure.ts";
+import { Image } from "./image.ts";
 import type { Persona } from "./persona.ts";
 import type { Breach } from "./review.ts";
 import { Tags } from "./tags.ts";
@@ -22,6 +23,8 @@ export const TRAIT = {
   sharesDescriptors: 1 << 2,
   /** It began without a label that its parent had. */
   freshened: 1 << 3,
+  /** Its umask may differ from the supervisor's. */
+  masked: 1 << 4,
 } as const;
 
 /** What the children that carry one tag start with. */
@@ -30,6 +33,7 @@ interface Heritage {
   traits: number;
   rulesets: number[];
   execs: PendingExec[];
+  image: Image;
   /** No process had its tag at the last sweep. */
   unused: boolean;
   /** A process that could not be given a new tag has changed, so a child with this one must go by its parent. */
@@ -39,12 +43,15 @@ interface Heritage {
 /** A process of the run. */
 export class Tracee {
   tag = 0;
+  stamped = false;
   ownsTag = false;
   traits = 0;
   /** Descriptors of the Landlock rulesets that it has put on itself. */
   rulesets: number[] = [];
   /** Calls of `execve` that were let through, and whose outcome is not yet known. */
   execs: PendingExec[] = [];
+  /** What it runs, unless one of those has happened. */
+  image = new Image();
   /** By thread, while nothing has changed them. */
   personas: Map<number, Persona> | undefined;
   /** It is the launched process, and still runs actplane rather than the command. */
@@ -95,11 +102,16 @@ export class Tree {
   ) {}
 
   launch(pid: number): Tracee {
-    return this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch(), { held: true });
+    const tracee = this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch());
+    tracee.held = true;
+    return tracee;
   }
 
-  /** The process of a thread, or undefined if it is gone or is not of this run. */
-  find(tid: number): Tracee | undefined {
+  /**
+   * The process of a thread, or undefined if it is gone or is not of this run. With `stampLater`, the caller sees to it
+   * that a new process gets a tag of its own.
+   */
+  find(tid: number, stampLater = false): Tracee | undefined {
     const known = this.processes.get(tid);
     if (known) return known;
     const owner = this.threads.get(tid);
@@ -112,7 +124,10 @@ export class Tree {
     if (pidfd >= 0) {
       const source = heritage.outdated ? this.find(readStat(tid)?.parent ?? 0) : heritage;
       if (!source) close(pidfd);
-      return source && this.adopt(tid, pidfd, tag, source);
+      const tracee = source && this.adopt(tid, pidfd, tag, source);
+      if (tracee && source === heritage) tracee.image = heritage.image;
+      if (tracee && !stampLater) this.stamp(tracee);
+      return tracee;
     }
     if (pidfd === -ERRNO.EMFILE || pidfd === -ERRNO.ENFILE) throw new Fault("the supervisor has too many files open");
     const pid = Number(procField(readProcFile(`/proc/${tid}/status`) ?? "", "Tgid"));
@@ -132,6 +147,7 @@ export class Tree {
     let tag: number;
     do tag = this.firstTag + (this.stamps++ % 2 ** 30);
     while (this.heritages.has(tag));
+    tracee.stamped = true;
     tracee.ownsTag = this.tags.write(tracee.pid, tag);
     if (tracee.ownsTag) tracee.tag = tag;
     this.amend(tracee);
@@ -139,7 +155,7 @@ export class Tree {
 
   /** As `stamp`, but the change also reaches children forked since the last census, and one being forked now. */
   amend(tracee: Tracee): void {
-    const { tag, state, traits, rulesets, execs } = tracee;
+    const { tag, state, traits, rulesets, image } = tracee;
     const old = this.heritages.get(tag);
     if (!tracee.ownsTag) {
       if (old) old.outdated = true;
@@ -147,7 +163,9 @@ export class Tree {
     }
     this.discard(tag);
     const copy = this.monitor.flow.permanently(() => this.monitor.fork(state));
-    this.heritages.set(tag, { state: copy, traits, rulesets, execs, unused: false, outdated: old?.outdated });
+    // What was judged can be megabytes of arguments, and a heritage outlasts its process.
+    const execs = tracee.execs.map(({ tid, before }) => ({ tid, before }));
+    this.heritages.set(tag, { state: copy, traits, rulesets, execs, image, unused: false, outdated: old?.outdated });
   }
 
   /** Takes over the descriptor of a Landlock ruleset. */
@@ -199,15 +217,18 @@ export class Tree {
     { state, traits, rulesets, execs }: Heritage | Tracee,
   ): Tracee {
     const own = this.monitor.flow.permanently(() => this.monitor.fork(state));
+    const tracee = this.enrol(pid, pidfd, own);
+    tracee.tag = tag;
+    tracee.traits = traits;
+    tracee.rulesets = rulesets;
     // It may have been forked by the new program, before that made a trapped call.
-    const inherited = execs.map(({ before }) => ({ tid: pid, before }));
-    return this.enrol(pid, pidfd, own, { tag, traits, rulesets, execs: inherited });
+    if (execs.length) tracee.execs = execs.map(({ before }) => ({ tid: pid, before }));
+    return tracee;
   }
 
-  private enrol(pid: number, pidfd: number, state: Process, inherited?: Partial<Tracee>): Tracee {
-    const tracee = Object.assign(new Tracee(pid, pidfd, state), inherited);
-    const watched = this.epoll.watch(pidfd, POLL.IN, () => {
-      this.epoll.unwatch(pidfd);
+  private enrol(pid: number, pidfd: number, state: Process): Tracee {
+    const tracee = new Tracee(pid, pidfd, state);
+    const watched = this.epoll.watchOnce(pidfd, POLL.IN, () => {
       this.processes.delete(pid);
       this.onExit(tracee);
       close(pidfd);
@@ -215,7 +236,6 @@ export class Tree {
     if (watched < 0) close(pidfd);
     check(watched, "cannot watch a process");
     this.processes.set(pid, tracee);
-    this.stamp(tracee);
     return tracee;
   }
 }

@@ -19,7 +19,11 @@ const text = new Memory(PATH_MAX);
 
 /** Has the kernel walk a whole path. */
 export function openPath(call: Call, from: number, path: Bytes, follow: boolean, resolve: number): number {
-  how.u32[0] = O.PATH | O.CLOEXEC | (follow ? 0 : O.NOFOLLOW);
+  return openHow(call, from, path, O.PATH | O.CLOEXEC | (follow ? 0 : O.NOFOLLOW), resolve);
+}
+
+export function openHow(call: Call, from: number, path: Bytes, flags: number, resolve: number): number {
+  how.u32[0] = flags;
   how.u32[4] = resolve;
   return call.persona.look(NR.openat2, from, text.setString(path), how.address, OPEN_HOW_BYTES);
 }

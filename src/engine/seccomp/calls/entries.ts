@@ -54,6 +54,7 @@ export function mkdir(run: Supervisor, call: Call, dirfd: number, path: Bytes, m
 
 export function mknod(run: Supervisor, call: Call, dirfd: number, path: Bytes, mode: number, device: number): number {
   const place = run.resolver.locate(call, dirfd, path);
+  run.familiar.clear();
   const make = () => call.persona.perform(NR.mknodat, place.folder.fd, call.pin(place.name), mode, device);
   return createEntry(
     run,
@@ -88,6 +89,7 @@ export function unlink(run: Supervisor, call: Call, dirfd: number, path: Bytes, 
 
 /** A file that gets a new name keeps the labels that it had from the folders above its old one. */
 function renamed(run: Supervisor, call: Call, target: Target, { id, ancestors = [] }: FileRef): void {
+  if (target.stat.type !== S.IFREG) run.familiar.clear();
   if (id) for (const folder of ancestors) run.monitor.copyLabels(folder, id);
   run.ledger.mark(call.tracee, run.ledger.changed(target));
 }

@@ -1,15 +1,14 @@
 import type { Verdict } from "../../../evaluate/monitor.ts";
-import type { Bytes, Exec } from "../../../evaluate/operation.ts";
-import { AT, O } from "../../../system/constants.ts";
-import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { AT } from "../../../system/constants.ts";
+import { ERRNO } from "../../../system/libc.ts";
 import { readStrings } from "../../../system/proc.ts";
-import { statPath } from "../../../system/stat.ts";
-import { NR } from "../../../system/syscalls.ts";
 import { type Call, PROCEED } from "../call.ts";
-import { Fault, fail } from "../failure.ts";
+import { Command } from "../command.ts";
+import { fail } from "../failure.ts";
 import type { Holding } from "../holdings.ts";
-import { readBytes, readString, readStringArray } from "../memory.ts";
-import { type Command, describeCommand, describeRunning, scriptLocator } from "../programs.ts";
+import { Image, type ImageMark, isMarked, readFilename } from "../image.ts";
+import { readStringArray } from "../memory.ts";
+import { describeCommand, describeRunning } from "../programs.ts";
 import { takeForfeits } from "../review.ts";
 import { Spread } from "../spread.ts";
 import { isPatient, type Supervisor } from "../supervisor.ts";
@@ -21,7 +20,7 @@ import { TRAIT, type Tracee } from "../tree.ts";
 export interface PendingExec {
   tid: number;
   /** The image that made the call. */
-  before: string;
+  before: ImageMark;
   /** Absent in a child that inherited the doubt. */
   judged?: Judged;
 }
@@ -30,30 +29,6 @@ interface Judged {
   command: Command;
   verdict: Verdict;
   generation: number;
-  /** The name by which the kernel will know the file. */
-  filename: Bytes;
-  /** If a rule looked at it. */
-  environment(): Bytes[] | undefined;
-}
-
-const AUXV = { random: 25, filename: 31, entryBytes: 16, randomBytes: 16 } as const;
-
-/** The kernel keeps a vector of under 512 bytes, and gives all of it in one read. */
-const auxv = new Memory(1024);
-
-function auxvValue(type: number, length: number): number {
-  for (let at = 0; at < length; at += AUXV.entryBytes) if (auxv.get64(at) === type) return auxv.get64(at + 8);
-  return 0;
-}
-
-/** What tells one image from any other: where the kernel put things, and the random bytes that it left there. */
-function readImage(tid: number): { key: string; filename: number } {
-  const fd = syscall(NR.openat, AT.FDCWD, auxv.setString(`/proc/${tid}/auxv`), O.RDONLY | O.CLOEXEC);
-  const length = fd < 0 ? fd : syscall(NR.read, fd, auxv.address, auxv.size);
-  if (fd >= 0) close(fd);
-  if (length <= 0) throw new Fault("the kernel does not let the supervisor read this process's memory");
-  const random = readBytes(tid, auxvValue(AUXV.random, length), AUXV.randomBytes);
-  return { key: auxv.bytes.toString("latin1", 0, length) + random, filename: auxvValue(AUXV.filename, length) };
 }
 
 /** `first` is the index of the path among the call's arguments. */
@@ -63,21 +38,23 @@ export function exec(run: Supervisor, call: Call, dirfd: number, first: number, 
   if (flags & ~(AT.EMPTY_PATH | AT.SYMLINK_NOFOLLOW)) fail(ERRNO.EINVAL);
   const filename = path[0] === "/" || dirfd === AT.FDCWD ? path : `/dev/fd/${dirfd}${path && `/${path}`}`;
   const [argv, envp] = [call.long(first + 1), call.long(first + 2)];
-  let environment: Bytes[] | undefined;
-  const command = describeCommand(run, call, { dirfd, path, flags, filename }, () => readStringArray(tid, argv));
-  const operation: Exec = {
-    ...command.exec,
-    environment: () => (environment ??= readStringArray(tid, envp)),
-    locate: scriptLocator(run, call),
-  };
+  const command = describeCommand(
+    run,
+    call,
+    { dirfd, path, flags, filename },
+    {
+      argv: () => readStringArray(tid, argv),
+      environment: () => readStringArray(tid, envp),
+    },
+  );
   run.heldWrites.compare();
   if (tracee.forfeits.length) takeForfeits(run, call);
-  const verdict = run.monitor.judge(tracee.state, operation);
+  const verdict = run.monitor.judge(tracee.state, command);
   if (verdict.denied) return run.deny(tracee, verdict);
   const spread = run.mayMoveLabels(verdict) ? rehearse(run, call, verdict) : undefined;
   if (spread?.denied) return run.denyFor(tracee, spread);
-  const judged = { command, verdict, generation: run.generation, filename, environment: () => environment };
-  tracee.execs = [...tracee.execs, { tid, before: readImage(tid).key, judged }];
+  const judged = { command, verdict, generation: run.generation };
+  tracee.execs = [...tracee.execs, { tid, before: tracee.image.mark(tid), judged }];
   run.tree.stamp(tracee);
   run.tell(tracee, verdict);
   return PROCEED;
@@ -101,18 +78,16 @@ function rehearse(run: Supervisor, call: Call, verdict: Verdict): Spread {
 /** Call first for a process with pending execs. Returns false if it had to be killed. */
 export function settleExecs(run: Supervisor, call: Call): boolean {
   const { tracee, tid } = call;
-  const image = readImage(tid);
-  if (tracee.execs.every(({ before }) => before === image.key)) {
+  if (tracee.execs.every(({ before }) => isMarked(tid, before))) {
     const running = tracee.execs.filter((each) => each.tid !== tid);
     if (running.length === tracee.execs.length) return true;
     tracee.execs = running;
     run.tree.stamp(tracee);
     return true;
   }
-  const filename = readString(tid, image.filename, 8192);
-  const argv = readStrings(tid, "cmdline") ?? [];
-  const judged = tracee.execs.find((each) => each.judged && isWhatRuns(each.judged, tid, filename, argv))?.judged;
-  const verdict = judged && isCurrent(run, judged) ? judged.verdict : judgeAgain(run, call, judged, filename, argv);
+  tracee.image = new Image();
+  const judged = tracee.execs.find(({ judged }) => judged?.command.isRunBy(tid))?.judged;
+  const verdict = judged && isCurrent(run, judged) ? judged.verdict : judgeAgain(run, call, judged);
   call.confirm();
   tracee.execs = [];
   tracee.exposed = false;
@@ -124,30 +99,20 @@ export function settleExecs(run: Supervisor, call: Call): boolean {
   return allowed;
 }
 
-const isSameList = (a: Bytes[], b: Bytes[] | undefined): boolean =>
-  a.length === b?.length && a.every((each, at) => each === b[at]);
-
-function isWhatRuns({ command, filename, environment }: Judged, tid: number, ranAs: Bytes, argv: Bytes[]): boolean {
-  const judgedEnvironment = environment();
-  return (
-    ranAs === filename &&
-    isSameList(command.exec.argv, argv) &&
-    statPath(`/proc/${tid}/exe`)?.id === command.exec.program.id &&
-    statPath(`/proc/${tid}/cwd`)?.id === command.folder &&
-    (!judgedEnvironment || isSameList(judgedEnvironment, readStrings(tid, "environ")))
-  );
-}
-
 /** The rules are as they were, and the verdict does not rest on an approval that another process may have used. */
 function isCurrent(run: Supervisor, { verdict, generation }: Judged): boolean {
   return generation === run.generation && verdict.rulings.every(({ spends }) => spends.length === 0);
 }
 
 /** Without `judged`, what runs is not what was asked for, and so counts as a program that the run made. */
-function judgeAgain(run: Supervisor, call: Call, judged: Judged | undefined, filename: Bytes, argv: Bytes[]): Verdict {
-  const environment = () => readStrings(call.tid, "environ") ?? [];
-  const exec = judged?.command.exec ?? { ...describeRunning(run, call, filename), argv, origin: "forged" };
-  return run.monitor.judge(call.tracee.state, { ...exec, environment, locate: scriptLocator(run, call) });
+function judgeAgain(run: Supervisor, call: Call, judged: Judged | undefined): Verdict {
+  const { tid } = call;
+  const chain = judged?.command ?? { ...describeRunning(run, call, readFilename(tid)), origin: "forged" };
+  const command = new Command(run, call, chain, {
+    argv: () => readStrings(tid, "cmdline") ?? [],
+    environment: () => readStrings(tid, "environ") ?? [],
+  });
+  return run.monitor.judge(call.tracee.state, command);
 }
 
 function commit(run: Supervisor, tracee: Tracee, verdict: Verdict): boolean {

@@ -4,7 +4,7 @@ import { AT, O, PATH_MAX, S } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { type Call, PROCEED } from "../call.ts";
+import { ANSWERED, type Call, PROCEED } from "../call.ts";
 import { Failure, fail } from "../failure.ts";
 import { movesGates } from "../held-writes.ts";
 import { guardSupervisorEntry, subjectOf } from "../procfs.ts";
@@ -40,7 +40,13 @@ export function open(run: Supervisor, call: Call, dirfd: number, path: Bytes, fl
   if (call.tracee.held) return PROCEED;
   const follow = !(flags & O.NOFOLLOW);
   if (flags & O.TMPFILE) return createNameless(run, call, run.resolver.find(call, dirfd, path, follow), flags, mode);
-  if (!(flags & O.CREAT)) return openExisting(run, call, run.resolver.find(call, dirfd, path, follow), flags);
+  if (!(flags & O.CREAT)) {
+    const target = run.familiar.open(call, path, flags) ?? run.resolver.search(call, dirfd, path, follow);
+    if (typeof target === "number") return target;
+    const result = openExisting(run, call, target, flags);
+    if (result === ANSWERED && !target.readable) run.familiar.note(call, path, flags, target);
+    return result;
+  }
   if (flags & O.DIRECTORY) fail(ERRNO.EINVAL);
   let place = run.resolver.locate(call, dirfd, path);
   for (let tries = 0; tries < MAX_SYMLINKS; tries++) {
@@ -126,6 +132,7 @@ function openExisting(run: Supervisor, call: Call, target: Target, flags: number
   const plan: Plan = {
     operation,
     perform() {
+      if (target.readable) return target.fd;
       if (changes) call.confirm();
       const fd = reopen(run, call, target, flags, place);
       if (fd >= 0) call.keep(fd);

@@ -158,12 +158,19 @@ const MOUNTING: Handlers = {
 const alter: Handler = (run, call) => guard.alter(run, call);
 const ALTERING: Handlers = {
   clone(run, call) {
-    const shares = call.int(0) & CLONE.FILES ? TRAIT.sharesDescriptors : 0;
+    const shares =
+      (call.int(0) & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (call.int(0) & CLONE.FS ? TRAIT.masked : 0);
     return guard.alter(run, call, shares | (call.int(0) & CLONE.NAMESPACES ? TRAIT.altered | TRAIT.rooted : 0));
   },
   prctl(run, call) {
     if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
     return call.int(1) === REQUEST.open ? run.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
+  },
+  umask({ tree }, { tracee }) {
+    if (tracee.traits & TRAIT.masked) return PROCEED;
+    tracee.traits |= TRAIT.masked;
+    tree.stamp(tracee);
+    return PROCEED;
   },
   capset: alter,
   landlock_restrict_self: guard.restrictSelf,
