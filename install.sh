@@ -123,17 +123,21 @@ main() {
   url=${ACTPLANE_RELEASE_URL:-$stamped_url}
   version=${ACTPLANE_VERSION:-}
   version=${version#v}
-  if [ "$(id -u)" = 0 ]; then
-    prefix=${ACTPLANE_PREFIX:-/usr/local}
-  else
-    prefix=${ACTPLANE_PREFIX:-$HOME/.local}
-  fi
+  prefix=${ACTPLANE_PREFIX:-}
+  [ -n "$prefix" ] || [ "$(id -u)" != 0 ] || prefix=/usr/local
+  # A tilde arrives as it is from quotes, a Dockerfile or a workflow.
+  case $prefix in
+    "") prefix=${HOME:?is not set, so set ACTPLANE_PREFIX}/.local ;;
+    \~ | \~/*) prefix=$HOME${prefix#?} ;;
+    [!/]*) prefix=$PWD/$prefix ;;
+  esac
   bin=${prefix%/}/bin
   target=$bin/actplane
 
   case $* in
     "") install_binary ;;
     --uninstall) uninstall_binary ;;
+    -h | --help) echo "Usage: [ACTPLANE_PREFIX=FOLDER] [ACTPLANE_RELEASE_URL=URL] [ACTPLANE_VERSION=N] install.sh [--uninstall]" ;;
     *) fail "unknown argument '$*': the only option is --uninstall" ;;
   esac
 }

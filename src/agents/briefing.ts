@@ -1,5 +1,6 @@
 import type { Layer } from "../compile/layer.ts";
 import { escapeLine, plural, shorten } from "../feedback/text.ts";
+import { clausesText } from "../policy/lines.ts";
 
 type Source = Pick<Layer, "policy" | "audit">;
 
@@ -17,10 +18,10 @@ const oneLine = (text: string, length: number): string => escapeLine(shorten(tex
 
 function* ruleLines(layers: Source[], clauseLength: number, becauseLength: number): Generator<string> {
   for (const { policy, audit } of layers) {
-    for (const { name, clauses, because = "" } of policy.rules) {
-      const written = clauses.map(({ span }) => policy.texts[span.file]?.slice(span.start, span.end)).join("; ");
+    for (const rule of policy.rules) {
+      const { name, because = "" } = rule;
       const title = escapeLine(name) + (audit ? " (only reported)" : "");
-      yield `- ${title} [${oneLine(written, clauseLength)}] ${oneLine(because, becauseLength)}`.trimEnd();
+      yield `- ${title} [${oneLine(clausesText(rule, policy), clauseLength)}] ${oneLine(because, becauseLength)}`.trimEnd();
     }
   }
 }

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Environment } from "../run/command-line.ts";
 import { Refusal } from "../run/refusal.ts";
 import {
-  type Environment,
   findOption,
   hooksFile,
   type Launch,

@@ -1,8 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { quoteWord } from "../feedback/text.ts";
-
-export type Environment = Record<string, string | undefined>;
+import type { Environment } from "../run/command-line.ts";
 
 /** What decides where an agent keeps its files and finds its model. */
 export interface Place {

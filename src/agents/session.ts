@@ -1,7 +1,8 @@
-import { closeSync, openSync, readSync } from "node:fs";
 import { homedir } from "node:os";
 import type { Layer } from "../compile/layer.ts";
 import { HARNESS } from "../policy/policy.ts";
+import { survey } from "../policy/survey.ts";
+import { readSmallFile } from "../project/files.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { Refusal } from "../run/refusal.ts";
 import { SELF } from "../run/self.ts";
@@ -62,16 +63,7 @@ export class AgentSession {
   }
 }
 
-const testsHarness = ({ policy }: Layer): boolean => JSON.stringify(policy.rules).includes(`"name":"${HARNESS}"`);
+const testsHarness = ({ policy }: Layer): boolean =>
+  survey(policy).terms.some((term) => term.kind === "label" && term.name === HARNESS);
 
-function isScript(program: string): boolean {
-  const start = Buffer.alloc(2);
-  try {
-    const fd = openSync(Bun.which(program) ?? "", "r");
-    readSync(fd, start);
-    closeSync(fd);
-  } catch {
-    // What cannot be read is no script, and the launch reports a missing command in its own words.
-  }
-  return start.toString() === "#!";
-}
+const isScript = (program: string): boolean => readSmallFile(Bun.which(program) ?? "", 2) === "#!";

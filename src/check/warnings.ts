@@ -1,7 +1,7 @@
 import type { Site } from "../compile/layer.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
-import { normalizeText } from "../policy/lines.ts";
-import { PACK_PREFIX, type PolicyText } from "../policy/parse.ts";
+import { normalizeText, PACK_PREFIX } from "../policy/lines.ts";
+import type { PolicyText } from "../policy/parse.ts";
 import type { Command, Expr, Policy, Rule } from "../policy/policy.ts";
 import { readTree } from "../policy/read-tree.ts";
 import { survey } from "../policy/survey.ts";

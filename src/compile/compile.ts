@@ -1,5 +1,4 @@
 import { PolicyError } from "../policy/error.ts";
-import { LIMITS } from "../policy/limits.ts";
 import {
   type Clause,
   ESCAPE_RULE,
@@ -113,13 +112,6 @@ class Compiler {
 
   private addClause(rule: Rule, clause: Clause): void {
     const { tables, conditions, clauses } = this;
-    if (clauses.length >= LIMITS.clauses) {
-      throw new PolicyError(
-        `a layer may have at most ${LIMITS.clauses} clauses`,
-        clause.span,
-        "list several patterns in one clause",
-      );
-    }
     tables.current = clause.span;
     const { effect, event } = clause;
     const scope: Scope = {

@@ -1,11 +1,10 @@
 import { PolicyError } from "../policy/error.ts";
 import type { Span } from "../policy/policy.ts";
+import { withoutSpans } from "../policy/survey.ts";
 import type { Slot } from "./layer.ts";
 
 /** Equal for two parts of policies that say the same, wherever they stand. */
-export function keyOf(...parts: unknown[]): string {
-  return JSON.stringify(parts, (name, value) => (name === "span" ? undefined : value));
-}
+export const keyOf = (...parts: unknown[]): string => withoutSpans(parts);
 
 /** Hands out the slots of one kind of state. After a reload, what is unchanged gets the slot that it had. */
 export class SlotPool<Meaning> {

@@ -26,7 +26,7 @@ const PARTICIPLES = {
 } as const;
 
 /** `` `a`, `b` or `c` ``. A long list ends in a count. */
-export function describeList(patterns: Pattern[], conjunction: "and" | "or" = "or"): string {
+function describeList(patterns: Pattern[], conjunction: "and" | "or" = "or"): string {
   const shown = patterns.length > MOST_SHOWN + 1 ? patterns.slice(0, MOST_SHOWN) : patterns;
   const items = shown.map(({ value }) => `\`${value}\``);
   return listOf(shown === patterns ? items : [...items, `${patterns.length - MOST_SHOWN} more`], conjunction);
@@ -38,7 +38,7 @@ export function describePatterns({ include, except }: Patterns): string {
 }
 
 /** The words of a command as one would type them: `go test`. */
-export function commandLine({ program, args }: Command): string {
+function commandLine({ program, args }: Command): string {
   const words = args.map(({ value }) => (/^\S+$/.test(value) ? value : `"${value}"`));
   return [program.value.replace(/^\*\*\/(?=[^/]+$)/, ""), ...words].join(" ");
 }
@@ -59,7 +59,7 @@ export function describeEvent(event: Clause["event"]): string {
 }
 
 /** As a fact: `` `go test` exited 0 ``, `` `src/**` was changed ``. */
-export function describeHappened({ event, exits }: { event: Event; exits?: Happened["exits"] }): string {
+function describeHappened({ event, exits }: { event: Event; exits?: Happened["exits"] }): string {
   if (event.op !== "exec") return `${describePatterns(event.patterns)} was ${PARTICIPLES[event.op]}`;
   return `${describeCommand(event.command)} ${exits === undefined ? "ran" : `exited ${exits}`}`;
 }

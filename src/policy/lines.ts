@@ -1,4 +1,4 @@
-import type { Span } from "./policy.ts";
+import type { Policy, Rule, Span } from "./policy.ts";
 
 /** A file reads the same with a byte order mark and with any line ends. */
 export function normalizeText(text: string): string {
@@ -37,3 +37,16 @@ export function lineOf(text: string, span: Span): string {
 export function placeOf(span: Span): string {
   return `${span.file}:${span.line}`;
 }
+
+/** A rule's clauses as they were written, on one line and without comments. */
+export function clausesText({ clauses }: Rule, { texts }: Policy): string {
+  const written = clauses.map(({ span }) => texts[span.file]?.slice(span.start, span.end)).join("; ");
+  return written.replace(/("(?:[^"\\]|\\.)*")|(?:\s|#.*)+/g, (_, string) => string ?? " ");
+}
+
+/** What the file name of a built-in pack starts with. */
+export const PACK_PREFIX = "pack:";
+
+/** The files and `--rule` texts that a policy was read from, without the built-in packs. */
+export const namedTexts = ({ texts }: Policy): string[] =>
+  Object.keys(texts).filter((file) => !file.startsWith(PACK_PREFIX));

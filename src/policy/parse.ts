@@ -4,7 +4,7 @@ import { PolicyError } from "./error.ts";
 import { SourcedError } from "./format-error.ts";
 import { unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
-import { normalizeText, placeOf } from "./lines.ts";
+import { normalizeText, PACK_PREFIX, placeOf } from "./lines.ts";
 import type { Pattern, Policy, Span } from "./policy.ts";
 import { readTree } from "./read-tree.ts";
 import { Scope } from "./scope.ts";
@@ -12,9 +12,6 @@ import { didYouMean, listOf } from "./suggest.ts";
 import type { Declared, Name } from "./syntax.ts";
 
 export { formatPolicyError } from "./format-error.ts";
-
-/** What the file name of a built-in pack starts with. */
-export const PACK_PREFIX = "pack:";
 
 export interface PolicyText {
   text: string;

@@ -18,7 +18,7 @@ export interface Survey {
 }
 
 /** Every term of a condition, itself first. */
-export function termsOf(expr: Expr | undefined): Expr[] {
+function termsOf(expr: Expr | undefined): Expr[] {
   if (!expr) return [];
   return [expr, ...("terms" in expr ? expr.terms : expr.kind === "not" ? [expr.term] : []).flatMap(termsOf)];
 }

@@ -5,6 +5,7 @@ import type { Firing } from "../evaluate/operation.ts";
 import type { Directory } from "../names/directory.ts";
 import type { Resolver } from "../names/resolver.ts";
 import { openSystemFiles } from "../names/system-file.ts";
+import { namedTexts } from "../policy/lines.ts";
 import { attempt } from "../system/libc.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { Refusal } from "./refusal.ts";
@@ -82,7 +83,7 @@ async function requireTrustedProxy({ policy }: Layer): Promise<void> {
   const proxy = (await import("../names/proxy.ts")).untrustedProxy(policy, process.env);
   if (!proxy) return;
   const { variable, endpoint } = proxy;
-  const files = Object.keys(policy.texts).filter((file) => !file.startsWith("pack:"));
+  const files = namedTexts(policy);
   throw new Refusal(
     `${variable} sends connections through a proxy, where the rules on host names cannot see them`,
     endpoint

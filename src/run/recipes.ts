@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import type { Guard } from "../compile/layer.ts";
 import { plural } from "../feedback/text.ts";
+import { namedTexts } from "../policy/lines.ts";
 import { survey } from "../policy/survey.ts";
 import { followLinks } from "../project/files.ts";
 import { findPolicy } from "../project/load.ts";
@@ -135,7 +136,7 @@ export function rereadSources(project: PolicySource, placed: Placed[]): LoadedPo
 export function launchLine(layers: Placed[], engine: string): string {
   const parts = [false, true].flatMap((audit) => {
     const policies = layers.filter(({ layer }) => layer.audit === audit).map(({ layer }) => layer.policy);
-    const files = policies.flatMap(({ texts }) => Object.keys(texts)).filter((file) => !file.startsWith("pack:"));
+    const files = policies.flatMap(namedTexts);
     const rules = policies.reduce((count, policy) => count + policy.rules.length, 0);
     return files.length ? `${audit ? "auditing" : "enforcing"} ${plural(rules, "rule")} from ${files.join(", ")}` : [];
   });

@@ -3,6 +3,7 @@ import type { Actor } from "../engine/engine.ts";
 import type { LayerSnapshot, Snapshot } from "../evaluate/snapshot.ts";
 import { gatePhrase, trailPhrase } from "../feedback/phrases.ts";
 import { clock, escapeLine, plural, shorten, showBytes, showCommand } from "../feedback/text.ts";
+import { clausesText, namedTexts } from "../policy/lines.ts";
 import type { Rule } from "../policy/policy.ts";
 import type { Domain, Placed } from "./layers.ts";
 import type { Run } from "./run.ts";
@@ -70,7 +71,7 @@ function describeLayer({ layer, recipe }: Placed, sightings: Sighting[], root: s
     const state = snapshot.layers.find(({ id }) => id === layer.id);
     return state ? [{ actor, state }] : [];
   });
-  const files = Object.keys(layer.policy.texts).filter((file) => !file.startsWith("pack:"));
+  const files = namedTexts(layer.policy);
   const title = `${TITLES[recipe.author]}: ${files.join(", ") || "empty"}${layer.audit ? " (audit: denies nothing)" : ""}`;
   const clauses = Map.groupBy(layer.clauses, ({ rule }) => rule.name);
   const rules = layer.policy.rules.flatMap((rule) => {
@@ -81,17 +82,13 @@ function describeLayer({ layer, recipe }: Placed, sightings: Sighting[], root: s
         const gate = states[0]?.state.gates[slot];
         return `gate ${GATE_WORDS[gate?.state ?? "never"]}: ${gatePhrase(term, gate, root)}`;
       });
-    return [ruleLine(rule, layer), ...indent([...new Set(gates), ...approvalLines(rule, layer, states[0]?.state)])];
+    const line = `rule ${rule.name}: ${shorten(clausesText(rule, layer.policy), WIDTH)}`;
+    return [line, ...indent([...new Set(gates), ...approvalLines(rule, layer, states[0]?.state)])];
   });
   return [title, ...indent([...rules, ...labelLines(layer, states)])];
 }
 
 const GATE_WORDS = { never: "closed", open: "fresh", stale: "stale", failed: "failed" };
-
-function ruleLine({ name, clauses }: Rule, { policy }: Layer): string {
-  const written = clauses.map(({ span }) => policy.texts[span.file]?.slice(span.start, span.end)).join("; ");
-  return `rule ${name}: ${shorten(written.replace(/\s+/g, " "), WIDTH)}`;
-}
 
 function approvalLines({ name }: Rule, layer: Layer, state?: LayerSnapshot): string[] {
   const slot = layer.slots.approvals.findIndex((each) => each?.meaning === name);

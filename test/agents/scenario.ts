@@ -31,7 +31,7 @@ rule unasked:
   because "The model never did this."
 `;
 
-export const count = (text: string | undefined, part: string) => (text ?? "").split(part).length - 1;
+const count = (text: string | undefined, part: string) => (text ?? "").split(part).length - 1;
 
 /** The user's own hook, as the agents' settings spell it. It leaves a file of this name in the home folder. */
 export const ownHook = (name: string) => [{ hooks: [{ type: "command", command: `touch "$HOME/${name}"` }] }];

@@ -35,7 +35,7 @@ const ENTRY_POINTS: [call: string, files: Record<string, string>][] = [
 ];
 
 /** The tool calls of one of a rule's traces, and the files that they need. */
-export function traceOf(rule: Rule, kind: Kind): { calls: string[]; files: Record<string, string> } {
+function traceOf(rule: Rule, kind: Kind): { calls: string[]; files: Record<string, string> } {
   const trace: Trace = kind === "script" ? rule.direct : rule[kind];
   const calls = [trace].flat();
   if (kind !== "script" && kind !== "hidden") return { calls, files: {} };

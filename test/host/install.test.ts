@@ -63,7 +63,7 @@ describe("install.sh, piped", () => {
   test("ACTPLANE_VERSION picks a file, and a folder where the address has {version}", async () => {
     const { install, installed } = await user();
     const url = await serve(release(["1.0.0", "2.0.0"]));
-    await install(url, { ACTPLANE_VERSION: "v1.0.0" });
+    await install(url, { ACTPLANE_VERSION: "v1.0.0", ACTPLANE_PREFIX: "~/my tools" });
     expect(installed()).toEqual({ actplane: standIn("1.0.0") });
 
     const nested = Object.entries(release(["3.0.0"])).map(([name, body]) => [`v3.0.0/${name}`, body]);
@@ -112,7 +112,9 @@ describe("from a clone", () => {
 
   test("install.sh builds from source", async () => {
     const prefix = temporaryFolder();
-    const outcome = await run([`${clone}/install.sh`], { cwd: "/", env: { ...process.env, ACTPLANE_PREFIX: prefix } });
+    // The release below is built the default way.
+    const env = { ...process.env, ACTPLANE_PREFIX: prefix, ACTPLANE_BUILD: "bytecode" };
+    const outcome = await run([`${clone}/install.sh`], { cwd: "/", env });
     expect(outcome.output).toContain("Installed actplane");
     expect(outcome.status).toBe(0);
     expect((await mustRun([`${prefix}/bin/actplane`, "--version"])).stdout).toStartWith("actplane ");

@@ -1,6 +1,6 @@
 import { atEnd } from "./cleanup.ts";
 
-export const GREETING = "hello\n";
+const GREETING = "hello\n";
 
 export interface Listener {
   /** Everything that peers have sent. */
