@@ -2,10 +2,12 @@ import { checkPolicy, inOrder } from "../check/check.ts";
 import { explain } from "../check/explain.ts";
 import { diagnosticJson, failuresOf, type Report, reportJson, reportText } from "../check/report.ts";
 import { PolicyError } from "../policy/error.ts";
-import { loadSources, policyFilesOr } from "../project/load.ts";
+import { type Loaded, type LoadOptions, loadSources, policyFilesOr } from "../project/load.ts";
 import { findSite } from "../project/site.ts";
 import { differencesOf } from "../prototype/differences.ts";
+import { canReread, fleetSources, labelsOf, loadLayers } from "../run/policies.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
+import { print } from "./print.ts";
 
 interface CheckOptions {
   policy: OptionValue;
@@ -27,11 +29,28 @@ export async function check(named: string[], options: CheckOptions): Promise<num
   }
 }
 
-const print = (text: string): Promise<number> => Bun.write(Bun.stdout, `${text}\n`);
+/** A policy that tests the labels of the organisation's or the user's is checked with their sources, and not their rules. */
+function loadUnderFleet(options: LoadOptions): Loaded {
+  try {
+    return loadSources(options);
+  } catch (error) {
+    if (!(error instanceof PolicyError) || !canReread(options)) throw error;
+    const others = fleetSources().filter(({ files }) => !files.some((file) => options.files?.includes(file)));
+    const outer = loadLayers(others).map(({ policy }) => policy);
+    if (outer.length === 0) throw error;
+    const loaded = loadSources({ ...options, inheritedLabels: outer.flatMap(labelsOf) });
+    for (const { sources, changes, texts } of outer) {
+      loaded.policy.sources.push(...sources);
+      loaded.policy.changes.push(...changes);
+      loaded.policy.texts = { ...texts, ...loaded.policy.texts };
+    }
+    return loaded;
+  }
+}
 
 function examine(named: string[], options: CheckOptions): Report {
   const files = policyFilesOr(named);
-  const { policy, sources, configs } = loadSources({ files, domain: oneOf("domain", options.domain) });
+  const { policy, sources, configs } = loadUnderFleet({ files, domain: oneOf("domain", options.domain) });
   const site = findSite({ files });
   return {
     ...checkPolicy(policy, site, sources),

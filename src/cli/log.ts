@@ -5,8 +5,8 @@ import { readLog } from "../run/log-reader.ts";
 import { findRun, inChosenRun } from "../run/outside.ts";
 import { Refusal } from "../run/refusal.ts";
 import { isLive } from "../run/state.ts";
-import { SIGNAL, setIgnored } from "../system/signals.ts";
 import { oneOf, type RunFlag } from "./arguments.ts";
+import { print } from "./print.ts";
 
 function chooseLog(id: string | undefined): { id: string; log: string; isLive(): boolean } {
   if (inChosenRun(id)) return { ...ask({ command: "log" }), isLive: () => true };
@@ -17,9 +17,7 @@ function chooseLog(id: string | undefined): { id: string; log: string; isLive():
 
 export async function log(flags: RunFlag & { follow?: boolean; json?: boolean }): Promise<void> {
   const run = chooseLog(oneOf("run", flags.run));
-  // As for any filter, `| head` ends it.
-  setIgnored(SIGNAL.SIGPIPE, false);
   for await (const record of readLog(run, flags.follow ? run.isLive : undefined)) {
-    console.log(flags.json ? safeJson(record) : describeRecord(record));
+    await print(flags.json ? safeJson(record) : describeRecord(record));
   }
 }

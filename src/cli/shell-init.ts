@@ -3,13 +3,14 @@ import { AGENT_NAMES } from "../agents/recognise.ts";
 import { Refusal } from "../run/refusal.ts";
 import { SELF } from "../run/self.ts";
 import { SHELLS } from "../shell/scripts.ts";
+import { print } from "./print.ts";
 
-export function shellInit(given = process.env.SHELL ?? "bash"): void {
+export function shellInit(given = process.env.SHELL ?? "bash"): Promise<void> {
   const name = basename(given);
   const shell = Object.hasOwn(SHELLS, name) ? SHELLS[name] : undefined;
   if (!shell)
     throw new Refusal(`\`${name}\` is no shell that actplane knows`, `Choose from ${Object.keys(SHELLS).join(", ")}.`);
   const self = SELF.map(shell.quote).join(" ");
   const wrappers = AGENT_NAMES.filter((agent) => Bun.which(agent)).map((agent) => shell.wrapper(self, agent));
-  console.log([...wrappers, shell.completion(self)].join("\n"));
+  return print([...wrappers, shell.completion(self)].join("\n"));
 }

@@ -4,6 +4,7 @@ import {
   chownSync,
   closeSync,
   constants,
+  existsSync,
   lstatSync,
   openSync,
   readlinkSync,
@@ -37,6 +38,18 @@ const CAUSES: Record<string, string> = {
 export function ancestorsOf(folder: string): string[] {
   const parent = dirname(folder);
   return parent === folder ? [folder] : [folder, ...ancestorsOf(parent)];
+}
+
+/** A name that is not UTF-8 reaches this process with its bytes replaced, and rules built on it would match nothing. */
+export function requireExactName(folder: string): string {
+  if (!folder.includes("\ufffd") || existsSync(folder)) return folder;
+  throw new PolicyError(`the name of the folder ${folder} is not UTF-8`, undefined, "rename it");
+}
+
+/** For a policy that nobody named: opening a FIFO would wait for a writer that may never come. */
+export function refusePipe(path: string): string {
+  if (!existsSync(path) || !statSync(path).isFIFO()) return path;
+  throw new PolicyError(`${path} is a named pipe`, undefined, "replace it with a file");
 }
 
 export function isWithin(path: string, folder: string): boolean {

@@ -4,7 +4,7 @@ import { PolicyError } from "../policy/error.ts";
 import { type PolicyText, parsePolicies } from "../policy/parse.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Config } from "../prototype/config.ts";
-import { ancestorsOf, followLinks, isWithin, readPolicyFile } from "./files.ts";
+import { ancestorsOf, followLinks, isWithin, readPolicyFile, refusePipe, requireExactName } from "./files.ts";
 import { POLICY_NAME } from "./site.ts";
 
 export interface LoadOptions {
@@ -24,9 +24,10 @@ export interface LoadOptions {
 
 /** The nearest AGENTS.ap at or above a folder. One that cannot be read is found too, so that it is not skipped. */
 export function findPolicy(cwd: string): string | undefined {
-  return ancestorsOf(resolve(cwd))
+  const found = ancestorsOf(requireExactName(resolve(cwd)))
     .map((folder) => join(folder, POLICY_NAME))
     .find((path) => lstatSync(path, { throwIfNoEntry: false }));
+  return found && refusePipe(found);
 }
 
 /** The files that a command was given, or else the nearest AGENTS.ap. */
@@ -68,12 +69,8 @@ export function loadSources(options: LoadOptions): Loaded {
   ];
   const read = (path: string, from: PolicyText): PolicyText => {
     const base = from.path ? dirname(from.path) : cwd;
-    return reader.read(
-      resolve(
-        base,
-        path.replace(/^~(?=\/)/, () => process.env.HOME ?? "~"),
-      ),
-    );
+    const expanded = path.replace(/^~(?=\/)/, () => process.env.HOME ?? "~");
+    return reader.read(refusePipe(resolve(base, expanded)));
   };
   const { inheritedLabels, anyLabels } = options;
   const policy = parsePolicies(sources, { inheritedLabels, anyLabels, read });

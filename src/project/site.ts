@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Site } from "../compile/layer.ts";
-import { followLinks, isWithin, linkFollower } from "./files.ts";
+import { followLinks, isWithin, linkFollower, requireExactName } from "./files.ts";
 import { findRepository, worktreesOf } from "./git.ts";
 
 export const POLICY_NAME = "AGENTS.ap";
@@ -18,13 +18,13 @@ export interface SiteOptions {
 export function findSite(options: SiteOptions = {}): Site {
   const { cwd = process.cwd(), files = [], environment = process.env, inheritedFiles = [] } = options;
   const root = findRoot(cwd, files);
-  const home = followLinks(resolve(environment.HOME || homedir()));
+  const home = requireExactName(followLinks(resolve(environment.HOME || homedir())));
   return { root, home, worktrees: otherRoots(root), resolve: linkFollower(), environment, inheritedFiles };
 }
 
 /** The folder of the AGENTS.ap in use if `cwd` lies under it, otherwise the git top level, otherwise `cwd`. */
 export function findRoot(cwd: string, files: string[]): string {
-  const here = followLinks(resolve(cwd));
+  const here = requireExactName(followLinks(resolve(cwd)));
   const owner = files
     .filter((file) => basename(file) === POLICY_NAME)
     .map((file) => followLinks(dirname(resolve(cwd, file))))

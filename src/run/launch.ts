@@ -19,7 +19,7 @@ import { Log } from "./log.ts";
 import type { ExecOptions } from "./options.ts";
 import { tell } from "./output.ts";
 import { Place } from "./place.ts";
-import { type LoadedPolicy, loadSources, type PolicySource } from "./policies.ts";
+import { type LoadedPolicy, loadLayers, type PolicySource } from "./policies.ts";
 import { launchLine, launchSources, placeLaunchLayers, type RecipeOptions } from "./recipes.ts";
 import { Refusal } from "./refusal.ts";
 import { Reporter } from "./reporter.ts";
@@ -76,7 +76,7 @@ class Launcher {
     this.argv = command.words;
     const sources = launchSources(options, this.cwd);
     this.project = sources.at(-1) as PolicySource;
-    this.policies = loadSources(sources);
+    this.policies = loadLayers(sources);
     this.state = StateFolder.create();
     const files = this.project.files;
     this.place = new Place({ cwd: this.cwd, files, inheritedFiles: inheritedFiles(job.surroundings) });
@@ -111,7 +111,7 @@ class Launcher {
     const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
     this.recipeOptions = { audit: options.audit, place: this.place, guard, cache: new TableCache(this.state.tables) };
     placeLaunchLayers(book, this.policies, this.recipeOptions);
-    this.log = new Log(named, (error) =>
+    this.log = new Log(named, this.id, (error) =>
       this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
     );
     this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => book.layer(id) });
@@ -199,7 +199,7 @@ class Launcher {
     server.listen(state.runs, `${id}.sock`);
     this.job.onWoken = () => server.waitingPerson();
     const policies = this.policies.flatMap(({ policy }) => policy.files);
-    this.log.write({ type: "start", run: id, engine, root, command, policies, audit: options.audit });
+    this.log.write({ type: "start", engine, root, command, policies, audit: options.audit });
     this.telemetry = openTelemetry({ run: id, engine, root });
     reporter.listeners.record = this.telemetry?.send;
     if (!options.quiet) tell(escapeLine(launchLine(book.root.layers, engine)));

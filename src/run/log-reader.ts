@@ -8,15 +8,16 @@ const CHUNK_BYTES = 1 << 16;
 const FOLLOW_PAUSE_MS = 100;
 
 /**
- * A run's records. A file named with `--log` may hold earlier and later runs too, which are left out.
+ * A run's records. A file named with `--log` may hold other runs too, which are left out.
  * With `isLive`, it waits for more until the run has ended.
  */
 export async function* readLog(run: { id: string; log: string }, isLive = () => false): AsyncGenerator<LogRecord> {
-  let started = false;
+  let latest: string | undefined;
   for await (const line of readLines(run.log, isLive)) {
     const record = parse(line);
-    if (record?.type === "start") started = record.run === run.id;
-    if (!record || !started) continue;
+    if (record?.type === "start") latest = record.run;
+    // In a log of version 0.1.0, only a run's first record has its id.
+    if (!record || (record.run ?? latest) !== run.id) continue;
     yield record;
     if (record.type === "end") return;
   }

@@ -24,7 +24,7 @@ export interface Violation {
 
 export type LogEntry =
   | ({ type: "violation" } & Violation)
-  | { type: "start"; run: string; engine: string; root: string; command: string[]; policies: string[]; audit: boolean }
+  | { type: "start"; engine: string; root: string; command: string[]; policies: string[]; audit: boolean }
   | { type: "layer"; action: "enter" | "add" | "remove" | "reload" | "worktree"; domain: number; rules: string[] }
   | { type: "approval"; rule: string; forMs?: number }
   | { type: "clear"; label: string }
@@ -32,7 +32,7 @@ export type LogEntry =
   | { type: "lost" | "unlogged"; count: number }
   | { type: "end"; status: number; violations: number; lost: number; unlogged: number };
 
-export type LogRecord = { v: number; time: string } & LogEntry;
+export type LogRecord = { v: number; time: string; run: string } & LogEntry;
 
 /** A run's log. Each record is one write, so it is there as soon as the operation has its answer. */
 export class Log {
@@ -48,6 +48,7 @@ export class Log {
 
   constructor(
     readonly path: string,
+    private readonly run: string,
     private readonly onFirstFailure: (error: Error) => void,
   ) {
     try {
@@ -66,9 +67,9 @@ export class Log {
   }
 
   write(entry: LogEntry): LogRecord {
-    const record = stamp(entry);
+    const record = this.stamp(entry);
     if (record.type === "start") this.start = record;
-    const gap = this.gap ? stamp({ type: "unlogged", count: this.gap }) : undefined;
+    const gap = this.gap ? this.stamp({ type: "unlogged", count: this.gap }) : undefined;
     try {
       this.append([...new Set([this.start, gap, record])].filter((each) => each !== undefined));
       this.start = undefined;
@@ -83,6 +84,10 @@ export class Log {
     return record;
   }
 
+  private stamp(entry: LogEntry): LogRecord {
+    return { v: FORMAT_VERSION, time: new Date().toISOString(), run: this.run, ...entry };
+  }
+
   private append(records: LogRecord[]): void {
     const lines = Buffer.from(records.map((record) => `${safeJson(record)}\n`).join(""));
     let written = 0;
@@ -95,5 +100,3 @@ export class Log {
     }
   }
 }
-
-const stamp = (entry: LogEntry): LogRecord => ({ v: FORMAT_VERSION, time: new Date().toISOString(), ...entry });

@@ -49,16 +49,16 @@ export interface LoadedPolicy {
  * These policies have different authors, who may well use the same pack. So one that makes sense alone keeps its
  * labels to itself, and only one that does not is given those above it.
  */
-export function loadSources(sources: PolicySource[]): LoadedPolicy[] {
+export function loadLayers(sources: PolicySource[]): LoadedPolicy[] {
   const inheritedLabels: string[] = [];
   return sources.map((source) => {
-    const loaded = loadSource(source, inheritedLabels);
+    const loaded = loadLayer(source, inheritedLabels);
     inheritedLabels.push(...labelsOf(loaded.policy));
     return loaded;
   });
 }
 
-function loadSource(source: PolicySource, inheritedLabels: string[]): LoadedPolicy {
+function loadLayer(source: PolicySource, inheritedLabels: string[]): LoadedPolicy {
   try {
     return { source, policy: loadPolicy(source), inherits: false };
   } catch (error) {
@@ -68,5 +68,5 @@ function loadSource(source: PolicySource, inheritedLabels: string[]): LoadedPoli
   }
 }
 
-export const canReread = ({ files }: PolicySource): boolean =>
+export const canReread = ({ files = [] }: LoadOptions): boolean =>
   files.every((file) => statSync(file, { throwIfNoEntry: false })?.isFile() ?? true);

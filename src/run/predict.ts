@@ -8,7 +8,7 @@ import { escapeLine } from "../feedback/text.ts";
 import { followLinks } from "../project/files.ts";
 import { LayerBook } from "./layers.ts";
 import { Place } from "./place.ts";
-import { loadSources } from "./policies.ts";
+import { loadLayers } from "./policies.ts";
 import { launchSources, placeLaunchLayers } from "./recipes.ts";
 
 /** An `exec` operation as plain data. */
@@ -36,7 +36,7 @@ export function predictAtStart(planned: Planned): Promise<string> {
   const sources = launchSources({ policies: [], rules: [] }, cwd);
   const place = new Place({ cwd, files: sources.at(-1)?.files });
   const book = new LayerBook([]);
-  placeLaunchLayers(book, loadSources(sources), {
+  placeLaunchLayers(book, loadLayers(sources), {
     audit: false,
     place,
     guard: { files: [], folders: [], daemons: [] },

@@ -14,7 +14,7 @@ import {
   fleetSources,
   type LoadedPolicy,
   labelsOf,
-  loadSources,
+  loadLayers,
   type PolicySource,
 } from "./policies.ts";
 import { Refusal } from "./refusal.ts";
@@ -128,7 +128,7 @@ export function rereadSources(project: PolicySource, placed: Placed[]): LoadedPo
     return present.find((source) => source.author === author) ?? emptied;
   });
   const sources = [...fleet, project];
-  if (sources.every(canReread)) return loadSources(sources);
+  if (sources.every(canReread)) return loadLayers(sources);
   throw new Refusal("this run's policy came from a pipe, which cannot be read again");
 }
 

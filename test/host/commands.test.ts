@@ -205,3 +205,36 @@ test("SIGPIPE and SIGXFSZ stay ignored where a shell ignored them, and only ther
   expect([governed, ignoring[1]]).toEqual([plain, ignoring[0]]);
   expect(ignoring[0]).not.toBe(plain);
 });
+
+test("a project whose rules could not be placed or read is refused, and output that is lost is a failure", async () => {
+  const project = await createProject();
+  const said = await project.shell(`exec 2>&1; set +e
+    (mkdir $'\\xff'; cd $'\\xff'; actplane exec --rule 'block write "a"' -- touch a; echo $? *)
+    actplane packs >/dev/full; echo $?
+    mkfifo AGENTS.ap; actplane exec -- true; echo $?`);
+  expect(said).toMatch(/is not UTF-8\n.*\n125 \*\n.*the disk is full\n1\n.*is a named pipe\n.*\n125\n$/);
+});
+
+test("runs that share a log at the same time are told apart, and a log without their ids still opens", async () => {
+  const project = await createProject({ policy });
+  const exec = "actplane exec --quiet --log ../shared --";
+  await project.shell(`mkfifo ../up ../go
+    ${exec} sh -c 'echo >../up; read line <../go; ! git tag v1' & read <../up
+    ${exec} sh -c 'echo >../go; until grep -q violation ../shared; do sleep 0.01; done'; wait $!`);
+  const [first, second] = Bun.JSONL.parse(project.read("../shared")).filter(({ type }) => type === "start");
+  const violations = async ({ run }) => (await project.shell(`actplane log --run ${run}`)).includes("no-tag");
+  expect([await violations(first), await violations(second)]).toEqual([true, false]);
+
+  const own = Bun.JSONL.parse(project.read("../shared")).filter(({ run }) => run === first.run);
+  const bare = own.map((record) => JSON.stringify(record.type === "start" ? record : { ...record, run: undefined }));
+  project.write({ "../shared": `${bare.join("\n")}\n` });
+  expect(await violations(first)).toBe(true);
+});
+
+test("check knows the labels of the user's policy, as a launch does", async () => {
+  const project = await createProject({
+    policy: 'block write "docs/**" if SECRET\ntest "t":\n  read ".env"\n  write "docs/a" => block',
+    files: { "../home/.config/actplane/policy.ap": 'source SECRET = file ".env"' },
+  });
+  expect(await project.shell("actplane check")).toBe("AGENTS.ap: ok: 1 rule, 1 test passed\n");
+});
