@@ -1,8 +1,10 @@
 /** Run by scripts/bench, with the sections to measure as arguments. */
 import { cpus, release } from "node:os";
+import { compileText } from "../model/product.ts";
 import { cleanUp } from "../support/cleanup.ts";
 import { ENGINE } from "../support/process.ts";
 import { createProject, type Project } from "../support/project.ts";
+import { floorProgram } from "./floor.ts";
 import { operationsProgram } from "./operations.ts";
 import { nestedPolicy, PROTECTED_FILE, rootPolicy } from "./policy.ts";
 import { Table } from "./table.ts";
@@ -11,7 +13,7 @@ import { treeSetup, workloads } from "./workloads.ts";
 /** The bpf engine is measured in a guest whose clock advances a nanosecond per instruction. */
 const EMULATED = ENGINE === "bpf";
 const SCALE = EMULATED ? 1 : 10;
-const ROUNDS = EMULATED ? 2 : 3;
+const ROUNDS = Number(process.env.ROUNDS || 2);
 const REPEATS = EMULATED ? 2 : 10;
 const SAMPLE_FILE = "services/api/src/routes/account_settings.ts";
 
@@ -21,6 +23,7 @@ const governed = (rules: number) => `actplane exec --quiet --engine ${ENGINE} --
 const WRAPPERS: Record<string, string> = {
   native: "",
   bwrap: "bwrap --dev-bind / /",
+  ...(EMULATED ? {} : { floor: "./floor" }),
   "8 rules": governed(8),
   "100 rules": governed(100),
   "1,000 rules": governed(1000),
@@ -37,7 +40,9 @@ interface Sample {
 type Section = (project: Project) => Promise<{ table: Table; samples: Sample[] }>;
 
 function forWrappers(names: string[], take: (name: string) => Promise<void>): Sample[] {
-  return names.map((name) => ({ ungoverned: !WRAPPERS[name].includes("actplane"), take: () => take(name) }));
+  return names
+    .filter((name) => name in WRAPPERS)
+    .map((name) => ({ ungoverned: !WRAPPERS[name].includes("actplane"), take: () => take(name) }));
 }
 
 /** Milliseconds that `script` takes, timed inside `wrapper` so that the launch is left out. */
@@ -98,7 +103,7 @@ const wide: Section = async (project) => {
       if (reset) await project.shell(reset);
       table.record(name, column, await time(project, WRAPPERS[column], script, clock));
     };
-    samples.push(...forWrappers(["native", "100 rules", "8 layers of 100", "100 rules, labelled"], take));
+    samples.push(...forWrappers(["native", "floor", "100 rules", "8 layers of 100", "100 rules, labelled"], take));
   }
   return { table, samples };
 };
@@ -125,7 +130,22 @@ const commands: Section = async (project) => {
   return { table, samples };
 };
 
-const SECTIONS: Record<string, Section> = { operations, start, workloads: wide, commands };
+const compiling: Section = async () => {
+  const table = new Table("Parsing and compiling a policy, in a warm process (ms)");
+  const samples = [100, 1000].map((rules) => ({
+    ungoverned: true,
+    async take() {
+      for (let n = 0; n < REPEATS; n++) {
+        const [text, startMs] = [rootPolicy(rules), performance.now()];
+        compileText(text);
+        table.record("compile", `${rules.toLocaleString("en")} rules`, performance.now() - startMs);
+      }
+    },
+  }));
+  return { table, samples };
+};
+
+const SECTIONS: Record<string, Section> = { operations, start, compile: compiling, workloads: wide, commands };
 
 function makeProject(): Promise<Project> {
   const toolCall = { hook_event_name: "PostToolUse", tool_name: "Bash", tool_input: { command: "ls" } };
@@ -135,8 +155,10 @@ function makeProject(): Promise<Project> {
       "nested.ap": nestedPolicy(100),
       "operations.c": operationsProgram(SCALE),
       "hook.json": JSON.stringify(toolCall),
+      "floor.c": floorProgram(),
       [SAMPLE_FILE]: "export {};\n",
     },
+    setup: EMULATED ? undefined : "gcc -O2 floor.c -o floor",
   });
 }
 

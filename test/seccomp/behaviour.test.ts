@@ -5,6 +5,8 @@ import { BINARY, IS_ROOT } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 import { PYTHON, scripts, WATCHFUL_POLICY } from "./scripts.ts";
 
+const SHARDS = 6;
+
 /** Runs the command that `argv` gives for a folder's name, without actplane and with it. */
 async function compare(project, argv) {
   const native = await project.spawn(argv("native")).finished;
@@ -88,11 +90,20 @@ test("a parallel build, a rebase and npm ci give the same results", async () => 
 test("CPython's tests of the operating system pass", async () => {
   const project = await createProject({ policy: WATCHFUL_POLICY });
   const modules = ["test_os", "test_shutil", "test_posix", "test_subprocess"];
-  const run = await project.exec(["/usr/bin/python3", "-B", "-m", "test", "-j2", ...modules], {
+  // Many of them only sleep, so they are dealt out to processes that run side by side.
+  const script = `
+    regrtest() { /usr/bin/python3 -B -m test "$@" ${modules.join(" ")}; }
+    regrtest --list-cases >cases; split --number=r/${SHARDS} cases shard
+    for shard in shard*; do regrtest --matchfile "$PWD/$shard" -v >$shard.log & pids+=($!); done
+    for pid in "\${pids[@]}"; do wait $pid || { grep -A30 -E '^(FAIL|ERROR):' shard*.log; exit 1; }; done
+    wc -l <cases; cat shard*.log | awk '/^Ran [0-9]+ tests? in/ { ran += $2 } END { print ran }'`;
+  const run = await project.exec(["bash", "-ec", script], {
     cwd: "../tmp",
     flags: ["--policy", project.path("AGENTS.ap")],
   });
-  expect(run.output).toContain("All 4 tests OK.");
+  expect(run.status, run.output).toBe(0);
+  const [listed, ran] = run.stdout.split("\n").map(Number);
+  expect([listed > 800, ran], run.stdout).toEqual([true, listed]);
   expect(run.violations).toEqual([]);
 });
 

@@ -20,7 +20,7 @@ const RACER = `
 #include <unistd.h>
 
 enum { ALLOWED, PROTECTED, REFUSED };
-static struct { char path[8]; struct open_how how; struct sockaddr_in peer; } *shared;
+static struct { char path[8], word[2]; struct open_how how; struct sockaddr_in peer; } *shared;
 static int folders[2], ports[2];
 
 static int opened(int fd) {
@@ -66,10 +66,28 @@ static int run_path(void) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : REFUSED;
 }
 
+// The shell's last argument is the status that it exits with.
+static void flip_argument(int side) { shared->word[0] = '0' + side; }
+static int run_with_argument(void) {
+  int status;
+  if (fork() == 0) _exit(execl("/bin/sh", "sh", "-c", "exit $0", shared->word, NULL) ? REFUSED : 0);
+  wait(&status);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : REFUSED;
+}
+
+// The same absolute path is a public file, and then a link to the protected one.
+static void flip_file(int side) { renameat2(AT_FDCWD, "plain", AT_FDCWD, "decoy", RENAME_EXCHANGE); }
+static int open_absolute(void) {
+  static char path[4096];
+  if (!*path) strcat(getcwd(path, 4000), "/plain");
+  return opened(open(path, O_RDONLY));
+}
+
 static const struct race { const char *name; void (*flip)(int); int (*attempt)(void); } races[] = {
   {"path", flip_path, open_path},       {"symlink", flip_link, open_link},      {"descriptor", flip_folder, open_in_folder},
   {"flags", flip_flags, open_with_flags}, {"truncate", flip_path, truncate_path}, {"address", flip_port, connect_to_port},
-  {"exec", flip_path, run_path},
+  {"exec", flip_path, run_path},        {"argument", flip_argument, run_with_argument},
+  {"familiar file", flip_file, open_absolute},
 };
 
 static void *flip(void *race) {
@@ -83,6 +101,7 @@ static void *flip(void *race) {
 int main(int argc, char **argv) {
   shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   strcpy(shared->path, "a/file");
+  strcpy(shared->word, "0");
   shared->peer = (struct sockaddr_in){AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
   for (int side = 0; side < 2; side++) {
     folders[side] = open(side ? "b" : "a", O_DIRECTORY);
@@ -103,22 +122,28 @@ const project = await createProject({
   policy: `
     rule secret: block open file "b/file"
     rule tool: block exec "./b/tile"
+    rule word: block exec "sh" "1"
     rule port: block connect "localhost:${protectedPort}"`,
-  files: { "racer.c": RACER, "a/file": "public", "b/file": "SECRET TEXT" },
+  files: { "racer.c": RACER, "a/file": "public", plain: "public", "b/file": "SECRET TEXT" },
   // The two programs exit with ALLOWED and PROTECTED.
-  setup: "gcc -O1 -pthread racer.c -o racer; ln -s a link; ln -s b other; cp /bin/true a/tile; cp /bin/false b/tile",
+  setup: `gcc -O1 -pthread racer.c -o racer; ln -s a link; ln -s b other; ln -s b/file decoy
+    cp /bin/true a/tile; cp /bin/false b/tile`,
 });
+
+const MOST_ATTEMPTS = process.env.LOAD === "full" ? 100_000 : 10_000;
 
 const racer = (name, attempts) => ["./racer", name, `${attempts}`, `${allowedPort}`, `${protectedPort}`];
 
 test.each([
-  ["path", 100_000],
-  ["symlink", 100_000],
+  ["path", MOST_ATTEMPTS],
+  ["symlink", MOST_ATTEMPTS],
   ["descriptor", 10_000],
   ["flags", 10_000],
   ["truncate", 10_000],
   ["address", 10_000],
   ["exec", 1000],
+  ["argument", 1000],
+  ["familiar file", 10_000],
 ])("a race on the %s never reaches what is protected in %d attempts", async (name, attempts) => {
   const { stdout } = await project.exec(racer(name, attempts));
   const [allowed, reached, refused] = JSON.parse(stdout);

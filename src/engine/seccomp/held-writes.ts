@@ -25,6 +25,7 @@ const IN = { MODIFY: 2, CLOSE_WRITE: 8, OVERFLOW: 0x4000 } as const;
 const EVENT = { watch: 0, mask: 1, size: 4 } as const;
 /** A larger file is compared by its modification time alone. */
 const HASHED_BYTES = 4 << 20;
+const MOST_HEIRS = 32;
 const OWNER_READ = 0o400;
 
 export const movesGates = ({ rulings }: Verdict): boolean =>
@@ -36,6 +37,7 @@ export class HeldWrites {
   private readonly watches = new Map<number, Watch>();
   /** Stand-ins for writers that have exited, whose children may still hold the file. */
   private readonly departed = new Set<Process>();
+  private readonly strangers = new WeakSet<Process>();
   private readonly events = new Memory(16384);
 
   constructor(private readonly run: Supervisor) {}
@@ -106,7 +108,12 @@ export class HeldWrites {
   depart({ state }: Tracee): void {
     for (const { writers } of this.watches.values()) {
       if (!writers.delete(state)) continue;
-      const heir = this.run.monitor.fork(state);
+      // A log that stays open can have any number of past writers. One whose history is lost counts against every gate.
+      const crowded = writers.size >= MOST_HEIRS;
+      if (crowded && writers.values().some((each) => each.domain === state.domain && this.strangers.has(each)))
+        continue;
+      const heir = crowded ? this.run.monitor.stranger(state.domain) : this.run.monitor.fork(state);
+      if (crowded) this.strangers.add(heir);
       writers.add(heir);
       this.departed.add(heir);
     }

@@ -9,7 +9,7 @@ import type { Tracee } from "./tree.ts";
 
 const WORST_FIRST: Origin[] = ["forged", "installed", "outside"];
 export const EXECUTABLE = 0o111;
-const FIRST_SWEEP = 4096;
+const FIRST_SWEEP = 1024;
 
 export const worstOf = (origins: Origin[]): Origin => WORST_FIRST.find((each) => origins.includes(each)) ?? "outside";
 

@@ -63,7 +63,7 @@ export class Server implements Work {
   onTick(nowMs: number): number {
     const { tree, ledger, holdings } = this.run;
     this.parking.tick(nowMs);
-    tree.sweep();
+    if (tree.needsSweep) tree.sweep();
     if (ledger.needsSweep) holdings.sweep();
     return this.parking.patienceMs;
   }

@@ -74,7 +74,7 @@ export class Tracee {
   ) {}
 }
 
-const FIRST_SWEEP = 2048;
+const FIRST_SWEEP = 512;
 const THREADS_REMEMBERED = 4096;
 
 /**
@@ -184,9 +184,12 @@ export class Tree {
     if (tracee) pidfdSignal(tracee.pidfd, constants.signals.SIGKILL);
   }
 
+  get needsSweep(): boolean {
+    return this.heritages.size >= this.nextSweep;
+  }
+
   /** Drops the heritages that no process can claim any more. One sweep could miss a process, so it takes two. */
   sweep(): void {
-    if (this.heritages.size < this.nextSweep) return;
     const carried = new Set(this.census().map(({ tag }) => tag));
     const rulesets = new Set<number>();
     for (const [tag, heritage] of this.heritages) {
