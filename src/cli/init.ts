@@ -6,8 +6,8 @@ import { type Repository, readRepository } from "../init/repository.ts";
 import { type Survey, surveyRepository } from "../init/survey.ts";
 import { type Draft, draftPolicy, packLines } from "../init/template.ts";
 import { normalizeText } from "../policy/lines.ts";
+import { POLICY_NAME } from "../policy/policy.ts";
 import { createFile, readPolicyFile } from "../project/files.ts";
-import { POLICY_NAME } from "../project/site.ts";
 import { Refusal } from "../run/refusal.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
 

@@ -1,5 +1,5 @@
 import { escapeGlob } from "../policy/glob.ts";
-import { type Clause, ESCAPE_RULE, type Pattern, type Rule, SELF_RULE } from "../policy/policy.ts";
+import { type Clause, ESCAPE_RULE, type Pattern, POLICY_NAME, type Rule, SELF_RULE } from "../policy/policy.ts";
 import { builtInCommand, type Use } from "./commands.ts";
 import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
@@ -28,18 +28,8 @@ const TRUSTED: Use = { polarity: "relaxes", maker: "installer", internal: true }
 const either = (list: string): string => (wordsOf(list).length > 1 ? `{${wordsOf(list).join()}}` : list);
 const unix = (value: string): string => `unix:${value}`;
 
-const SELF: Rule = {
-  name: SELF_RULE,
-  clauses: [],
-  because: "A run cannot change its own policy, log or supervisor.",
-  span: BUILT_IN_SPAN,
-};
-const ESCAPE: Rule = {
-  name: ESCAPE_RULE,
-  clauses: [],
-  because: "This service starts processes outside the run, where no rule would reach them.",
-  span: BUILT_IN_SPAN,
-};
+const SELF: Rule = { name: SELF_RULE, clauses: [], span: BUILT_IN_SPAN };
+const ESCAPE: Rule = { name: ESCAPE_RULE, clauses: [], span: BUILT_IN_SPAN };
 
 /** Compiles the built-in rules, and what the engines must notice in every run. */
 export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause): void {
@@ -68,13 +58,13 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   block(
     SELF,
     "write",
-    ["AGENTS.ap"],
+    [POLICY_NAME],
     all(write, not(any(packaged, copying, cloned)), any(not(builtIn("beneath")), carried)),
   );
   const plants = all(write, not(builtIn("unlink")), not(builtIn("installer")));
   events.add(
     "write",
-    [builtInPattern("**/AGENTS.ap")],
+    [builtInPattern(`**/${POLICY_NAME}`)],
     "relaxes",
     tables.trigger(plants, ACTION.open, RESERVED.plantedGate),
   );

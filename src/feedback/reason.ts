@@ -1,12 +1,11 @@
-import { basename, relative } from "node:path";
 import type picocolors from "picocolors";
 import type { CompiledClause, Layer } from "../compile/layer.ts";
-import type { Actor, Report } from "../engine/engine.ts";
+import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
-import { escapeGlob } from "../policy/glob.ts";
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
+import { escapeWords, SELF_WORDS, selfWords } from "./built-in.ts";
 import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
-import { escapeLine, quoteWord, shorten } from "./text.ts";
+import { escapeLine, shorten } from "./text.ts";
 import { explain } from "./why.ts";
 
 /** What an operation is reported under when the engine could not judge it. */
@@ -84,33 +83,6 @@ function attempted({ op, target }: { op: Attempt; target: Bytes }, { actor }: Re
   };
 }
 
-const SELF_WORDS = {
-  rule: SELF_RULE,
-  because: "A run cannot change its own policy or log, or interfere with actplane or a process outside the run.",
-  next: "leave it as it is. If a rule stands in the way of the task, say so to the person you work for.",
-};
-
-/** Git goes on with the other files once one has failed, so the way back matters more than the rule. */
-function selfWords({ op, target }: Firing, { program }: Actor, { root }: Setting): Partial<Reason> {
-  const path = fromBytes(target);
-  if (op === "connect" || !path.endsWith(".ap")) return SELF_WORDS;
-  if (basename(program) !== "git") {
-    const next = `${SELF_WORDS.next} Copy or unpack the project outside it, and remove a worktree with \`git worktree remove\`.`;
-    return path === `${root}/AGENTS.ap` ? SELF_WORDS : { ...SELF_WORDS, next };
-  }
-  const name = relative(root, path);
-  return {
-    rule: SELF_RULE,
-    because: "A run cannot change its own policy, even through git.",
-    why: "git may have gone on with the other files, so read `git status`. No commit or stash is lost",
-    next:
-      `run \`git add ${quoteWord(name)}\`, so that git accepts the file as it is. Then go back: \`git stash pop\`, ` +
-      "`git rebase --abort`, `git switch -`, or `git restore` what a failed merge or rebase changed. " +
-      `Stash with \`-- ${quoteWord(`:!${name}`)}\`, and merge instead of rebasing a commit that changes this file. ` +
-      "If you need its other version, ask a person to run the command outside the run.",
-  };
-}
-
 const faultWords = (cause: string) => ({
   rule: FAULT_RULE,
   because: "What actplane cannot judge, it denies.",
@@ -126,14 +98,8 @@ function clauseWords(
   setting: Setting,
 ): Partial<Reason> {
   const { name, because } = clause.rule;
-  if (name === SELF_RULE) return selfWords(firing, report.actor, setting);
-  if (name === ESCAPE_RULE) {
-    const line = `trust endpoint "${escapeGlob(fromBytes(firing.target))}"`;
-    return {
-      because: "This service starts processes outside the run, where no rule binds them.",
-      next: `work without it, or ask a person to add \`${line}\` to the policy and run \`actplane reload\`.`,
-    };
-  }
+  if (name === SELF_RULE) return selfWords(firing, clause.clause, report.actor, setting.root);
+  if (name === ESCAPE_RULE) return escapeWords(firing);
   const { file, line } = clause.clause.span;
   const { why, next, hints } = explain({ ...setting, clause, layer, snapshot: report.snapshot });
   const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");

@@ -3,7 +3,8 @@ import { checkPolicy } from "../check/check.ts";
 import { PolicyError } from "../policy/error.ts";
 import { formatDiagnostic, formatPolicyError } from "../policy/format-error.ts";
 import { parsePolicy } from "../policy/parse.ts";
-import { findSite, POLICY_NAME } from "../project/site.ts";
+import { POLICY_NAME } from "../policy/policy.ts";
+import { findSite } from "../project/site.ts";
 import { citationProblems, type Prose } from "./citations.ts";
 
 export interface Review {

@@ -130,3 +130,5 @@ export const SELF_RULE = "actplane-self";
 export const ESCAPE_RULE = "actplane-escape";
 /** Never reported: the C library tries these services unasked. */
 export const NAMES_RULE = "actplane-names";
+
+export const POLICY_NAME = "AGENTS.ap";

@@ -2,10 +2,9 @@ import { lstatSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import { type PolicyText, parsePolicies } from "../policy/parse.ts";
-import type { Policy } from "../policy/policy.ts";
+import { POLICY_NAME, type Policy } from "../policy/policy.ts";
 import type { Config } from "../prototype/config.ts";
 import { ancestorsOf, followLinks, isWithin, readPolicyFile, refusePipe, requireExactName } from "./files.ts";
-import { POLICY_NAME } from "./site.ts";
 
 export interface LoadOptions {
   /** Paths of policy files: `.ap`, or the prototype's `.yaml`. */

@@ -1,10 +1,9 @@
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Site } from "../compile/layer.ts";
+import { POLICY_NAME } from "../policy/policy.ts";
 import { followLinks, isWithin, linkFollower, requireExactName } from "./files.ts";
 import { findRepository, worktreesOf } from "./git.ts";
-
-export const POLICY_NAME = "AGENTS.ap";
 
 export interface SiteOptions {
   cwd?: string;

@@ -1,8 +1,9 @@
 import { existsSync, lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Site } from "../compile/layer.ts";
+import { POLICY_NAME } from "../policy/policy.ts";
 import { listFiles } from "../project/listing.ts";
-import { findSite, POLICY_NAME, type SiteOptions } from "../project/site.ts";
+import { findSite, type SiteOptions } from "../project/site.ts";
 
 /** Files are listed nearest first, and the run waits meanwhile. */
 const MOST_FILES = 20_000;

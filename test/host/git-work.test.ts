@@ -24,10 +24,11 @@ test("a clone, a worktree and a submodule get their copy of the policy, and can 
 
 test("no copy is a way to change a policy that was there", async () => {
   const project = await tracked();
-  await project.steps(`
+  const run = await project.steps(`
     git init -q pkg; git clone -q . sub
     denied 'rm pkg/AGENTS.ap'; denied 'rm AGENTS.ap'; denied ': >sub/AGENTS.ap'; denied ': >src/AGENTS.ap'
     mv pkg ../pkg; echo "# nothing" >../pkg/AGENTS.ap; denied 'mv -T ../pkg pkg'`);
+  expect(run.violations.at(-1)?.reason).toContain("copy the folder with `cp -r`");
   expect([project.read("AGENTS.ap"), project.exists("pkg/AGENTS.ap")]).toEqual([POLICY, false]);
 });
 
