@@ -33,7 +33,6 @@ const ESCAPE: Rule = { name: ESCAPE_RULE, clauses: [], span: BUILT_IN_SPAN };
 
 /** Compiles the built-in rules, and what the engines must notice in every run. */
 export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause): void {
-  const { tables } = events;
   const block = (rule: Rule, op: "write" | "connect", values: string[], condition: Formula): void => {
     const include = values.map(builtInPattern);
     const clause: Clause = {
@@ -48,26 +47,7 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   block(SELF, "write", [...guard.files.map(escapeGlob), ...folders, ...ENGINE_PATHS], write);
   block(SELF, "connect", folders.map(unix), connect);
 
-  // A worktree, a clone and a package bring copies of their own. A folder can carry one in only if the run wrote one.
-  const copying = all(builtIn("installer"), bit(TEST.marks, MARK.lineage, RESERVED.worktreeLineage));
-  const packaged = events.matches("write", [builtInPattern("**/node_modules/")], "relaxes");
-  const clones = events.site.clones?.map((folder) => builtInPattern(`${escapeGlob(folder)}/`)) ?? [];
-  const cloned =
-    clones.length > 0 && all(events.matches("write", clones, "relaxes"), any(builtIn("installer"), builtIn("unlink")));
-  const carried = all(builtIn("create"), slotTest(TEST.gate, RESERVED.plantedGate));
-  block(
-    SELF,
-    "write",
-    [POLICY_NAME],
-    all(write, not(any(packaged, copying, cloned)), any(not(builtIn("beneath")), carried)),
-  );
-  const plants = all(write, not(builtIn("unlink")), not(builtIn("installer")));
-  events.add(
-    "write",
-    [builtInPattern(`**/${POLICY_NAME}`)],
-    "relaxes",
-    tables.trigger(plants, ACTION.open, RESERVED.plantedGate),
-  );
+  block(SELF, "write", [POLICY_NAME], changesPolicy(events, write));
 
   const daemons = [...DAEMONS, ...guard.daemons.map((each) => each.replace(/^unix:/, ""))];
   const sockets = trusted.filter(({ value }) => value.startsWith("unix:"));
@@ -83,6 +63,26 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
 
   watchInstallers(events);
   if (guard.harness?.length) watchHarness(events, guard.harness);
+}
+
+/**
+ * What must hold for a write to some AGENTS.ap of the project to be denied. A worktree, a clone and a package bring
+ * copies of their own, and a folder can carry one in only if the run wrote one.
+ */
+function changesPolicy(events: Events, write: Formula): Formula {
+  const [installer, unlink] = [builtIn("installer"), builtIn("unlink")];
+  const within = (values: string[]): Formula =>
+    values.length > 0 && events.matches("write", values.map(builtInPattern), "relaxes");
+  const plants = events.tables.trigger(all(write, not(unlink), not(installer)), ACTION.open, RESERVED.plantedGate);
+  events.add("write", [builtInPattern(`**/${POLICY_NAME}`)], "relaxes", plants);
+
+  const copying = all(installer, bit(TEST.marks, MARK.lineage, RESERVED.worktreeLineage));
+  const cloned = all(
+    within(events.site.clones?.map((folder) => `${escapeGlob(folder)}/`) ?? []),
+    any(installer, unlink),
+  );
+  const carried = all(builtIn("create"), slotTest(TEST.gate, RESERVED.plantedGate));
+  return all(write, not(any(within(["**/node_modules/"]), copying, cloned)), any(not(builtIn("beneath")), carried));
 }
 
 function watchInstallers({ tables, commands }: Events): void {

@@ -34,9 +34,11 @@ export class Place {
 
   /** Whether a policy came during the run, in a repository of its own. */
   private isCloned(policy: string): boolean {
-    const [file, git] = [policy, join(dirname(policy), ".git")].map((path) =>
-      lstatSync(path, { throwIfNoEntry: false }),
-    );
-    return git?.isDirectory() === true && [file, git].every((stat) => (stat?.birthtimeMs ?? 0) > this.launchedMs);
+    try {
+      const [file, git] = [lstatSync(policy), lstatSync(join(dirname(policy), ".git"))];
+      return git.isDirectory() && Math.min(file.birthtimeMs, git.birthtimeMs) > this.launchedMs;
+    } catch {
+      return false;
+    }
   }
 }

@@ -13,7 +13,7 @@ const tracked = (setup = "") =>
 test("a clone, a worktree and a submodule get their copy of the policy, and can go again", async () => {
   const project = await tracked("git clone -q . ../library");
   const run = await project.steps(`
-    git clone -q . sub; cmp AGENTS.ap sub/AGENTS.ap
+    chmod 444 pkg; git clone -q . sub; chmod 755 pkg; cmp AGENTS.ap sub/AGENTS.ap
     git -C sub switch -q bare; test ! -e sub/AGENTS.ap; git -C sub switch -q main
     rm -rf sub
     git worktree add -q inner; git worktree remove inner
@@ -50,4 +50,16 @@ test("after git has failed on the policy, the steps in the reason bring all work
   expect(run.stderr).toContain("next: run `git add AGENTS.ap`");
   expect(project.read("AGENTS.ap")).toBe(`${POLICY}# edited\n`);
   expect(project.read("src/main.go")).toEndWith("work\n");
+});
+
+test("a stash that fails on a policy that was never committed loses nothing", async () => {
+  const project = await createProject({ policy: POLICY });
+  await project.steps(`
+    echo work >>src/main.go; echo notes >notes.txt
+    denied 'git stash -u'; git add AGENTS.ap; git stash pop || true`);
+  expect(["AGENTS.ap", "src/main.go", "notes.txt"].map((name) => project.read(name))).toEqual([
+    POLICY,
+    "package main\nwork\n",
+    "notes\n",
+  ]);
 });
