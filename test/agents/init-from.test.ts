@@ -18,21 +18,17 @@ rule docs:
 `;
 const answer = (draft) => ({ say: `Here it is.\n\n\`\`\`ap\n${draft}\`\`\`\n` });
 
-async function translate(agent, script, flags = ["--yes"]) {
+async function translate(agent, script) {
   const project = await createProject({ files: { "AGENTS.md": PROSE }, ordinaryUser: false });
-  const command = [BINARY, "init", "--from", "AGENTS.md", "--agent", agent, ...flags];
+  const command = [BINARY, "init", "--from", "AGENTS.md", "--agent", agent, "--yes"];
   return { project, ...(await drive({ agent, command, cwd: project.root, home: project.home, script })) };
 }
 
-test.each(AGENT_NAMES)("%s is sent check's errors until its draft passes", async (agent) => {
-  const { project, status, stdout, stderr, requests } = await translate(agent, [
-    answer(GOOD.replace("no-force-push", "no-forcepush")),
-    answer(GOOD),
-  ]);
+test.each(AGENT_NAMES)("%s is sent the prose, and its draft is written", async (agent) => {
+  const { project, status, stdout, stderr, requests } = await translate(agent, [answer(GOOD)]);
   expect(status, stderr).toBe(0);
-  expect(requests).toHaveLength(2);
+  expect(requests).toHaveLength(1);
   expect(requests[0]).toContain("3: - Never force push.");
-  expect(requests[1]).toContain("unknown pack");
   const written = project.read("AGENTS.ap");
   expect(stdout).toContain(written);
   expect(written).toContain('# AGENTS.md:3: Never force push.\nuse "no-force-push"');
@@ -61,6 +57,13 @@ test("the agent cannot write, and the draft is written only on a yes", async () 
   }
   expect((await init("y\n")).status).toBe(0);
   expect(await project.shell("git status --short")).toBe("?? AGENTS.ap\n?? AGENTS.md\n");
+});
+
+test("check's errors go back to the agent until its draft passes", async () => {
+  const { project, init } = await withStandIn([GOOD.replace("no-force-push", "no-forcepush"), GOOD]);
+  expect((await init("y\n")).status).toBe(0);
+  expect(project.read("../tmp/prompt-1")).toContain("unknown pack");
+  expect(project.read("AGENTS.ap")).toContain('use "no-force-push"');
 });
 
 test("a draft that never passes, or an agent that fails, leaves nothing", async () => {
