@@ -194,9 +194,15 @@ export class Monitor extends Domains {
 }
 
 function inputsOf(operation: Operation): ObjectId[] {
-  let ids: (ObjectId | undefined)[] = [];
-  if (operation.op === "exec") ids = [operation.script?.id, operation.program.id];
-  else if (operation.op === "network" && operation.recv) ids = [operation.id];
-  else if (operation.op === "open" && operation.read) ids = [operation.file.id, ...(operation.file.ancestors ?? [])];
-  return ids.filter((id) => id !== undefined);
+  const ids: ObjectId[] = [];
+  if (operation.op === "exec") {
+    if (operation.script?.id !== undefined) ids.push(operation.script.id);
+    if (operation.program.id !== undefined) ids.push(operation.program.id);
+  } else if (operation.op === "network" && operation.recv && operation.id !== undefined) ids.push(operation.id);
+  else if (operation.op === "open" && operation.read) {
+    const { id, ancestors } = operation.file;
+    if (id !== undefined) ids.push(id);
+    if (ancestors) ids.push(...ancestors);
+  }
+  return ids;
 }

@@ -2,7 +2,7 @@ import { FACT, HEADER, STATE } from "../compile/layout.ts";
 import { formatAddress } from "../policy/endpoint.ts";
 import { CommandMatcher } from "./command.ts";
 import type { Attempt, Bytes, Endpoint, Exec, FileRef, ObjectId, Operation } from "./operation.ts";
-import { SLASH, type StateReader, type Walker } from "./walker.ts";
+import type { StateReader, Walker } from "./walker.ts";
 
 /** One question that an operation puts to a layer. A rename puts several. */
 export interface Probe {
@@ -16,6 +16,7 @@ export interface Probe {
   unless?: Probe;
 }
 
+const SLASH = 0x2f;
 /** Stands for the address in a lookup, which only `*` matches. */
 const UNKNOWN_ADDRESS = "x".repeat(32);
 
@@ -26,7 +27,7 @@ function fileProbe(file: FileRef, facts: number, op: Attempt): Probe {
     op,
     target,
     object: file.id,
-    walk: (walker) => target && walker.runFiles(target),
+    walk: (walker) => walker.runAfter(target ? walker.at(HEADER.files) : 0, target, target.lastIndexOf("/") + 1),
   };
 }
 
@@ -82,25 +83,35 @@ class ExecProbe implements Probe {
 export const hexPort = (port: number): string => port.toString(16).padStart(4, "0");
 
 /** `names` are those that the address is known by. For a lookup, `port` is the one being tried. */
-function endpointProbe(endpoint: Endpoint, facts: number, names: Iterable<string>, port: number): Probe {
-  const op = facts & FACT.connect ? "connect" : "recv";
-  if (endpoint.kind === "unix") {
-    const walk = (walker: Walker): void => walker.run(walker.at(HEADER.sockets), endpoint.path);
-    return { facts: facts | (endpoint.own ? FACT.own : 0), op, target: `unix:${endpoint.path}`, walk };
+class EndpointProbe implements Probe {
+  readonly op: Attempt;
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    readonly facts: number,
+    readonly object: ObjectId | undefined,
+    private readonly names: string[],
+    private readonly port: number,
+  ) {
+    this.op = facts & FACT.connect ? "connect" : "recv";
   }
-  const known = endpoint.kind === "name" ? [endpoint.name] : [...names];
-  const address = endpoint.kind === "name" ? UNKNOWN_ADDRESS : endpoint.address;
-  return {
-    facts,
-    op,
-    get target(): Bytes {
-      return endpoint.kind === "name" ? endpoint.name : describeEndpoint(address, port, known.at(-1));
-    },
-    walk(walker): void {
-      walker.run(walker.at(HEADER.addresses), address + hexPort(port));
-      for (const name of known) walker.run(walker.at(HEADER.names), `${name}:${hexPort(port)}`);
-    },
-  };
+
+  get target(): Bytes {
+    const { endpoint } = this;
+    if (endpoint.kind === "unix") return `unix:${endpoint.path}`;
+    return endpoint.kind === "name" ? endpoint.name : describeEndpoint(endpoint.address, this.port, this.names.at(-1));
+  }
+
+  walk(walker: Walker): void {
+    const { endpoint } = this;
+    if (endpoint.kind === "unix") {
+      walker.run(walker.at(HEADER.sockets), endpoint.path);
+      return;
+    }
+    const [address, port] = [endpoint.kind === "name" ? UNKNOWN_ADDRESS : endpoint.address, hexPort(this.port)];
+    walker.runAfter(walker.at(HEADER.addresses), address + port, address.length);
+    for (const name of this.names) walker.run(walker.at(HEADER.names), `${name}:${port}`);
+  }
 }
 
 /** `1.2.3.4:443`, or `example.com:443 (1.2.3.4)` when the run has looked the address up. */
@@ -141,8 +152,11 @@ export function probesOf(
     case "network": {
       const { endpoint, connect, recv, held, id } = operation;
       const facts = (connect ? FACT.connect : 0) | (recv ? FACT.recv : 0) | (held ? FACT.held : 0);
-      const [known, port] = endpoint.kind === "ip" ? [names.get(endpoint.address), endpoint.port] : [[], lookupPort];
-      return [Object.assign(endpointProbe(endpoint, facts, known ?? [], port), { object: id })];
+      if (endpoint.kind === "name") return [new EndpointProbe(endpoint, facts, id, [endpoint.name], lookupPort)];
+      if (endpoint.kind === "unix")
+        return [new EndpointProbe(endpoint, facts | (endpoint.own ? FACT.own : 0), id, [], 0)];
+      const known = names.size ? names.get(endpoint.address) : undefined;
+      return [new EndpointProbe(endpoint, facts, id, known ? [...known] : [], endpoint.port)];
     }
     case "finish": {
       const walk = (walker: Walker): void => walker.emit(walker.at(HEADER.finish));

@@ -6,14 +6,14 @@ export interface StateReader {
   read(test: number, index: number): number;
 }
 
-/** What the file automata make of a folder's path: their states after its `/`, and what they emitted on the way. */
+/** What a machine makes of the start of a text: the states of its automata, and what they emitted on the way. */
 interface Passage {
+  machine: number;
   states: number[];
   emitted: number[];
 }
 
-export const SLASH = 0x2f;
-const FOLDERS_REMEMBERED = 1024;
+const PASSAGES_REMEMBERED = 1024;
 
 /** Walks one layer's automata and conditions. It knows the tables' layout and nothing of their meaning. */
 export class Walker {
@@ -24,7 +24,7 @@ export class Walker {
   /** The step that the last walks chose, or 0. */
   private step = 0;
   /** By spelling, on which alone it depends: no rename outdates it. */
-  private readonly folders = new Map<Bytes, Passage>();
+  private readonly passages = new Map<Bytes, Passage>();
 
   constructor(readonly words: Uint32Array) {
     this.facts = new Uint32Array(this.at(HEADER.factWords));
@@ -104,27 +104,27 @@ export class Walker {
     return state;
   }
 
-  /** Runs the file automata over an absolute path. Most lie in a folder that they have just been through. */
-  runFiles(path: Bytes): void {
-    const machine = this.at(HEADER.files);
-    const slash = path.lastIndexOf("/");
-    if (!machine || slash < 0) {
-      this.run(machine, path);
+  /** As `run`, for a text whose first `split` bytes are often seen again: a folder, or an address. */
+  runAfter(machine: number, text: Bytes, split: number): void {
+    if (!machine || !split) {
+      this.run(machine, text);
       return;
     }
-    const folder = path.slice(0, slash);
-    const { states, emitted } = this.folders.get(folder) ?? this.pass(machine, folder);
+    const start = text.slice(0, split);
+    const known = this.passages.get(start);
+    const { states, emitted } = known?.machine === machine ? known : this.pass(machine, start);
     for (let at = 0; at < emitted.length; at++) this.emit(emitted[at] as number);
     for (let at = 0; at < states.length; at++)
-      this.resume(this.at(machine + 1 + at), states[at] as number, path, slash + 1, 0);
+      this.resume(this.at(machine + 1 + at), states[at] as number, text, split, 0);
   }
 
-  private pass(machine: number, folder: Bytes): Passage {
-    const passage: Passage = { states: [], emitted: [] };
-    for (const automaton of this.list(machine))
-      passage.states.push(this.walk(automaton, folder, SLASH, passage.emitted));
-    if (this.folders.size >= FOLDERS_REMEMBERED) this.folders.clear();
-    this.folders.set(folder, passage);
+  private pass(machine: number, start: Bytes): Passage {
+    const emitted: number[] = [];
+    const [head, last] = [start.slice(0, -1), start.charCodeAt(start.length - 1)];
+    const states = Array.from(this.list(machine), (automaton) => this.walk(automaton, head, last, emitted));
+    if (this.passages.size >= PASSAGES_REMEMBERED) this.passages.clear();
+    const passage = { machine, states, emitted };
+    this.passages.set(start, passage);
     return passage;
   }
 

@@ -2,6 +2,7 @@
 
 import { expect, test } from "bun:test";
 import { play, standIns } from "../e2e/transcript.ts";
+import { openLab } from "../names/lab.ts";
 import { listenOnLoopback } from "../support/listener.ts";
 import { BINARY } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
@@ -137,6 +138,34 @@ test("a UDP socket hears a stranger only as the rules allow, whoever chose its p
   );
   strangers.child.kill();
   expect(run.fired).toEqual(["deaf", "wary"]);
+});
+
+test("a connection keeps its label while it waits to be accepted, however much else ends meanwhile", async () => {
+  const project = await createProject({ policy: SECRETS, setup: standIns("publish") });
+  await play(
+    project,
+    `
+    EPERM  server = socket.create_server(("127.0.0.1", 0)); address = server.getsockname()
+           child(lambda: (server.close(), socket.create_connection(address).send(read(".env"))))
+           def churn():
+               read(".env")
+               for _ in range(4000): os.close(os.open(f"{TOP}/tmp", os.O_TMPFILE | os.O_WRONLY))
+           child(churn)
+           assert server.accept()[0].recv(5) == b"TOKEN"; run("publish")
+    `,
+  );
+});
+
+test("lookups pass the filter of a socket that may hear only one name", async () => {
+  const lab = await openLab();
+  const project = await lab.project({
+    policy: 'rule listed: block recv "*" except "api.test"\nsource WEB = endpoint "*"\nblock exec "publish" if WEB',
+  });
+  await lab.addMuslClient(project);
+  const run = await project.steps(`
+    musl api.test; query go api.test; query sendto api.test; query sendto api.test ::1
+    curl --silent --fail http://api.test/`);
+  expect(run.fired).toEqual([]);
 });
 
 test("a script is known by its own name too, when an interpreter is handed a link to it", async () => {

@@ -93,7 +93,10 @@ export function admitPeer(run: Supervisor, tracee: Tracee, socket: number, peer:
   if (!peer) return;
   const hearing = hearingOf(run, statOf(socket).id);
   const digits = peer.address + hexPort(peer.port);
-  if (!hearing.drops.find(([pattern]) => matchesPeer(pattern, digits))?.[1]) return;
+  const isDropped = (): boolean => hearing.drops.find(([pattern]) => matchesPeer(pattern, digits))?.[1] ?? false;
+  // The socket may just have gained the label that the filter was keeping out.
+  if (isDropped()) screen(run, tracee, socket);
+  if (!isDropped()) return;
   hearing.admitted = [digits, ...hearing.admitted].slice(0, MOST_ADMITTED);
   screen(run, tracee, socket);
 }

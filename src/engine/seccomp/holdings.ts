@@ -33,6 +33,8 @@ export interface Holding {
   /** The file, pipe or socket itself. */
   id?: ObjectId;
   fd?: number;
+  /** For a listening TCP socket with connections that are yet to be accepted: its port. */
+  queuedAt?: number;
 }
 
 export interface Outlet {
@@ -59,6 +61,7 @@ export interface SocketNote {
 const blindChannel = (socket: ObjectId): ObjectId => `from:${socket}`;
 /** One direction of a TCP connection, which has these ports before it is accepted and after one end has closed. */
 export const tcpChannel = (from: number, to: number): ObjectId => `tcp:${from}>${to}`;
+const destinationOf = (id: ObjectId): number => (id.startsWith("tcp:") ? Number(id.split(">")[1]) : 0);
 export const udpChannel = (port: number): ObjectId => `udp:${port}`;
 export const datagramChannels = (to: IpEndpoint): ObjectId[] => (isLoopback(to) ? [udpChannel(to.port)] : []);
 
@@ -135,7 +138,9 @@ export class Holdings {
   socket(tracee: Tracee, fd: number, stat: Stat): Holding {
     const { id } = stat;
     const idle: Holding = { kind: "socket", id, reads: [] };
-    if (socketOption(fd, SO.ACCEPTCONN) === 1) return idle;
+    if (socketOption(fd, SO.ACCEPTCONN) === 1) {
+      return pollOne(fd, POLL.IN) ? { ...idle, queuedAt: ipEndpoint(ownAddress(fd))?.port } : idle;
+    }
     const family = socketOption(fd, SO.DOMAIN);
     const datagrams = socketOption(fd, SO.TYPE) === SOCK.DGRAM;
     const note = this.notes.get(id) ?? {};
@@ -187,14 +192,20 @@ export class Holdings {
   /** Forgets the pipes, sockets and deleted files that nobody holds any more. */
   sweep(): void {
     const held = new Set<ObjectId>();
+    const queues = new Set<number>();
     for (const tracee of this.run.tree.census()) {
-      for (const { id = "", reads, kind, outlet } of [...this.descriptors(tracee), ...this.mappings(tracee)]) {
+      for (const { id = "", reads, kind, outlet, queuedAt } of [
+        ...this.descriptors(tracee),
+        ...this.mappings(tracee),
+      ]) {
         const { bound = "", connected = "" } = this.notes.get(id) ?? {};
         const writes = kind === "socket" ? (outlet?.()?.writes ?? []) : [];
+        if (queuedAt) queues.add(queuedAt);
         for (const each of [id, bound, connected, ...reads, ...writes]) held.add(each);
       }
     }
-    for (const id of this.run.ledger.sweep(held)) {
+    // A client can send its data and be gone before the server accepts.
+    for (const id of this.run.ledger.sweep((id) => held.has(id) || queues.has(destinationOf(id)), held.size)) {
       this.notes.delete(id);
       this.inFlight.delete(id);
       this.blind.delete(id);

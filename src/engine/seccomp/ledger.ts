@@ -120,14 +120,14 @@ export class Ledger {
   }
 
   /** Returns what it forgot. An object on its way to a process is held by none, so it takes two sweeps. */
-  sweep(held: Set<ObjectId>): ObjectId[] {
+  sweep(isHeld: (id: ObjectId) => boolean, examined: number): ObjectId[] {
     const gone: ObjectId[] = [];
     for (const [id, unheld] of this.fleeting) {
-      if (unheld && !held.has(id)) gone.push(id);
-      else this.fleeting.set(id, !held.has(id));
+      if (unheld && !isHeld(id)) gone.push(id);
+      else this.fleeting.set(id, !isHeld(id));
     }
     for (const id of gone) this.forget(id);
-    this.nextSweep = this.fleeting.size + FIRST_SWEEP + held.size;
+    this.nextSweep = this.fleeting.size + FIRST_SWEEP + examined;
     return gone;
   }
 }

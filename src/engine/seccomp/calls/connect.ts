@@ -32,7 +32,9 @@ const scratch = new Memory(ADDRESS_BYTES);
 export function readAddress({ tid }: Call, pointer: number, length: number): Buffer {
   if (length < 0 || length > ADDRESS_BYTES) fail(ERRNO.EINVAL);
   readInto(tid, pointer, scratch.address, length);
-  return Buffer.from(scratch.bytes.subarray(0, length));
+  const address = Buffer.allocUnsafe(length);
+  scratch.bytes.copy(address, 0, 0, length);
+  return address;
 }
 
 /** Gives as much of an address as the caller has room for, and its whole length. */
@@ -136,7 +138,8 @@ export function connect(run: Supervisor, call: Call): number {
   return awaitConnection(call, socket, result, attempt);
 }
 
-const mustWait = (result: number): boolean => [ERRNO.EINPROGRESS, ERRNO.EALREADY, ERRNO.EAGAIN].includes(-result);
+const mustWait = (result: number): boolean =>
+  result < 0 && [ERRNO.EINPROGRESS, ERRNO.EALREADY, ERRNO.EAGAIN].includes(-result);
 
 /** Nobody reads these yet, since accepting is trapped. The ports of a `fresh` connection may have been another's. */
 export function openChannels(run: Supervisor, { tracee }: Call, socket: number, peer: number, fresh: boolean): void {
