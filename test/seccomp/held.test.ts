@@ -147,10 +147,8 @@ test("a connection keeps its label while it waits to be accepted, however much e
     `
     EPERM  server = socket.create_server(("127.0.0.1", 0)); address = server.getsockname()
            child(lambda: (server.close(), socket.create_connection(address).send(read(".env"))))
-           def churn():
-               read(".env")
-               for _ in range(4000): os.close(os.open(f"{TOP}/tmp", os.O_TMPFILE | os.O_WRONLY))
-           child(churn)
+           for n in range(2000):
+               with socket.socket(socket.AF_UNIX) as other: other.bind(f"\\0{TOP}/{n}")
            assert server.accept()[0].recv(5) == b"TOKEN"; run("publish")
     `,
   );
