@@ -19,7 +19,7 @@ import { Log } from "./log.ts";
 import type { ExecOptions } from "./options.ts";
 import { tell } from "./output.ts";
 import { Place } from "./place.ts";
-import { type LoadedPolicy, loadLayers, type PolicySource } from "./policies.ts";
+import { type LoadedPolicy, loadLayers, type PolicySource, reserveUserFolder } from "./policies.ts";
 import { launchLine, launchSources, placeLaunchLayers, type RecipeOptions } from "./recipes.ts";
 import { Refusal } from "./refusal.ts";
 import { Reporter } from "./reporter.ts";
@@ -107,7 +107,7 @@ class Launcher {
       throw new Refusal(`${options.log} is a policy of this run, and a log would spoil it`, "Give --log another file.");
     }
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
-    const folders = [...new Set([new StateFolder().path, usualStateFolder()])];
+    const folders = [...new Set([new StateFolder().path, usualStateFolder(), reserveUserFolder()])];
     const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
     this.recipeOptions = { audit: options.audit, place: this.place, guard, cache: new TableCache(this.state.tables) };
     placeLaunchLayers(book, this.policies, this.recipeOptions);

@@ -1,4 +1,4 @@
-import { lstatSync, statSync } from "node:fs";
+import { lstatSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -13,10 +13,22 @@ export interface PolicySource extends LoadOptions {
   files: string[];
 }
 
+const userFolder = (): string => xdgFolder("XDG_CONFIG_HOME", ".config");
+
+/** Where the folder is missing, a run could put a symlink in its place or above it, and so write the user's policy. */
+export function reserveUserFolder(): string {
+  try {
+    mkdirSync(userFolder(), { recursive: true, mode: 0o700 });
+  } catch {
+    // What the user cannot create, the run cannot either.
+  }
+  return userFolder();
+}
+
 /** The folders of the policies that stand above every project's, outermost first. */
 export const fleetFolders = (): [Author, string][] => [
   ["organisation", "/etc/actplane"],
-  ["user", xdgFolder("XDG_CONFIG_HOME", ".config")],
+  ["user", userFolder()],
 ];
 
 /** One that exists and cannot be read is found too, so that it fails the launch instead of being skipped. */

@@ -183,7 +183,8 @@ test("a reload takes in a user's policy that is newer than the run, and drops on
     files: { "../user.ap": 'source SECRET = file ".env"\nrule quiet: block write "docs/**" if SECRET' },
   });
   await project.steps(`
-    allowed 'cp .env docs/before'
+    allowed 'cp .env docs/before'; allowed 'mkdir -p ~/.config/tool'
+    denied 'rm -rf ~/.config'; denied 'ln -sfT ../ev ~/.config/actplane'; denied 'mv ~/.config ~/.old'
     outside 'mkdir -p ~/.config/actplane; cp ../user.ap ~/.config/actplane/policy.ap; actplane reload >../added'
     denied 'cp .env docs/leak'; allowed 'touch docs/x'; denied 'touch vendor/x'
     denied 'actplane rule remove quiet'; denied 'actplane exec -- cp .env docs/leak'
