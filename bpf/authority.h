@@ -93,7 +93,7 @@ static long find_in_stack(u32 index, u32 *id) {
 static long check_import(u32 index, struct inspection *tables) {
     u32 id = table_word(tables->base + tables->list + 1 + index);
     docket.cursor = 0;
-    bpf_loop(docket.depth, find_in_stack, &id, 0);
+    LOOP(docket.depth, find_in_stack, &id);
     return docket.cursor ? 0 : reject(REJECTION_FOREIGN_LABEL);
 }
 
@@ -101,7 +101,7 @@ GLOBAL u32 check_tables(u32 base, u32 words, u32 sets_flags) {
     struct inspection tables = {.base = base, .sets_flags = sets_flags};
     if (base % PAGE_WORDS || words < HEADER_SIZE || (u64)base + words > MAX_ARENA_WORDS)
         return REJECTION_TABLES;
-    bpf_loop((words + PAGE_WORDS - 1) / PAGE_WORDS, check_page, &tables, 0);
+    LOOP((words + PAGE_WORDS - 1) / PAGE_WORDS, check_page, &tables);
     if (docket.verdict || table_word(base + HEADER_MAGIC) != TABLE_MAGIC || table_word(base + HEADER_WORDS) != words)
         return REJECTION_TABLES;
     u32 trigger_words = table_word(base + HEADER_VIEW_TRIGGER_END), fact_words = table_word(base + HEADER_FACT_WORDS);
@@ -110,7 +110,7 @@ GLOBAL u32 check_tables(u32 base, u32 words, u32 sets_flags) {
     if (!trigger_words || trigger_words > fact_words || fact_words > LIMIT_FACTS / 32 ||
         (u64)tables.list + triggers * TRIGGER_SIZE > words || imports >= words)
         return REJECTION_TABLES;
-    bpf_loop(triggers, check_trigger, &tables, 0);
+    LOOP(triggers, check_trigger, &tables);
     return docket.verdict;
 }
 
@@ -119,7 +119,7 @@ GLOBAL u32 check_imports(u32 base, u32 words) {
     u32 count = tables.list ? table_word(base + tables.list) : 0;
     if (count > LIMIT_LAYERS || tables.list + count >= words)
         return REJECTION_TABLES;
-    bpf_loop(count, check_import, &tables, 0);
+    LOOP(count, check_import, &tables);
     return docket.verdict;
 }
 
@@ -130,7 +130,7 @@ static long check_layer(u32 index, void *unused) {
     if (!id || id > MOST_LAYER_ID)
         return reject(REJECTION_MALFORMED);
     docket.cursor = 0;
-    bpf_loop(docket.depth, find_in_stack, &id, 0);
+    LOOP(docket.depth, find_in_stack, &id);
     if (docket.cursor || bpf_map_lookup_elem(&layers, &key))
         return reject(REJECTION_DUPLICATE);
     if (docket.depth >= LIMIT_LAYERS)
@@ -158,7 +158,7 @@ static long collect_domain(u32 round, void *unused) {
     struct domain *domain = item(&domains, index);
     if (!domain)
         return 1;
-    bpf_loop(domain->count, collect_layer, &index, 0);
+    LOOP(domain->count, collect_layer, &index);
     docket.ancestors++;
     docket.cursor = domain->parent;
     return 0;
@@ -183,7 +183,7 @@ static long climb(u32 round, struct climb *climb) {
 // Whether the first cgroup's domain is the second's, or lies below it.
 GLOBAL u32 is_within(u64 cgroup, u64 ancestor) {
     struct climb from = {.ancestor = ancestor, .at = domain_of(cgroup) ? cgroup % MAX_DOMAINS + 1 : 0};
-    bpf_loop(DOMAIN_DEPTH + 1, climb, &from, 0);
+    LOOP(DOMAIN_DEPTH + 1, climb, &from);
     return from.found;
 }
 
@@ -202,7 +202,7 @@ GLOBAL u32 check_requester(void) {
     if (submission->target != request->cgroup)
         return is_within(request->cgroup, submission->target) ? REJECTION_PARENT : REJECTION_OTHER_DOMAIN;
     docket.cursor = submission->target % MAX_DOMAINS + 1;
-    bpf_loop(DOMAIN_DEPTH + 1, collect_domain, NULL, 0);
+    LOOP(DOMAIN_DEPTH + 1, collect_domain, NULL);
     return REJECTION_NONE;
 }
 
@@ -233,15 +233,15 @@ static long note_uses(u32 index, void *unused) {
 
 // Checks the submitted layers and gives them their state, all or none. No domain lists them yet.
 GLOBAL u32 admit_layers(u32 domain_index) {
-    bpf_loop(docket.submission.count, check_layer, NULL, 0);
+    LOOP(docket.submission.count, check_layer, NULL);
     if (docket.verdict)
         return docket.verdict;
     docket.blank.domain = domain_index;
-    bpf_loop(docket.submission.count, insert_layer, NULL, 0);
+    LOOP(docket.submission.count, insert_layer, NULL);
     if (docket.verdict)
-        bpf_loop(docket.submission.count, remove_layer, NULL, 0);
+        LOOP(docket.submission.count, remove_layer, NULL);
     else
-        bpf_loop(docket.submission.count, note_uses, NULL, 0);
+        LOOP(docket.submission.count, note_uses, NULL);
     return docket.verdict;
 }
 
@@ -265,7 +265,7 @@ GLOBAL u32 create_domain(u32 parent) {
         return REJECTION_TOO_MANY;
     if (admit_layers(index))
         return docket.verdict;
-    bpf_loop(MAX_STACK, list_layer, &index, 0);
+    LOOP(MAX_STACK, list_layer, &index);
     domain->run = docket.slot;
     domain->id = run->domains++;
     domain->parent = parent;
@@ -290,7 +290,7 @@ GLOBAL u32 add_layer(void) {
     u32 place = domain->count, hole = 0;
     if (place >= MAX_STACK) {
         docket.cursor = 0;
-        bpf_loop(MAX_STACK, find_added, &hole, 0);
+        LOOP(MAX_STACK, find_added, &hole);
         place = docket.cursor - 1;
     }
     if (place >= MAX_STACK)
@@ -317,11 +317,11 @@ GLOBAL u32 retire_layer(void) {
     if (!domain || !id)
         return REJECTION_MALFORMED;
     docket.cursor = 0;
-    bpf_loop(domain->count, find_added, &id, 0);
+    LOOP(domain->count, find_added, &id);
     if (!docket.cursor)
         return REJECTION_INHERITED_LAYER;
     domain->layers[BELOW(MAX_STACK, docket.cursor - 1)] = 0;
-    bpf_loop(MAX_STACK, trim_layers, NULL, 0);
+    LOOP(MAX_STACK, trim_layers, NULL);
     remove_layer(0, NULL);
     return REJECTION_NONE;
 }

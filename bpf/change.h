@@ -6,16 +6,21 @@
 // What a change makes of a file as a program.
 enum making { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK };
 
-INLINE int change(u64 dentry, u64 mount, u32 facts, u32 op, enum making making, enum patience patience) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
+// `seen` has no folder where a hook has no mount.
+INLINE int change(const struct domain *domain, const struct sighting *seen, u64 dentry, u64 mount, u32 facts,
+                  enum making making, enum patience patience) {
+    struct run *run = run_of(domain);
+    u32 op = facts & FACT_CREATE ? ATTEMPT_CREATE : facts & FACT_UNLINK ? ATTEMPT_UNLINK : ATTEMPT_WRITE;
     if (!run)
         return 0;
     if (guarded_filesystem(PEEK(dentry, dentry, d_sb, s_magic)))
         return guard(domain, ATTEMPT_TAMPER, patience);
+    if (making == MAKES_NOTHING && is_familiar(run, seen, facts))
+        return patience == WAIT_AT_INODE ? allow_at_inode(run) : 0;
     BEGIN(domain, run, op, patience);
     describe_file(slot, TARGET, dentry, mount, false);
-    judge_file(s, slot, facts | FACT_WRITE, op);
+    judge_file(s, slot, facts, op);
+    make_familiar(s, slot, seen, facts);
     commit(s, slot, REACH_GATES);
     if (making != MAKES_NOTHING && allowed(s)) {
         struct holder made = making == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->is.objects[TARGET];
@@ -24,18 +29,24 @@ INLINE int change(u64 dentry, u64 mount, u32 facts, u32 op, enum making making, 
     return patience == WAIT_AT_INODE ? conclude_at_inode(s, slot, dentry) : conclude(s, slot, patience);
 }
 
-INLINE int change_name(const struct path *folder, struct dentry *dentry, u32 facts, enum making making,
+INLINE int change_name(const struct path *through, struct dentry *dentry, u32 facts, enum making making,
                        enum patience patience) {
-    if (!current_domain())
+    struct domain *domain = current_domain();
+    struct run *run = domain ? run_of(domain) : NULL;
+    if (!run)
         return 0;
-    u32 op = facts & FACT_CREATE ? ATTEMPT_CREATE : ATTEMPT_UNLINK;
-    return change(address_of(dentry), mount_at(folder), facts, op, making, patience);
+    struct sighting seen = making == MAKES_SYMLINK ? (struct sighting){} : sight(domain, run, dentry, through->mnt);
+    return change(domain, &seen, address_of(dentry), mount_at(through), facts | FACT_WRITE, making, patience);
 }
 
-INLINE int change_file(const struct path *path, u32 facts, enum making making) {
-    if (!current_domain() || is_harmless_device(path->dentry->d_inode))
+// It makes a program if it is of a program's `content`, or if `mode` lets the file run.
+INLINE int change_file(const struct path *path, u32 facts, bool content, u32 mode) {
+    if (!current_domain())
         return 0;
-    return change((u64)BPF_CORE_READ(path, dentry), mount_at(path), facts, ATTEMPT_WRITE, making, WAIT_SPINNING);
+    struct dentry *dentry = path->dentry;
+    u32 before = dentry->d_inode->i_mode;
+    bool program = may_run(before) ? content : may_run(before | mode);
+    return is_harmless_device(dentry->d_inode) ? 0 : change_name(path, dentry, facts, program, WAIT_SPINNING);
 }
 
 // Judges the creation afresh. Returns whether it is denied.
@@ -50,15 +61,20 @@ SEC("lsm/path_mknod")
 int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 mode) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
-    if (!run || dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
+    unsigned long magic = run ? dentry->d_sb->s_magic : 0;
+    if (!run || magic == PROC_SUPER_MAGIC)
         return 0;
-    if (guarded_filesystem(dentry->d_sb->s_magic))
+    if (guarded_filesystem(magic))
         return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+    struct sighting seen = sight(domain, run, dentry, folder->mnt);
+    if (is_familiar(run, &seen, FACT_CREATE | FACT_WRITE))
+        return allow_at_inode(run);
     struct doubt doubt = {address_of(dentry), mount_at(folder)};
-    bool doubtful = is_doubtful(dentry, mode), regular = (mode & S_IFMT) == S_IFREG;
+    bool doubtful = is_doubtful(doubt.dentry, magic, mode), regular = (mode & S_IFMT) == S_IFREG;
     BEGIN(domain, run, ATTEMPT_CREATE, WAIT_SPINNING);
     describe_file(slot, TARGET, doubt.dentry, doubt.mount, false);
     doubt.denied = judge_creation(slot, FACT_CREATE | FACT_WRITE);
+    make_familiar(s, slot, &seen, FACT_CREATE | FACT_WRITE);
     // A file that may not be written is denied whether or not it exists.
     if (doubtful && doubt.denied && !s->is.kills) {
         doubtful = !judge_creation(slot, FACT_WRITE | FACT_CONTENT);
@@ -110,13 +126,12 @@ int BPF_PROG(path_rmdir, const struct path *folder, struct dentry *dentry) {
 
 SEC("lsm/path_chmod")
 int BPF_PROG(path_chmod, const struct path *path, u16 mode) {
-    u32 before = path->dentry->d_inode->i_mode;
-    return change_file(path, 0, !may_run(before) && may_run(before | mode) ? MAKES_PROGRAM : MAKES_NOTHING);
+    return change_file(path, 0, false, mode);
 }
 
 SEC("lsm/path_chown")
 int BPF_PROG(path_chown, const struct path *path) {
-    return change_file(path, 0, MAKES_NOTHING);
+    return change_file(path, 0, false, 0);
 }
 
 #define KERNEL_STACK_BYTES (1 << 16)
@@ -124,24 +139,29 @@ int BPF_PROG(path_chown, const struct path *path) {
 // truncate() has its path on the stack. On 6.1 ftruncate() and O_TRUNC come here too, with that of an open file.
 SEC("lsm/path_truncate")
 int BPF_PROG(path_truncate, const struct path *path) {
+    if (!current_domain())
+        return 0;
     bool by_name = address_of(path) - (u64)PEEK(task_struct, bpf_get_current_task(), stack) < KERNEL_STACK_BYTES;
-    return change_file(path, by_name ? 0 : FACT_CONTENT | FACT_HELD, may_run(path->dentry->d_inode->i_mode));
+    return change_file(path, by_name ? 0 : FACT_CONTENT | FACT_HELD, true, 0);
 }
 
 SEC("?lsm/file_truncate")
 int BPF_PROG(file_truncate, struct file *file) {
-    return change_file(&file->f_path, FACT_CONTENT | FACT_HELD, MAKES_NOTHING);
+    return change_file(&file->f_path, FACT_CONTENT | FACT_HELD, false, 0);
 }
 
 // Times and attributes have hooks only on dentries. An overlay repeats each on its own layer, as someone else.
 INLINE int change_dentry(u64 dentry, bool attribute, enum patience patience) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    if (task->cred != task->real_cred && !(task->flags & PF_IO_WORKER))
+    struct domain *domain = current_domain();
+    u64 task = bpf_get_current_task();
+    bool borrowed = PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
+    if (!domain || (borrowed && !(PEEK(task_struct, task, flags) & PF_IO_WORKER)))
         return 0;
-    u32 mode = PEEK(dentry, dentry, d_inode, i_mode);
+    u32 mode = mode_at(dentry);
     // An access control list can make a file executable.
     bool program = attribute && (mode & S_IFMT) == S_IFREG && !may_run(mode);
-    return (mode & S_IFMT) == S_IFCHR ? 0 : change(dentry, 0, 0, ATTEMPT_WRITE, program, patience);
+    return (mode & S_IFMT) == S_IFCHR ? 0
+                                      : change(domain, &(struct sighting){}, dentry, 0, FACT_WRITE, program, patience);
 }
 
 // The hook has gained a first argument since 6.1. The word before the arguments says how many there are.

@@ -234,7 +234,7 @@ GLOBAL int ask_about_exec(u32 slot, u32 position) {
     s->chains[BELOW(MAX_STACK, position)] = s->facts[0] & FACT_CHAINS;
     struct job *job = s->facts[0] & FACT_RESUMES ? find_job(s, s->marks.deferred) : NULL;
     if (job)
-        bpf_loop(job->count, resume_effect, &(struct ending){s, job, slot}, 0);
+        LOOP(job->count, resume_effect, &(struct ending){s, job, slot});
     return try_triggers(slot, 1, WORD(HEADER_TRIGGER_END));
 }
 

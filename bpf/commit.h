@@ -207,10 +207,6 @@ COMMIT_LOOP(commit_gates, REACH_GATES)
 COMMIT_LOOP(commit_labels, REACH_LABELS)
 COMMIT_LOOP(commit_command, REACH_EXEC)
 
-INLINE bool allowed(const struct scratch *s) {
-    return !s->is.denied && !s->is.fault;
-}
-
 // No hook could stop a write through a shared mapping, so what would bring a label that forbids it is denied.
 static long check_mappings(u32 position, struct loop *loop) {
     struct scratch *s = loop->s;

@@ -11,6 +11,7 @@ int start_run(struct slot *slot) {
     struct run *run = item(&runs, slot->index);
     if (!run)
         return 1;
+    __sync_val_compare_and_swap(&secret, 0, (u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32());
     u64 task = bpf_get_current_task();
     u64 pid = (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_TGID]);
     run->pid_level = PEEK(pid, pid, level);

@@ -13,8 +13,8 @@ struct doubt {
 HASH(doubts, struct key, struct doubt, 1 << 15);
 
 // A name that has not been looked up is not in the cache yet. On tmpfs, all that exists is.
-INLINE bool is_doubtful(struct dentry *dentry, u32 mode) {
-    return (mode & S_IFMT) == S_IFREG && !PEEK(dentry, dentry, d_hash.pprev) && dentry->d_sb->s_magic != TMPFS_MAGIC;
+INLINE bool is_doubtful(u64 dentry, unsigned long magic, u32 mode) {
+    return (mode & S_IFMT) == S_IFREG && !PEEK(dentry, dentry, d_hash.pprev) && magic != TMPFS_MAGIC;
 }
 
 // Takes the current thread's doubt about this name, if its answer was the one given. Returns the mount, or 0.

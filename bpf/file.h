@@ -4,14 +4,14 @@
 #include "commit.h"
 #include "doubt.h"
 #include "handover.h"
+#include "likeness.h"
 #include "origin.h"
-#include "quiet.h"
 
 GLOBAL int ask_about_file(u32 slot, u32 probe) {
     SCRATCH(slot);
     ARENA();
     begin_probe(s, tables, slot, probe);
-    if (name_of(s, s->probe.name)->length)
+    if (s->probe.facts && name_of(s, s->probe.name)->length)
         run_on(s, tables, slot, HEADER_FILES, s->probe.name);
     return try_triggers(slot, 1, WORD(HEADER_TRIGGER_END));
 }
@@ -20,6 +20,11 @@ static long judge_file_in_layer(u32 position, struct loop *loop) {
     if (begin_layer(loop->slot, position))
         ask_about_file(loop->slot, 0);
     return 0;
+}
+
+// 0 for a name that does not exist.
+GLOBAL u32 mode_at(u64 dentry) {
+    return PEEK(dentry, dentry, d_inode, i_mode);
 }
 
 // Names a file and its object. One that has been deleted keeps its name only for reading.

@@ -188,9 +188,9 @@ GLOBAL int finish_job(u32 slot, u32 id, int status) {
     s->note.time_ns = bpf_ktime_get_boot_ns();
     s->note.status = status;
     bpf_probe_read_kernel(s->excused, (RESERVED_GATE_SLOTS / 32 + 1) * 4, zeros);
-    bpf_loop(ending.job->count, end_effect, &ending, 0);
+    LOOP(ending.job->count, end_effect, &ending);
     ending.round = 1;
-    bpf_loop(ending.job->count, end_effect, &ending, 0);
+    LOOP(ending.job->count, end_effect, &ending);
     bpf_map_delete_elem(&jobs, job_key(s, id));
     tick(s);
     return 0;
@@ -216,7 +216,7 @@ int BPF_PROG(write_gates__file_free, struct file *file) {
     struct mapping *mapping = bpf_map_lookup_elem(&mappings, &address);
     if (!mapping)
         return 0;
-    bpf_loop(mapping->count < MAPPED_GATES ? mapping->count : MAPPED_GATES, release_gate, &mapping, 0);
+    LOOP(mapping->count < MAPPED_GATES ? mapping->count : MAPPED_GATES, release_gate, &mapping);
     bpf_map_delete_elem(&mappings, &address);
     __sync_fetch_and_add(&mapping_count, -1);
     return 0;

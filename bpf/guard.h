@@ -95,7 +95,7 @@ int BPF_PROG(guard_sigio, struct task_struct *target) {
     if (!BPF_CORE_READ_BITFIELD(signal, is_child_subreaper))
         return 0;
     struct search search = {.process = process_of(target)};
-    bpf_loop(MAX_RUNS, find_supervised, &search, 0);
+    LOOP(MAX_RUNS, find_supervised, &search);
     return deny_if(search.found);
 }
 

@@ -45,7 +45,9 @@ INLINE void begin_probe(struct scratch *s, struct arena *tables, u32 slot, u32 p
 
 GLOBAL int add_effect(u32 slot, u32 action, u32 argument, u32 detail) {
     SCRATCH(slot);
-    bool alone = s->probe.facts & FACT_MOVED;
+    // A label that a move brings goes to what moves, which for a probe of what arrives has the other name.
+    bool alone = s->probe.facts & (FACT_MOVED | FACT_BENEATH);
+    bool arriving = action == ACTION_LABEL && alone && s->probe.facts & FACT_CREATE;
     u64 label = 1ULL << (argument & 63), *would_have = labels_at(s, s->position);
     if (action == ACTION_SHIELD)
         s->shield |= label;
@@ -57,16 +59,8 @@ GLOBAL int add_effect(u32 slot, u32 action, u32 argument, u32 detail) {
         fail(s, FAULT_FULL);
     else
         s->effects[BELOW(MOST_EFFECTS, s->is.effects++)] =
-            (struct effect){argument, detail, action, s->position, s->probe.op, s->probe.name, alone};
+            (struct effect){argument, detail, action, s->position, s->probe.op, s->probe.name ^ arriving, alone};
     return 0;
-}
-
-// `a` is the clause. `up.done` says that it has fired already.
-static long find_firing(u32 at, struct loop *loop) {
-    struct scratch *s = loop->s;
-    struct firing *firing = &s->ruling.firings[BELOW(MAX_FIRINGS, at)];
-    s->up.done = firing->clause == loop->a && firing->layer == s->layer;
-    return stop_if(s->up.done);
 }
 
 GLOBAL int fire(u32 slot, u32 clause, u32 detail) {
@@ -74,10 +68,10 @@ GLOBAL int fire(u32 slot, u32 clause, u32 detail) {
     bool denies = detail & CLAUSE_DENIES;
     u32 at = s->is.firings;
     s->is.stateful = true;
-    s->up.done = false;
-    REPEAT(at < MAX_FIRINGS ? at : MAX_FIRINGS, find_firing, clause);
-    if (s->up.done)
-        return 0;
+#pragma nounroll
+    for (u32 earlier = 0; earlier < MAX_FIRINGS && earlier < at; earlier++)
+        if (s->ruling.firings[earlier].clause == clause && s->ruling.firings[earlier].layer == s->layer)
+            return 0;
     // When the report is full, the first rule that denies still gets into it.
     if (at >= MAX_FIRINGS && denies && !s->is.denied)
         at = MAX_FIRINGS - 1;

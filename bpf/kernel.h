@@ -25,7 +25,7 @@ enum bpf_map_type {
     BPF_MAP_TYPE_USER_RINGBUF = 31,
 };
 enum { BPF_ANY, BPF_NOEXIST };
-enum { BPF_F_NO_PREALLOC = 1, BPF_F_MMAPABLE = 1 << 10 };
+enum { BPF_F_NO_PREALLOC = 1, BPF_F_MMAPABLE = 1 << 10, BPF_F_INNER_MAP = 1 << 12 };
 enum { BPF_RB_AVAIL_DATA, BPF_RB_RING_SIZE, BPF_RB_CONS_POS, BPF_RB_PROD_POS };
 enum { BPF_SK_STORAGE_GET_F_CREATE = 1 };
 enum { BPF_RB_FORCE_WAKEUP = 2 };
@@ -40,7 +40,6 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 #define S_IFSOCK 0140000
 #define S_IFLNK 0120000
 #define S_IFREG 0100000
-#define S_IFBLK 0060000
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
 #define S_IFIFO 0010000
@@ -53,7 +52,6 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 #define FMODE_CREATED (1 << 20)
 #define FMODE_NOACCOUNT (1 << 29)
 #define MAY_WRITE 2
-#define MAY_READ 4
 #define PROT_WRITE 2
 #define MAP_SHARED 1
 #define VM_SHARED 8
@@ -367,6 +365,7 @@ struct msghdr {
         struct type *peeked = (struct type *)(address);                                                                \
         BPF_CORE_READ(peeked, __VA_ARGS__);                                                                            \
     })
+#define COPY(to, from) bpf_probe_read_kernel(&(to), sizeof(to), from)
 #define OFFSET(type, field) __builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
 
 // The verifier must see the bound on the very register that is used, and the compiler would optimise it away. A mask
@@ -384,6 +383,8 @@ struct msghdr {
 // The verifier checks a global function once, however often it is called. It can take only numbers.
 #define GLOBAL __noinline
 #define INLINE static __always_inline
+// Takes pointers, and keeps its variables off the stack of a caller that goes on to deep calls.
+#define APART static __noinline
 
 // 6.12 wants a hook's result provably in [-4095, 0].
 INLINE int deny_if(bool denied) {

@@ -59,7 +59,7 @@ GLOBAL int link_thread(u32 run_index, u64 id, u64 space, u32 end) {
         link->reads.space = link->writes.space = SPACE_NONE;
     link->task = bpf_get_current_task();
     link->tgid = task->tgid;
-    __builtin_memcpy(link->program, task->group_leader->comm, sizeof link->program);
+    read_program_name(&link->program);
     if (end == LINK_WRITES) {
         link->writes = (struct holder){id, space};
         run->linked[filter_index(link->tgid)] = true;

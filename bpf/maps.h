@@ -23,11 +23,19 @@
         __uint(value_size, sizeof(value_type));                                                                        \
     } name SEC(".maps")
 
+// More than a state's row can have.
+#define ROW_WORDS 512
+
 struct arena {
     u32 words[MAX_ARENA_WORDS];
+    // Lets the verifier accept any row with any column.
+    u32 slack[ROW_WORDS];
 };
 
-ARRAY(arena, struct arena, 1, BPF_F_MMAPABLE);
+// The verifier copies the whole program for each lookup that it inlines. This flag's one effect is that it does not.
+#define NOT_INLINED BPF_F_INNER_MAP
+
+ARRAY(arena, struct arena, 1, BPF_F_MMAPABLE | NOT_INLINED);
 ARRAY(runs, struct run, MAX_RUNS, BPF_F_MMAPABLE);
 ARRAY(domains, struct domain, MAX_DOMAINS, BPF_F_MMAPABLE);
 
@@ -55,6 +63,10 @@ struct {
         });
 } rings SEC(".maps");
 
+// Flags that it cannot see to be 0 likewise keep it from inlining a loop, which pays only where there are many rounds.
+#define LOOP(count, body, ...) bpf_loop(count, body, __VA_ARGS__, no_flags)
+u32 no_flags;
+
 INLINE void *item(void *array, u32 index) {
     return bpf_map_lookup_elem(array, &index);
 }
@@ -73,8 +85,22 @@ INLINE struct run *run_of(const struct domain *domain) {
     return item(&runs, domain->run);
 }
 
+// Keeps a run from working out two operations with one fingerprint. The first run to start draws it.
+u64 secret;
+
+// Stands for the policy that binds the domain, in the fingerprints of quiet.h.
+INLINE u64 policy_print(const struct domain *domain, const struct run *run, u32 kind) {
+    return mix(secret ^ domain->cgroup, run->epoch << 32 | kind);
+}
+
 INLINE u32 current_tgid(void) {
     return bpf_get_current_pid_tgid() >> 32;
+}
+
+// 6.12 searches all the kernel's types for each pointer that is loaded from a hook's argument or the current task, at
+// some ten million instructions a time. So only the fast paths do that, and the rest use PEEK.
+INLINE void read_program_name(u8 (*name)[16]) {
+    COPY(*name, PEEK(task_struct, bpf_get_current_task(), group_leader)->comm);
 }
 
 INLINE u32 process_flags(const struct run *run, u32 tgid) {

@@ -26,7 +26,7 @@ INLINE u32 groups_beneath(struct scratch *s, struct arena *tables, u32 slot, u32
     choose_input(s, region);
     s->last_byte = '/';
     s->emitting = emitting;
-    u32 state = s->whole.length ? walk(slot, automaton, automaton) : 0;
+    u32 state = s->whole.length ? walk(slot, automaton, automaton, 0) : 0;
     return state ? WORD(state + STATE_BENEATH) : 0;
 }
 
@@ -119,17 +119,13 @@ GLOBAL int note_move(u32 slot, u32 region, u64 dentry, u32 mode) {
 
 enum move { MOVE_LINK, MOVE_RENAME, MOVE_EXCHANGE };
 
+// `move` is MOVE_LINK too where the old name goes but that is no `unlink`.
 GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
-    if (!run)
-        return 0;
-    u32 from_mode = PEEK(dentry, from, d_inode, i_mode), to_mode = PEEK(dentry, to, d_inode, i_mode);
+    u32 from_mode = mode_at(from), to_mode = mode_at(to);
     describe_file(slot, TARGET, from, mount, false);
     describe_file(slot, OTHER, to, mount, false);
-    // Replacing a file with one that the process has just made is how editors save.
-    bool saves = to_mode && is_quiet(creator_print(run, s->is.objects[TARGET]));
-    add_move(slot, TARGET, move == MOVE_RENAME && !saves ? FACT_UNLINK : 0, to_mode ? 0 : FACT_CREATE,
+    add_move(slot, TARGET, move == MOVE_RENAME ? FACT_UNLINK : 0, to_mode ? 0 : FACT_CREATE,
              (from_mode & S_IFMT) == S_IFDIR);
     if (move == MOVE_EXCHANGE)
         add_move(slot, OTHER, 0, 0, (to_mode & S_IFMT) == S_IFDIR);
@@ -141,15 +137,35 @@ GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     return 0;
 }
 
+INLINE u64 pair_print(u64 from, u64 to, u32 kind) {
+    return to ? refine(refine(from, kind), to) : 0;
+}
+
 INLINE int move(struct dentry *from, const struct path *folder, struct dentry *to, enum move move) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
     if (!run)
         return 0;
-    if (guarded_filesystem(to->d_sb->s_magic))
+    struct inode *inode = from->d_inode;
+    if (!inode)
+        return 0;
+    if (guarded_filesystem(inode->i_sb->s_magic))
         return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+    bool replaces = mode_at(address_of(to)) != 0;
+    // Replacing a file with one that the process has just made is how editors save.
+    u32 judged_as =
+        move == MOVE_RENAME && replaces && is_quiet(creator_print(run, holder_at(inode))) ? MOVE_LINK : move;
+    // Any other move leaves something to note.
+    bool plain = (inode->i_mode & (S_IFMT | S_IXUGO)) == S_IFREG && move != MOVE_EXCHANGE && !run->labelled_folders;
+    struct vfsmount *through = folder->mnt;
+    struct sighting old = sight(domain, run, from, through), new = sight(domain, run, to, through);
+    u32 kind = FACT_MOVED | replaces | (judged_as == MOVE_RENAME) << 1;
+    if (plain && !run->paused && is_quiet(pair_print(likeness_of(&old), likeness_of(&new), kind)))
+        return move == MOVE_LINK ? 0 : allow_at_inode(run);
     BEGIN(domain, run, ATTEMPT_WRITE, WAIT_SPINNING);
-    judge_move(slot, address_of(from), address_of(to), mount_at(folder), move);
+    judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as);
+    if (plain)
+        remember_quiet(pair_print(quiet_likeness(s, slot, TARGET, &old), quiet_likeness(s, slot, OTHER, &new), kind));
     commit(s, slot, REACH_LABELS);
     return move == MOVE_LINK ? conclude(s, slot, WAIT_SPINNING) : conclude_at_inode(s, slot, address_of(from));
 }

@@ -115,9 +115,10 @@ INLINE bool only_ranks(u32 type, u32 port) {
 INLINE int use_address(struct socket *socket, const void *address, bool sending, enum patience patience) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
+    if (!run || !(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
+        return 0;
     struct sock *sock = socket->sk;
-    if (!run || !sock || !(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port) ||
-        !is_inet(sock->__sk_common.skc_family))
+    if (!sock || !is_inet(sock->__sk_common.skc_family))
         return 0;
     struct inet_name name;
     COPY(name, address);
@@ -143,7 +144,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
         s->is.output = (struct holder){port, SPACE_PORT};
     judge_endpoint(slot, facts);
     commit(s, slot, sending ? REACH_LABELS : REACH_GATES);
-    if (allowed(s) && !s->is.stateful)
+    if (met_nothing(s))
         remember_quiet(fingerprint);
     return conclude(s, slot, patience);
 }
@@ -241,9 +242,10 @@ INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
         if (!link_thread(domain->run, inbox.id, inbox.space, LINK_READS))
             return lose_track(ATTEMPT_RECV);
     }
-    u64 peer = (u64)PEEK(sock, sock, __sk_common.skc_daddr) << 16 | PEEK(sock, sock, __sk_common.skc_dport);
-    u64 moment = moment_print(
-        mix(mix(policy_print(domain, run, sending), PEEK(socket, socket, file, f_inode, i_ino)), peer), run);
+    u64 port = PEEK(sock, sock, __sk_common.skc_dport), inode = PEEK(socket, socket, file, f_inode, i_ino);
+    struct address peer = peer_of(sock, family);
+    u64 moment =
+        moment_print(mix(mix(mix(policy_print(domain, run, port << 16 | sending), inode), peer.high), peer.low), run);
     if (is_quiet(moment))
         return 0;
     BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, patience);
@@ -253,8 +255,8 @@ INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
 
 SEC("lsm.s/socket_sendmsg")
 int BPF_PROG(labels__network__socket_sendmsg, struct socket *socket, struct msghdr *message) {
-    struct sock *sock = socket->sk;
-    if (!current_domain() || !sock)
+    struct sock *sock = current_domain() ? socket->sk : NULL;
+    if (!sock)
         return 0;
     u32 family = sock->__sk_common.skc_family;
     bool connected = sock->__sk_common.skc_state != TCP_CLOSE;

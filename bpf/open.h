@@ -3,8 +3,9 @@
 #pragma once
 #include "file.h"
 
-// The part of an open that no fast path could answer. `facts` are what the rules see of it.
-GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u64 fingerprint) {
+// The part of an open that no fast path could answer. `facts` are what the rules see of it, and `quiet` says
+// that they are known to have nothing to say.
+GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 quiet) {
     SCRATCH(slot);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry);
     u32 access = PEEK(file, file, f_mode), mode = PEEK(file, file, f_inode, i_mode);
@@ -21,14 +22,12 @@ GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u64 fingerprint) {
     if (access & (FMODE_WRITE | FMODE_CREATED))
         s->is.output = object;
     s->is.streams = (mode & S_IFMT) == S_IFIFO;
-    judge_file(s, slot, facts,
+    judge_file(s, slot, quiet ? 0 : facts,
                facts & FACT_CREATE  ? ATTEMPT_CREATE
                : facts & FACT_WRITE ? ATTEMPT_WRITE
                                     : ATTEMPT_READ);
     if (allowed(s) && may_run(mode) && (facts & FACT_WRITE || access & FMODE_CREATED))
         mark_made(slot, object.id, object.space, true);
-    if (allowed(s) && !s->is.stateful)
-        remember_quiet(fingerprint);
     return 0;
 }
 
@@ -60,11 +59,24 @@ int BPF_PROG(file_open, struct file *file) {
         if (settle_doubt(run, address_of(file->f_path.dentry), false))
             facts |= FACT_CREATE | FACT_WRITE;
     }
-    u64 fingerprint = facts ? path_print(policy_print(domain, run, facts), domain, run, file) : 0;
-    if (!acts && !run->paused && (!facts || is_quiet(fingerprint)))
+    if (!acts && !facts && !run->paused)
+        return 0;
+    u64 policy = policy_print(domain, run, 0);
+    struct sighting seen = sight(domain, run, file->f_path.dentry, file->f_path.mnt);
+    u64 fingerprint = refine(seen.folder, mix_dentry(inode->i_ino ^ (u64)facts << 48, seen.dentry));
+    bool quiet = !facts || is_quiet(fingerprint);
+    if (!quiet && is_familiar(run, &seen, facts)) {
+        quiet = true;
+        remember_quiet(fingerprint);
+    }
+    if (quiet && !acts && !run->paused)
         return 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
-    judge_open(slot, address_of(file), facts, fingerprint);
+    // A pause ends with a change of policy.
+    quiet &= s->is.policy == policy;
+    judge_open(slot, address_of(file), facts, quiet);
+    if (!quiet)
+        make_familiar(s, slot, &seen, facts);
     commit(s, slot, REACH_LABELS);
     return conclude(s, slot, WAIT_YIELDING);
 }

@@ -140,6 +140,9 @@ GLOBAL int spell_path(u32 slot, u32 region, u64 dentry, u64 mount) {
     s->up.mount = mount;
     s->up.mount_root = mount ? (u64)PEEK(mount, mount, mnt.mnt_root) : 0;
     s->up.found = run->root_mount;
+    // Its name does not follow from its folder's, as likeness.h assumes.
+    if (dentry == s->up.mount_root || dentry == run->root_dentry)
+        s->is.stateful = true;
     s->up.start = end;
     s->up.floor = end - REGION_BYTES;
     s->up.done = false;
@@ -168,14 +171,20 @@ static long back_to_slash(u32 round, struct loop *loop) {
     return 0;
 }
 
+// Returns the length of a region's last name, which starts at `up.start`.
+GLOBAL u32 find_base_name(u32 slot, u32 region) {
+    SCRATCH(slot);
+    struct text text = *name_of(s, region);
+    s->up.start = text.start + text.length;
+    REPEAT(text.length, back_to_slash);
+    return text.start + text.length - s->up.start;
+}
+
 // Copies the last name of a region's text for a trail.
 GLOBAL int take_base_name(u32 slot, u32 region, u32 as_source) {
     SCRATCH(slot);
-    struct text text = *name_of(s, region);
     u8 *name = as_source ? s->source_name : s->hop_name;
-    s->up.start = text.start + text.length;
-    REPEAT(text.length, back_to_slash);
-    u32 length = text.start + text.length - s->up.start;
+    u32 length = find_base_name(slot, region);
     __builtin_memset(name, 0, TRAIL_NAME_BYTES);
     length = length < TRAIL_NAME_BYTES ? length : TRAIL_NAME_BYTES - 1;
     bpf_probe_read_kernel(name, BELOW(TRAIL_NAME_BYTES, length), text_at(s, s->up.start));

@@ -5,7 +5,7 @@
 #include "path.h"
 
 #define QUIET_SLOTS (1 << 17)
-#define TYPED_DEPTH 24
+#define NEAR_DEPTH 10
 #define OUTER_DEPTH 12
 
 struct quiet {
@@ -27,16 +27,16 @@ INLINE bool is_quiet(u64 fingerprint) {
 
 INLINE void remember_quiet(u64 fingerprint) {
     u64 *slot = quiet_slot(fingerprint);
-    if (slot)
+    if (slot && fingerprint)
         *slot = fingerprint;
 }
 
-// The policy that binds the domain.
-INLINE u64 policy_print(const struct domain *domain, const struct run *run, u32 kind) {
-    return mix(secret ^ domain->cgroup, run->epoch << 32 | kind);
+// A fingerprint with one more ingredient, if there is a fingerprint.
+INLINE u64 refine(u64 fingerprint, u64 ingredient) {
+    return fingerprint ? mix(fingerprint, ingredient) : 0;
 }
 
-// The same, for one process and only until anything in the run changes.
+// A fingerprint for one process, and only until anything in the run changes.
 INLINE u64 moment_print(u64 fingerprint, const struct run *run) {
     return mix(mix(fingerprint, run->tick), current_tgid());
 }
@@ -82,33 +82,45 @@ GLOBAL u64 mount_print(u32 run_index, u64 hash, u64 mount) {
     return 0;
 }
 
-// The launcher's mount whose place a file's path depends on.
-INLINE u64 outer_mount(const struct run *run, struct file *file, u64 *hash) {
-    u64 inner = (u64)file->f_path.mnt;
-    if (inner == run->project_mount + OFFSET(mount, mnt))
+// The launcher's mount whose place the paths in a folder depend on.
+INLINE u64 outer_mount(const struct run *run, struct vfsmount *through, struct dentry *folder, u64 *hash) {
+    if ((u64)through == run->project_mount + OFFSET(mount, mnt))
         return *(volatile u64 *)&run->project_mount;
-    if (inner == run->root_mount + OFFSET(mount, mnt))
+    if ((u64)through == run->root_mount + OFFSET(mount, mnt))
         return *(volatile u64 *)&run->root_mount;
-    u64 mount = mount_of((void *)address_of(file->f_path.mnt)), namespace = (u64)PEEK(mount, mount, mnt_ns);
-    *hash = mix(*hash, namespace);
+    u64 mount = mount_of((void *)address_of(through)), namespace = (u64)PEEK(mount, mount, mnt_ns);
+    *hash = mix(mix(*hash, namespace), folder->d_sb->s_dev);
     if (namespace == run->mount_namespace)
         return mount;
-    return PEEK(mount, run->project_mount, mnt.mnt_sb) == file->f_inode->i_sb ? run->project_mount : run->root_mount;
+    return PEEK(mount, run->project_mount, mnt.mnt_sb) == folder->d_sb ? run->project_mount : run->root_mount;
 }
 
-// Every name on the way to a file. Within its filesystem the verifier knows the types, and reads are plain loads.
-INLINE u64 path_print(u64 hash, const struct domain *domain, const struct run *run, struct file *file) {
-    struct dentry *dentry = file->f_path.dentry;
-    hash = mix(hash, file->f_inode->i_ino);
-    for (int depth = 0; depth < TYPED_DEPTH; depth++) {
-        struct dentry *parent = dentry->d_parent;
-        if (parent == dentry)
-            break;
-        hash = mix_dentry(hash, dentry);
-        dentry = parent;
-    }
-    if (dentry->d_parent != dentry)
+struct ascent {
+    struct dentry *dentry;
+    u64 hash;
+};
+
+// Adds a folder's name, and returns 1 at the top of its filesystem. The verifier knows these types, so reads are loads.
+INLINE long ascend(u32 round, struct ascent *ascent) {
+    struct dentry *parent = ascent->dentry->d_parent;
+    if (parent == ascent->dentry)
+        return 1;
+    ascent->hash = mix_dentry(ascent->hash, ascent->dentry);
+    ascent->dentry = parent;
+    return 0;
+}
+
+// The policy, the folder and every name on the way to it. Names can be made to collide, and inodes cannot.
+APART u64 folder_print(const struct domain *domain, const struct run *run, struct dentry *folder,
+                       struct vfsmount *through) {
+    struct inode *inode = folder->d_inode;
+    struct ascent near = {folder, mix(policy_print(domain, run, inode->i_generation), inode->i_ino)};
+    int depth = 0;
+    while (depth < NEAR_DEPTH && !ascend(0, &near))
+        depth++;
+    struct ascent far = near;
+    if (depth == NEAR_DEPTH && LOOP(MOST_DEPTH, ascend, &far) == MOST_DEPTH)
         return 0;
-    u64 mount = outer_mount(run, file, &hash);
+    u64 hash = far.hash, mount = outer_mount(run, through, folder, &hash);
     return mount == run->root_mount ? hash : mount_print(domain->run, hash, mount);
 }

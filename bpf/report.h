@@ -55,9 +55,9 @@ INLINE bool wait_for(u32 run, u64 position, enum patience patience) {
                                              : several_processors      ? SPIN_NS
                                                                        : LONE_SPIN_NS);
     if (patience == WAIT_YIELDING)
-        bpf_loop(POLLS, poll_and_yield, &wait, 0);
+        LOOP(POLLS, poll_and_yield, &wait);
     else if (patience != WAIT_NEVER)
-        bpf_loop(POLLS, poll, &wait, 0);
+        LOOP(POLLS, poll, &wait);
     return wait.over;
 }
 
@@ -76,7 +76,7 @@ INLINE void describe_actor(struct report *report, const struct domain *domain, c
     report->session = launcher_pid(run, (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_SID]));
     report->domain = domain->id;
     report->flags = process_flags(run, report->tgid);
-    bpf_probe_read_kernel_str(report->program, sizeof report->program, task->group_leader->comm);
+    read_program_name(&report->program);
 }
 
 // Returns the position to wait for, or 0 if the record was lost.

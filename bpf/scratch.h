@@ -65,6 +65,24 @@ struct cursor {
     u32 index;
 };
 
+#define FOLDER_MEMOS 64
+#define MOST_PLACES 32
+
+// Where one automaton stands.
+struct place {
+    u32 base;
+    u32 automaton;
+    u32 state;
+};
+
+// The automata that can still match after a folder's path, and what they emitted on it.
+struct folder_memo {
+    u64 folder;
+    u64 likeness;
+    u32 count;
+    struct place places[MOST_PLACES];
+};
+
 struct scratch {
     u32 busy;
 
@@ -91,6 +109,7 @@ struct scratch {
         u32 probes;
         u32 effects;
         u32 firings;
+        u64 policy;
         // The file of a shared mapping that is being made.
         u64 mapping;
         // What the names stand for, and the objects whose labels the operation brings.
@@ -132,6 +151,7 @@ struct scratch {
 
     // The walk in progress reads `input`, which is refilled from `more` if that is set.
     u32 automaton;
+    u32 last_automaton;
     u32 columns;
     struct text whole;
     struct text input;
@@ -139,7 +159,12 @@ struct scratch {
     u64 user_input;
     u32 last_byte;
     bool emitting;
+    // The list whose items are still to be applied, and how many.
+    struct text emits;
+    bool at_last_byte;
     u32 state;
+    // A hash of the emit lists that walks have met.
+    u64 likeness;
 
     // A walk up the tree of folders, or through the tree of mounts.
     struct {
@@ -185,19 +210,18 @@ struct scratch {
     u32 before[FACT_WORDS];
     u32 excused[FACT_WORDS];
     struct ruling ruling;
+    // The one part that outlasts a decision.
+    struct folder_memo memos[FOLDER_MEMOS];
     u8 slack[REGION_BYTES];
     // A region's length of slack lets the verifier accept any start with any length.
     u8 text[TEXT_BYTES + REGION_BYTES];
 };
 
-ARRAY(scratches, struct scratch, SCRATCHES, 0);
+ARRAY(scratches, struct scratch, SCRATCHES, NOT_INLINED);
 
 u8 zeros[16384];
-// Keeps a run from working out two operations with one fingerprint. The first decision draws it.
-u64 secret;
 
 #define CLEAR(object) bpf_probe_read_kernel(&(object), sizeof(object), zeros)
-#define COPY(to, from) bpf_probe_read_kernel(&(to), sizeof(to), from)
 
 // Opens a global function: finds its scratch, `s`, from the slot that it was given.
 #define SCRATCH(slot)                                                                                                  \
@@ -213,10 +237,18 @@ struct loop {
     u64 b;
 };
 
-#define REPEAT(count, body, ...) bpf_loop(count, body, &(struct loop){s, slot, __VA_ARGS__}, 0)
+#define REPEAT(count, body, ...) LOOP(count, body, &(struct loop){s, slot, __VA_ARGS__})
 
 INLINE void fail(struct scratch *s, u32 fault) {
     s->is.fault = fault;
+}
+
+INLINE bool allowed(const struct scratch *s) {
+    return !s->is.denied && !s->is.fault;
+}
+
+INLINE bool met_nothing(const struct scratch *s) {
+    return allowed(s) && !s->is.stateful;
 }
 
 INLINE u8 *text_at(struct scratch *s, u32 start) {
@@ -265,6 +297,10 @@ INLINE void *obtain(struct scratch *s, void *map, const struct key *key) {
     return value;
 }
 
+INLINE bool try_to_take(struct scratch *s) {
+    return !s->busy && !__sync_val_compare_and_swap(&s->busy, 0, 1);
+}
+
 struct claim {
     u32 first;
     int slot;
@@ -273,7 +309,7 @@ struct claim {
 static long claim_one(u32 round, struct claim *claim) {
     u32 slot = (claim->first + round) % SCRATCHES;
     struct scratch *s = item(&scratches, slot);
-    if (!s || s->busy || __sync_val_compare_and_swap(&s->busy, 0, 1))
+    if (!s || !try_to_take(s))
         return 0;
     claim->slot = slot;
     return 1;
@@ -311,30 +347,28 @@ GLOBAL int claim(void) {
     struct claim claim = {.first = bpf_get_smp_processor_id(), .slot = -1};
     if (claim.first && !several_processors)
         several_processors = true;
-    bpf_loop(SCRATCHES * 4096, claim_one, &claim, 0);
+    LOOP(SCRATCHES * 4096, claim_one, &claim);
     u32 slot = claim.slot;
     struct scratch *s = item(&scratches, slot);
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
     if (!s)
         return -1;
-    if (!secret)
-        secret = (u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
     __builtin_memset(&s->is, 0, sizeof s->is);
     if (!domain || !run) {
         fail(s, FAULT_LAYERS);
         return slot;
     }
-    struct task_struct *task = bpf_get_current_task_btf();
     s->is.run = domain->run;
     s->is.run_id = run->id;
     s->is.uses = run->uses;
-    s->is.tgid = task->tgid;
-    s->is.flags = process_flags(run, task->tgid);
+    s->is.policy = policy_print(domain, run, 0);
+    s->is.tgid = current_tgid();
+    s->is.flags = process_flags(run, s->is.tgid);
     s->is.agent = run->known_agent && s->is.flags & PROCESS_HARNESS;
     s->is.fuel = FUEL;
     s->is.fault = run->broken ? FAULT_FULL : FAULT_NONE;
-    __builtin_memcpy(s->is.program, task->group_leader->comm, sizeof s->is.program);
+    read_program_name(&s->is.program);
     s->up.start = domain->cgroup % MAX_DOMAINS + 1;
     s->up.floor = 0;
     REPEAT(MAX_DOMAINS * MAX_STACK, stack_one);

@@ -24,7 +24,7 @@ struct table_loop {
     u32 a;
 };
 
-#define REPEAT_IN_TABLES(count, body, a) bpf_loop(count, body, &(struct table_loop){s, tables, slot, a}, 0)
+#define REPEAT_IN_TABLES(count, body, a) LOOP(count, body, &(struct table_loop){s, tables, slot, a})
 #define UNPACK(loop)                                                                                                   \
     struct scratch *s = loop->s;                                                                                       \
     struct arena *tables = loop->tables
@@ -71,13 +71,17 @@ INLINE void set_fact(u32 *facts, u32 fact) {
     facts[BELOW(FACT_WORDS, fact >> 5)] |= 1U << (fact & 31);
 }
 
-static long emit_one(u32 at, struct table_loop *loop) {
-    UNPACK(loop);
-    u32 emit = WORD(loop->a + 1 + at), fact = emit & 0xffff, needs = emit >> 16;
+INLINE void emit(struct scratch *s, u32 item) {
+    u32 fact = item & 0xffff, needs = item >> 16;
     if (needs == EMIT_STEP)
         s->step = fact > s->step ? fact : s->step;
     else if (!needs || has_fact(s->before, needs))
         set_fact(s->facts, fact);
+}
+
+static long emit_one(u32 at, struct table_loop *loop) {
+    UNPACK(loop);
+    emit(s, WORD(loop->a + 1 + at));
     return 0;
 }
 
@@ -109,45 +113,80 @@ INLINE void refill(struct scratch *s) {
     s->more = size == REGION_BYTES && !s->is.fault ? s->more + REGION_BYTES - 1 : 0;
 }
 
-INLINE void start_automaton(struct scratch *s, struct arena *tables) {
+INLINE void start_automaton(struct scratch *s, struct arena *tables, u32 state) {
     u32 automaton = WORD(s->automaton);
     s->more = s->user_input;
     s->input = (struct text){s->whole.start, s->more ? 0 : burn(s, s->whole.length)};
+    s->at_last_byte = false;
     s->columns = automaton + AUTOMATON_COLUMNS;
-    s->state = WORD(automaton + AUTOMATON_START);
+    s->state = state ? state : WORD(automaton + AUTOMATON_START);
 }
 
-// `a` is the last automaton to walk.
-static long walk_byte(u32 round, struct table_loop *loop) {
+#define STRIDE_BYTES 8
+
+// Reads a few bytes of the input, stopping early at a state that emits or is dead. Returns what it emits.
+INLINE u32 stride(struct scratch *s, struct arena *tables) {
+    const u8 *text = text_at(s, s->input.start);
+    u32 base = s->base, left = s->input.length, state = s->state, emits = 0, done = 0;
+    const u32 *columns = tables->words + BELOW(MAX_ARENA_WORDS, base + s->columns);
+    const u32 *row = tables->words + BELOW(MAX_ARENA_WORDS, base + state);
+#pragma unroll
+    while (done < STRIDE_BYTES && done < left && !emits) {
+        state = row[BELOW(ROW_WORDS, columns[text[done++]])];
+        if (!state)
+            break;
+        row = tables->words + BELOW(MAX_ARENA_WORDS, base + state);
+        emits = row[STATE_EMITS];
+    }
+    s->state = state;
+    s->input = (struct text){s->input.start + done, left - done};
+    return emits;
+}
+
+// Each round does one thing, since a loop within it would take a frame of the call stack.
+static long walk_on(u32 round, struct table_loop *loop) {
     UNPACK(loop);
-    u32 byte = s->last_byte, left = s->input.length;
-    if (left) {
-        byte = *text_at(s, s->input.start++);
-        s->input.length = left - 1;
-    } else if (s->more) {
+    if (s->emits.length) {
+        emit(s, WORD(s->emits.start + s->emits.length--));
+        return 0;
+    }
+    if (!s->state || s->at_last_byte) {
+        if (s->automaton++ == s->last_automaton)
+            return 1;
+        start_automaton(s, tables, 0);
+        return 0;
+    }
+    if (!s->input.length && s->more) {
         refill(s);
         return stop_if(s->is.fault != 0);
     }
-    u32 state = s->state = WORD(s->state + WORD(s->columns + byte));
-    u32 emits = state ? WORD(state + STATE_EMITS) : 0;
-    if (emits && s->emitting)
-        emit_list(s, tables, loop->slot, emits);
-    if (state && left)
+    if (!s->input.length) {
+        s->text[SPARE * REGION_BYTES] = s->last_byte;
+        s->input = (struct text){SPARE * REGION_BYTES, 1};
+        s->at_last_byte = true;
+    }
+    u32 emits = stride(s, tables);
+    if (!emits)
         return 0;
-    if (s->automaton++ == loop->a)
-        return 1;
-    start_automaton(s, tables);
+    s->likeness = mix(s->likeness, s->base + emits);
+    if (s->emitting) {
+        s->emitted = true;
+        s->emits = (struct text){emits, burn(s, WORD(emits))};
+    }
     return 0;
 }
 
 // Feeds `whole`, or the string at `user_input`, and then `last_byte` to the automata that are listed at these
-// offsets. Returns the state of the last.
-GLOBAL u32 walk(u32 slot, u32 first, u32 last) {
+// offsets. The first goes on from `state`, unless that is 0. Returns the state of the last. It overwrites SPARE.
+GLOBAL u32 walk(u32 slot, u32 first, u32 last, u32 state) {
     SCRATCH(slot);
-    ARENA();
     s->automaton = first;
-    start_automaton(s, tables);
-    if (REPEAT_IN_TABLES(MOST_ROUNDS, walk_byte, last) == MOST_ROUNDS)
+    s->last_automaton = last;
+    s->state = state;
+    s->emits.length = 0;
+    ARENA();
+    start_automaton(s, tables, s->state);
+    if (bpf_loop(MOST_ROUNDS, walk_on, &(struct table_loop){s, tables, slot}, 0) == MOST_ROUNDS)
         fail(s, FAULT_TABLES);
     return s->state;
 }
@@ -158,7 +197,7 @@ INLINE void run_machine(struct scratch *s, struct arena *tables, u32 slot, u32 m
     s->last_byte = 0;
     s->emitting = true;
     if (count)
-        walk(slot, machine + 1, machine + count);
+        walk(slot, machine + 1, machine + count, 0);
 }
 
 INLINE void choose_input(struct scratch *s, u32 region) {

@@ -7,35 +7,46 @@
 
 #define HELD_WRITE (FACT_WRITE | FACT_CONTENT | FACT_HELD)
 
-// Reads bring labels, and writes also move gates and meet the rules on labels.
-GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing) {
+// Reads bring labels. Writes also move gates and meet the rules on labels, unless they are known to be `quiet`.
+GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 quiet) {
     SCRATCH(slot);
-    u64 inode = (u64)PEEK(file, file, f_inode);
-    s->is.streams = (PEEK(inode, inode, i_mode) & S_IFMT) == S_IFIFO;
-    describe_file(slot, TARGET, (u64)PEEK(file, file, f_path.dentry), mount_of(PEEK(file, file, f_path.mnt)), false);
+    u64 dentry = (u64)PEEK(file, file, f_path.dentry);
+    s->is.streams = (mode_at(dentry) & S_IFMT) == S_IFIFO;
+    describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), false);
     if (reading)
-        s->is.inputs[0] = holder_of(inode);
+        s->is.inputs[0] = s->is.objects[TARGET];
     if (writing)
-        s->is.output = holder_of(inode);
-    judge_file(s, slot, writing && !s->is.streams ? HELD_WRITE : 0, writing ? ATTEMPT_WRITE : ATTEMPT_READ);
+        s->is.output = s->is.objects[TARGET];
+    judge_file(s, slot, writing && !quiet && !s->is.streams ? HELD_WRITE : 0, writing ? ATTEMPT_WRITE : ATTEMPT_READ);
     return 0;
 }
 
 // The file's name and place, as far as the run can have changed them.
-INLINE u64 held_print(const struct domain *domain, const struct run *run, struct file *file, u32 kind) {
-    struct dentry *dentry = file->f_path.dentry;
-    u64 hash = policy_print(domain, run, kind) + ((u64)run->moved_folders << 32) + file->f_inode->i_ino;
-    return mix_dentry(hash, dentry);
+INLINE u64 held_print(const struct domain *domain, const struct run *run, struct file *file, struct inode *inode,
+                      bool writing) {
+    u64 hash = policy_print(domain, run, FACT_HELD | writing) + ((u64)run->moved_folders << 32) + inode->i_ino;
+    return mix_dentry(hash, file->f_path.dentry);
 }
 
 INLINE int transfer(struct domain *domain, struct run *run, struct file *file, bool writing, u64 fingerprint) {
-    u64 moment = moment_print(fingerprint ? fingerprint : held_print(domain, run, file, writing), run);
+    u64 moment = moment_print(fingerprint, run);
     if (is_quiet(moment))
         return 0;
+    struct sighting seen = {};
+    bool quiet = !writing || is_quiet(fingerprint);
+    if (!quiet) {
+        seen = sight(domain, run, file->f_path.dentry, file->f_path.mnt);
+        quiet = is_familiar(run, &seen, HELD_WRITE);
+        remember_quiet(quiet ? fingerprint : 0);
+    }
+    if (quiet && writing && !run->labelled[filter_index(current_tgid())])
+        return 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_SPINNING);
-    judge_transfer(slot, address_of(file), !writing, writing);
-    if (fingerprint && allowed(s) && !s->is.stateful)
+    judge_transfer(slot, address_of(file), !writing, writing, quiet);
+    if (!quiet && met_nothing(s)) {
         remember_quiet(fingerprint);
+        make_familiar(s, slot, &seen, s->probes[0].facts);
+    }
     return conclude_transfer(s, slot, run, moment, writing, WAIT_SPINNING);
 }
 
@@ -52,7 +63,7 @@ int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, i
     if (kind == S_IFREG && writing) {
         if (!(run->uses & (USES_LABELS | USES_WRITE_GATES)))
             return 0;
-        fingerprint = held_print(domain, run, file, HELD_WRITE);
+        fingerprint = held_print(domain, run, file, inode, true);
         if (is_quiet(fingerprint) && !run->labelled[filter_index(current_tgid())])
             return 0;
     } else if (kind == S_IFSOCK) {
@@ -66,6 +77,7 @@ int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, i
         }
         if (!carries_labels(kind) || !run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)])
             return 0;
+        fingerprint = held_print(domain, run, file, inode, writing);
     }
     return file->f_mode & FMODE_NOACCOUNT ? 0 : transfer(domain, run, file, writing, fingerprint);
 }
@@ -90,7 +102,7 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
     u32 slot = linked ? claim() : -1;
     struct scratch *s = item(&scratches, slot);
     if (s) {
-        judge_transfer(slot, address_of(file), reading, writing);
+        judge_transfer(slot, address_of(file), reading, writing, false);
         commit(s, slot, REACH_LABELS);
     }
     // Nothing can be denied from here.
@@ -165,7 +177,7 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum patience p
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, patience);
     s->is.mapping = mapping;
     run->linked[filter_index(object.id)] |= links;
-    judge_transfer(slot, address_of(file), true, writing);
+    judge_transfer(slot, address_of(file), true, writing, false);
     commit(s, slot, REACH_LABELS);
     if (links)
         link_shared_mapping(slot, object.id, object.space, writing);

@@ -28,6 +28,8 @@ export class Lookups {
   readonly #sockets = new LookupSockets<number>();
   /** By tgid, each as it was when it last sent. */
   readonly #askers = new Map<number, Asker>();
+  /** The programs cost every connect and datagram as much again as the rules do, so they wait for the first lookup. */
+  #undiverted: Cgroup | undefined;
 
   constructor(
     private readonly state: RunState,
@@ -39,14 +41,15 @@ export class Lookups {
     const { state } = this;
     if (state.get("stubPort")) throw new Error("the run has its stub resolver already");
     ensureAttached(state.pins, USES.network);
-    for (const [hook, type] of Object.entries(PROGRAMS)) cgroup.attach(state.pins.program(`network__${hook}`), type);
+    this.#undiverted = cgroup;
     state.set("stubNetwork", ownNetwork());
-    // Last, since it makes the security hooks count on those programs.
+    // Last, since from now on the security hooks hold each lookup until `note` has seen it.
     state.set("stubPort", port);
   }
 
   /** The sender is waiting, so its state is that of the send. */
   note(record: Buffer): void {
+    this.#divert();
     const head = REPORT.decode(record);
     const stack = this.domains.stackOf(this.domains.all.get(head.domain));
     const server = LOOKUP.get(record, 0, "server");
@@ -62,5 +65,12 @@ export class Lookups {
     const { senders, servers } = this.#sockets.find(inodes);
     const askers = senders.flatMap((tgid) => this.#askers.get(tgid) ?? []);
     return { askers: askers.length === senders.length ? askers : [], servers };
+  }
+
+  #divert(): void {
+    if (!this.#undiverted) return;
+    for (const [hook, type] of Object.entries(PROGRAMS))
+      this.#undiverted.attach(this.state.pins.program(`network__${hook}`), type);
+    this.#undiverted = undefined;
   }
 }
