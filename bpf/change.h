@@ -21,7 +21,7 @@ INLINE int change(const struct domain *domain, const struct sighting *seen, u64 
     describe_file(slot, TARGET, dentry, mount, false);
     judge_file(s, slot, facts, op);
     make_familiar(s, slot, seen, facts);
-    commit(s, slot, REACH_GATES);
+    commit_gates(slot);
     if (making != MAKES_NOTHING && allowed(s)) {
         struct holder made = making == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->is.objects[TARGET];
         mark_made(slot, made.id, made.space, making == MAKES_SYMLINK);
@@ -86,7 +86,7 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
             fail(s, FAULT_FULL);
         s->is.firings = s->is.effects = s->is.kills = 0;
     }
-    commit(s, slot, REACH_GATES);
+    commit_gates(slot);
     return regular ? conclude_at_inode(s, slot, doubt.dentry) : conclude(s, slot, WAIT_SPINNING);
 }
 

@@ -102,7 +102,6 @@ INLINE bool postpone(struct scratch *s, u32 slot, const struct effect *effect) {
     return waits;
 }
 
-// `a` is the round.
 INLINE long apply_effect(u32 at, struct loop *loop, enum reach reach) {
     struct scratch *s = loop->s;
     struct effect *effect = &s->effects[BELOW(MOST_EFFECTS, at)];
@@ -110,7 +109,7 @@ INLINE long apply_effect(u32 at, struct loop *loop, enum reach reach) {
     u32 round = action == ACTION_OPEN                              ? ROUND_OPEN
                 : action == ACTION_STALE || action == ACTION_LABEL ? ROUND_STALE
                                                                    : ROUND_MARKS;
-    if (effect->position != s->position || round != loop->a || s->is.fault)
+    if (effect->position != s->position || round != s->round || s->is.fault)
         return 0;
     take_note(slot, effect->op, effect->name);
     if (reach == REACH_EXEC && postpone(s, slot, effect))
@@ -185,27 +184,18 @@ INLINE long commit_layer(u32 position, struct loop *loop, enum reach reach, void
         commit_new_program(slot);
     if (s->is.effects) {
         bpf_probe_read_kernel(s->excused, LIMIT_APPROVALS / 8, zeros);
-        REPEAT(s->is.effects, apply, ROUND_MARKS);
+        s->round = ROUND_MARKS;
+        LOOP(s->is.effects, apply, loop);
         load_marks(s);
-        REPEAT(s->is.effects, apply, ROUND_STALE);
-        REPEAT(s->is.effects, apply, ROUND_OPEN);
+        s->round = ROUND_STALE;
+        LOOP(s->is.effects, apply, loop);
+        s->round = ROUND_OPEN;
+        LOOP(s->is.effects, apply, loop);
     }
     if (reach != REACH_GATES && s->is.uses & USES_LABELS)
         commit_flow(slot);
     return 0;
 }
-
-#define COMMIT_LOOP(name, reach)                                                                                       \
-    static long name##_effect(u32 at, struct loop *loop) {                                                             \
-        return apply_effect(at, loop, reach);                                                                          \
-    }                                                                                                                  \
-    static long name(u32 position, struct loop *loop) {                                                                \
-        return commit_layer(position, loop, reach, name##_effect);                                                     \
-    }
-
-COMMIT_LOOP(commit_gates, REACH_GATES)
-COMMIT_LOOP(commit_labels, REACH_LABELS)
-COMMIT_LOOP(commit_command, REACH_EXEC)
 
 // No hook could stop a write through a shared mapping, so what would bring a label that forbids it is denied.
 static long check_mappings(u32 position, struct loop *loop) {
@@ -218,16 +208,31 @@ static long check_mappings(u32 position, struct loop *loop) {
     return 0;
 }
 
-// `reach` must be a constant.
-INLINE void commit(struct scratch *s, u32 slot, enum reach reach) {
+INLINE int commit(u32 slot, enum reach reach, void *in_layer) {
+    SCRATCH(slot);
+    struct loop loop = {s, slot};
     if (reach == REACH_LABELS && s->is.flags & PROCESS_MAPS)
-        REPEAT(s->is.depth, check_mappings);
+        LOOP(s->is.depth, check_mappings, &loop);
     bool needed = s->is.effects || reach == REACH_EXEC || (reach == REACH_LABELS && s->is.uses & USES_LABELS);
     if (allowed(s) && needed)
-        REPEAT(s->is.depth, reach == REACH_GATES    ? commit_gates
-                            : reach == REACH_LABELS ? commit_labels
-                                                    : commit_command);
+        LOOP(s->is.depth, in_layer, &loop);
+    return 0;
 }
+
+#define DEFINE_COMMIT(linkage, name, reach) \
+    static long name##_effect(u32 at, struct loop *loop) { \
+        return apply_effect(at, loop, reach); \
+    } \
+    static long name##_layer(u32 position, struct loop *loop) { \
+        return commit_layer(position, loop, reach, name##_effect); \
+    } \
+    linkage int name(u32 slot) { \
+        return commit(slot, reach, name##_layer); \
+    }
+
+DEFINE_COMMIT(GLOBAL, commit_gates, REACH_GATES)
+DEFINE_COMMIT(GLOBAL, commit_labels, REACH_LABELS)
+DEFINE_COMMIT(INLINE, commit_command, REACH_EXEC)
 
 #define SPOKEN 4096
 // The clauses that each process has been told of. A repeat is still reported, but nothing waits for it.
@@ -254,7 +259,7 @@ GLOBAL u64 send_ruling(u32 slot) {
     bool faulted = s->is.fault && !s->is.denied;
     ruling->head = (struct report){faulted ? REPORT_KIND_FAULT : REPORT_KIND_RULES, s->probes[0].op, s->is.fault};
     ruling->head.kills = s->is.kills;
-    describe_actor(&ruling->head, domain, run);
+    describe_actor(&ruling->head, domain->run, domain->id);
     ruling->depth = s->is.depth;
     ruling->count = s->is.firings < MAX_FIRINGS ? s->is.firings : MAX_FIRINGS;
     __sync_fetch_and_add(&run->lost, s->is.firings - ruling->count);

@@ -55,7 +55,7 @@ GLOBAL u64 send_lookup(u64 socket, u64 high, u64 low, u32 connecting) {
     struct lookup lookup = {.head = {.kind = REPORT_KIND_LOOKUP, .code = connecting}};
     lookup.socket = PEEK(socket, socket, file, f_inode, i_ino);
     __builtin_memcpy(lookup.server, &(struct address){high, low}, sizeof lookup.server);
-    describe_actor(&lookup.head, domain, run);
+    describe_actor(&lookup.head, domain->run, domain->id);
     return send(domain, run, &lookup, sizeof lookup);
 }
 

@@ -63,15 +63,24 @@ GLOBAL int add_effect(u32 slot, u32 action, u32 argument, u32 detail) {
     return 0;
 }
 
+// `up.done` says that the clause has fired already.
+static long find_firing(u32 at, struct scratch **scratch) {
+    struct scratch *s = *scratch;
+    struct firing *firing = &s->ruling.firings[BELOW(MAX_FIRINGS, at)];
+    s->up.done = firing->clause == s->clause && firing->layer == s->layer;
+    return stop_if(s->up.done);
+}
+
 GLOBAL int fire(u32 slot, u32 clause, u32 detail) {
     SCRATCH(slot);
     bool denies = detail & CLAUSE_DENIES;
     u32 at = s->is.firings;
     s->is.stateful = true;
-#pragma nounroll
-    for (u32 earlier = 0; earlier < MAX_FIRINGS && earlier < at; earlier++)
-        if (s->ruling.firings[earlier].clause == clause && s->ruling.firings[earlier].layer == s->layer)
-            return 0;
+    s->clause = clause;
+    s->up.done = false;
+    LOOP(at < MAX_FIRINGS ? at : MAX_FIRINGS, find_firing, &(struct scratch *){s});
+    if (s->up.done)
+        return 0;
     // When the report is full, the first rule that denies still gets into it.
     if (at >= MAX_FIRINGS && denies && !s->is.denied)
         at = MAX_FIRINGS - 1;

@@ -380,7 +380,8 @@ struct msghdr {
         bounded;                                                                                                       \
     })
 
-// The verifier checks a global function once, however often it is called. It can take only numbers.
+// The verifier checks a global function once, however often it is called. It can take numbers, and pointers to
+// structs that are no map's key.
 #define GLOBAL __noinline
 #define INLINE static __always_inline
 // Takes pointers, and keeps its variables off the stack of a caller that goes on to deep calls.

@@ -59,8 +59,10 @@ GLOBAL u64 pass_trail(u32 slot, u64 mask) {
     u32 label = (u32)mask ? lowest_bit(mask) : 32 + lowest_bit(mask >> 32);
     struct trail *known = s->from.space ? bpf_map_lookup_elem(&trails, trail_key(s, &s->from, label)) : NULL;
     COPY(s->trail, known ? (void *)known : zeros);
-    if (!s->from.space)
-        extend_trail(&s->trail, (u64 *)s->source_name);
+    if (!s->from.space && s->source_name[0]) {
+        COPY(s->trail.hops[0], s->source_name);
+        s->trail.count = 1;
+    }
     extend_trail(&s->trail, (u64 *)s->hop_name);
     bpf_map_update_elem(&trails, trail_key(s, &s->to, label), &s->trail, BPF_ANY);
     return mask & (mask - 1);

@@ -36,7 +36,7 @@ struct arena {
 #define NOT_INLINED BPF_F_INNER_MAP
 
 ARRAY(arena, struct arena, 1, BPF_F_MMAPABLE | NOT_INLINED);
-ARRAY(runs, struct run, MAX_RUNS, BPF_F_MMAPABLE);
+ARRAY(runs, struct run, MAX_RUNS, BPF_F_MMAPABLE | NOT_INLINED);
 ARRAY(domains, struct domain, MAX_DOMAINS, BPF_F_MMAPABLE);
 
 HASH(layers, struct key, struct layer, 8192);
@@ -63,9 +63,16 @@ struct {
         });
 } rings SEC(".maps");
 
-// Flags that it cannot see to be 0 likewise keep it from inlining a loop, which pays only where there are many rounds.
-#define LOOP(count, body, ...) bpf_loop(count, body, __VA_ARGS__, no_flags)
-u32 no_flags;
+// Always 0, which the verifier cannot see.
+u32 unseen_zero;
+
+// Such flags likewise keep it from inlining a loop, which pays only where there are many rounds.
+#define LOOP(count, body, ...) bpf_loop(count, body, __VA_ARGS__, unseen_zero)
+
+// The verifier checks the code that follows once for each value that it knows a variable to have. This makes it forget.
+INLINE u32 blur(u32 value) {
+    return value ^ *(volatile u32 *)&unseen_zero;
+}
 
 INLINE void *item(void *array, u32 index) {
     return bpf_map_lookup_elem(array, &index);

@@ -166,7 +166,7 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
     judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as);
     if (plain)
         remember_quiet(pair_print(quiet_likeness(s, slot, TARGET, &old), quiet_likeness(s, slot, OTHER, &new), kind));
-    commit(s, slot, REACH_LABELS);
+    commit_labels(slot);
     return move == MOVE_LINK ? conclude(s, slot, WAIT_SPINNING) : conclude_at_inode(s, slot, address_of(from));
 }
 

@@ -143,7 +143,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     if (sending && peer_is_here(s, address_of(sock)))
         s->is.output = (struct holder){port, SPACE_PORT};
     judge_endpoint(slot, facts);
-    commit(s, slot, sending ? REACH_LABELS : REACH_GATES);
+    sending ? commit_labels(slot) : commit_gates(slot);
     if (met_nothing(s))
         remember_quiet(fingerprint);
     return conclude(s, slot, patience);
@@ -217,7 +217,7 @@ INLINE bool splices_blindly(const struct scratch *s, const struct run *run) {
 // Ends a decision about an open descriptor, which is remembered until something changes.
 INLINE int conclude_transfer(struct scratch *s, u32 slot, const struct run *run, u64 moment, bool writing,
                              enum patience patience) {
-    commit(s, slot, REACH_LABELS);
+    commit_labels(slot);
     bool blind = writing && splices_blindly(s, run);
     if (allowed(s) && !blind)
         remember_quiet(moment);
@@ -288,7 +288,7 @@ INLINE int reach_unix_socket(struct sock *peer, bool datagram) {
     if (datagram)
         s->is.output = (struct holder){address, SPACE_UNIX};
     judge_endpoint(slot, FACT_CONNECT | spell_unix_socket(slot, address));
-    commit(s, slot, datagram ? REACH_LABELS : REACH_GATES);
+    datagram ? commit_labels(slot) : commit_gates(slot);
     return conclude(s, slot, WAIT_SPINNING);
 }
 

@@ -52,31 +52,34 @@ int BPF_PROG(file_open, struct file *file) {
         if (!created && (mode & S_IFMT) != S_IFIFO && !is_harmless_device(inode))
             facts |= FACT_WRITE | FACT_CONTENT;
     }
-    bool acts = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
+    u32 acts = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
     if (created) {
         acts |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
         remember_quiet(creator_print(run, holder_at(inode)));
         if (settle_doubt(run, address_of(file->f_path.dentry), false))
             facts |= FACT_CREATE | FACT_WRITE;
     }
+    facts = blur(facts);
+    acts = blur(acts);
     if (!acts && !facts && !run->paused)
         return 0;
     u64 policy = policy_print(domain, run, 0);
     struct sighting seen = sight(domain, run, file->f_path.dentry, file->f_path.mnt);
     u64 fingerprint = refine(seen.folder, mix_dentry(inode->i_ino ^ (u64)facts << 48, seen.dentry));
-    bool quiet = !facts || is_quiet(fingerprint);
+    u32 quiet = !facts || is_quiet(fingerprint);
     if (!quiet && is_familiar(run, &seen, facts)) {
         quiet = true;
         remember_quiet(fingerprint);
     }
+    quiet = blur(quiet);
     if (quiet && !acts && !run->paused)
         return 0;
-    BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
+    BEGIN(domain, run, access & FMODE_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
     // A pause ends with a change of policy.
     quiet &= s->is.policy == policy;
     judge_open(slot, address_of(file), facts, quiet);
     if (!quiet)
         make_familiar(s, slot, &seen, facts);
-    commit(s, slot, REACH_LABELS);
+    commit_labels(slot);
     return conclude(s, slot, WAIT_YIELDING);
 }

@@ -172,7 +172,7 @@ GLOBAL int commit_exec(u32 slot) {
     s->is.flags &= ~(PROCESS_HARNESS_CHILD | PROCESS_MAPS);
     if (before & PROCESS_INSTALLER_CHILD)
         s->is.flags &= ~(PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD);
-    commit(s, slot, REACH_EXEC);
+    commit_command(slot);
     if (allowed(s) && s->is.flags != before)
         set_flags(s, s->is.tgid, s->is.flags);
     bpf_map_delete_elem(&execs, thread_key(&s->key, s->is.run_id));

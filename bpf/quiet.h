@@ -5,8 +5,8 @@
 #include "path.h"
 
 #define QUIET_SLOTS (1 << 17)
-#define NEAR_DEPTH 10
-#define OUTER_DEPTH 12
+#define NEAR_DEPTH 8
+#define OUTER_DEPTH 32
 
 struct quiet {
     u64 fingerprints[QUIET_SLOTS];
@@ -51,13 +51,14 @@ INLINE u64 mix_dentry(u64 hash, const struct dentry *dentry) {
 }
 
 struct outer {
+    const struct run *run;
     u64 hash;
     u64 mount;
     u64 dentry;
 };
 
-// Adds the name above to `outer`. Returns whether there are more.
-INLINE bool mix_outer_name(struct outer *outer, const struct run *run) {
+// Adds the name above, and returns 1 if that was the last.
+INLINE long mix_outer_name(u32 round, struct outer *outer) {
     struct head head;
     if (!outer->dentry) {
         COPY(head, (void *)outer->mount);
@@ -69,17 +70,18 @@ INLINE bool mix_outer_name(struct outer *outer, const struct run *run) {
     u64 parent = HEAD(head, u64, dentry, d_parent);
     outer->hash = mix_name(outer->hash, HEAD(head, u32, dentry, d_name.hash), HEAD(head, u32, dentry, d_seq));
     outer->dentry = parent == outer->dentry ? 0 : parent;
-    return outer->mount != run->root_mount || (outer->dentry && parent != run->root_dentry);
+    return stop_if(outer->mount == outer->run->root_mount && (!outer->dentry || parent == outer->run->root_dentry));
 }
 
-// The folders above a mount, as far as the root.
+// The folders above a mount, as far as the root. Most mounts are so near it that no loop is needed.
 GLOBAL u64 mount_print(u32 run_index, u64 hash, u64 mount) {
-    struct run *run = item(&runs, run_index);
-    struct outer outer = {hash, mount};
-    for (int depth = 0; run && depth < OUTER_DEPTH; depth++)
-        if (!mix_outer_name(&outer, run))
-            return outer.hash;
-    return 0;
+    struct outer near = {item(&runs, run_index), hash, mount};
+    if (!near.run)
+        return 0;
+    if (mix_outer_name(0, &near) || mix_outer_name(0, &near))
+        return near.hash;
+    struct outer far = near;
+    return LOOP(OUTER_DEPTH, mix_outer_name, &far) < OUTER_DEPTH ? far.hash : 0;
 }
 
 // The launcher's mount whose place the paths in a folder depend on.

@@ -48,17 +48,23 @@ static long poll_and_yield(u32 round, struct wait *wait) {
     return poll(round, wait);
 }
 
+GLOBAL int wait_spinning(u32 run, u64 position) {
+    struct wait wait = {bpf_ktime_get_ns() + (several_processors ? SPIN_NS : LONE_SPIN_NS), position, run};
+    LOOP(POLLS, poll, &wait);
+    return wait.over;
+}
+
+GLOBAL int wait_yielding(u32 run, u64 position) {
+    struct wait wait = {bpf_ktime_get_ns() + YIELD_NS, position, run};
+    LOOP(POLLS, poll_and_yield, &wait);
+    return wait.over;
+}
+
 // `patience` must be a constant, so that a hook which cannot sleep has no call that might. False after a timeout.
 INLINE bool wait_for(u32 run, u64 position, enum patience patience) {
-    struct wait wait = {.position = position, .run = run};
-    wait.deadline_ns = bpf_ktime_get_ns() + (patience == WAIT_YIELDING ? YIELD_NS
-                                             : several_processors      ? SPIN_NS
-                                                                       : LONE_SPIN_NS);
     if (patience == WAIT_YIELDING)
-        LOOP(POLLS, poll_and_yield, &wait);
-    else if (patience != WAIT_NEVER)
-        LOOP(POLLS, poll, &wait);
-    return wait.over;
+        return wait_yielding(run, position);
+    return patience != WAIT_NEVER && wait_spinning(run, position);
 }
 
 // A `struct pid` as the launcher sees it, or 0 if it cannot.
@@ -69,14 +75,18 @@ INLINE u32 launcher_pid(const struct run *run, u64 pid) {
 }
 
 // Fills in who is reporting.
-INLINE void describe_actor(struct report *report, const struct domain *domain, const struct run *run) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    report->tgid = task->tgid;
+GLOBAL int describe_actor(struct report *report, u32 run_index, u32 domain_id) {
+    struct run *run = item(&runs, run_index);
+    u64 task = bpf_get_current_task();
+    if (!report || !run)
+        return 0;
+    report->tgid = current_tgid();
     report->pid = launcher_pid(run, (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_TGID]));
     report->session = launcher_pid(run, (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_SID]));
-    report->domain = domain->id;
+    report->domain = domain_id;
     report->flags = process_flags(run, report->tgid);
     read_program_name(&report->program);
+    return 0;
 }
 
 // Returns the position to wait for, or 0 if the record was lost.
@@ -95,7 +105,7 @@ GLOBAL u64 send_plain(u32 kind, u32 op, u32 code, u32 request) {
     if (!domain || !run)
         return 0;
     struct report report = {.kind = kind, .op = op, .code = code, .request = request};
-    describe_actor(&report, domain, run);
+    describe_actor(&report, domain->run, domain->id);
     return send(domain, run, &report, sizeof report);
 }
 

@@ -135,9 +135,11 @@ struct scratch {
     bool emitted;
     bool lending;
     u32 wanted;
+    u32 clause;
     u64 target_hash;
     // The labels that conditions have asked about.
     u64 tested;
+    u32 round;
     u32 job;
     u32 deferred_job;
 

@@ -103,7 +103,7 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
     struct scratch *s = item(&scratches, slot);
     if (s) {
         judge_transfer(slot, address_of(file), reading, writing, false);
-        commit(s, slot, REACH_LABELS);
+        commit_labels(slot);
     }
     // Nothing can be denied from here.
     if (!s || conclude(s, slot, WAIT_SPINNING))
@@ -178,7 +178,7 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum patience p
     s->is.mapping = mapping;
     run->linked[filter_index(object.id)] |= links;
     judge_transfer(slot, address_of(file), true, writing, false);
-    commit(s, slot, REACH_LABELS);
+    commit_labels(slot);
     if (links)
         link_shared_mapping(slot, object.id, object.space, writing);
     return conclude(s, slot, patience);
