@@ -201,9 +201,15 @@ GLOBAL u32 check_requester(void) {
         return REJECTION_OTHER_RUN;
     if (submission->target != request->cgroup)
         return is_within(request->cgroup, submission->target) ? REJECTION_PARENT : REJECTION_OTHER_DOMAIN;
-    docket.cursor = submission->target % MAX_DOMAINS + 1;
-    LOOP(DOMAIN_DEPTH + 1, collect_domain, NULL);
     return REJECTION_NONE;
+}
+
+// A reload may bring a new layer for the whole run.
+INLINE u32 check_imposition(void) {
+    struct domain *target = docket.submission.target ? domain_of(docket.submission.target) : NULL;
+    if (!target || target->parent)
+        return REJECTION_MALFORMED;
+    return target->run == docket.slot ? REJECTION_NONE : REJECTION_OTHER_RUN;
 }
 
 // Making the change, once nothing but a full map can stop it.
@@ -237,6 +243,7 @@ GLOBAL u32 admit_layers(u32 domain_index) {
     if (docket.verdict)
         return docket.verdict;
     docket.blank.domain = domain_index;
+    docket.blank.imposed = docket.submission.kind == SUBMIT_IMPOSE;
     LOOP(docket.submission.count, insert_layer, NULL);
     if (docket.verdict)
         LOOP(docket.submission.count, remove_layer, NULL);
@@ -318,7 +325,9 @@ GLOBAL u32 retire_layer(void) {
         return REJECTION_MALFORMED;
     docket.cursor = 0;
     LOOP(domain->count, find_added, &id);
-    if (!docket.cursor)
+    struct key key = layer_key(id);
+    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    if (!docket.cursor || !layer || layer->imposed)
         return REJECTION_INHERITED_LAYER;
     domain->layers[BELOW(MAX_STACK, docket.cursor - 1)] = 0;
     LOOP(MAX_STACK, trim_layers, NULL);
@@ -352,12 +361,16 @@ INLINE u32 decide(void) {
         return create_domain(0);
     if (kind == SUBMIT_REPLACE)
         return replace_layer();
-    u32 cause = check_requester();
+    u32 cause = kind == SUBMIT_IMPOSE ? check_imposition() : check_requester();
     if (cause)
         return cause;
+    docket.cursor = submission->target % MAX_DOMAINS + 1;
+    LOOP(DOMAIN_DEPTH + 1, collect_domain, NULL);
     if (kind == SUBMIT_CHILD)
         return create_domain(submission->target % MAX_DOMAINS + 1);
-    return kind == SUBMIT_ADD ? add_layer() : kind == SUBMIT_RETIRE ? retire_layer() : REJECTION_MALFORMED;
+    if (kind == SUBMIT_ADD || kind == SUBMIT_IMPOSE)
+        return add_layer();
+    return kind == SUBMIT_RETIRE ? retire_layer() : REJECTION_MALFORMED;
 }
 
 // Only the last record is the caller's. An earlier one was left by a helper that died.
@@ -375,11 +388,11 @@ int judge_submissions(struct slot *slot) {
         return REJECTION_MALFORMED;
     if (!run->id || docket.submission.run != run->id)
         return REJECTION_OTHER_RUN;
-    u32 cause = decide();
+    u32 kind = docket.submission.kind, cause = decide();
     if (cause)
         return cause;
     struct key key = request_key(run->id, docket.submission.request);
-    if (docket.submission.kind != SUBMIT_LAUNCH && docket.submission.kind != SUBMIT_REPLACE)
+    if (kind == SUBMIT_CHILD || kind == SUBMIT_ADD || kind == SUBMIT_RETIRE)
         bpf_map_delete_elem(&requests, &key);
     __sync_fetch_and_add(&run->epoch, 1);
     return REJECTION_NONE;

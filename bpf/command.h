@@ -199,16 +199,22 @@ GLOBAL int enter_inner_view(u32 slot) {
     return true;
 }
 
-// Sets up one of the four outer views: the script or the program, as invoked or as resolved. Returns its region.
+// Sets up one of the four outer views: the script or the program, as invoked or as resolved. Returns its region, or
+// 0 for one as invoked that is the same as resolved.
 GLOBAL u32 enter_outer_view(u32 slot, u32 of_program, u32 resolved) {
     SCRATCH(slot);
     s->exec.first = of_program ? (struct cursor){s->exec.early ? 0 : s->exec.argv} : s->exec.script;
     s->exec.facts = of_program && s->is.names[SCRIPT].length ? FACT_INTERPRETER : 0;
+    u32 found = of_program ? PROGRAM : SCRIPT;
     if (resolved)
-        return of_program ? PROGRAM : SCRIPT;
+        return found;
     long size =
         bpf_probe_read_kernel_str(s->text + SPARE * REGION_BYTES, REGION_BYTES, (void *)s->exec.prefix[!of_program]);
-    join_path(slot, 0, size > 0 ? size - 1 : 0, false);
+    u32 length = size > 0 ? size - 1 : 0;
+    if (length == name_of(s, found)->length &&
+        hash_text(slot, SPARE * REGION_BYTES, length) == target_hash(s, slot, found))
+        return 0;
+    join_path(slot, 0, length, false);
     return JOINED;
 }
 
@@ -227,6 +233,8 @@ GLOBAL int ask_about_exec(u32 slot, u32 position) {
         if (!WORD(HEADER_PROGRAMS) || (view < 2 && !s->is.names[SCRIPT].length))
             continue;
         u32 region = enter_outer_view(slot, view >> 1, view & 1);
+        if (!region)
+            continue;
         match_view(slot, region, s->exec.facts);
         for (u32 depth = 1; depth < VIEW_DEPTH && enter_inner_view(slot); depth++)
             match_view(slot, JOINED, s->exec.facts);

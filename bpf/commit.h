@@ -219,15 +219,15 @@ INLINE int commit(u32 slot, enum reach reach, void *in_layer) {
     return 0;
 }
 
-#define DEFINE_COMMIT(linkage, name, reach) \
-    static long name##_effect(u32 at, struct loop *loop) { \
-        return apply_effect(at, loop, reach); \
-    } \
-    static long name##_layer(u32 position, struct loop *loop) { \
-        return commit_layer(position, loop, reach, name##_effect); \
-    } \
-    linkage int name(u32 slot) { \
-        return commit(slot, reach, name##_layer); \
+#define DEFINE_COMMIT(linkage, name, reach)                                                                            \
+    static long name##_effect(u32 at, struct loop *loop) {                                                             \
+        return apply_effect(at, loop, reach);                                                                          \
+    }                                                                                                                  \
+    static long name##_layer(u32 position, struct loop *loop) {                                                        \
+        return commit_layer(position, loop, reach, name##_effect);                                                     \
+    }                                                                                                                  \
+    linkage int name(u32 slot) {                                                                                       \
+        return commit(slot, reach, name##_layer);                                                                      \
     }
 
 DEFINE_COMMIT(GLOBAL, commit_gates, REACH_GATES)

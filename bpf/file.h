@@ -37,11 +37,16 @@ GLOBAL int describe_file(u32 slot, u32 region, u64 dentry, u64 mount, u32 readin
     return 0;
 }
 
+// Must come before the file is described. A shared mapping may forbid a label, and that takes the whole decision.
+INLINE void skip_rules(struct scratch *s) {
+    s->is.brief = !(s->is.flags & PROCESS_MAPS);
+}
+
 // Judges an operation that is one probe of TARGET.
 INLINE void judge_file(struct scratch *s, u32 slot, u32 facts, u32 op) {
     s->is.jobs_exempt = facts & FACT_WRITE;
     add_probe(s, facts, op, TARGET, TARGET, PROBE_PLAIN);
-    REPEAT(s->is.depth, judge_file_in_layer);
+    REPEAT(s->is.brief ? 0 : s->is.depth, judge_file_in_layer);
 }
 
 INLINE u64 mount_at(const struct path *path) {
@@ -55,6 +60,32 @@ INLINE struct holder holder_at(struct inode *inode) {
 // Says that the current process created the file. If that is forgotten, renaming it away is an `unlink` as any other.
 INLINE u64 creator_print(const struct run *run, struct holder file) {
     return mix(mix(mix(secret ^ run->id, current_tgid()), file.id), file.space);
+}
+
+// A file's name and place, as far as the run can have changed them. It is remembered for reading once the sources
+// have seen the file, and for writing if no rule or gate has anything to say.
+INLINE u64 held_print(const struct domain *domain, const struct run *run, struct dentry *dentry, struct inode *inode,
+                      bool writing) {
+    u64 hash = policy_print(domain, run, FACT_HELD | writing) + ((u64)run->moved_folders << 32) + inode->i_ino;
+    return mix_dentry(hash, dentry);
+}
+
+// Says that no label is left to move between the current process and a file, until anything in the run changes.
+INLINE u64 settled_print(u64 policy, u64 tick, struct holder file, bool writing) {
+    return mix(mix(mix(mix(policy, tick), current_tgid() << 1 | writing), file.id), file.space);
+}
+
+// After a commit, that holds unless something other than the commit itself has changed meanwhile.
+GLOBAL int remember_settled(u32 slot) {
+    SCRATCH(slot);
+    struct run *run = item(&runs, s->is.run);
+    if (!run || !allowed(s) || run->tick != s->is.tick)
+        return 0;
+    if (s->is.inputs[0].space)
+        remember_quiet(settled_print(s->is.policy, s->is.tick, s->is.inputs[0], false));
+    if (s->is.output.space)
+        remember_quiet(settled_print(s->is.policy, s->is.tick, s->is.output, true));
+    return 0;
 }
 
 // Terminals, and /dev/null and its kin.

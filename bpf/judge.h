@@ -6,7 +6,10 @@
 
 INLINE void load_marks(struct scratch *s) {
     struct marks *own = bpf_map_lookup_elem(&marks, process_key(&s->key, s, s->layer));
-    COPY(s->marks, own ? (void *)own : zeros);
+    if (own)
+        COPY(s->marks, own);
+    else
+        __builtin_memset(&s->marks, 0, sizeof s->marks);
     s->shield = double_word(s->marks.words + MARK_SHIELD);
 }
 
@@ -98,8 +101,8 @@ static long try_trigger(u32 round, struct table_loop *loop) {
     if (s->next_fact >= loop->a || !burn(s, 1))
         return 1;
     u32 fact = next_fact(s), trigger = TRIGGER_OF(fact);
-    if (!fact || (s->probe.kind == PROBE_EXCUSED && has_fact(s->excused, fact)) ||
-        !holds(s, tables, loop->slot, trigger, false))
+    if (!fact || WORD(trigger + TRIGGER_ACTION) > s->is.last_action ||
+        (s->probe.kind == PROBE_EXCUSED && has_fact(s->excused, fact)) || !holds(s, tables, loop->slot, trigger, false))
         return 0;
     u32 action = WORD(trigger + TRIGGER_ACTION), argument = WORD(trigger + TRIGGER_ARGUMENT), wanted = s->wanted;
     if (action == ACTION_EMIT)

@@ -86,6 +86,7 @@ GLOBAL int gain(u32 slot, u64 mask) {
     if (!fresh)
         return 0;
     __sync_fetch_and_add(&run->tick, 1);
+    s->is.tick++;
     s->is.settles |= run->linked[index];
     pass_trails(slot, fresh);
     return 0;

@@ -214,10 +214,9 @@ INLINE bool splices_blindly(const struct scratch *s, const struct run *run) {
     return blind;
 }
 
-// Ends a decision about an open descriptor, which is remembered until something changes.
+// Ends a committed decision about an open descriptor, which is remembered until something changes.
 INLINE int conclude_transfer(struct scratch *s, u32 slot, const struct run *run, u64 moment, bool writing,
                              enum patience patience) {
-    commit_labels(slot);
     bool blind = writing && splices_blindly(s, run);
     if (allowed(s) && !blind)
         remember_quiet(moment);
@@ -250,6 +249,7 @@ INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
         return 0;
     BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, patience);
     judge_endpoint(slot, describe_socket(slot, sock, sending));
+    commit_labels(slot);
     return conclude_transfer(s, slot, run, moment, sending, patience);
 }
 

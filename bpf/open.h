@@ -9,6 +9,8 @@ GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 quiet) {
     SCRATCH(slot);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry);
     u32 access = PEEK(file, file, f_mode), mode = PEEK(file, file, f_inode, i_mode);
+    if (quiet)
+        skip_rules(s);
     describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts & FACT_READ);
     struct holder object = s->is.objects[TARGET];
     if (access & FMODE_CREATED)
@@ -67,9 +69,12 @@ int BPF_PROG(file_open, struct file *file) {
     struct sighting seen = sight(domain, run, file->f_path.dentry, file->f_path.mnt);
     u64 fingerprint = refine(seen.folder, mix_dentry(inode->i_ino ^ (u64)facts << 48, seen.dentry));
     u32 quiet = !facts || is_quiet(fingerprint);
-    if (!quiet && is_familiar(run, &seen, facts)) {
-        quiet = true;
-        remember_quiet(fingerprint);
+    u64 sourced = 0;
+    if (!quiet) {
+        sourced = facts & FACT_READ ? held_print(domain, run, seen.dentry, inode, false) : 0;
+        quiet = is_familiar(run, &seen, facts);
+        remember_quiet(quiet ? fingerprint : 0);
+        remember_quiet(quiet ? sourced : 0);
     }
     quiet = blur(quiet);
     if (quiet && !acts && !run->paused)
@@ -81,5 +86,7 @@ int BPF_PROG(file_open, struct file *file) {
     if (!quiet)
         make_familiar(s, slot, &seen, facts);
     commit_labels(slot);
+    remember_quiet(allowed(s) ? sourced : 0);
+    remember_settled(slot);
     return conclude(s, slot, WAIT_YIELDING);
 }

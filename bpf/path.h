@@ -146,11 +146,12 @@ GLOBAL int spell_path(u32 slot, u32 region, u64 dentry, u64 mount) {
     s->up.start = end;
     s->up.floor = end - REGION_BYTES;
     s->up.done = false;
-    REPEAT(MOST_DEPTH, prepend_name, 0, run->root_dentry);
-    if (!s->up.done && !s->is.fault)
+    REPEAT(s->is.brief ? 1 : MOST_DEPTH, prepend_name, 0, run->root_dentry);
+    if (!s->up.done && !s->is.fault && !s->is.brief)
         fail(s, FAULT_UNREADABLE);
     if (s->up.start == end)
         *text_at(s, --s->up.start) = '/';
+    s->up.start += s->is.brief;
     *name_of(s, region) = (struct text){s->up.start, end - s->up.start};
     return 0;
 }

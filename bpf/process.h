@@ -135,6 +135,7 @@ GLOBAL int find_caller_arguments(u32 slot) {
     long number = SYSCALL_NUMBER(regs);
     u64 second = SECOND_ARGUMENT(regs), third = THIRD_ARGUMENT(regs), fourth = FOURTH_ARGUMENT(regs);
     s->exec.early = true;
+    s->is.last_action = ACTION_CLAUSE;
     s->exec.argv = number == NR_EXECVE ? second : third;
     s->exec.envp = number == NR_EXECVE ? third : fourth;
     return number == NR_EXECVE || number == NR_EXECVEAT;

@@ -105,11 +105,17 @@ struct scratch {
         bool jobs_exempt;
         bool settles;
         bool waits;
+        // No rule is asked and only labels move, so a file's last name is enough for their trails.
+        bool brief;
+        // Triggers with a later ACTION are passed over.
+        u8 last_action;
         u32 depth;
         u32 probes;
         u32 effects;
         u32 firings;
         u64 policy;
+        // The run's, counting only the changes that this decision has made.
+        u64 tick;
         // The file of a shared mapping that is being made.
         u64 mapping;
         // What the names stand for, and the objects whose labels the operation brings.
@@ -364,11 +370,13 @@ GLOBAL int claim(void) {
     s->is.run = domain->run;
     s->is.run_id = run->id;
     s->is.uses = run->uses;
+    s->is.tick = run->tick;
     s->is.policy = policy_print(domain, run, 0);
     s->is.tgid = current_tgid();
     s->is.flags = process_flags(run, s->is.tgid);
     s->is.agent = run->known_agent && s->is.flags & PROCESS_HARNESS;
     s->is.fuel = FUEL;
+    s->is.last_action = ACTION_SYNC;
     s->is.fault = run->broken ? FAULT_FULL : FAULT_NONE;
     read_program_name(&s->is.program);
     s->up.start = domain->cgroup % MAX_DOMAINS + 1;
@@ -391,16 +399,18 @@ INLINE u64 *labels_at(struct scratch *s, u32 position) {
     return &s->ruling.labels[BELOW(MAX_STACK, position)];
 }
 
-static long hash_byte(u32 at, struct loop *loop) {
+// `a` is where the text starts, and `b` its length.
+static long hash_word(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    s->key.id = mix(s->key.id, *text_at(s, loop->a + at));
+    u64 word = *(u64 *)text_at(s, loop->a + round * 8), left = loop->b - round * 8;
+    s->key.id = mix(s->key.id, left < 8 ? word << (64 - left * 8) : word);
     return 0;
 }
 
 GLOBAL u64 hash_text(u32 slot, u32 start, u32 length) {
     SCRATCH(slot);
-    s->key.id = 1;
-    REPEAT(length, hash_byte, start);
+    s->key.id = mix(secret, length);
+    REPEAT((length + 7) / 8, hash_word, start, length);
     return s->key.id;
 }
 

@@ -7,46 +7,56 @@
 
 #define HELD_WRITE (FACT_WRITE | FACT_CONTENT | FACT_HELD)
 
-// Reads bring labels. Writes also move gates and meet the rules on labels, unless they are known to be `quiet`.
-GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 quiet) {
+// A file that was opened before its layer applied has yet to meet the sources. No rule stops that read.
+#define HELD_READ (FACT_READ | FACT_HELD)
+
+// The kernel's reading of a program is part of an exec, which brings labels in its own way.
+INLINE bool meets_sources(const struct run *run, struct file *file) {
+    return (run->uses & (USES_LABELS | USES_READS)) == (USES_LABELS | USES_READS) && !(file->f_flags & O_EXECVE);
+}
+
+// Moves labels. With `facts`, a write also moves gates and meets the rules on labels.
+GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 facts) {
     SCRATCH(slot);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry);
+    if (!facts)
+        skip_rules(s);
+    if (facts == HELD_READ)
+        s->is.last_action = ACTION_LABEL;
     s->is.streams = (mode_at(dentry) & S_IFMT) == S_IFIFO;
-    describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), false);
+    describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts == HELD_READ);
     if (reading)
         s->is.inputs[0] = s->is.objects[TARGET];
     if (writing)
         s->is.output = s->is.objects[TARGET];
-    judge_file(s, slot, writing && !quiet && !s->is.streams ? HELD_WRITE : 0, writing ? ATTEMPT_WRITE : ATTEMPT_READ);
+    judge_file(s, slot, facts, writing ? ATTEMPT_WRITE : ATTEMPT_READ);
     return 0;
 }
 
-// The file's name and place, as far as the run can have changed them.
-INLINE u64 held_print(const struct domain *domain, const struct run *run, struct file *file, struct inode *inode,
-                      bool writing) {
-    u64 hash = policy_print(domain, run, FACT_HELD | writing) + ((u64)run->moved_folders << 32) + inode->i_ino;
-    return mix_dentry(hash, file->f_path.dentry);
-}
-
-INLINE int transfer(struct domain *domain, struct run *run, struct file *file, bool writing, u64 fingerprint) {
-    u64 moment = moment_print(fingerprint, run);
+// `fingerprint` is the file's `held_print`, or 0 if the tables need not be asked.
+INLINE int transfer(struct domain *domain, struct run *run, struct file *file, struct inode *inode, bool writing,
+                    u64 fingerprint) {
+    u64 moment = fingerprint ? moment_print(fingerprint, run) : 0;
     if (is_quiet(moment))
         return 0;
-    struct sighting seen = {};
-    bool quiet = !writing || is_quiet(fingerprint);
-    if (!quiet) {
-        seen = sight(domain, run, file->f_path.dentry, file->f_path.mnt);
-        quiet = is_familiar(run, &seen, HELD_WRITE);
-        remember_quiet(quiet ? fingerprint : 0);
+    u32 facts = !fingerprint ? 0 : writing ? HELD_WRITE : HELD_READ;
+    struct sighting seen = facts ? sight(domain, run, file->f_path.dentry, file->f_path.mnt) : (struct sighting){};
+    if (is_familiar(run, &seen, facts)) {
+        remember_quiet(fingerprint);
+        facts = 0;
     }
-    if (quiet && writing && !run->labelled[filter_index(current_tgid())])
+    facts = blur(facts);
+    if (!facts && (!run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)] ||
+                   is_quiet(settled_print(policy_print(domain, run, 0), run->tick, holder_at(inode), writing))))
         return 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_SPINNING);
-    judge_transfer(slot, address_of(file), !writing, writing, quiet);
-    if (!quiet && met_nothing(s)) {
+    judge_transfer(slot, address_of(file), !writing, writing, facts);
+    if (facts && (writing ? met_nothing(s) : allowed(s)))
         remember_quiet(fingerprint);
-        make_familiar(s, slot, &seen, s->probes[0].facts);
-    }
+    if (facts)
+        make_familiar(s, slot, &seen, facts);
+    commit_labels(slot);
+    remember_settled(slot);
     return conclude_transfer(s, slot, run, moment, writing, WAIT_SPINNING);
 }
 
@@ -59,27 +69,23 @@ int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, i
     struct inode *inode = file->f_inode;
     u32 kind = inode->i_mode & S_IFMT;
     bool writing = mask & MAY_WRITE;
-    u64 fingerprint = 0;
-    if (kind == S_IFREG && writing) {
-        if (!(run->uses & (USES_LABELS | USES_WRITE_GATES)))
-            return 0;
-        fingerprint = held_print(domain, run, file, inode, true);
-        if (is_quiet(fingerprint) && !run->labelled[filter_index(current_tgid())])
-            return 0;
-    } else if (kind == S_IFSOCK) {
-        // splice() and sendfile() can pass the hooks on sockets by.
+    // splice() and sendfile() can pass the hooks on sockets by.
+    if (kind == S_IFSOCK)
         return in_plain_transfer() ? 0 : use_socket((u64)file->private_data, writing, WAIT_SPINNING);
-    } else {
-        if (kind == S_IFIFO && !writing && run->uses & USES_LABELS) {
-            struct holder pipe = holder_at(inode);
-            if (!link_thread(domain->run, pipe.id, pipe.space, LINK_READS))
-                return lose_track(ATTEMPT_READ);
-        }
-        if (!carries_labels(kind) || !run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)])
-            return 0;
-        fingerprint = held_print(domain, run, file, inode, writing);
+    if (kind == S_IFIFO && !writing && run->uses & USES_LABELS) {
+        struct holder pipe = holder_at(inode);
+        if (!link_thread(domain->run, pipe.id, pipe.space, LINK_READS))
+            return lose_track(ATTEMPT_READ);
     }
-    return file->f_mode & FMODE_NOACCOUNT ? 0 : transfer(domain, run, file, writing, fingerprint);
+    u64 fingerprint = 0;
+    if (kind == S_IFREG && (writing ? run->uses & (USES_LABELS | USES_WRITE_GATES) : meets_sources(run, file))) {
+        fingerprint = held_print(domain, run, file->f_path.dentry, inode, writing);
+        fingerprint = is_quiet(fingerprint) ? 0 : fingerprint;
+    }
+    if (!fingerprint &&
+        (!carries_labels(kind) || !run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)]))
+        return 0;
+    return file->f_mode & FMODE_NOACCOUNT ? 0 : transfer(domain, run, file, inode, writing, fingerprint);
 }
 
 // splice(), tee() and vmsplice() use a pipe with no security hook, but all look it up here.
@@ -102,7 +108,7 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
     u32 slot = linked ? claim() : -1;
     struct scratch *s = item(&scratches, slot);
     if (s) {
-        judge_transfer(slot, address_of(file), reading, writing, false);
+        judge_transfer(slot, address_of(file), reading, writing, 0);
         commit_labels(slot);
     }
     // Nothing can be denied from here.
@@ -170,14 +176,16 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum patience p
         return 0;
     bool writing = shared && writes && file->f_mode & FMODE_WRITE;
     bool links = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, file));
-    if (!writing && !links && !run->labelled[filter_index(inode->i_ino)])
+    bool unseen = meets_sources(run, file) && !is_quiet(held_print(domain, run, file->f_path.dentry, inode, false));
+    u32 facts = (writing ? HELD_WRITE : 0) | (unseen ? HELD_READ : 0);
+    if (!facts && !links && !run->labelled[filter_index(inode->i_ino)])
         return 0;
     struct holder object = holder_at(inode);
     u64 mapping = writing ? mapped_file(file) : 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, patience);
     s->is.mapping = mapping;
     run->linked[filter_index(object.id)] |= links;
-    judge_transfer(slot, address_of(file), true, writing, false);
+    judge_transfer(slot, address_of(file), true, writing, facts);
     commit_labels(slot);
     if (links)
         link_shared_mapping(slot, object.id, object.space, writing);

@@ -122,6 +122,8 @@ export const LAYER = struct("layer", {
   range: u64,
   /** The index of the domain that owns it. */
   domain: u32,
+  /** A reload put it there, so that domain cannot retire it. */
+  imposed: u32,
   gates: array(GATE, RESERVED.gateSlots),
   approvals: array(APPROVAL, LIMITS.approvals),
 });

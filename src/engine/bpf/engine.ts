@@ -67,9 +67,10 @@ class BpfEngine implements Engine {
     return this.helper.call("closeDomain", { domain });
   }
 
-  async addLayer(request: Request | undefined, layer: LayerTables): Promise<void> {
-    if (!request) throw new Error("on the bpf engine, a run cannot take in a new policy from outside: start it anew");
-    return this.helper.call("addLayer", { request: request.id, layers: headsOf([layer]) }, [layer]);
+  addLayer(request: Request | undefined, layer: LayerTables): Promise<void> {
+    const layers = headsOf([layer]);
+    if (!request) return this.helper.call("imposeLayer", { layers }, [layer]);
+    return this.helper.call("addLayer", { request: request.id, layers }, [layer]);
   }
 
   retireLayer({ id: request }: Request, layer: number): Promise<void> {

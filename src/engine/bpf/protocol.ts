@@ -17,6 +17,7 @@ export interface Calls {
   createDomain(args: { request: number; layers: LayerHead[] }): number;
   closeDomain(args: { domain: number }): Snapshot | undefined;
   addLayer(args: { request: number; layers: LayerHead[] }): void;
+  imposeLayer(args: { layers: LayerHead[] }): void;
   retireLayer(args: { request: number; layer: number }): void;
   replaceLayer(args: { layers: LayerHead[]; dropped: SlotIndexes }): void;
   approve(args: { layer: number; slot: number; grant: Grant }): void;

@@ -72,6 +72,14 @@ export class Domains {
     this.#submit({ kind: SUBMIT.add, request, target: BigInt(domain.cgroup.id) }, [layer]);
   }
 
+  /** For the whole run, at the word of a person outside it. */
+  impose(layer: LayerTables): void {
+    const root = this.all.get(ROOT_DOMAIN);
+    if (!root) throw new Error("the run has no command yet");
+    this.#requireRoomBelow(root);
+    this.#submit({ kind: SUBMIT.impose, target: BigInt(root.cgroup.id) }, [layer]);
+  }
+
   retire(request: number, domain: Domain, id: number): void {
     const layers = [{ id, base: 0, words: 0 }];
     this.#authority.submit({ kind: SUBMIT.retire, request, target: BigInt(domain.cgroup.id), layers });

@@ -98,6 +98,7 @@ export class Session {
       const request = args.field("request").integer();
       this.#run.domains.add(request, this.#run.requesterOf(request).domain, args.field("layers").oneLayer(payload));
     },
+    imposeLayer: (args, payload) => this.#run.domains.impose(args.field("layers").oneLayer(payload)),
     retireLayer: (args) => {
       const request = args.field("request").integer();
       this.#run.domains.retire(request, this.#run.requesterOf(request).domain, args.field("layer").layerId());
