@@ -4,7 +4,7 @@
 #include "file.h"
 
 // What a change makes of a file as a program.
-enum making { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK };
+enum making { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK, UNLINKS_SYMLINK };
 
 // `seen` has no folder where a hook has no mount.
 INLINE int change(const struct domain *domain, const struct sighting *seen, u64 dentry, u64 mount, u32 facts,
@@ -22,7 +22,9 @@ INLINE int change(const struct domain *domain, const struct sighting *seen, u64 
     judge_file(s, slot, facts, op);
     make_familiar(s, slot, seen, facts);
     commit_gates(slot);
-    if (making != MAKES_NOTHING && allowed(s)) {
+    if (making == UNLINKS_SYMLINK && allowed(s)) {
+        rebind_symlink(slot, dentry, TARGET);
+    } else if (making != MAKES_NOTHING && allowed(s)) {
         struct holder made = making == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->is.objects[TARGET];
         mark_made(slot, made.id, made.space, making == MAKES_SYMLINK);
     }
@@ -82,8 +84,10 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
     }
     if (doubtful) {
         if ((s->is.firings || s->is.effects) &&
-            bpf_map_update_elem(&doubts, thread_key(&s->key, run->id), &doubt, BPF_ANY))
+            bpf_map_update_elem(&doubts, thread_key(&s->key, run->id), &doubt, BPF_ANY)) {
             fail(s, FAULT_FULL);
+            s->is.denied = false;
+        }
         s->is.firings = s->is.effects = s->is.kills = 0;
     }
     commit_gates(slot);
@@ -116,7 +120,10 @@ int BPF_PROG(path_symlink, const struct path *folder, struct dentry *dentry) {
 
 SEC("lsm/path_unlink")
 int BPF_PROG(path_unlink, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING, WAIT_AT_INODE);
+    if (!current_domain())
+        return 0;
+    bool symlink = (mode_at(address_of(dentry)) & S_IFMT) == S_IFLNK;
+    return change_name(folder, dentry, FACT_UNLINK, symlink ? UNLINKS_SYMLINK : MAKES_NOTHING, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_rmdir")

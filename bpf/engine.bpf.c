@@ -3,6 +3,7 @@
 // have that bit. Programs in a section that starts with `?` are for hooks that only some kernels have.
 #include "change.h"
 #include "control.h"
+#include "datagram.h"
 #include "guard.h"
 #include "move.h"
 #include "open.h"

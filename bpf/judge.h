@@ -61,8 +61,8 @@ GLOBAL int add_effect(u32 slot, u32 action, u32 argument, u32 detail) {
     if (s->is.effects >= MOST_EFFECTS)
         fail(s, FAULT_FULL);
     else
-        s->effects[BELOW(MOST_EFFECTS, s->is.effects++)] =
-            (struct effect){argument, detail, action, s->position, s->probe.op, s->probe.name ^ arriving, alone};
+        s->effects[BELOW(MOST_EFFECTS, s->is.effects++)] = (struct effect){
+            argument, detail, action, s->position, s->probe.op, s->probe.name ^ arriving, alone || s->is.unattended};
     return 0;
 }
 

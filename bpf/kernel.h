@@ -334,6 +334,12 @@ struct socket {
     struct sock *sk;
 };
 
+struct sk_buff {
+    u16 transport_header;
+    u16 network_header;
+    u8 *head;
+};
+
 struct sockaddr_un {
     char sun_path[108];
 };

@@ -112,6 +112,8 @@ GLOBAL int note_move(u32 slot, u32 region, u64 dentry, u32 mode) {
         run->labelled_folders |= s->up.done;
         __sync_fetch_and_add(&run->moved_folders, 1);
     }
+    if ((mode & S_IFMT) == S_IFLNK)
+        rebind_symlink(slot, dentry, region);
     if (folder || may_run(mode) || (mode & S_IFMT) == S_IFLNK)
         mark_made(slot, moved.id, moved.space, false);
     return 0;

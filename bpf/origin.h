@@ -29,6 +29,22 @@ INLINE struct holder symlink_holder(struct scratch *s, u32 slot, u64 dentry) {
                            mix(folder.space, hash_string(s, slot, PEEK(dentry, dentry, d_name.name))) | 1ULL << 63};
 }
 
+// A symlink is about to lose its name, so what is known of it passes to its inode, and ends with that.
+GLOBAL int rebind_symlink(u32 slot, u64 dentry, u32 region) {
+    SCRATCH(slot);
+    struct run *run = item(&runs, s->is.run);
+    struct holder name = symlink_holder(s, slot, dentry), *inode = &s->is.objects[region & 1];
+    u64 origin = labels_of(holder_key(&s->from, s, 0, &name));
+    u64 *kept = run && origin ? obtain_entry(s, run, holder_key(&s->key, s, 0, inode)) : NULL;
+    if (!run || !kept)
+        return 0;
+    run->made[filter_index(inode->id)] = true;
+    __sync_fetch_and_or(kept, origin);
+    if (!bpf_map_delete_elem(&labels, &s->from))
+        __sync_fetch_and_add(&run->entries, -1);
+    return 0;
+}
+
 INLINE bool may_run(u32 mode) {
     return (mode & S_IFMT) == S_IFREG && mode & S_IXUGO;
 }

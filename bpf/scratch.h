@@ -107,6 +107,8 @@ struct scratch {
         bool waits;
         // No rule is asked and only labels move, so a file's last name is enough for their trails.
         bool brief;
+        // The process has yet to take what arrives, so only the object gains labels.
+        bool unattended;
         // Triggers with a later ACTION are passed over.
         u8 last_action;
         u32 depth;
@@ -350,15 +352,15 @@ static long reverse_one(u32 position, struct loop *loop) {
     return 0;
 }
 
-// Claims a scratch for the current task, which is in a run. Returns its slot, or -1.
-GLOBAL int claim(void) {
+// Claims a scratch for a process of this domain. Returns its slot, or -1.
+GLOBAL int claim_for(u64 cgroup, u32 tgid) {
     struct claim claim = {.first = bpf_get_smp_processor_id(), .slot = -1};
     if (claim.first && !several_processors)
         several_processors = true;
     LOOP(SCRATCHES * 4096, claim_one, &claim);
     u32 slot = claim.slot;
     struct scratch *s = item(&scratches, slot);
-    struct domain *domain = current_domain();
+    struct domain *domain = domain_of(cgroup);
     struct run *run = domain ? run_of(domain) : NULL;
     if (!s)
         return -1;
@@ -372,7 +374,7 @@ GLOBAL int claim(void) {
     s->is.uses = run->uses;
     s->is.tick = run->tick;
     s->is.policy = policy_print(domain, run, 0);
-    s->is.tgid = current_tgid();
+    s->is.tgid = tgid;
     s->is.flags = process_flags(run, s->is.tgid);
     s->is.agent = run->known_agent && s->is.flags & PROCESS_HARNESS;
     s->is.fuel = FUEL;
@@ -384,6 +386,11 @@ GLOBAL int claim(void) {
     REPEAT(MAX_DOMAINS * MAX_STACK, stack_one);
     REPEAT(s->is.depth, reverse_one);
     return slot;
+}
+
+// The same for the current task, which is in a run.
+INLINE int claim(void) {
+    return claim_for(bpf_get_current_cgroup_id(), current_tgid());
 }
 
 INLINE void release(struct scratch *s) {

@@ -312,3 +312,39 @@ test("of 200 tool calls, all from the one that shows .env to the agent are restr
 test("with `fresh`, only the calls that read .env or its copy are", async () => {
   expect(await restrictedCalls('fresh SECRET under exec "coder"')).toEqual([50, 180]);
 });
+
+test("a source keeps its label when its folder moves into an exception", async () => {
+  const project = await createProject({
+    policy: 'source KEY = file "*.pem" except "fixtures/*.pem" "docs/*/a.pem"\nrule kept: block exec "publish" if KEY',
+    files: { "keys/a.pem": "a", "more/a.pem": "b" },
+    setup: standIns("publish"),
+  });
+  await play(
+    project,
+    `
+    ok     os.rename("keys", "fixtures"); os.rename("more", "docs/more"); run("publish")
+    EPERM  read("fixtures/a.pem"); run("publish")
+    EPERM  read("docs/more/a.pem"); run("publish")
+    ok     read("docs/guide.md"); os.rename("src", "source"); read("source/main.go"); run("publish")
+    `,
+  );
+});
+
+test("a source that was opened before its layer applied brings its label when it is read or mapped", async () => {
+  const project = await createProject({
+    policy:
+      'source SECRET = file ".env"\nrule private: block write "public" if SECRET\nrule unread: block read "vendor/**"',
+    files: {
+      "../job": `read -r line <&7; : >other; read -r line; ! (: >public)`,
+      "../notes.ap": 'source NOTES = file "docs/**"\nrule quiet: block write "posted" if NOTES',
+    },
+  });
+  await project.shell(`actplane exec --engine $ENGINE -- sh -e ../job <.env 7<vendor/lib/lib.go`);
+  const run = await project.steps(`
+    exec 6<README.md
+    allowed 'read -r line <&6; : >posted'
+    exec 7<docs/guide.md
+    actplane rule add "$(<../notes.ap)"
+    eperm 'mmap.mmap(7, 0, mmap.MAP_PRIVATE, mmap.PROT_READ); open("posted", "w")'`);
+  expect([run.fired, project.exists("other"), project.exists("public")]).toEqual([["quiet"], true, false]);
+});

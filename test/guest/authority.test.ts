@@ -24,6 +24,9 @@ test("the kernel rejects what a request has no authority for, names the cause, a
   const own = (id, text, inherited) => layerOf(id, text, { root, inherited });
   const top = run.domains.all.get(0);
   run.domains.add(await direct.request(), top, own(2, 'block write "parents"'));
+  run.domains.impose(own(9, 'block write "imposed"'));
+  const onTop = await direct.request();
+  expect(() => run.domains.retire(onTop, top, 9)).toThrow("only a layer that it added itself");
   const siblingLayer = own(3, 'source THEIRS = file "theirs"');
   const sibling = run.domains.createChild(await direct.request(), top, [siblingLayer]);
   const usedUp = await direct.request();
@@ -61,6 +64,11 @@ test("the kernel rejects what a request has no authority for, names the cause, a
     "retiring what the parent added": ["inheritedLayer", retiring(2)],
     "retiring a sibling's layer": ["inheritedLayer", retiring(3)],
     "retiring what it was launched with": ["inheritedLayer", retiring(4)],
+    "imposing a layer on a child domain": ["malformed", { kind: SUBMIT.impose }],
+    "imposing a layer on another run": [
+      "otherRun",
+      { kind: SUBMIT.impose, target: cgroup(stranger.run.domains.all.get(0)) },
+    ],
     "replacing the root layer": ["inheritedLayer", { kind: SUBMIT.replace, layers: [{ ...layers[0], id: 1 }] }],
     "adding under the root layer's id": ["duplicate", { layers: [{ ...layers[0], id: 1 }] }],
     "a second launch": ["duplicate", { kind: SUBMIT.launch, cgroup: 1n << 40n }],
@@ -87,7 +95,8 @@ test("the kernel rejects what a request has no authority for, names the cause, a
   }
   expect(causeOf(() => authority.submitRecord(new Uint8Array(16)))).toBe("malformed");
   expect(engineState(direct)).toEqual(before);
-  for (const name of ["vendor", "parents", "launched"]) expect(await direct.does(touch(name))).toBe(ERRNO.EPERM);
+  for (const name of ["vendor", "parents", "imposed", "launched"])
+    expect(await direct.does(touch(name))).toBe(ERRNO.EPERM);
   expect(await direct.does(touch("frozen"))).toBe(0);
 
   // The request has outlived every rejection, and is good for one change.

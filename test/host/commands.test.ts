@@ -177,25 +177,6 @@ test("the organisation's policy binds with or without a project's, and a broken 
   expect((await under("broken", "--rule", 'block exec "ls"', "--", "true")).status).toBe(125);
 });
 
-test("a reload takes in a user's policy that is newer than the run, and drops one that has gone", async () => {
-  const project = await createProject({
-    policy: 'rule vendored: block write "vendor/**"',
-    files: { "../user.ap": 'source SECRET = file ".env"\nrule quiet: block write "docs/**" if SECRET' },
-  });
-  await project.steps(`
-    allowed 'cp .env docs/before'; allowed 'mkdir -p ~/.config/tool'
-    denied 'rm -rf ~/.config'; denied 'ln -sfT ../ev ~/.config/actplane'; denied 'mv ~/.config ~/.old'
-    outside 'mkdir -p ~/.config/actplane; cp ../user.ap ~/.config/actplane/policy.ap; actplane reload >../added'
-    denied 'cp .env docs/leak'; allowed 'touch docs/x'; denied 'touch vendor/x'
-    denied 'actplane rule remove quiet'; denied 'actplane exec -- cp .env docs/leak'
-    outside 'cp AGENTS.ap ../own.ap; echo "rule late: block finish if SECRET" >>AGENTS.ap; ! actplane reload 2>../refused'
-    outside 'cp ../own.ap AGENTS.ap; rm ~/.config/actplane/policy.ap; actplane reload >../dropped'
-    allowed 'cp .env docs/after'; denied 'touch vendor/x'`);
-  expect(project.read("../added")).toBe("reloaded: 2 rules in force\n  + quiet\n");
-  expect(project.read("../refused")).toContain("a label of the user's, which this run was launched without");
-  expect(project.read("../dropped")).toBe("reloaded: 1 rule in force\n  - quiet\n");
-});
-
 test("SIGPIPE and SIGXFSZ stay ignored where a shell ignored them, and only there", async () => {
   const project = await createProject({ policy: 'block write "vendor/**"' });
   const probe = "grep SigIgn /proc/self/status";

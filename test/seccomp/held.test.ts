@@ -1,6 +1,7 @@
 /** What a process already holds when it comes under a rule, and whom an unconnected socket hears. */
 
 import { expect, test } from "bun:test";
+import { HEARING, STRANGERS } from "../e2e/strangers.ts";
 import { play, standIns } from "../e2e/transcript.ts";
 import { openLab } from "../names/lab.ts";
 import { listenOnLoopback } from "../support/listener.ts";
@@ -74,18 +75,6 @@ print(status("cat .env; cat .env >&2; publish"), status(f"cat .env >&{one}; publ
   expect(await project.shell("python3 -IS pairs.py")).toBe("0 0 126\n");
 });
 
-/** Outside the run, sends each sender's name to the port that a request gives, from that sender's address. */
-const STRANGERS = `
-import socket
-while True:
-    port, *senders = open("../request").read().split()
-    for sender in senders:
-        host, _, own = sender.partition(":") if "." in sender else (sender, "", "")
-        with socket.socket(socket.AF_INET if "." in host else socket.AF_INET6, socket.SOCK_DGRAM) as peer:
-            peer.bind((host, int(own or 0)))
-            peer.sendto(sender.encode(), ("127.0.0.1" if "." in host else "::1", int(port)))
-    open("../reply", "w").close()`;
-
 test("a UDP socket hears a stranger only as the rules allow, whoever chose its port", async () => {
   const project = await createProject({
     policy: `
@@ -119,22 +108,7 @@ test("a UDP socket hears a stranger only as the rules allow, whoever chose its p
     ok     peer = bound("127.0.0.1"); run("actplane", "rule", "add", 'rule late: block recv "127.2.0.1"')
            assert heard(peer, "127.2.0.1", "127.2.0.2") == ["127.2.0.2"]
     `,
-    {
-      definitions: `
-  def udp(host=""): return socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
-  def bound(host, port=0): peer = udp(host); peer.bind((host, port)); return peer
-  def port_of(peer):
-      """Without the socket's help, as a stranger would find it."""
-      rows = [line.split() for name in ("udp", "udp6") for line in open(f"/proc/net/{name}")]
-      return next(int(row[1].split(":")[1], 16) for row in rows if row[9] == str(os.fstat(peer.fileno()).st_ino))
-  def heard(peer, *senders):
-      write(f"{TOP}/request", f"{port_of(peer)} {' '.join(senders)}".encode()); read(f"{TOP}/reply")
-      peer.setblocking(False)
-      found = []
-      try:
-          while True: found.append(os.read(peer.fileno(), 99).decode())
-      except BlockingIOError: return found`,
-    },
+    { definitions: HEARING },
   );
   strangers.child.kill();
   expect(run.fired).toEqual(["deaf", "wary"]);
@@ -178,21 +152,4 @@ test("a script is known by its own name too, when an interpreter is handed a lin
     denied 'python3 -IS shortcut/wipe.py'
     allowed 'bash ship staging; ls ship; actplane why -- bash ship prod | grep -q named'`);
   expect([run.fired, project.read("ran")]).toEqual([["named", "placed"], "staging\n"]);
-});
-
-test("a source keeps its label when its folder moves into an exception", async () => {
-  const project = await createProject({
-    policy: 'source KEY = file "*.pem" except "fixtures/*.pem" "docs/*/a.pem"\nrule kept: block exec "publish" if KEY',
-    files: { "keys/a.pem": "a", "more/a.pem": "b" },
-    setup: standIns("publish"),
-  });
-  await play(
-    project,
-    `
-    ok     os.rename("keys", "fixtures"); os.rename("more", "docs/more"); run("publish")
-    EPERM  read("fixtures/a.pem"); run("publish")
-    EPERM  read("docs/more/a.pem"); run("publish")
-    ok     read("docs/guide.md"); os.rename("src", "source"); read("source/main.go"); run("publish")
-    `,
-  );
 });

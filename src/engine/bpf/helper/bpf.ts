@@ -62,7 +62,7 @@ export class BpfMap {
   readonly capacity: number;
   readonly isHash: boolean;
   readonly #key: Memory;
-  readonly #valueBytes: number;
+  readonly valueBytes: number;
   #scratch: Memory | undefined;
   #values: ArrayBuffer | undefined;
 
@@ -70,7 +70,7 @@ export class BpfMap {
     const info = new Memory(24);
     check(bpf(COMMAND.describe, [0, fd], [4, info.size], [8, info.address]), "describing a map");
     this.#key = new Memory(info.u32[2] || 1);
-    this.#valueBytes = info.u32[3];
+    this.valueBytes = info.u32[3];
     this.isHash = info.u32[0] === HASH_TYPE;
     this.capacity = info.u32[4] as number;
   }
@@ -91,7 +91,7 @@ export class BpfMap {
     const result = bpf(COMMAND.lookup, [0, this.fd], [8, this.#setKey(key)], [16, this.#value.address]);
     if (result === -ERRNO.ENOENT) return undefined;
     check(result, "reading a map");
-    return Buffer.from(this.#value.bytes.subarray(0, this.#valueBytes));
+    return Buffer.from(this.#value.bytes.subarray(0, this.valueBytes));
   }
 
   set(key: Uint8Array | number, value: Uint8Array | number): void {
@@ -107,7 +107,7 @@ export class BpfMap {
   /** Walks a hash by bucket, so entries may be deleted meanwhile. A pair is valid until the next one is taken. */
   *entries(): Generator<[key: Buffer, value: Buffer]> {
     if (bpf(COMMAND.firstKey, [0, this.fd], [16, this.#key.address]) === -ERRNO.ENOENT) return;
-    const [keyBytes, valueBytes] = [this.#key.size, this.#valueBytes];
+    const [keyBytes, valueBytes] = [this.#key.size, this.valueBytes];
     const keys = new Memory(keyBytes * BATCH_ENTRIES);
     const values = new Memory(valueBytes * BATCH_ENTRIES);
     const cursor = new Memory(8);
@@ -136,12 +136,12 @@ export class BpfMap {
 
   /** All of an mmapable array. */
   get values(): ArrayBuffer {
-    this.#values ??= this.map(this.capacity * ((this.#valueBytes + 7) & ~7));
+    this.#values ??= this.map(this.capacity * ((this.valueBytes + 7) & ~7));
     return this.#values;
   }
 
   get #value(): Memory {
-    this.#scratch ??= new Memory(this.#valueBytes);
+    this.#scratch ??= new Memory(this.valueBytes);
     return this.#scratch;
   }
 
