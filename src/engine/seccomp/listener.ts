@@ -45,9 +45,11 @@ export class Listener {
   private readonly current = new Notice(this.received.i32);
   private readonly reply = new Memory(24);
 
-  constructor(readonly fd: number) {
-    // Hands the CPU straight over in both directions. Kernels before 6.6 refuse it, and are only slower.
-    syscall(NR.ioctl, fd, NOTIF.SET_FLAGS, SYNC_WAKE_UP);
+  constructor(readonly fd: number) {}
+
+  /** Whether each side is woken on the other's processor. Kernels before 6.6 refuse, and never do so. */
+  handOverDirectly(direct: boolean): void {
+    syscall(NR.ioctl, this.fd, NOTIF.SET_FLAGS, direct ? SYNC_WAKE_UP : 0);
   }
 
   /** Call once `fd` is readable. The notice is overwritten by the next. Undefined if its thread gave up first. */

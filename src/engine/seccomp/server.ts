@@ -7,6 +7,7 @@ import { settleExecs } from "./calls/exec.ts";
 import type { Handler, trappedCalls } from "./calls/table.ts";
 import { exitStatusOf } from "./exit-status.ts";
 import { Failure, Fault, Guarded } from "./failure.ts";
+import { Handover } from "./handover.ts";
 import { Listener, type Notice } from "./listener.ts";
 import { Loop, type Work } from "./loop.ts";
 import { Parking } from "./parking.ts";
@@ -18,6 +19,7 @@ import type { Tracee } from "./tree.ts";
 export class Server implements Work {
   readonly run: Supervisor;
   private readonly listener: Listener;
+  private readonly handover: Handover;
   private readonly loop: Loop;
   private readonly parking: Parking;
   private readonly handlers: ([Handler, Attempt] | undefined)[] = [];
@@ -32,6 +34,7 @@ export class Server implements Work {
     };
     this.run = new Supervisor(spec, { onReport: (report) => events.onReport(report), onRequest });
     this.listener = new Listener(listener);
+    this.handover = new Handover(this.listener);
     this.parking = new Parking(this.listener, this.run.epoll, (call, rest) => {
       this.run.heldWrites.drain();
       this.settle(call, rest);
@@ -76,6 +79,7 @@ export class Server implements Work {
     const notice = this.listener.receive();
     if (!notice) return;
     const { run } = this;
+    this.handover.adapt();
     run.heldWrites.drain();
     let tracee: Tracee | undefined;
     let call: Call | undefined;
