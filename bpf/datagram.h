@@ -72,7 +72,7 @@ INLINE bool admits_datagram(u64 cgroup, u32 tgid, u64 packet) {
         from = (struct address){0, MAPPED(ip.source[0] >> 32)};
     u32 port = __builtin_bswap16(ports.from), own = __builtin_bswap16(ports.to);
     u64 moment = mix(mix(policy_print(domain, run, port << 16 | own), run->tick), tgid);
-    moment = mix(mix(moment, from.high), from.low);
+    moment = mix_address(moment, from);
     if (is_quiet(moment) || (run->stub_port && is_stub(run, from, port)))
         return true;
     u32 slot = claim_for(cgroup, tgid);

@@ -16,6 +16,10 @@ struct address {
     u64 high, low;
 };
 
+INLINE u64 mix_address(u64 hash, struct address address) {
+    return mix(mix_chosen(hash, address.high), address.low);
+}
+
 INLINE bool is_ipv4(struct address address) {
     return !address.high && (u32)address.low == (u32)MAPPED(0);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Gates, and the jobs that open them, as in src/evaluate/gates.ts.
 #pragma once
-#include "path.h"
 #include "tables.h"
 
 #define JOB_EFFECTS (LIMIT_GATE_EVENTS + 2 * LIMIT_LABELS + LIMIT_LINEAGES)

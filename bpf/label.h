@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Who holds which labels, and the trails by which they came, as in src/evaluate/labels.ts.
 #pragma once
-#include "path.h"
 #include "tables.h"
 
 #define TRAIL_WORDS (TRAIL_NAME_BYTES / 8)

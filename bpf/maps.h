@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The state that the helper shares with the hooks. src/engine/bpf/abi.ts describes each key and value.
 #pragma once
-#include "kernel.h"
+#include "verifier.h"
 #include "abi.h"
 
 #define ARRAY(name, value_type, count, flags)                                                                          \
@@ -32,9 +32,6 @@ struct arena {
     u32 slack[ROW_WORDS];
 };
 
-// The verifier copies the whole program for each lookup that it inlines. This flag's one effect is that it does not.
-#define NOT_INLINED BPF_F_INNER_MAP
-
 ARRAY(arena, struct arena, 1, BPF_F_MMAPABLE | NOT_INLINED);
 ARRAY(runs, struct run, MAX_RUNS, BPF_F_MMAPABLE | NOT_INLINED);
 ARRAY(domains, struct domain, MAX_DOMAINS, BPF_F_MMAPABLE);
@@ -63,17 +60,6 @@ struct {
         });
 } rings SEC(".maps");
 
-// Always 0, which the verifier cannot see.
-u32 unseen_zero;
-
-// Such flags likewise keep it from inlining a loop, which pays only where there are many rounds.
-#define LOOP(count, body, ...) bpf_loop(count, body, __VA_ARGS__, unseen_zero)
-
-// The verifier checks the code that follows once for each value that it knows a variable to have. This makes it forget.
-INLINE u32 blur(u32 value) {
-    return value ^ *(volatile u32 *)&unseen_zero;
-}
-
 INLINE void *item(void *array, u32 index) {
     return bpf_map_lookup_elem(array, &index);
 }
@@ -90,6 +76,16 @@ INLINE struct domain *current_domain(void) {
 
 INLINE struct run *run_of(const struct domain *domain) {
     return item(&runs, domain->run);
+}
+
+INLINE u64 mix(u64 hash, u64 value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 32);
+}
+
+// For a word that the run chooses freely. A change of its top bit could otherwise be undone by the next word.
+INLINE u64 mix_chosen(u64 hash, u64 value) {
+    return mix(mix(hash, (u32)value), value >> 32);
 }
 
 // Keeps a run from working out two operations with one fingerprint. The first run to start draws it.

@@ -134,7 +134,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
         return 0;
     // Whoever answers a datagram cannot be told from others when it arrives.
     u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
-    u64 fingerprint = mix(mix(policy_print(domain, run, facts | port << 16), high), low);
+    u64 fingerprint = mix_address(policy_print(domain, run, facts | port << 16), to);
     if (is_quiet(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
         return 0;
     BEGIN(domain, run, ATTEMPT_CONNECT, patience);
@@ -204,24 +204,32 @@ GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
     return facts;
 }
 
-// A splice that has yet to get its data cannot be judged by the labels of that data. Programs then fall back on
-// read() and write().
-INLINE bool splices_blindly(const struct scratch *s, const struct run *run) {
-    struct link *link = s->is.labels_tested && allowed(s) ? thread_link(run) : NULL;
-    bool blind = link && link->starved;
-    if (blind)
-        link->starved = false;
-    return blind;
+// The link of a splice that has yet to get its data, or NULL.
+INLINE struct link *starved_splice(const struct scratch *s, const struct run *run) {
+    struct link *link = s->is.uses & USES_LABELS && allowed(s) ? thread_link(run) : NULL;
+    return link && link->starved ? link : NULL;
 }
 
-// Ends a committed decision about an open descriptor, which is remembered until something changes.
-INLINE int conclude_transfer(struct scratch *s, u32 slot, const struct run *run, u64 moment, bool writing,
-                             enum patience patience) {
-    bool blind = writing && splices_blindly(s, run);
-    if (allowed(s) && !blind)
+// Commits a decision about an open descriptor. If the write is such a splice, the labels that come with its data will
+// follow a link. No rule can judge by them, so with one that asks this returns false.
+INLINE bool commit_transfer(struct scratch *s, u32 slot, const struct run *run, bool writing) {
+    struct link *link = writing ? starved_splice(s, run) : NULL;
+    bool blind = link && s->is.labels_tested;
+    if (link) {
+        link->starved = false;
+        blind |= !link_thread(s->is.run, s->is.output.id, s->is.output.space, LINK_WRITES);
+    }
+    commit_labels(slot);
+    return !blind;
+}
+
+// Ends that decision, which is remembered until something changes. After EINVAL from a splice, programs fall back on
+// read() and write().
+INLINE int conclude_transfer(struct scratch *s, u32 slot, u64 moment, bool followed, enum patience patience) {
+    if (allowed(s) && followed)
         remember_quiet(moment);
     int result = conclude(s, slot, patience);
-    return blind ? -EINVAL : result;
+    return followed ? result : -EINVAL;
 }
 
 // Sending to or receiving from the peer that a socket already has.
@@ -243,14 +251,12 @@ INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
     }
     u64 port = PEEK(sock, sock, __sk_common.skc_dport), inode = PEEK(socket, socket, file, f_inode, i_ino);
     struct address peer = peer_of(sock, family);
-    u64 moment =
-        moment_print(mix(mix(mix(policy_print(domain, run, port << 16 | sending), inode), peer.high), peer.low), run);
+    u64 moment = moment_print(mix_address(mix(policy_print(domain, run, port << 16 | sending), inode), peer), run);
     if (is_quiet(moment))
         return 0;
     BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, patience);
     judge_endpoint(slot, describe_socket(slot, sock, sending));
-    commit_labels(slot);
-    return conclude_transfer(s, slot, run, moment, sending, patience);
+    return conclude_transfer(s, slot, moment, commit_transfer(s, slot, run, sending), patience);
 }
 
 SEC("lsm.s/socket_sendmsg")

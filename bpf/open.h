@@ -8,28 +8,28 @@
 GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 quiet) {
     SCRATCH(slot);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry);
-    u32 access = PEEK(file, file, f_mode), mode = PEEK(file, file, f_inode, i_mode);
+    u32 access = PEEK(file, file, f_mode), mode = mode_at(dentry);
     if (quiet)
         skip_rules(s);
     describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts & FACT_READ);
-    struct holder object = s->is.objects[TARGET];
+    struct holder *object = &s->is.objects[TARGET];
     if (access & FMODE_CREATED)
-        forget(slot, object.id, object.space);
+        forget(slot, object->id, object->space);
     if (!carries_labels(mode))
-        s->is.objects[TARGET] = object = (struct holder){};
+        *object = (struct holder){};
     if (access & FMODE_READ) {
-        s->is.inputs[0] = object;
+        s->is.inputs[0] = *object;
         s->is.input_dentry = dentry;
     }
     if (access & (FMODE_WRITE | FMODE_CREATED))
-        s->is.output = object;
+        s->is.output = *object;
     s->is.streams = (mode & S_IFMT) == S_IFIFO;
     judge_file(s, slot, quiet ? 0 : facts,
                facts & FACT_CREATE  ? ATTEMPT_CREATE
                : facts & FACT_WRITE ? ATTEMPT_WRITE
                                     : ATTEMPT_READ);
     if (allowed(s) && may_run(mode) && (facts & FACT_WRITE || access & FMODE_CREATED))
-        mark_made(slot, object.id, object.space, true);
+        mark_made(slot, object->id, object->space, true);
     return 0;
 }
 
@@ -83,8 +83,10 @@ int BPF_PROG(file_open, struct file *file) {
     // A pause ends with a change of policy.
     quiet &= s->is.policy == policy;
     judge_open(slot, address_of(file), facts, quiet);
-    if (!quiet)
+    if (!quiet && met_nothing(s)) {
+        remember_quiet(fingerprint);
         make_familiar(s, slot, &seen, facts);
+    }
     commit_labels(slot);
     remember_quiet(allowed(s) ? sourced : 0);
     remember_settled(slot);

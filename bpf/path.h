@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Spells a file's path as the launcher sees it.
+// Spells a file's path as the launcher sees it, and takes such texts apart.
 #pragma once
-#include "scratch.h"
+#include "claim.h"
 
 #define MOST_DEPTH (1 << 16)
 #define MOST_MOUNTS (1 << 18)
@@ -11,11 +11,25 @@ INLINE u64 mount_of(const struct vfsmount *vfsmount) {
     return vfsmount ? (u64)vfsmount - OFFSET(mount, mnt) : 0;
 }
 
-// The verifier does no arithmetic below a pointer that it knows, so this makes a plain number of one.
-INLINE u64 address_of(const void *pointer) {
-    u64 address;
-    bpf_probe_read_kernel(&address, sizeof address, &pointer);
-    return address;
+// `a` is where the text starts, and `b` its length.
+static long hash_word(u32 round, struct loop *loop) {
+    struct scratch *s = loop->s;
+    u64 word = *(u64 *)text_at(s, loop->a + round * 8), left = loop->b - round * 8;
+    s->key.id = mix_chosen(s->key.id, left < 8 ? word << (64 - left * 8) : word);
+    return 0;
+}
+
+GLOBAL u64 hash_text(u32 slot, u32 start, u32 length) {
+    SCRATCH(slot);
+    s->key.id = mix(secret, length);
+    REPEAT((length + 7) / 8, hash_word, start, length);
+    return s->key.id;
+}
+
+// Reads a kernel string into a region, and returns its hash.
+INLINE u64 hash_string(struct scratch *s, u32 slot, const void *string) {
+    long size = bpf_probe_read_kernel_str(text_at(s, SPARE * REGION_BYTES), REGION_BYTES, string);
+    return hash_text(slot, SPARE * REGION_BYTES, size > 0 ? size : 0);
 }
 
 INLINE struct holder holder_of(u64 inode) {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The system call that a hook is part of, for the few hooks that are not told enough.
 #pragma once
-#include "kernel.h"
+#include "verifier.h"
 
 INLINE struct pt_regs *registers(void) {
     return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());

@@ -2,7 +2,7 @@
 // Walks one layer's automata and conditions, as src/evaluate/walker.ts does. The helper has proved that every walk
 // stays inside its tables, and every loop burns fuel, so no tables can keep a hook running.
 #pragma once
-#include "scratch.h"
+#include "path.h"
 
 #define ARENA()                                                                                                        \
     struct arena *tables = item(&arena, 0);                                                                            \

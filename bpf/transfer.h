@@ -55,9 +55,9 @@ INLINE int transfer(struct domain *domain, struct run *run, struct file *file, s
         remember_quiet(fingerprint);
     if (facts)
         make_familiar(s, slot, &seen, facts);
-    commit_labels(slot);
+    bool followed = commit_transfer(s, slot, run, writing);
     remember_settled(slot);
-    return conclude_transfer(s, slot, run, moment, writing, WAIT_SPINNING);
+    return conclude_transfer(s, slot, moment, followed, WAIT_SPINNING);
 }
 
 SEC("lsm/file_permission")
@@ -103,8 +103,11 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
         linked &= link_thread(domain->run, pipe.id, pipe.space, empty ? LINK_STARVED : LINK_READS);
     if (writing)
         linked &= link_thread(domain->run, pipe.id, pipe.space, LINK_WRITES);
-    if (reading && empty)
+    // The write that follows must take no fast path.
+    if (reading && empty) {
+        run->labelled[filter_index(current_tgid())] = true;
         __sync_fetch_and_add(&run->tick, 1);
+    }
     u32 slot = linked ? claim() : -1;
     struct scratch *s = item(&scratches, slot);
     if (s) {

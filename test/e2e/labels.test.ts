@@ -88,6 +88,14 @@ const CHANNELS = `
           os.splice(source, os.open(name, os.O_WRONLY | os.O_CREAT), 99)
       child(relay)
       return read(name)
+  def by_waiting_splice(path):
+      name = unique()
+      def relay():
+          (source, sink), target = os.pipe(), os.open(name, os.O_WRONLY | os.O_CREAT)
+          fork(lambda: (os.close(target), time.sleep(0.3), os.write(sink, read(path))))
+          os.splice(source, target, 99)
+      child(relay)
+      return read(name)
   def by_sendfile(path):
       ours, theirs = socket.socketpair(); child(lambda: os.sendfile(theirs.fileno(), os.open(path, os.O_RDONLY), 0, 99))
       return ours.recv(99)
