@@ -12,7 +12,7 @@ export const IS_ROOT = process.getuid?.() === 0;
 /** The uid and gid that stand in for an ordinary user when the suite runs as root. */
 export const NOBODY = 65534;
 
-const DEADLINE_MS = 240_000;
+const DEADLINE_MS = Number(process.env.DEADLINE_MS ?? 240_000);
 
 export interface SpawnOptions {
   cwd?: string;
