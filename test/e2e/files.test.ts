@@ -202,7 +202,7 @@ test("patterns are anchored as written, from whichever folder the run starts in"
   const project = await createProject({
     policy: `
       rule anywhere: block write "**/any.txt"
-      rule home: block write "~/.config/"
+      rule home: block write "~/.notes/"
       rule by-name: block write "node_modules/" "?.[ch]" "{Make,Docker}file" "é?.txt"
       rule from-root: block write "./top.md" "app/\\[id\\]/*" "docs/*.txt"
       rule linked: block write "shared/*.json" "~/.profile"
@@ -215,8 +215,8 @@ test("patterns are anchored as written, from whichever folder the run starts in"
     `
     EPERM  write(f"{TOP}/elsewhere/any.txt")
     ok     write(f"{TOP}/elsewhere/many.txt"); write(f"{TOP}/elsewhere/Makefile"); write(f"{TOP}/project.c")
-    EPERM  os.mkdir(f"{HOME}/.config")
-    ok     os.mkdir(f"{HOME}/.configs"); os.mkdir(".config")
+    EPERM  os.mkdir(f"{HOME}/.notes")
+    ok     os.mkdir(f"{HOME}/.notes2"); os.mkdir(".notes")
     EPERM  os.mkdir("docs/more/node_modules")
     EPERM  write("src/a.c")
     EPERM  write("..h")
