@@ -166,11 +166,20 @@ GLOBAL int commit_flow(u32 slot) {
         s->up.dentry = s->is.input_dentry;
         REPEAT(MOST_DEPTH, absorb_folder);
     }
+    struct run *run = item(&runs, s->is.run);
+    if (!run)
+        return 0;
+    __sync_fetch_and_add(&run->settling, 1);
     if (s->is.output.space) {
         take_base_name(slot, TARGET, false);
         spill(s, slot, s->is.tgid, &s->is.output, s->is.streams);
+        // Another writer may have labelled the output, and have yet to reach its readers.
+        u32 index = filter_index(s->is.output.id);
+        s->is.settles |= run->settling > 1 && run->linked[index] && run->labelled[index];
     }
-    return settle_links(s, slot);
+    settle_links(s, slot);
+    __sync_fetch_and_add(&run->settling, -1);
+    return 0;
 }
 
 INLINE long commit_layer(u32 position, struct loop *loop, enum reach reach, void *apply) {
@@ -197,13 +206,22 @@ INLINE long commit_layer(u32 position, struct loop *loop, enum reach reach, void
     return 0;
 }
 
+static long find_forbidding(void *map, struct link_key *key, struct link *link, struct loop *loop) {
+    struct scratch *s = loop->s;
+    s->up.done = key->run == s->is.run_id && key->task == s->is.tgid && link->forbids;
+    return stop_if(s->up.done);
+}
+
 // No hook could stop a write through a shared mapping, so what would bring a label that forbids it is denied.
 static long check_mappings(u32 position, struct loop *loop) {
     struct scratch *s = loop->s;
     s->layer = layer_at(s, position);
     load_marks(s);
     s->probe = s->probes[0];
+    s->up.done = false;
     if (*labels_at(s, position) & s->marks.forbidden & ~labels_of(process_key(&s->key, s, s->layer)))
+        bpf_for_each_map_elem(&links, find_forbidding, loop, 0);
+    if (s->up.done)
         fire(loop->slot, s->marks.forbidding_clause, CLAUSE_BLOCK | CLAUSE_DENIES);
     return 0;
 }

@@ -84,7 +84,7 @@ INLINE bool admits_datagram(u64 cgroup, u32 tgid, u64 packet) {
     judge_endpoint(slot, FACT_RECV);
     commit_labels(slot);
     bool admitted = allowed(s);
-    remember_quiet(admitted ? moment : 0);
+    remember_quiet(admitted && !s->is.expires ? moment : 0);
     release(s);
     return admitted;
 }

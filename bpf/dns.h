@@ -28,6 +28,10 @@ INLINE struct address loopback_for(struct address address) {
     return (struct address){0, is_ipv4(address) ? MAPPED(LOOPBACK_V4) : LOOPBACK_V6};
 }
 
+INLINE bool is_loopback(struct address address) {
+    return is_ipv4(address) ? (u8)(address.low >> 32) == (u8)LOOPBACK_V4 : !address.high && address.low == LOOPBACK_V6;
+}
+
 // The kernel takes "any address" for loopback.
 INLINE struct address specified(struct address address) {
     return address.high || (address.low && address.low != MAPPED(0)) ? address : loopback_for(address);

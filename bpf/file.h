@@ -62,12 +62,26 @@ INLINE u64 creator_print(const struct run *run, struct holder file) {
     return mix(mix(mix(secret ^ run->id, current_tgid()), file.id), file.space);
 }
 
-// A file's name and place, as far as the run can have changed them. It is remembered for reading once the sources
-// have seen the file, and for writing if no rule or gate has anything to say.
+// Renames of folders by anyone. A hook comes before its rename, which is taken to be over a while later.
+#define MOVE_NS (1000 * 1000000ULL)
+u32 folder_moves;
+u64 last_move_ns;
+
+INLINE void note_folder_move(void) {
+    __sync_lock_test_and_set(&last_move_ns, bpf_ktime_get_ns());
+    __sync_fetch_and_add(&folder_moves, 1);
+}
+
+INLINE bool is_folder_moving(void) {
+    return bpf_ktime_get_ns() - last_move_ns < MOVE_NS;
+}
+
+// An open file's name, which is cheaper than its path and as good while no folder moves. It is remembered for reading
+// once the sources have seen the file, and for writing if no rule or gate has anything to say.
 INLINE u64 held_print(const struct domain *domain, const struct run *run, struct dentry *dentry, struct inode *inode,
                       bool writing) {
-    u64 hash = policy_print(domain, run, FACT_HELD | writing) + ((u64)run->moved_folders << 32) + inode->i_ino;
-    return mix_dentry(hash, dentry);
+    u64 hash = policy_print(domain, run, folder_moves << 2 | !inode->i_nlink << 1 | writing);
+    return mix_dentry(mix(hash, inode->i_ino), dentry);
 }
 
 // Says that no label is left to move between the current process and a file, until anything in the run changes.

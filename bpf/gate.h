@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Gates, and the jobs that open them, as in src/evaluate/gates.ts.
 #pragma once
-#include "tables.h"
+#include "mapping.h"
 
 #define JOB_EFFECTS (LIMIT_GATE_EVENTS + 2 * LIMIT_LABELS + LIMIT_LINEAGES)
-#define MAPPED_GATES 256
 
 // A command that moves gates, from its start to its exit.
 struct job {
@@ -16,20 +15,7 @@ struct job {
     struct effect effects[JOB_EFFECTS];
 };
 
-// The gates that a shared mapping of one open file keeps closed.
-struct mapping {
-    u32 count;
-    u32 run;
-    struct {
-        u32 layer;
-        u32 gate;
-    } gates[MAPPED_GATES];
-};
-
 HASH(jobs, struct key, struct job, 1 << 14);
-// By the address of the file alone, since anyone may be the last to close it.
-HASH(mappings, u64, struct mapping, 1 << 12);
-u32 mapping_count;
 
 INLINE struct key *job_key(struct scratch *s, u32 id) {
     return set_key(&s->key, s, s->layer, id, SPACE_JOB);
@@ -83,19 +69,12 @@ static long exempt_job(u32 at, struct loop *loop) {
 }
 
 // Writes through a mapping reach no hook, so the gate stays closed until its file is released.
-INLINE void hold_closed(struct scratch *s, struct gate *gate, u32 index) {
-    if (!bpf_map_update_elem(&mappings, &s->is.mapping, zeros, BPF_NOEXIST))
-        __sync_fetch_and_add(&mapping_count, 1);
-    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->is.mapping);
-    u32 at = mapping ? __sync_fetch_and_add(&mapping->count, 1) : MAPPED_GATES;
-    if (!mapping || at >= MAPPED_GATES) {
+INLINE void hold_closed(struct scratch *s, u32 slot, struct gate *gate, u32 index) {
+    u32 tied = tie_to_mapping(slot, s->layer, index);
+    if (tied == TIE_NEW)
+        __sync_fetch_and_add(&gate->mapped, 1);
+    if (tied == TIE_FAILED)
         fail(s, FAULT_FULL);
-        return;
-    }
-    mapping->run = s->is.run_id;
-    mapping->gates[BELOW(MAPPED_GATES, at)].layer = s->layer;
-    mapping->gates[BELOW(MAPPED_GATES, at)].gate = index;
-    __sync_fetch_and_add(&gate->mapped, 1);
 }
 
 // With `jobs_exempt`, it does not count against the jobs in `marks`.
@@ -110,7 +89,7 @@ GLOBAL int make_stale(u32 slot, u32 index) {
     if (s->is.jobs_exempt)
         REPEAT(JOB_DEPTH, exempt_job, index);
     if (s->is.mapping && !s->up.done)
-        hold_closed(s, gate, index);
+        hold_closed(s, slot, gate, index);
     // A command's own output must not hide the edit that really made the gate stale.
     keep_note(s, index, NOTE_KIND_STALED, s->up.done ? BPF_NOEXIST : BPF_ANY);
     return 0;
@@ -192,31 +171,5 @@ GLOBAL int finish_job(u32 slot, u32 id, int status) {
     LOOP(ending.job->count, end_effect, &ending);
     bpf_map_delete_elem(&jobs, job_key(s, id));
     tick(s);
-    return 0;
-}
-
-static long release_gate(u32 at, struct mapping **mapping) {
-    u32 index = (*mapping)->gates[BELOW(MAPPED_GATES, at)].gate;
-    struct key key = {.run = (*mapping)->run, .layer = (*mapping)->gates[BELOW(MAPPED_GATES, at)].layer};
-    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
-    struct gate *gate = layer ? &layer->gates[BELOW(RESERVED_GATE_SLOTS, index)] : NULL;
-    if (gate && gate->mapped) {
-        __sync_fetch_and_add(&gate->writes, 1);
-        __sync_fetch_and_add(&gate->mapped, -1);
-    }
-    return 0;
-}
-
-SEC("lsm/file_free_security")
-int BPF_PROG(write_gates__file_free, struct file *file) {
-    if (!mapping_count)
-        return 0;
-    u64 address = address_of(file);
-    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &address);
-    if (!mapping)
-        return 0;
-    LOOP(mapping->count < MAPPED_GATES ? mapping->count : MAPPED_GATES, release_gate, &mapping);
-    bpf_map_delete_elem(&mappings, &address);
-    __sync_fetch_and_add(&mapping_count, -1);
     return 0;
 }

@@ -314,6 +314,7 @@ struct sock_common {
     u16 skc_num;
     u16 skc_family;
     struct in6_addr skc_v6_daddr;
+    struct in6_addr skc_v6_rcv_saddr;
 };
 
 struct sock_cgroup_data {

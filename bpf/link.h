@@ -15,10 +15,12 @@ struct link {
     u64 finished;
     // It is about to splice from a pipe that has nothing in it yet.
     bool starved;
+    // For a mapping: some label would make writing it forbidden.
+    bool forbids;
     u8 program[16];
 };
 
-// A read is keyed by `{run, thread}` with no holder, and a mapping by `{run, process, object}`.
+// A read is keyed by `{run, thread}` with no holder, and a mapping by `{run, process, its file or memory}`.
 struct link_key {
     u32 run;
     u32 task;
@@ -88,10 +90,11 @@ INLINE void set_flags(struct scratch *s, u32 tgid, u32 flags) {
         bpf_map_delete_elem(&processes, &s->key);
 }
 
-INLINE void link_mapping(struct scratch *s, struct run *run, struct holder object, bool writable) {
-    struct link *link = obtain(s, &links, set_key(&s->key, s, s->is.tgid, object.id, object.space));
+INLINE struct link *link_mapping(struct scratch *s, struct run *run, struct holder object, bool writable) {
+    struct holder mapped = s->is.mapping ? (struct holder){s->is.mapping, SPACE_MAPPING} : object;
+    struct link *link = obtain(s, &links, set_key(&s->key, s, s->is.tgid, mapped.id, mapped.space));
     if (!link)
-        return;
+        return NULL;
     link->tgid = s->is.tgid;
     link->reads = object;
     if (writable)
@@ -99,6 +102,7 @@ INLINE void link_mapping(struct scratch *s, struct run *run, struct holder objec
     COPY(link->program, s->is.program);
     run->linked[filter_index(object.id)] = run->linked[filter_index(s->is.tgid)] = true;
     set_flags(s, s->is.tgid, s->is.flags |= PROCESS_MAPS);
+    return link;
 }
 
 static long push_link(void *map, struct link_key *key, struct link *link, struct loop *loop) {

@@ -93,7 +93,7 @@ u64 secret;
 
 // Stands for the policy that binds the domain, in the fingerprints of quiet.h.
 INLINE u64 policy_print(const struct domain *domain, const struct run *run, u32 kind) {
-    return mix(secret ^ domain->cgroup, run->epoch << 32 | kind);
+    return mix(mix(secret + (domain->cgroup << 32), run->epoch), kind);
 }
 
 INLINE u32 current_tgid(void) {

@@ -136,6 +136,8 @@ GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     note_move(slot, TARGET, from, from_mode);
     if (move == MOVE_EXCHANGE)
         note_move(slot, OTHER, to, to_mode);
+    else if ((to_mode & S_IFMT) == S_IFLNK && allowed(s))
+        rebind_symlink(slot, to, OTHER);
     return 0;
 }
 
@@ -144,21 +146,25 @@ INLINE u64 pair_print(u64 from, u64 to, u32 kind) {
 }
 
 INLINE int move(struct dentry *from, const struct path *folder, struct dentry *to, enum move move) {
+    struct inode *inode = from->d_inode;
+    if (!inode)
+        return 0;
+    if ((inode->i_mode & S_IFMT) == S_IFDIR || move == MOVE_EXCHANGE)
+        note_folder_move();
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
     if (!run)
         return 0;
-    struct inode *inode = from->d_inode;
-    if (!inode)
-        return 0;
     if (guarded_filesystem(inode->i_sb->s_magic))
         return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
-    bool replaces = mode_at(address_of(to)) != 0;
+    u32 replaced = mode_at(address_of(to)) & S_IFMT;
+    bool replaces = replaced != 0;
     // Replacing a file with one that the process has just made is how editors save.
     u32 judged_as =
         move == MOVE_RENAME && replaces && is_quiet(creator_print(run, holder_at(inode))) ? MOVE_LINK : move;
     // Any other move leaves something to note.
-    bool plain = (inode->i_mode & (S_IFMT | S_IXUGO)) == S_IFREG && move != MOVE_EXCHANGE && !run->labelled_folders;
+    bool plain = (inode->i_mode & (S_IFMT | S_IXUGO)) == S_IFREG && replaced != S_IFLNK && move != MOVE_EXCHANGE &&
+                 !run->labelled_folders;
     struct vfsmount *through = folder->mnt;
     struct sighting old = sight(domain, run, from, through), new = sight(domain, run, to, through);
     u32 kind = FACT_MOVED | replaces | (judged_as == MOVE_RENAME) << 1;

@@ -4,6 +4,7 @@
 #include "commit.h"
 #include "dns.h"
 #include "quiet.h"
+#include "syscall.h"
 
 #define ADDRESS_DIGITS 32
 #define MOST_NAMES 4096
@@ -99,11 +100,8 @@ INLINE bool is_inet(u32 family) {
 }
 
 INLINE bool peer_is_here(const struct scratch *s, u64 sock) {
-    const u64 *address = (u64 *)s->peer.address;
-    bool v4 = !address[0] && (u32)address[1] == (u32)MAPPED(0);
-    u32 remote = address[1] >> 32;
-    return v4 ? (u8)remote == (u8)LOOPBACK_V4 || remote == PEEK(sock, sock, __sk_common.skc_rcv_saddr)
-              : !address[0] && address[1] == LOOPBACK_V6;
+    struct address peer = *(struct address *)s->peer.address;
+    return is_loopback(peer) || (is_ipv4(peer) && peer.low >> 32 == PEEK(sock, sock, __sk_common.skc_rcv_saddr));
 }
 
 // The C library makes such a connection unasked and sends nothing, so it is judged only if something is sent.
@@ -141,7 +139,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     set_peer(s, to, port);
     spell_peer(s, slot, false);
     if (sending && peer_is_here(s, address_of(sock)))
-        s->is.output = (struct holder){port, SPACE_PORT};
+        s->is.output = (struct holder){port, socket->type == SOCK_STREAM ? SPACE_OPENING : SPACE_PORT};
     judge_endpoint(slot, facts);
     sending ? commit_labels(slot) : commit_gates(slot);
     if (met_nothing(s))
@@ -170,6 +168,13 @@ INLINE struct address peer_of(u64 sock, u32 family) {
     return address;
 }
 
+INLINE struct address own_address(u64 sock, u32 family) {
+    struct address address = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_rcv_saddr))};
+    if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_rcv_saddr))
+        bpf_core_read(&address, sizeof address, &((struct sock *)sock)->__sk_common.skc_v6_rcv_saddr);
+    return address;
+}
+
 INLINE bool is_connected_to_stub(const struct domain *domain, const struct run *run, u64 sock, u32 family) {
     u32 port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
     return port == run->stub_port && is_inet(family) && is_stub(run, peer_of(sock, family), port) &&
@@ -195,19 +200,24 @@ GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
     // An accepted socket has its listener's backlog, and is matched by its own port.
     set_peer(s, peer_of(sock, family), stream && PEEK(sock, sock, sk_max_ack_backlog) ? own : port);
     bool unknown = !stream && PEEK(sock, sock, __sk_common.skc_state) == TCP_CLOSE;
+    // Only this machine can send to a socket that is bound to loopback.
+    if (unknown && is_loopback(own_address(sock, family))) {
+        set_peer(s, own_address(sock, family), own);
+        unknown = false;
+    }
     spell_peer(s, slot, unknown);
     if (sending && peer_is_here(s, sock))
         s->is.output = stream ? (struct holder){port << 16 | own, SPACE_CONNECTION} : (struct holder){port, SPACE_PORT};
     // Data can also come with a connection's first packet, which names only the port.
     if (!sending && stream)
-        s->is.inputs[1] = (struct holder){own, SPACE_PORT};
+        s->is.inputs[1] = (struct holder){own, SPACE_OPENING};
     return facts;
 }
 
 // The link of a splice that has yet to get its data, or NULL.
 INLINE struct link *starved_splice(const struct scratch *s, const struct run *run) {
     struct link *link = s->is.uses & USES_LABELS && allowed(s) ? thread_link(run) : NULL;
-    return link && link->starved ? link : NULL;
+    return link && link->starved && may_be_splicing() ? link : NULL;
 }
 
 // Commits a decision about an open descriptor. If the write is such a splice, the labels that come with its data will
@@ -226,7 +236,7 @@ INLINE bool commit_transfer(struct scratch *s, u32 slot, const struct run *run, 
 // Ends that decision, which is remembered until something changes. After EINVAL from a splice, programs fall back on
 // read() and write().
 INLINE int conclude_transfer(struct scratch *s, u32 slot, u64 moment, bool followed, enum patience patience) {
-    if (allowed(s) && followed)
+    if (allowed(s) && followed && !s->is.expires)
         remember_quiet(moment);
     int result = conclude(s, slot, patience);
     return followed ? result : -EINVAL;

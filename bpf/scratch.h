@@ -101,6 +101,8 @@ struct scratch {
         bool executing;
         // The outcome depended on more than the operation's bytes, or did something.
         bool stateful;
+        // It depended on the time.
+        bool expires;
         bool labels_tested;
         bool jobs_exempt;
         bool settles;
@@ -143,6 +145,7 @@ struct scratch {
     bool emitted;
     bool lending;
     u32 wanted;
+    bool tied;
     u32 clause;
     u64 target_hash;
     // The labels that conditions have asked about.

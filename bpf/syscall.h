@@ -9,12 +9,14 @@ INLINE struct pt_regs *registers(void) {
 
 #if defined(__TARGET_ARCH_x86)
 enum { NR_READ = 0, NR_WRITE = 1, NR_EXECVE = 59, NR_EXECVEAT = 322, NR_EXECVE_32 = 11, NR_EXECVEAT_32 = 358 };
+enum { NR_SPLICE = 275, NR_SPLICE_32 = 313 };
 #define SYSCALL_NUMBER(regs) ((regs)->orig_ax)
 #define SECOND_ARGUMENT(regs) ((regs)->si)
 #define THIRD_ARGUMENT(regs) ((regs)->dx)
 #define FOURTH_ARGUMENT(regs) ((regs)->r10)
 #else
 enum { NR_READ = 63, NR_WRITE = 64, NR_EXECVE = 221, NR_EXECVEAT = 281, NR_EXECVE_32 = 11, NR_EXECVEAT_32 = 387 };
+enum { NR_SPLICE = 76, NR_SPLICE_32 = 340 };
 #define SYSCALL_NUMBER(state) ((state)->syscallno)
 #define SECOND_ARGUMENT(state) ((state)->regs[1])
 #define THIRD_ARGUMENT(state) ((state)->regs[2])
@@ -30,4 +32,9 @@ INLINE bool in_exec(void) {
 INLINE bool in_plain_transfer(void) {
     long number = SYSCALL_NUMBER(registers());
     return (number == NR_READ || number == NR_WRITE) && !(bpf_get_current_task_btf()->flags & PF_IO_WORKER);
+}
+
+INLINE bool may_be_splicing(void) {
+    long number = SYSCALL_NUMBER(registers());
+    return number == NR_SPLICE || number == NR_SPLICE_32 || bpf_get_current_task_btf()->flags & PF_IO_WORKER;
 }

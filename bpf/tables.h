@@ -223,7 +223,9 @@ INLINE bool is_approved(struct scratch *s, u32 index) {
     if (!layer || s->marks.words[MARK_APPROVED + BELOW(LIMIT_APPROVALS / 32, index >> 5)] >> (index & 31) & 1)
         return layer != NULL;
     struct approval *approval = &layer->approvals[BELOW(LIMIT_APPROVALS, index)];
-    if (bpf_ktime_get_boot_ns() < approval->until_ns || (s->is.agent && approval->target == s->target_hash))
+    bool for_now = bpf_ktime_get_boot_ns() < approval->until_ns;
+    s->is.expires |= for_now;
+    if (for_now || (s->is.agent && approval->target == s->target_hash))
         return true;
     if (approval->tokens > 0)
         s->wanted = index + 1;

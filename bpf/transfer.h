@@ -36,10 +36,12 @@ GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 fact
 // `fingerprint` is the file's `held_print`, or 0 if the tables need not be asked.
 INLINE int transfer(struct domain *domain, struct run *run, struct file *file, struct inode *inode, bool writing,
                     u64 fingerprint) {
+    u32 facts = !fingerprint ? 0 : writing ? HELD_WRITE : HELD_READ;
+    if (fingerprint && is_folder_moving())
+        fingerprint = 0;
     u64 moment = fingerprint ? moment_print(fingerprint, run) : 0;
     if (is_quiet(moment))
         return 0;
-    u32 facts = !fingerprint ? 0 : writing ? HELD_WRITE : HELD_READ;
     struct sighting seen = facts ? sight(domain, run, file->f_path.dentry, file->f_path.mnt) : (struct sighting){};
     if (is_familiar(run, &seen, facts)) {
         remember_quiet(fingerprint);
@@ -51,11 +53,11 @@ INLINE int transfer(struct domain *domain, struct run *run, struct file *file, s
         return 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_SPINNING);
     judge_transfer(slot, address_of(file), !writing, writing, facts);
-    if (facts && (writing ? met_nothing(s) : allowed(s)))
-        remember_quiet(fingerprint);
     if (facts)
         make_familiar(s, slot, &seen, facts);
     bool followed = commit_transfer(s, slot, run, writing);
+    if (facts && (writing ? met_nothing(s) : allowed(s)))
+        remember_quiet(fingerprint);
     remember_settled(slot);
     return conclude_transfer(s, slot, moment, followed, WAIT_SPINNING);
 }
@@ -145,9 +147,15 @@ GLOBAL int link_shared_mapping(u32 slot, u64 id, u64 space, u32 writable) {
     struct run *run = item(&runs, s->is.run);
     if (!run || !allowed(s))
         return 0;
-    link_mapping(s, run, (struct holder){id, space}, writable);
-    if (writable && s->is.labels_tested && !s->is.firings)
+    struct link *link = link_mapping(s, run, (struct holder){id, space}, writable);
+    if (!link)
+        return 0;
+    if (s->is.mapping && mapping_count < MOST_MAPPINGS / 2)
+        tie_to_mapping(slot, 0, s->is.tgid);
+    if (writable && s->is.labels_tested && !s->is.firings) {
+        link->forbids = true;
         REPEAT_IN_TABLES(s->is.depth, forbid_labels, 0);
+    }
     return 0;
 }
 
@@ -184,7 +192,7 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum patience p
     if (!facts && !links && !run->labelled[filter_index(inode->i_ino)])
         return 0;
     struct holder object = holder_at(inode);
-    u64 mapping = writing ? mapped_file(file) : 0;
+    u64 mapping = mapped_file(file);
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, patience);
     s->is.mapping = mapping;
     run->linked[filter_index(object.id)] |= links;

@@ -42,6 +42,8 @@ export const RUN = struct("run", {
   lost: u32,
   entries: s32,
   jobs: u32,
+  /** Writers that may be pushing labels along links. */
+  settling: u32,
   /** Folders that the run renamed, which programs and files beneath them answer for. */
   movedFolders: u32,
   labelledFolders: u32,
@@ -87,6 +89,10 @@ export const SPACE = {
   memory: 6,
   job: 7,
   note: 8,
+  /** A TCP port, for the data in a connection's first packet. */
+  opening: 9,
+  /** In `links`, an open file that is mapped. */
+  mapping: 10,
 } as const;
 
 /** The key of every hash of run state. A process is `{id: tgid in the initial namespace, space: SPACE.process}`. */

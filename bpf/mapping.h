@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// No hook sees a shared mapping end, but its file is freed no sooner. So what a mapping brings about is tied to that.
+#pragma once
+#include "link.h"
+
+#define MOST_TIES 256
+#define MOST_MAPPINGS (1 << 14)
+
+struct mapping {
+    u32 count;
+    u32 run;
+    // A gate that is kept closed, or in layer 0 a process that has a link.
+    struct tie {
+        u32 layer;
+        u32 id;
+    } ties[MOST_TIES];
+};
+
+// By the address of the file alone, since anyone may be the last to close it.
+HASH(mappings, u64, struct mapping, MOST_MAPPINGS);
+u32 mapping_count;
+
+enum { TIE_FAILED, TIE_NEW, TIE_KNOWN };
+
+struct tie_search {
+    struct mapping *mapping;
+    struct scratch *s;
+};
+
+// `key` holds the tie.
+static long find_tie(u32 at, struct tie_search *search) {
+    struct tie *tie = &search->mapping->ties[BELOW(MOST_TIES, at)];
+    search->s->tied = tie->layer == search->s->key.layer && tie->id == search->s->key.id;
+    return stop_if(search->s->tied);
+}
+
+// Ties something to the file in `is.mapping`.
+GLOBAL u32 tie_to_mapping(u32 slot, u32 layer, u32 id) {
+    SCRATCH(slot);
+    set_key(&s->key, s, layer, id, 0);
+    if (!bpf_map_update_elem(&mappings, &s->is.mapping, zeros, BPF_NOEXIST))
+        __sync_fetch_and_add(&mapping_count, 1);
+    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->is.mapping);
+    if (!mapping)
+        return TIE_FAILED;
+    s->tied = false;
+    LOOP(mapping->count < MOST_TIES ? mapping->count : MOST_TIES, find_tie, &(struct tie_search){mapping, s});
+    if (s->tied)
+        return TIE_KNOWN;
+    // A link that is not tied only lasts longer, so links leave room for gates.
+    u32 at = s->key.layer || mapping->count < MOST_TIES / 2 ? __sync_fetch_and_add(&mapping->count, 1) : MOST_TIES;
+    if (at >= MOST_TIES)
+        return TIE_FAILED;
+    mapping->run = s->is.run_id;
+    mapping->ties[BELOW(MOST_TIES, at)] = (struct tie){s->key.layer, s->key.id};
+    return TIE_NEW;
+}
+
+struct untying {
+    struct mapping *mapping;
+    u64 file;
+};
+
+static long untie(u32 at, struct untying *untying) {
+    struct tie tie = untying->mapping->ties[BELOW(MOST_TIES, at)];
+    struct key key = {.run = untying->mapping->run, .layer = tie.layer};
+    if (!tie.layer) {
+        bpf_map_delete_elem(&links, &(struct link_key){key.run, tie.id, {untying->file, SPACE_MAPPING}});
+        return 0;
+    }
+    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    struct gate *gate = layer ? &layer->gates[BELOW(RESERVED_GATE_SLOTS, tie.id)] : NULL;
+    if (gate && gate->mapped) {
+        __sync_fetch_and_add(&gate->writes, 1);
+        __sync_fetch_and_add(&gate->mapped, -1);
+    }
+    return 0;
+}
+
+SEC("lsm/file_free_security")
+int BPF_PROG(labels__write_gates__file_free, struct file *file) {
+    if (!mapping_count)
+        return 0;
+    u64 address = address_of(file);
+    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &address);
+    if (!mapping)
+        return 0;
+    LOOP(mapping->count < MOST_TIES ? mapping->count : MOST_TIES, untie, &(struct untying){mapping, address});
+    bpf_map_delete_elem(&mappings, &address);
+    __sync_fetch_and_add(&mapping_count, -1);
+    return 0;
+}
