@@ -15,6 +15,7 @@ INLINE void choose_kernel_string(struct scratch *s, u64 string) {
 // Makes the string at the cursor the walker's input. The environment's entries follow the last argument.
 GLOBAL int choose_string(u32 slot) {
     SCRATCH(slot);
+    s->is.stateful = true;
     u32 index = s->exec.at.index;
     u64 address = s->exec.at.address;
     if (s->exec.early) {
@@ -66,6 +67,7 @@ INLINE void name_own_file(struct scratch *s, u32 slot, u32 region, u64 dentry, u
 
 INLINE void name_working_folder(struct scratch *s, u32 slot) {
     struct fs_struct *fs = PEEK(task_struct, bpf_get_current_task(), fs);
+    s->is.stateful = true;
     if (!s->is.names[FOLDER].length)
         name_own_file(s, slot, FOLDER, (u64)BPF_CORE_READ(fs, pwd.dentry), mount_of(BPF_CORE_READ(fs, pwd.mnt)));
 }
@@ -170,6 +172,7 @@ GLOBAL int match_view(u32 slot, u32 region, u32 facts) {
         run_on(s, tables, slot, HEADER_FOLDERS, FOLDER);
     }
     if (s->facts[0] & FACT_WANTS_ENVIRONMENT) {
+        s->is.stateful = true;
         s->exec.at = s->exec.first;
         REPEAT(s->exec.argc - s->exec.at.index, skip_string);
         REPEAT_IN_TABLES(s->exec.envc, read_variable, 0);

@@ -9,6 +9,7 @@
 #include "doubt.h"
 #include "handover.h"
 #include "origin.h"
+#include "quiet.h"
 #include "syscall.h"
 
 // What one thread's exec has met so far.
@@ -48,17 +49,22 @@ int BPF_PROG(inode_follow_link, struct dentry *dentry, struct inode *inode) {
     return conclude(s, slot, WAIT_NEVER);
 }
 
-// Names the program in PROGRAM, and makes it the first input.
-GLOBAL int describe_program(u32 slot, u64 binprm) {
+GLOBAL int name_program(u32 slot, u64 binprm) {
     SCRATCH(slot);
     struct file *file = PEEK(linux_binprm, binprm, file);
     name_own_file(s, slot, PROGRAM, (u64)BPF_CORE_READ(file, f_path.dentry), mount_of(BPF_CORE_READ(file, f_path.mnt)));
-    s->is.inputs[0] = holder_of((u64)BPF_CORE_READ(file, f_inode));
+    return 0;
+}
+
+// Makes the program the first input.
+GLOBAL int describe_program(u32 slot, u64 binprm) {
+    SCRATCH(slot);
+    s->is.inputs[0] = holder_of((u64)PEEK(linux_binprm, binprm, file, f_inode));
     s->is.executing = true;
     return 0;
 }
 
-// Who made the file in PROGRAM. One that has no name, or was mounted over another name, is the run's work.
+// Who made the program. One that has no name, or was mounted over another name, is the run's work.
 GLOBAL u32 origin_of_program(u32 slot, u64 file) {
     SCRATCH(slot);
     struct run *run = item(&runs, s->is.run);
@@ -73,7 +79,8 @@ GLOBAL u32 origin_of_program(u32 slot, u64 file) {
            held_by_folders(slot, 0, dentry);
 }
 
-// Adds one file of the chain to the thread's record. `handed_on`: the kernel may run it through an interpreter.
+// Adds one file of the chain to the thread's record. `handed_on`: the kernel may run it through an interpreter,
+// and its name is in PROGRAM. Returns whether it is the whole chain, and nothing is known against it.
 GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     SCRATCH(slot);
     const char *name = PEEK(linux_binprm, binprm, interp);
@@ -82,7 +89,7 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     thread_key(&s->key, s->is.run_id);
     struct exec *exec = origin || handed_on ? obtain(s, &execs, &s->key) : bpf_map_lookup_elem(&execs, &s->key);
     if (!exec)
-        return 0;
+        return first;
     if (exec->link_origin && (PEEK(linux_binprm, binprm, fdpath) || exec->link_hash == hash_string(s, slot, name)))
         origin |= exec->link_origin;
     exec->link_origin = 0;
@@ -141,6 +148,18 @@ GLOBAL int find_caller_arguments(u32 slot) {
     return number == NR_EXECVE || number == NR_EXECVEAT;
 }
 
+// A program as it was named and as it was found, which is all that the first verdict on most commands depends on.
+INLINE u64 command_print(struct scratch *s, u32 slot, const struct domain *domain, const struct run *run,
+                         struct linux_binprm *binprm) {
+    struct file *file = binprm->file;
+    if (!file)
+        return 0;
+    struct dentry *dentry = file->f_path.dentry;
+    u64 found =
+        refine(folder_print(domain, run, dentry->d_parent, file->f_path.mnt), mix_dentry(s->is.inputs[0].id, dentry));
+    return refine(found, hash_string(s, slot, PEEK(linux_binprm, address_of(binprm), filename)));
+}
+
 SEC("lsm.s/bprm_check_security")
 int BPF_PROG(exec_check, struct linux_binprm *binprm) {
     struct domain *domain = current_domain();
@@ -151,10 +170,15 @@ int BPF_PROG(exec_check, struct linux_binprm *binprm) {
     u64 address = address_of(binprm);
     BEGIN(domain, run, ATTEMPT_EXEC, WAIT_YIELDING);
     describe_program(slot, address);
-    record_program(slot, address, !binary);
+    if (!binary)
+        name_program(slot, address);
+    u64 fingerprint = record_program(slot, address, !binary) ? command_print(s, slot, domain, run, binprm) : 0;
     // A script and its interpreter are one command, which is judged when this hook runs for the interpreter.
-    if (!script && find_caller_arguments(slot))
+    if (!script && !is_quiet(fingerprint) && find_caller_arguments(slot)) {
+        name_program(slot, address);
         judge_command(s, slot, address);
+        remember_quiet(met_nothing(s) ? fingerprint : 0);
+    }
     if (!s->is.denied)
         s->is.firings = 0;
     else
@@ -187,6 +211,7 @@ INLINE int decide_exec(struct domain *domain, struct run *run, struct linux_binp
     s->exec.early = false;
     s->exec.argv = binprm->p;
     describe_program(slot, address);
+    name_program(slot, address);
     judge_command(s, slot, address);
     commit_exec(slot);
     return conclude(s, slot, WAIT_YIELDING);

@@ -99,7 +99,7 @@ struct scratch {
         bool kills;
         bool agent;
         bool executing;
-        // The outcome depended on more than the operation's bytes, or did something.
+        // The outcome depended on more than a path or an address, or did something.
         bool stateful;
         // It depended on the time.
         bool expires;

@@ -46,7 +46,8 @@ export function workloads(scale: number): Workload[] {
   const setup = treeSetup(files);
   return [
     { name: `first opens, ${tree}`, setup, script: "find tree/module* -type f -exec cat {} +" },
-    { name: `git status, ${tree}`, setup, script: "git -C tree status" },
+    // Linking the files for `rm -rf` changes their ctime, after which git rereads them once.
+    { name: `git status, ${tree}`, setup, reset: "git -C tree status", script: "git -C tree status" },
     { name: `ripgrep, ${tree}`, setup, script: "rg --count 'n = 7' tree" },
     { name: `rm -rf, ${tree}`, setup, reset: "mkdir doomed; cp -rl tree/module* doomed", script: "rm -rf doomed" },
     {

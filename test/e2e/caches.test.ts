@@ -2,7 +2,7 @@
 
 import { expect, test } from "bun:test";
 import { createProject } from "../support/project.ts";
-import { play } from "./transcript.ts";
+import { play, standIns } from "./transcript.ts";
 
 test("a name is judged for itself and for its operation, however familiar its neighbours are", async () => {
   const project = await createProject({
@@ -43,6 +43,27 @@ test("a name is judged for itself and for its operation, however familiar its ne
             os.link(path, path + "~"); os.unlink(path); os.rename(path + "~", path); os.unlink(path)
             os.mkdir(path); os.rmdir(path)`,
     },
+  );
+});
+
+test("a familiar program is judged by each new name, argument and folder, and fails with EPERM", async () => {
+  const project = await createProject({
+    policy: `
+      rule named: block exec "alias"
+      rule placed: block exec "tools/**"
+      rule worded: block exec "publish" "prod"
+      rule housed: block exec "post" in "docs/**"`,
+    setup: `${standIns("publish", "post", "plain")}; ln -s plain ../bin/alias; mkdir kit; cp ../bin/plain kit`,
+  });
+  await play(
+    project,
+    `
+    ok     for _ in "ab": run("plain"); run("publish", "test"); run("post"); run(f"{ROOT}/kit/plain")
+    EPERM  run("alias")
+    EPERM  run("publish", "prod")
+    EPERM  os.chdir("docs"); run("post")
+    EPERM  os.rename("kit", "tools"); os.symlink("tools", "kit"); run(f"{ROOT}/kit/plain")
+    `,
   );
 });
 
