@@ -33,10 +33,7 @@ INLINE int change(const struct domain *domain, const struct sighting *seen, u64 
 
 INLINE int change_name(const struct path *through, struct dentry *dentry, u32 facts, enum making making,
                        enum patience patience) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     struct sighting seen = making == MAKES_SYMLINK ? (struct sighting){} : sight(domain, run, dentry, through->mnt);
     return change(domain, &seen, address_of(dentry), mount_at(through), facts | FACT_WRITE, making, patience);
 }

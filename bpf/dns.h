@@ -56,10 +56,7 @@ INLINE bool is_divertible(const struct domain *domain, const struct run *run, u6
 
 // Returns as `send` does.
 GLOBAL u64 send_lookup(u64 socket, u64 high, u64 low, u32 connecting) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!domain || !run)
-        return 0;
+    GOVERNED();
     struct lookup lookup = {.head = {.kind = REPORT_KIND_LOOKUP, .code = connecting}};
     lookup.socket = PEEK(socket, socket, file, f_inode, i_ino);
     __builtin_memcpy(lookup.server, &(struct address){high, low}, sizeof lookup.server);

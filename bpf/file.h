@@ -125,10 +125,7 @@ INLINE bool may_flow(const struct run *run, struct inode *inode, bool reading, b
 // An inode that is only leaving the cache keeps what is known of it.
 SEC("lsm/inode_free_security")
 int BPF_PROG(inode_free, struct inode *inode) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     u32 index = filter_index(inode->i_ino);
     if (!(run->labelled[index] | run->made[index]) || (inode->i_nlink && inode->i_sb->s_magic != PIPEFS_MAGIC))
         return 0;

@@ -78,6 +78,13 @@ INLINE struct run *run_of(const struct domain *domain) {
     return item(&runs, domain->run);
 }
 
+// Opens a hook: finds the task's `domain` and `run`, or lets a task that has none go on.
+#define GOVERNED()                                                                                                     \
+    struct domain *domain = current_domain();                                                                          \
+    struct run *run = domain ? run_of(domain) : NULL;                                                                  \
+    if (!run)                                                                                                          \
+    return 0
+
 INLINE u64 mix(u64 hash, u64 value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
     return hash ^ (hash >> 32);

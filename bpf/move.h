@@ -151,10 +151,7 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
         return 0;
     if ((inode->i_mode & S_IFMT) == S_IFDIR || move == MOVE_EXCHANGE)
         note_folder_move();
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     if (guarded_filesystem(inode->i_sb->s_magic))
         return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
     u32 replaced = mode_at(address_of(to)) & S_IFMT;

@@ -111,9 +111,8 @@ INLINE bool only_ranks(u32 type, u32 port) {
 
 // An address that the caller gave, for a connect or, with `sending`, for one message.
 INLINE int use_address(struct socket *socket, const void *address, bool sending, enum patience patience) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run || !(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
+    GOVERNED();
+    if (!(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
         return 0;
     struct sock *sock = socket->sk;
     if (!sock || !is_inet(sock->__sk_common.skc_family))
@@ -295,10 +294,7 @@ int BPF_PROG(labels__recv__socket_recvmsg, struct socket *socket) {
 
 // These two run under the peer's lock, so they cannot sleep.
 INLINE int reach_unix_socket(struct sock *peer, bool datagram) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     u64 address = address_of(peer);
     BEGIN(domain, run, ATTEMPT_CONNECT, WAIT_SPINNING);
     if (datagram)

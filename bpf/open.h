@@ -35,10 +35,7 @@ GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 quiet) {
 
 SEC("lsm.s/file_open")
 int BPF_PROG(file_open, struct file *file) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     struct inode *inode = file->f_inode;
     u32 access = file->f_mode, flags = file->f_flags, mode = inode->i_mode;
     // The second kind is the kernel's own: the file behind an overlay.

@@ -162,10 +162,7 @@ INLINE u64 command_print(struct scratch *s, u32 slot, const struct domain *domai
 
 SEC("lsm.s/bprm_check_security")
 int BPF_PROG(exec_check, struct linux_binprm *binprm) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     bool script = binprm->buf[0] == '#' && binprm->buf[1] == '!', binary = binprm->buf[0] == 0x7f;
     u64 address = address_of(binprm);
     BEGIN(domain, run, ATTEMPT_EXEC, WAIT_YIELDING);
@@ -306,10 +303,7 @@ static long leave_layer(u32 position, struct loop *loop) {
 // This runs before the parent can learn of the exit.
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(process_exit, struct task_struct *task) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     struct key key;
     bpf_map_delete_elem(&execs, thread_key(&key, run->id));
     bpf_map_delete_elem(&doubts, &key);

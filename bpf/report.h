@@ -100,10 +100,7 @@ INLINE u64 send(const struct domain *domain, struct run *run, void *record, u64 
 
 // Sends a report that is only a head. Returns as `send` does.
 GLOBAL u64 send_plain(u32 kind, u32 op, u32 code, u32 request) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!domain || !run)
-        return 0;
+    GOVERNED();
     struct report report = {.kind = kind, .op = op, .code = code, .request = request};
     describe_actor(&report, domain->run, domain->id);
     return send(domain, run, &report, sizeof report);

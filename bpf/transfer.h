@@ -64,10 +64,7 @@ INLINE int transfer(struct domain *domain, struct run *run, struct file *file, s
 
 SEC("lsm/file_permission")
 int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, int mask) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run)
-        return 0;
+    GOVERNED();
     struct inode *inode = file->f_inode;
     u32 kind = inode->i_mode & S_IFMT;
     bool writing = mask & MAY_WRITE;
