@@ -80,8 +80,7 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
         judge_creation(slot, FACT_CREATE | FACT_WRITE);
     }
     if (doubtful) {
-        if ((s->is.firings || s->is.effects) &&
-            bpf_map_update_elem(&doubts, thread_key(&s->key, run->id), &doubt, BPF_ANY)) {
+        if ((s->is.firings || s->is.effects) && bpf_map_update_elem(&doubts, new_thread_key(s), &doubt, BPF_ANY)) {
             fail(s, FAULT_FULL);
             s->is.denied = false;
         }

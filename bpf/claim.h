@@ -76,7 +76,6 @@ GLOBAL int claim_for(u64 cgroup, u32 tgid) {
     s->is.fuel = FUEL;
     s->is.last_action = ACTION_SYNC;
     s->is.fault = run->broken ? FAULT_FULL : FAULT_NONE;
-    read_program_name(&s->is.program);
     s->up.start = domain->cgroup % MAX_DOMAINS + 1;
     s->up.floor = 0;
     REPEAT(MAX_DOMAINS * MAX_STACK, stack_one);

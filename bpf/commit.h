@@ -53,7 +53,7 @@ GLOBAL int apply_label(u32 slot, u32 label, u32 name, u32 alone) {
         holder_key(&s->to, s, s->layer, &s->is.objects[name & 1]);
         gain(slot, mask);
     }
-    hop_through_program(s, s->is.program);
+    hop_through_program(s, program_name());
     process_key(&s->to, s, s->layer);
     return alone ? 0 : gain(slot, mask & ~s->shield);
 }
@@ -148,7 +148,7 @@ GLOBAL int commit_new_program(u32 slot) {
     }
     u64 held = s->is.uses & USES_LABELS ? labels_of(process_key(&s->from, s, s->layer)) : 0;
     if (held) {
-        hop_through_program(s, s->is.program);
+        hop_through_program(s, program_name());
         pass_trails(slot, held);
     }
     return 0;
@@ -159,7 +159,7 @@ GLOBAL int commit_flow(u32 slot) {
     SCRATCH(slot);
     process_key(&s->to, s, s->layer);
     lose(slot, s->is.executing ? s->shield : 0);
-    hop_through_program(s, s->is.program);
+    hop_through_program(s, program_name());
     absorb(s, slot, s->is.tgid, &s->is.inputs[0]);
     absorb(s, slot, s->is.tgid, &s->is.inputs[1]);
     if (held_by_folders(slot, s->layer, s->is.input_dentry)) {

@@ -38,7 +38,7 @@ GLOBAL int take_note(u32 slot, u32 op, u32 region) {
     s->note.op = op;
     s->note.status = 0;
     s->note.length = target.length < sizeof s->note.target ? target.length : sizeof s->note.target;
-    COPY(s->note.actor, s->is.program);
+    read_program_name(&s->note.actor);
     COPY(s->note.target, text_at(s, target.start));
     return 0;
 }

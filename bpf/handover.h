@@ -16,19 +16,19 @@ HASH(handovers, struct key, struct handover, 1 << 15);
 // The thread's last operation may have failed between the two hooks, and its answer must not meet the next one.
 INLINE int allow_at_inode(const struct run *run) {
     struct key key;
-    bpf_map_delete_elem(&handovers, thread_key(&key, run->id));
+    if (run->recorded[filter_index(bpf_get_current_task())])
+        bpf_map_delete_elem(&handovers, thread_key(&key, run->id));
     return 0;
 }
 
 // As `conclude`. A kill is not handed over, since the operation may fail before the next hook for another cause.
 INLINE int conclude_at_inode(struct scratch *s, u32 slot, u64 dentry) {
     struct handover handover = {dentry, report_ruling(s, slot), !allowed(s)};
-    thread_key(&s->key, s->is.run_id);
-    if (handover.position && !s->is.kills && !bpf_map_update_elem(&handovers, &s->key, &handover, BPF_ANY)) {
+    if (handover.position && !s->is.kills && !bpf_map_update_elem(&handovers, new_thread_key(s), &handover, BPF_ANY)) {
         release(s);
         return 0;
     }
-    bpf_map_delete_elem(&handovers, &s->key);
+    bpf_map_delete_elem(&handovers, thread_key(&s->key, s->is.run_id));
     return answer(s, handover.position, WAIT_SPINNING);
 }
 

@@ -140,9 +140,9 @@ INLINE void forget_now(u64 id, u64 space) {
     release(s);
 }
 
-INLINE void hop_through_program(struct scratch *s, const u8 *program) {
-    CLEAR(s->hop_name);
-    bpf_probe_read_kernel_str(s->hop_name, sizeof s->is.program, program);
+INLINE void hop_through_program(struct scratch *s, const char *program) {
+    __builtin_memset(s->hop_name, 0, sizeof s->hop_name);
+    bpf_probe_read_kernel_str(s->hop_name, PROGRAM_NAME_BYTES, program);
 }
 
 INLINE u64 double_word(const u32 *words) {

@@ -99,7 +99,7 @@ INLINE struct link *link_mapping(struct scratch *s, struct run *run, struct hold
     link->reads = object;
     if (writable)
         link->writes = object;
-    COPY(link->program, s->is.program);
+    read_program_name(&link->program);
     run->linked[filter_index(object.id)] = run->linked[filter_index(s->is.tgid)] = true;
     set_flags(s, s->is.tgid, s->is.flags |= PROCESS_MAPS);
     return link;
@@ -109,7 +109,7 @@ static long push_link(void *map, struct link_key *key, struct link *link, struct
     struct scratch *s = loop->s;
     if (key->run != s->is.run_id || (link->task && reads_finished(link->task) != link->finished))
         return 0;
-    hop_through_program(s, link->program);
+    hop_through_program(s, (char *)link->program);
     absorb(s, loop->slot, link->tgid, &link->reads);
     CLEAR(s->hop_name);
     if (link->writes.space)

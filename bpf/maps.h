@@ -109,8 +109,14 @@ INLINE u32 current_tgid(void) {
 
 // 6.12 searches all the kernel's types for each pointer that is loaded from a hook's argument or the current task, at
 // some ten million instructions a time. So only the fast paths do that, and the rest use PEEK.
-INLINE void read_program_name(u8 (*name)[16]) {
-    COPY(*name, PEEK(task_struct, bpf_get_current_task(), group_leader)->comm);
+INLINE const char *program_name(void) {
+    return PEEK(task_struct, bpf_get_current_task(), group_leader)->comm;
+}
+
+#define PROGRAM_NAME_BYTES 16
+
+INLINE void read_program_name(u8 (*name)[PROGRAM_NAME_BYTES]) {
+    COPY(*name, program_name());
 }
 
 INLINE u32 process_flags(const struct run *run, u32 tgid) {

@@ -40,7 +40,7 @@ int BPF_PROG(inode_follow_link, struct dentry *dentry, struct inode *inode) {
     u64 link = address_of(dentry);
     u32 origin = origin_of(s, holder_of(address_of(inode))) | origin_of(s, symlink_holder(s, slot, link)) |
                  held_by_folders(slot, 0, link);
-    struct exec *exec = origin ? obtain(s, &execs, thread_key(&s->key, run->id)) : NULL;
+    struct exec *exec = origin ? obtain(s, &execs, new_thread_key(s)) : NULL;
     if (exec) {
         u64 hash = hash_string(s, slot, PEEK(task_struct, bpf_get_current_task(), nameidata, name, name));
         exec->link_origin = origin | (exec->link_hash == hash ? exec->link_origin : 0);
@@ -86,8 +86,8 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     const char *name = PEEK(linux_binprm, binprm, interp);
     bool first = name == PEEK(linux_binprm, binprm, filename);
     u32 origin = origin_of_program(slot, (u64)PEEK(linux_binprm, binprm, file));
-    thread_key(&s->key, s->is.run_id);
-    struct exec *exec = origin || handed_on ? obtain(s, &execs, &s->key) : bpf_map_lookup_elem(&execs, &s->key);
+    struct exec *exec = origin || handed_on ? obtain(s, &execs, new_thread_key(s))
+                                            : bpf_map_lookup_elem(&execs, thread_key(&s->key, s->is.run_id));
     if (!exec)
         return first;
     if (exec->link_origin && (PEEK(linux_binprm, binprm, fdpath) || exec->link_hash == hash_string(s, slot, name)))
@@ -223,7 +223,7 @@ int BPF_PROG(exec_commit, struct linux_binprm *binprm) {
     return 0;
 }
 
-// `a` is the child.
+// `a` is the child, and `b` says that the parent may have labels.
 static long inherit_layer(u32 position, struct loop *loop) {
     struct scratch *s = loop->s;
     s->layer = layer_at(s, position);
@@ -235,9 +235,10 @@ static long inherit_layer(u32 position, struct loop *loop) {
         if (bpf_map_update_elem(&marks, &s->to, &s->marks, BPF_ANY))
             fail(s, FAULT_FULL);
     }
-    CLEAR(s->hop_name);
-    if (s->is.uses & USES_LABELS)
+    if (loop->b) {
+        CLEAR(s->hop_name);
         gain(loop->slot, labels_of(&s->from));
+    }
     return 0;
 }
 
@@ -268,8 +269,9 @@ int BPF_PROG(process_fork, struct task_struct *parent, struct task_struct *child
         flags |= PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD;
     if (flags)
         set_flags(s, tgid, flags);
-    pass_mappings(slot, tgid);
-    REPEAT(s->is.depth, inherit_layer, tgid);
+    if (s->is.flags & PROCESS_MAPS)
+        pass_mappings(slot, tgid);
+    REPEAT(s->is.depth, inherit_layer, tgid, run->labelled[filter_index(s->is.tgid)]);
     // The pid may be one that the caches know.
     tick(s);
     if (s->is.fault && !run->broken)
@@ -278,12 +280,12 @@ int BPF_PROG(process_fork, struct task_struct *parent, struct task_struct *child
     return 0;
 }
 
-// `a` is the exit status.
+// `a` is the exit status, and `b` says that the process may have labels.
 static long leave_layer(u32 position, struct loop *loop) {
     struct scratch *s = loop->s;
     s->layer = layer_at(s, position);
     process_key(&s->to, s, s->layer);
-    if (s->is.uses & USES_LABELS)
+    if (loop->b)
         lose(loop->slot, ~0ULL);
     struct marks *own = bpf_map_lookup_elem(&marks, &s->to);
     if (!own)
@@ -305,9 +307,11 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(process_exit, struct task_struct *task) {
     GOVERNED();
     struct key key;
-    bpf_map_delete_elem(&execs, thread_key(&key, run->id));
-    bpf_map_delete_elem(&doubts, &key);
-    bpf_map_delete_elem(&handovers, &key);
+    if (run->recorded[filter_index(bpf_get_current_task())]) {
+        bpf_map_delete_elem(&execs, thread_key(&key, run->id));
+        bpf_map_delete_elem(&doubts, &key);
+        bpf_map_delete_elem(&handovers, &key);
+    }
     key = (struct key){.run = run->id, .layer = task->pid};
     if (run->uses & USES_LABELS)
         bpf_map_delete_elem(&links, &key);
@@ -321,10 +325,11 @@ int BPF_PROG(process_exit, struct task_struct *task) {
     }
     int group_code = task->signal->group_exit_code, own_code = task->exit_code;
     int code = task->signal->flags & SIGNAL_GROUP_EXIT ? group_code : own_code;
-    pass_mappings(slot, 0);
-    if (s->is.flags)
+    if (s->is.flags) {
+        pass_mappings(slot, 0);
         set_flags(s, s->is.tgid, 0);
-    REPEAT(s->is.depth, leave_layer, code & 0x7f ? -1 : code >> 8 & 0xff);
+    }
+    REPEAT(s->is.depth, leave_layer, code & 0x7f ? -1 : code >> 8 & 0xff, run->labelled[filter_index(s->is.tgid)]);
     bool syncs = s->is.waits;
     release(s);
     if (syncs) {

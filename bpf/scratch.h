@@ -130,7 +130,6 @@ struct scratch {
         struct holder output;
         bool streams;
         struct text names[REGIONS];
-        u8 program[16];
     } is;
 
     // The layer being asked.
@@ -281,14 +280,22 @@ INLINE struct key *process_key(struct key *key, const struct scratch *s, u32 lay
     return set_key(key, s, layer, s->is.tgid, SPACE_PROCESS);
 }
 
+INLINE u32 filter_index(u64 id) {
+    return (id * 0x9e3779b97f4a7c15ULL >> 40) % MAX_FILTER;
+}
+
 // A thread's id can change in an exec, and its task does not.
 INLINE struct key *thread_key(struct key *key, u32 run) {
     *key = (struct key){.run = run, .id = bpf_get_current_task(), .space = SPACE_THREAD};
     return key;
 }
 
-INLINE u32 filter_index(u64 id) {
-    return (id * 0x9e3779b97f4a7c15ULL >> 40) % MAX_FILTER;
+// The same in `key`, for an entry that may be made.
+INLINE struct key *new_thread_key(struct scratch *s) {
+    struct run *run = item(&runs, s->is.run);
+    if (run)
+        run->recorded[filter_index(bpf_get_current_task())] = true;
+    return thread_key(&s->key, s->is.run_id);
 }
 
 // Tells the caches that some process, label or gate has changed.

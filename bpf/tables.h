@@ -235,7 +235,8 @@ INLINE bool is_approved(struct scratch *s, u32 index) {
 // Answers a test that is about state rather than about the operation.
 GLOBAL u32 read_state(u32 slot, u32 test, u32 index, u32 mask) {
     SCRATCH(slot);
-    s->is.stateful = true;
+    // Every exec asks which command started it. That bears on no verdict unless the arguments are read too.
+    s->is.stateful |= test != TEST_MARKS || index < MARK_CALLER;
     if (test == TEST_APPROVED)
         return is_approved(s, index);
     if (test == TEST_GATE) {

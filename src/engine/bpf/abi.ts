@@ -60,6 +60,8 @@ export const RUN = struct("run", {
   labelled: bytes(MAX.filter),
   made: bytes(MAX.filter),
   linked: bytes(MAX.filter),
+  /** The same by task: it may have an entry under its thread key. */
+  recorded: bytes(MAX.filter),
 });
 
 export const DOMAIN = struct("domain", {
