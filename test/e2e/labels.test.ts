@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { listenOnLoopback } from "../support/listener.ts";
+import { ENGINE } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 import { play, standIns } from "./transcript.ts";
 
@@ -289,6 +290,10 @@ test("a reason shows the path that the label took", async () => {
   expect(await received()).toBe("");
 });
 
+/** An emulator leaves out nine in ten of the calls, all of which do nothing. */
+const STRIDE = ENGINE === "bpf" && process.env.LOAD !== "full" ? 10 : 1;
+const CALLS = Array.from({ length: 200 / STRIDE }, (_, index) => (index + 1) * STRIDE);
+
 /**
  * An agent makes 200 tool calls, each of which tries the network, and reads each one's output through
  * a pipe. Call 50 prints .env. Call 90 has `cp` copy it, and call 180 opens the copy. Call 120 saves
@@ -301,7 +306,7 @@ async function restrictedCalls(extraPolicy: string): Promise<number[]> {
     programs: {
       coder: `#!/bin/bash
         work=([50]='read -r line <.env; echo "$line"' [90]='cp .env copy' [120]='echo note >note' [150]=': <note' [180]=': <copy')
-        for ((call = 1; call <= 200; call++)); do
+        for call in ${CALLS.join(" ")}; do
           output=$(bash -c "\${work[call]:-:}; echo $call >/dev/udp/127.0.0.1/${port}" 2>&1)
         done
         echo model >/dev/tcp/127.0.0.1/${port}`,
@@ -310,11 +315,11 @@ async function restrictedCalls(extraPolicy: string): Promise<number[]> {
   const run = await project.exec(["coder"]);
   const arrived = (await received()).split("\n");
   expect([run.status, run.fired, arrived.includes("model")]).toEqual([0, ["local"], true]);
-  return Array.from({ length: 200 }, (_, index) => index + 1).filter((call) => !arrived.includes(String(call)));
+  return CALLS.filter((call) => !arrived.includes(String(call)));
 }
 
 test("of 200 tool calls, all from the one that shows .env to the agent are restricted", async () => {
-  expect(await restrictedCalls("")).toEqual(Array.from({ length: 151 }, (_, index) => 50 + index));
+  expect(await restrictedCalls("")).toEqual(CALLS.filter((call) => call >= 50));
 });
 
 test("with `fresh`, only the calls that read .env or its copy are", async () => {
