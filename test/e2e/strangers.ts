@@ -27,3 +27,10 @@ export const HEARING = `
       try:
           while True: found.append(os.read(peer.fileno(), 99).decode())
       except BlockingIOError: return found`;
+
+/** Tells the strangers apart by address, by port and by the label of whoever listens. */
+export const SENDER_RULES = `
+      source WEB = endpoint "127.6.0.0/15"
+      source SECRET = file ".env"
+      rule deaf: block recv "127.5.0.1" "[::1]" "127.4.0.1:4567"
+      rule shy: block recv "127.3.0.1" if SECRET`;

@@ -1,15 +1,11 @@
 import { expect, test } from "bun:test";
-import { HEARING, STRANGERS } from "../e2e/strangers.ts";
+import { HEARING, SENDER_RULES, STRANGERS } from "../e2e/strangers.ts";
 import { play } from "../e2e/transcript.ts";
 import { createProject } from "../support/project.ts";
 
 test("each datagram to a socket that is not connected is judged by its sender", async () => {
   const project = await createProject({
-    policy: `
-      source WEB = endpoint "127.6.0.0/15"
-      source SECRET = file ".env"
-      rule deaf: block recv "127.5.0.1" "[::1]" "127.4.0.1:4567"
-      rule shy: block recv "127.3.0.1" if SECRET
+    policy: `${SENDER_RULES}
       rule wary: block write "public" if WEB`,
     setup: "mkfifo ../request ../reply",
   });

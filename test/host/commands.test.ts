@@ -199,17 +199,17 @@ test("a project whose rules could not be placed or read is refused, and output t
 
 test("runs that share a log at the same time are told apart, and a log without their ids still opens", async () => {
   const project = await createProject({ policy });
-  const exec = "actplane exec --quiet --log ../shared --";
+  const exec = "actplane exec --quiet --log ../both.jsonl --";
   await project.shell(`mkfifo ../up ../go
     ${exec} sh -c 'echo >../up; read line <../go; ! git tag v1' & read <../up
-    ${exec} sh -c 'echo >../go; until grep -q violation ../shared; do sleep 0.01; done'; wait $!`);
-  const [first, second] = Bun.JSONL.parse(project.read("../shared")).filter(({ type }) => type === "start");
+    ${exec} sh -c 'echo >../go; until grep -q violation ../both.jsonl; do sleep 0.01; done'; wait $!`);
+  const [first, second] = Bun.JSONL.parse(project.read("../both.jsonl")).filter(({ type }) => type === "start");
   const violations = async ({ run }) => (await project.shell(`actplane log --run ${run}`)).includes("no-tag");
   expect([await violations(first), await violations(second)]).toEqual([true, false]);
 
-  const own = Bun.JSONL.parse(project.read("../shared")).filter(({ run }) => run === first.run);
+  const own = Bun.JSONL.parse(project.read("../both.jsonl")).filter(({ run }) => run === first.run);
   const bare = own.map((record) => JSON.stringify(record.type === "start" ? record : { ...record, run: undefined }));
-  project.write({ "../shared": `${bare.join("\n")}\n` });
+  project.write({ "../both.jsonl": `${bare.join("\n")}\n` });
   expect(await violations(first)).toBe(true);
 });
 

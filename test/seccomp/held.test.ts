@@ -1,7 +1,7 @@
 /** What a process already holds when it comes under a rule, and whom an unconnected socket hears. */
 
 import { expect, test } from "bun:test";
-import { HEARING, STRANGERS } from "../e2e/strangers.ts";
+import { HEARING, SENDER_RULES, STRANGERS } from "../e2e/strangers.ts";
 import { play, standIns } from "../e2e/transcript.ts";
 import { openLab } from "../names/lab.ts";
 import { listenOnLoopback } from "../support/listener.ts";
@@ -77,11 +77,7 @@ print(status("cat .env; cat .env >&2; publish"), status(f"cat .env >&{one}; publ
 
 test("a UDP socket hears a stranger only as the rules allow, whoever chose its port", async () => {
   const project = await createProject({
-    policy: `
-      source WEB = endpoint "127.6.0.0/15"
-      source SECRET = file ".env"
-      rule deaf: block recv "127.5.0.1" "[::1]" "127.4.0.1:4567"
-      rule shy: block recv "127.3.0.1" if SECRET
+    policy: `${SENDER_RULES}
       rule wary: block exec "publish" if WEB`,
     setup: `${standIns("publish")}; mkfifo ../request ../reply`,
   });
