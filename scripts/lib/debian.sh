@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Unpacks Debian 12 packages of any architecture into the cache, without installing them. Source tools.sh first.
 
+DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+
 # This machine's own Debian 12 sources, if it has them. Without any, mmdebstrap picks Debian's mirrors.
 debian_sources() {
   # shellcheck disable=SC2016 # apt expands these.
@@ -17,13 +19,13 @@ unpack_debian() {
   (
     flock 9
     [[ ! -d $folder ]] || exit 0
-    need mmdebstrap:mmdebstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg || exit
+    need mmdebstrap:mmdebstrap "debian-archive-keyring:$DEBIAN_KEYRING" || exit
     echo "Fetching Debian's $* for $arch" >&2
     mapfile -t sources < <(debian_sources)
     rm -rf "$folder.partial"
     # The extract variant runs no package script, so nothing outside the folder can change.
     mmdebstrap --quiet --mode=chrootless --variant=extract --skip=check/chrootless,check/qemu,setup/mknod \
-      --keyring=/usr/share/keyrings/debian-archive-keyring.gpg --architectures="$arch" --include="$*" \
+      --keyring="$DEBIAN_KEYRING" --architectures="$arch" --include="$*" \
       bookworm "$folder.partial" "${sources[@]}" >&2 </dev/null && mv -T "$folder.partial" "$folder"
   ) 9>"$folder.lock" || die "could not fetch $*"
   echo "$folder"

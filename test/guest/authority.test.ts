@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { ACTION, HEADER, PROCESS, TRIGGER } from "../../src/compile/layout.ts";
 import { SUBMIT } from "../../src/engine/bpf/authority-abi.ts";

@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { temporaryFolder } from "../support/cleanup.ts";
 import { mustRun } from "../support/process.ts";

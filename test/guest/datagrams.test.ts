@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { HEARING, SENDER_RULES, STRANGERS } from "../e2e/strangers.ts";
 import { play } from "../e2e/transcript.ts";

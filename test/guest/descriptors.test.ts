@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 /** The kernel engine judges each use of an open descriptor, and remembers a verdict only while it is true. */
 
 import { expect, test } from "bun:test";

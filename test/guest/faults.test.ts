@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { HELPER_ARGUMENT } from "../../src/engine/bpf/availability.ts";

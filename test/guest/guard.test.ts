@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { NR } from "../../src/system/syscalls.ts";
 import { createProject } from "../support/project.ts";

@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { Caller } from "../../src/engine/bpf/helper/caller.ts";
 import { Run } from "../../src/engine/bpf/helper/run.ts";

@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 /** What happens when the kernel engine has no room, and that a run gives its room back. */
 
 import { expect, test } from "bun:test";

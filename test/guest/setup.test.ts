@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { HELPER_ARGUMENT, INSTALLED_HELPER } from "../../src/engine/bpf/availability.ts";

@@ -1,3 +1,4 @@
+import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { existsSync, utimesSync, writeFileSync } from "node:fs";
 import { KEY } from "../../src/engine/bpf/abi.ts";

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# The places where scripts/test runs tests, and which tests run in each.
+
+# shellcheck disable=SC2034 # scripts/test reads it.
+PLACES=(host 6.1 newest ptrace-scope no-bpf-lsm 6.12 6.18)
+
+engine_of() {
+  case $1 in
+    host | ptrace-scope) echo seccomp ;;
+    *) echo bpf ;;
+  esac
+}
+
+# in_guest PLACE ARGUMENT...  Calls scripts/guest with the options that make that place.
+in_guest() {
+  local options
+  case $1 in
+    # Full preemption is what exposes shared scratch space and lost task storage.
+    6.1) options=(--kernel 6.1 --preempt) ;;
+    no-bpf-lsm) options=(--kernel 6.12 --no-bpf-lsm) ;;
+    ptrace-scope) options=(--kernel 6.12 --no-bpf-lsm --ptrace-scope 1) ;;
+    *) options=(--kernel "$1") ;;
+  esac
+  scripts/guest "${options[@]}" "${@:2}"
+}
+
+# tests_that_can_run PLACE  Prints the test files that can run there.
+tests_that_can_run() {
+  find ./test -name node_modules -prune -o -name '*.test.ts' -print | sort | case $1 in
+    host) grep -v '^./test/guest/' ;;
+    no-bpf-lsm) grep '^./test/guest/no-bpf-lsm' ;;
+    ptrace-scope) grep -E '^./test/(e2e|seccomp)/' ;;
+    *) grep -E '^./test/(e2e/|guest/|agents/codex)' | grep -v '/no-bpf-lsm' ;;
+  esac
+}
+
+# share_of_whole_run PLACE  Narrows the test files on its input to those that a whole run gives to that place.
+# Emulation is slow, so the tests that depend least on a kernel's version run on one kernel only.
+share_of_whole_run() {
+  case $1 in
+    # full-codex holds all that the guest's short Codex session does.
+    host) grep -v '/agents/codex.test' ;;
+    6.1) grep -vE '/(codex|domains|launcher|names|room|setup|terminal).test' ;;
+    newest) grep -vE '/(differential|labels|load|sharing).test' ;;
+    6.12 | 6.18) grep -E '/(programs-load|npm-project).test' ;;
+    ptrace-scope) grep -E '/(family|npm-project).test' ;;
+    no-bpf-lsm) cat ;;
+  esac
+}
