@@ -55,3 +55,42 @@ export const F = {
 } as const;
 
 export const POLL = { IN: 1, PRI: 2, OUT: 4, ERR: 8, HUP: 16 } as const;
+
+export const CLONE = {
+  VM: 0x100,
+  FS: 0x200,
+  FILES: 0x400,
+  PIDFD: 0x1000,
+  THREAD: 0x10000,
+  NEWUTS: 0x4000000,
+  NEWIPC: 0x8000000,
+  NEWUSER: 0x10000000,
+  NEWNET: 0x40000000,
+  /** Every `CLONE_NEW*` flag that `clone` takes. */
+  NAMESPACES: 0x7e020000,
+} as const;
+
+/** The `ioctl` requests that the seccomp engine traps. */
+export const IOCTL = {
+  TIOCSTI: 0x5412,
+  TIOCLINUX: 0x541c,
+  FIOSETOWN: 0x8901,
+  SIOCSPGRP: 0x8902,
+  SETFLAGS: 0x40086602,
+  FSSETXATTR: 0x401c5820,
+} as const;
+
+/** Linux has not enforced this limit since 2.4.25. */
+export const RLIMIT_LOCKS = 10;
+
+/** The flags by which `openat2` limits the walk of a path. */
+export const RESOLVE = {
+  NO_XDEV: 1,
+  NO_MAGICLINKS: 2,
+  NO_SYMLINKS: 4,
+  BENEATH: 8,
+  IN_ROOT: 0x10,
+  CACHED: 0x20,
+} as const;
+/** `struct open_how` is the open flags, the mode and the `RESOLVE` flags, in 64 bits each. */
+export const OPEN_HOW_BYTES = 24;

@@ -6,8 +6,11 @@ import { NR } from "./syscalls.ts";
 export const PR = {
   SET_PDEATHSIG: 1,
   SET_DUMPABLE: 4,
+  SET_KEEPCAPS: 8,
   SET_NAME: 15,
   CAPBSET_DROP: 24,
+  SET_SECUREBITS: 28,
+  SET_MM: 35,
   SET_CHILD_SUBREAPER: 36,
   SET_NO_NEW_PRIVS: 38,
 } as const;

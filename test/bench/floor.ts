@@ -1,5 +1,5 @@
 import { trappedCalls } from "../../src/engine/seccomp/calls/table.ts";
-import { buildFilter } from "../../src/engine/seccomp/filter.ts";
+import { buildFilter } from "../../src/engine/seccomp/notify/filter.ts";
 
 /**
  * The least that the seccomp engine could cost: a supervisor in C, under the same filter, that judges nothing.

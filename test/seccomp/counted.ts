@@ -2,7 +2,7 @@
 
 import { heapStats } from "bun:jsc";
 import { existsSync, readdirSync, renameSync, writeFileSync } from "node:fs";
-import { Server } from "../../src/engine/seccomp/server.ts";
+import { Dispatcher } from "../../src/engine/seccomp/dispatcher.ts";
 
 /** The engine's own data, without what the JIT keeps. */
 const DATA = ["Object", "Array", "Map", "Set", "Uint32Array", "string"];
@@ -14,15 +14,15 @@ function countObjects(): number {
 }
 
 const request = process.env.COUNT as string;
-const { onTick } = Server.prototype;
+const { onTick } = Dispatcher.prototype;
 
-Server.prototype.onTick = function (nowMs) {
+Dispatcher.prototype.onTick = function (nowMs) {
   if (existsSync(request)) {
     const unswept = countObjects();
     // What has ended is dropped in batches, by the second sweep that finds it so.
     for (let sweeps = 0; sweeps < 2; sweeps++) {
       this.run.tree.sweep();
-      this.run.holdings.sweep();
+      this.run.openObjects.sweep();
     }
     const counts = { unswept, objects: countObjects(), descriptors: readdirSync("/proc/self/fd").length };
     writeFileSync(request, `${JSON.stringify(counts)}\n`);

@@ -13,13 +13,13 @@ import {
   type RunSpec,
 } from "../engine.ts";
 import { trappedCalls } from "./calls/table.ts";
-import { buildFilter } from "./filter.ts";
-import { screenSockets } from "./hearing.ts";
+import { Dispatcher } from "./dispatcher.ts";
 import { enterRun, requireKernel, requireReach } from "./launch.ts";
-import { Review } from "./review.ts";
-import { Server } from "./server.ts";
-import type { Supervisor } from "./supervisor.ts";
-import type { Tracee } from "./tree.ts";
+import { updateUdpFilters } from "./net/udp-filter.ts";
+import { buildFilter } from "./notify/filter.ts";
+import { actorOf, type Tracee } from "./process/tracee.ts";
+import { closeSupervisor, type Supervisor } from "./supervisor.ts";
+import { Review } from "./verdicts/review.ts";
 
 /** How long `close` waits for a killed process, which may be stuck in the kernel. */
 const EXIT_WAIT_MS = 1000;
@@ -27,7 +27,7 @@ const EXIT_WAIT_MS = 1000;
 class SeccompEngine implements Engine {
   readonly name = "seccomp";
   private readonly calls = trappedCalls();
-  private server: Server | undefined;
+  private dispatcher: Dispatcher | undefined;
 
   /** The same whatever the layers, since it cannot be changed once a later one needs more. */
   filter(): Uint8Array {
@@ -41,7 +41,7 @@ class SeccompEngine implements Engine {
     const { listener } = spec.process;
     if (listener === undefined) throw new EngineUnavailable("the command's process has no seccomp listener");
     requireReach(spec.process);
-    this.server = new Server(spec, listener, this.calls);
+    this.dispatcher = new Dispatcher(spec, listener, this.calls);
     this.act((run) => enterRun(run, spec.process.pid));
   }
 
@@ -51,13 +51,14 @@ class SeccompEngine implements Engine {
       const { state } = tracee;
       const parent = state.domain;
       const review = new Review(run, [tracee], "starting");
-      const { id } = run.monitor.createDomain(state, layers);
-      review.apply(layers, () => {
-        state.domain = parent;
-        run.monitor.closeDomain(id);
+      return run.tree.update(tracee, () => {
+        const { id } = run.monitor.createDomain(state, layers);
+        review.apply(layers, () => {
+          state.domain = parent;
+          run.monitor.closeDomain(id);
+        });
+        return id;
       });
-      run.tree.stamp(tracee);
-      return id;
     });
   }
 
@@ -68,7 +69,7 @@ class SeccompEngine implements Engine {
   async addLayer(request: Request | undefined, layer: LayerTables): Promise<void> {
     this.changeLayers((run) => {
       const domain = request ? requester(run, request).state.domain : run.monitor.root;
-      const review = new Review(run, run.tree.census(), "running");
+      const review = new Review(run, run.tree.list(), "running");
       run.monitor.addLayer(domain, layer);
       review.apply([layer], () => run.monitor.retireLayer(domain, layer.id));
     }, layer);
@@ -80,7 +81,7 @@ class SeccompEngine implements Engine {
 
   async replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void> {
     this.changeLayers((run) => {
-      const review = new Review(run, run.tree.census(), "running");
+      const review = new Review(run, run.tree.list(), "running");
       const old = run.monitor.swapTables(layer);
       review.apply([layer], () => run.monitor.swapTables(old));
       run.monitor.replaceLayer(layer, dropped);
@@ -96,22 +97,23 @@ class SeccompEngine implements Engine {
   }
 
   async redirectLookups(port: number): Promise<void> {
-    this.act((run) => run.lookups.redirectTo(port));
+    this.act((run) => run.dns.redirectTo(port));
   }
 
   async askersOf(sockets: number[]): Promise<Asking> {
-    return this.act((run) => run.lookups.askersOf(sockets));
+    return this.act((run) => run.dns.askersOf(sockets));
   }
 
   async learnName(name: string, addresses: Address[]): Promise<void> {
     this.act((run) => {
       run.monitor.learnName(name, addresses);
-      if (run.uses & USES.recv && run.uses & USES.names) for (const each of run.tree.census()) screenSockets(run, each);
+      if (run.layers.uses & USES.recv && run.layers.uses & USES.names)
+        for (const each of run.tree.list()) updateUdpFilters(run, each, run.openObjects.descriptors(each));
     });
   }
 
   async actors(): Promise<Actor[]> {
-    return this.act((run) => run.tree.census().flatMap((each) => (hasExited(each.pidfd) ? [] : run.actorOf(each))));
+    return this.act((run) => run.tree.list().flatMap((each) => (hasExited(each.pidfd) ? [] : actorOf(each))));
   }
 
   async snapshot(pid: number): Promise<Snapshot> {
@@ -119,33 +121,32 @@ class SeccompEngine implements Engine {
   }
 
   async close(): Promise<void> {
-    const { server } = this;
-    if (!server) return;
-    this.server = undefined;
-    server.stop();
-    const { tree } = server.run;
+    const { dispatcher } = this;
+    if (!dispatcher) return;
+    this.dispatcher = undefined;
+    dispatcher.stop();
+    const { tree } = dispatcher.run;
     // The listener stays open meanwhile, so that no process sees its calls fail and acts on that.
     for (let living = true; living; ) {
-      const left = tree.census().filter(({ pidfd }) => !hasExited(pidfd));
+      const left = tree.list().filter(({ pidfd }) => !hasExited(pidfd));
       for (const tracee of left) tree.kill(tracee);
       living = left.length > 0 && left.every(({ pidfd }) => hasExited(pidfd, EXIT_WAIT_MS));
     }
-    server.run.close();
+    closeSupervisor(dispatcher.run);
   }
 
   private act<Result>(work: (run: Supervisor) => Result): Result {
-    const { server } = this;
-    if (!server) throw new Error("the run is not live");
-    return server.upToDate(() => work(server.run));
+    const { dispatcher } = this;
+    if (!dispatcher) throw new Error("the run is not live");
+    return dispatcher.upToDate(() => work(dispatcher.run));
   }
 
   /** `installed` is a layer that now binds processes which already have files open. */
   private changeLayers<Result>(change: (run: Supervisor) => Result, installed?: LayerTables): Result {
     return this.act((run) => {
       const result = change(run);
-      run.uses = run.monitor.uses;
-      run.generation++;
-      if ((installed?.words[HEADER.uses] ?? 0) & USES.writeGates) run.heldWrites.rediscover();
+      run.layers.refresh();
+      if ((installed?.words[HEADER.uses] ?? 0) & USES.writeGates) run.writeWatcher.rediscover();
       return result;
     });
   }

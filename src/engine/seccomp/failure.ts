@@ -26,6 +26,9 @@ export class Fault extends Error {
   }
 }
 
+/** Another process is in the middle of something that decides this call, which should be tried again shortly. */
+export class RetryLater {}
+
 export function fail(errno: number): never {
   throw new Failure(errno);
 }

@@ -3,22 +3,23 @@ import { O, POLL } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import { ADDRESS_BYTES, ownAddress, SO, socketTimeoutMs } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { ipEndpoint } from "../address.ts";
-import { type Call, PROCEED } from "../call.ts";
 import { statOf } from "../failure.ts";
-import { tcpChannel } from "../holdings.ts";
-import type { Supervisor } from "../supervisor.ts";
-
+import { ipEndpoint } from "../net/address.ts";
+import { tcpChannel } from "../net/channels.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
 import { isBlocking, withoutBlocking, writeAddress } from "./connect.ts";
+import type { Parts } from "./parts.ts";
+
+type Needs = Pick<Parts, "monitor" | "layers" | "socketNotes" | "openObjects" | "judge">;
 
 const WATCHED = USES.network | USES.recv | USES.labels;
 const scratch = new Memory(ADDRESS_BYTES);
 const length = new Memory(4);
 
-export function accept(run: Supervisor, call: Call, flags: number): number {
+export function accept(run: Needs, call: Call, flags: number): number {
   const listener = call.descriptor(call.int(0));
   // A rule can be added while the call waits.
-  if (!(run.uses & WATCHED) && !isBlocking(listener)) return PROCEED;
+  if (!(run.layers.uses & WATCHED) && !isBlocking(listener)) return PROCEED;
   const deadlineMs = performance.now() + socketTimeoutMs(listener, SO.RCVTIMEO);
   const resume = (): number => {
     call.confirm();
@@ -26,7 +27,7 @@ export function accept(run: Supervisor, call: Call, flags: number): number {
       syscall(NR.accept4, listener, scratch.address, fullLength(), flags | O.CLOEXEC),
     );
     if (socket === -ERRNO.EAGAIN && isBlocking(listener))
-      return call.park({ fd: listener, events: POLL.IN, resume, deadlineMs });
+      return call.suspend({ fd: listener, events: POLL.IN, resume, deadlineMs });
     call.keep(socket);
     const peer = Buffer.from(scratch.bytes.subarray(0, length.i32[0]));
     const result = admit(run, call, listener, socket, peer);
@@ -43,23 +44,23 @@ function fullLength(): number {
 }
 
 /** Judges an accepted socket, by its peer's host and its own port. */
-function admit(run: Supervisor, call: Call, listener: number, socket: number, peerAddress: Buffer): number {
-  const { holdings, monitor } = run;
+function admit(run: Needs, call: Call, listener: number, socket: number, peerAddress: Buffer): number {
+  const { openObjects, monitor } = run;
   const stat = statOf(socket);
   const { id } = stat;
   const peer = ipEndpoint(peerAddress);
   const endpoint = peer && { ...peer, port: ipEndpoint(ownAddress(socket))?.port ?? 0 };
-  const waiting = holdings.notes.get(statOf(listener).id)?.bound;
+  const waiting = run.socketNotes.get(statOf(listener).id)?.bound;
   if (waiting) monitor.copyLabels(waiting, id);
-  holdings.note(id, { acceptedFrom: peer });
-  return run.carryOut(call, {
+  run.socketNotes.add(id, { acceptedFrom: peer });
+  return run.judge.carryOut(call, {
     operation: endpoint && { op: "network", endpoint, connect: true, recv: true, id },
-    connect(spread) {
-      const holding = holdings.socket(call.tracee, socket, stat);
+    connect(propagation) {
+      const object = openObjects.socket(call.tracee, socket, stat);
       // The peer may have sent its data and gone.
-      if (peer && endpoint) holding.reads.push(tcpChannel(peer.port, endpoint.port));
-      spread.absorb(call.tracee, holding);
-      spread.spill(call.tracee, "socket", holding.outlet?.() ?? { writes: [] });
+      if (peer && endpoint) object.reads.push(tcpChannel(peer.port, endpoint.port));
+      propagation.absorb(call.tracee, object);
+      propagation.spill(call.tracee, "socket", object.writeEffect?.() ?? { writes: [] });
     },
     perform: () => 0,
     begun: true,

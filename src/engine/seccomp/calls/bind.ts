@@ -3,73 +3,80 @@ import { AT } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { AF, SO, SOCK, socketOption } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { type IpEndpoint, ipEndpoint, sendersTo, unixAddress, unixName } from "../address.ts";
-import { type Call, PROCEED } from "../call.ts";
 import { fail, must, statOf } from "../failure.ts";
-import { udpChannel } from "../holdings.ts";
-import type { Supervisor } from "../supervisor.ts";
+import { type IpEndpoint, ipEndpoint, sendersTo, unixAddress, unixName } from "../net/address.ts";
+import { udpChannel } from "../net/channels.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
 import { abstractId, readAddress } from "./connect.ts";
-import { invite, refuseIfDeaf } from "./datagrams.ts";
+import { makePublic, refuseIfNoSenderAllowed } from "./datagrams.ts";
 import { createEntry } from "./entries.ts";
+import type { Parts } from "./parts.ts";
 
-export function bind(run: Supervisor, call: Call): number {
+type Needs = Pick<
+  Parts,
+  "monitor" | "layers" | "tree" | "resolver" | "regularPaths" | "records" | "socketNotes" | "writeWatcher" | "judge"
+>;
+
+export function bind(run: Needs, call: Call): number {
   const { alone } = call;
   const socket = call.descriptor(call.int(0));
   const family = must(socketOption(socket, SO.DOMAIN));
-  // Netlink picks an address by the caller's pid.
+  // Netlink picks an address by the pid of whoever binds, so the process must make this call itself.
   if (family === AF.NETLINK && alone) return PROCEED;
   const address = readAddress(call, call.long(1), call.int(2));
   const perform = (): number => {
     call.confirm();
-    return call.persona.perform(NR.bind, socket, call.pin(address), address.length);
+    return call.credentials.perform(NR.bind, socket, call.pin(address), address.length);
   };
   const name = family === AF.UNIX ? unixName(address) : undefined;
   if (name && "path" in name) return bindPath(run, call, socket, address, name.path);
   if (name) {
     must(perform());
     const id = abstractId(socket, name.abstract);
-    run.ledger.forget(id);
-    run.ledger.markBound(id);
-    run.ledger.expectEnd(id);
-    run.holdings.note(statOf(socket).id, { bound: id });
+    run.records.forget(id);
+    run.records.markBound(id);
+    run.records.expectEnd(id);
+    run.socketNotes.add(statOf(socket).id, { bound: id });
     return 0;
   }
   const own = socketOption(socket, SO.TYPE) === SOCK.DGRAM ? ipEndpoint(address, family) : undefined;
   if (!own) return perform();
   const { id } = statOf(socket);
-  if (!own.port) return refuseIfDeaf(run, call, socket, address) || perform();
+  if (!own.port) return refuseIfNoSenderAllowed(run, call, socket, address) || perform();
   const result = bindPort(run, call, id, sendersTo(address, own), perform);
-  return result < 0 ? result : invite(run, call, socket, own.port);
+  return result < 0 ? result : makePublic(run, call, socket, own.port);
 }
 
 /**
- * Receiving is not trapped, so a datagram socket on a chosen port is judged as hearing from whoever could send to it.
- * Like an accepted socket, it goes by the peer's host and its own port.
+ * Receiving is not trapped, so a datagram socket on a chosen port is judged now, as receiving from whoever could send
+ * to it. As for an accepted socket, rules match the peer's host and the socket's own port.
  */
-function bindPort(run: Supervisor, call: Call, id: ObjectId, senders: IpEndpoint[], perform: () => number): number {
+function bindPort(run: Needs, call: Call, id: ObjectId, senders: IpEndpoint[], perform: () => number): number {
   const [endpoint, ...others] = senders;
   if (!endpoint) return perform();
-  return run.carryOut(call, {
+  return run.judge.carryOut(call, {
     operation: { op: "network", endpoint, connect: false, recv: true, id },
     // A socket may have been connected to this port before anything listened there.
-    connect: (spread) => spread.absorb(call.tracee, { kind: "socket", reads: [udpChannel(endpoint.port)] }),
+    connect: (propagation) => propagation.absorb(call.tracee, { kind: "socket", reads: [udpChannel(endpoint.port)] }),
     perform: () => bindPort(run, call, id, others, perform),
-    after: () => run.ledger.expectEnd(id),
+    after: () => run.records.expectEnd(id),
   });
 }
 
-/** The socket remembers its address as it was spelled, so an errand binds it from the caller's root and folder. */
-function bindPath(run: Supervisor, call: Call, socket: number, address: Buffer, path: string): number {
+/** The socket remembers its address as it was spelled, so a `SyscallProcess` binds it from the caller's root and folder. */
+function bindPath(run: Needs, call: Call, socket: number, address: Buffer, path: string): number {
   const cwd = call.start(AT.FDCWD);
-  const place = run.resolver.locateFrom(call, cwd, path);
-  if (place.target) fail(ERRNO.EADDRINUSE);
+  const entry = run.resolver.locateFrom(call, cwd, path);
+  if (entry.target) fail(ERRNO.EADDRINUSE);
   const bindFrom = (spelled: Buffer, cwd: number, root?: number): number =>
-    call.masked(() => call.persona.begin([NR.bind, socket, call.pin(spelled), spelled.length], cwd, root).finish());
-  // Through /proc/self, the same spelling would lead the errand elsewhere.
+    call.withUmask(() =>
+      call.credentials.begin([NR.bind, socket, call.pin(spelled), spelled.length], cwd, root).finish(),
+    );
+  // A path through /proc/self would lead that process elsewhere, so it binds the bare name in the folder instead.
   const make = (): number =>
-    call.crossedProc ? bindFrom(unixAddress(place.name), place.folder.fd) : bindFrom(address, cwd, call.root);
-  return createEntry(run, call, place, make, ({ id, bornMs }) => {
-    run.ledger.markBound(id, bornMs);
-    run.holdings.note(statOf(socket).id, { bound: id });
+    call.crossedProc ? bindFrom(unixAddress(entry.name), entry.folder.fd) : bindFrom(address, cwd, call.root);
+  return createEntry(run, call, entry, make, ({ id, bornMs }) => {
+    run.records.markBound(id, bornMs);
+    run.socketNotes.add(statOf(socket).id, { bound: id });
   });
 }

@@ -5,26 +5,19 @@ import { pollOne } from "../../../system/pidfd.ts";
 import { ADDRESS_BYTES, AF, ownAddress, SO, SOCK, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { RANKING_PORT } from "../../engine.ts";
-import { familyOf, ipEndpoint, unixAddress, unixName } from "../address.ts";
-import type { Call } from "../call.ts";
 import { fail, must, statOf } from "../failure.ts";
-import { admitPeer, isScreened } from "../hearing.ts";
-import { datagramChannels, tcpChannel } from "../holdings.ts";
-import { readInto, readMemory, writeMemory } from "../memory.ts";
-import { linkTo } from "../resolve.ts";
-import type { Plan, Supervisor } from "../supervisor.ts";
+import { linkTo } from "../files/target.ts";
+import { type Destination, familyOf, ipEndpoint, unixAddress, unixName } from "../net/address.ts";
+import { datagramChannels, tcpChannel } from "../net/channels.ts";
+import { admitPeer, needsUdpFilter } from "../net/udp-filter.ts";
+import type { Call } from "../notify/call.ts";
+import { readInto, readMemory, writeMemory } from "../process/memory.ts";
+import type { Plan } from "../verdicts/judge.ts";
+import type { Parts } from "./parts.ts";
+
+type Needs = Pick<Parts, "monitor" | "layers" | "tree" | "resolver" | "records" | "socketNotes" | "dns" | "judge">;
 
 // The supervisor makes these calls on its own copy of the socket, with its own copy of the address.
-
-/** Where an address leads. */
-export interface Destination {
-  /** Absent for an address that no rule can name. */
-  endpoint?: Endpoint;
-  /** What to give the kernel. */
-  address: Buffer;
-  /** The objects that hold the labels of what is sent there, until someone receives it. */
-  channels: ObjectId[];
-}
 
 const RANKING_PORTS: number[] = Object.values(RANKING_PORT);
 const scratch = new Memory(ADDRESS_BYTES);
@@ -49,7 +42,7 @@ export const abstractId = (socket: number, name: Bytes): ObjectId => `${socketOp
 
 /** `family` is how the kernel will read the address. */
 export function destinationOf(
-  run: Supervisor,
+  run: Needs,
   call: Call,
   socket: number,
   address: Buffer,
@@ -57,7 +50,7 @@ export function destinationOf(
 ): Destination {
   const endpoint = ipEndpoint(address, family);
   if (endpoint) {
-    const lookup = run.lookups.divert(call, socket, endpoint, address, family);
+    const lookup = run.dns.divert(call, socket, endpoint, address, family);
     if (lookup) return lookup;
     const labelled = run.monitor.hasLabels && socketOption(socket, SO.TYPE) === SOCK.DGRAM;
     return { endpoint, address, channels: labelled ? datagramChannels(endpoint) : [] };
@@ -67,19 +60,19 @@ export function destinationOf(
   if ("abstract" in name) {
     const id = abstractId(socket, name.abstract);
     return {
-      endpoint: { kind: "unix", path: name.abstract, own: run.ledger.isBoundByRun(id) },
+      endpoint: { kind: "unix", path: name.abstract, own: run.records.isBoundByRun(id) },
       address,
       channels: [id],
     };
   }
   const { fd, path, stat } = run.resolver.find(call, AT.FDCWD, name.path, true);
   if (stat.type !== S.IFSOCK) fail(ERRNO.ECONNREFUSED);
-  const own = run.ledger.isBoundByRun(run.ledger.identify(stat));
+  const own = run.records.isBoundByRun(run.records.identify(stat));
   const named: Endpoint | undefined = path === undefined ? undefined : { kind: "unix", path, own };
   return { endpoint: named, address: unixAddress(linkTo(fd)), channels: [stat.id] };
 }
 
-/** Whoever can send to an endpoint can hear from it, and receiving is not trapped, so both are judged at once. */
+/** Whoever can send to an endpoint can receive from it, and receiving is not trapped, so both are judged at once. */
 export function planFor(
   call: Call,
   { endpoint, channels }: Destination,
@@ -88,14 +81,17 @@ export function planFor(
 ): Plan {
   return {
     operation: endpoint && { op: "network", endpoint, connect: true, recv: true, id },
-    connect: (spread) => spread.spill(call.tracee, "socket", { writes: channels }),
+    connect: (propagation) => propagation.spill(call.tracee, "socket", { writes: channels }),
     perform,
   };
 }
 
 export const isBlocking = (socket: number): boolean => !(syscall(NR.fcntl, socket, F.GETFL) & O.NONBLOCK);
 
-/** The flag is shared with the process, but every call of its own that could wait on this socket comes here too. */
+/**
+ * Sets O_NONBLOCK for the length of `work`. The process shares that flag, but every call of its own that could wait on
+ * this socket is trapped too.
+ */
 export function withoutBlocking(socket: number, work: () => number): number {
   const flags = syscall(NR.fcntl, socket, F.GETFL);
   if (flags & O.NONBLOCK) return work();
@@ -105,33 +101,33 @@ export function withoutBlocking(socket: number, work: () => number): number {
   return result;
 }
 
-export function connect(run: Supervisor, call: Call): number {
+export function connect(run: Needs, call: Call): number {
   const socket = call.descriptor(call.int(0));
   const type = must(socketOption(socket, SO.TYPE));
   const destination = destinationOf(run, call, socket, readAddress(call, call.long(1), call.int(2)));
   const { endpoint, address, channels } = destination;
   const attempt = (): number => {
     scratch.bytes.set(address);
-    const once = () => call.persona.perform(NR.connect, socket, scratch.address, address.length);
+    const once = () => call.credentials.perform(NR.connect, socket, scratch.address, address.length);
     return type === SOCK.DGRAM ? once() : withoutBlocking(socket, once);
   };
   // The kernel itself says where a UDP socket is connected to.
   const id = type === SOCK.DGRAM && endpoint?.kind === "ip" ? undefined : statOf(socket).id;
-  const screened = isScreened(run, socket) ? statOf(socket).id : undefined;
+  const filtered = needsUdpFilter(run, socket) ? statOf(socket).id : undefined;
   let result = 0;
-  const plan = planFor(call, destination, id ?? screened, () => {
+  const plan = planFor(call, destination, id ?? filtered, () => {
     call.confirm();
     result = attempt();
     // A connection that is refused was attempted all the same.
     return endpoint?.kind === "ip" && result === -ERRNO.ECONNREFUSED ? 0 : mustWait(result) ? 0 : result;
   });
   const ranks = !id && endpoint?.kind === "ip" && RANKING_PORTS.includes(endpoint.port);
-  // The C library does this unasked and sends nothing, so a denial is not worth a report.
+  // The C library connects like this to rank a name's addresses, and sends nothing, so a denial is not worth a report.
   if (ranks && plan.operation && run.monitor.judge(call.tracee.state, plan.operation).denied) return -ERRNO.EPERM;
-  const outcome = run.carryOut(call, plan);
+  const outcome = run.judge.carryOut(call, plan);
   if (outcome < 0) return outcome;
-  if (screened) admitPeer(run, call.tracee, socket, ipEndpoint(address));
-  if (id && endpoint?.kind !== "ip") run.holdings.note(id, { endpoint, connected: channels[0] });
+  if (filtered) admitPeer(run, call.tracee, socket, ipEndpoint(address));
+  if (id && endpoint?.kind !== "ip") run.socketNotes.add(id, { endpoint, connected: channels[0] });
   else if (id && endpoint?.kind === "ip" && result !== -ERRNO.EALREADY)
     openChannels(run, call, socket, endpoint.port, result === -ERRNO.EINPROGRESS);
   if (!mustWait(result) || !isBlocking(socket)) return result;
@@ -141,13 +137,16 @@ export function connect(run: Supervisor, call: Call): number {
 const mustWait = (result: number): boolean =>
   result < 0 && [ERRNO.EINPROGRESS, ERRNO.EALREADY, ERRNO.EAGAIN].includes(-result);
 
-/** Nobody reads these yet, since accepting is trapped. The ports of a `fresh` connection may have been another's. */
-export function openChannels(run: Supervisor, { tracee }: Call, socket: number, peer: number, fresh: boolean): void {
+/**
+ * Gives the process's labels to the outgoing direction of a TCP connection, for whoever accepts it. The ports of a
+ * `fresh` connection may have been an earlier one's, whose labels are dropped.
+ */
+export function openChannels(run: Needs, { tracee }: Call, socket: number, peer: number, fresh: boolean): void {
   if (!run.monitor.hasLabels) return;
   const own = ipEndpoint(ownAddress(socket))?.port ?? 0;
   const [out, back] = [tcpChannel(own, peer), tcpChannel(peer, own)];
-  if (fresh) for (const channel of [out, back]) run.ledger.forget(channel);
-  if (run.monitor.flow.spill(tracee.state, out, "stream", "")) run.ledger.expectEnd(out);
+  if (fresh) for (const channel of [out, back]) run.records.forget(channel);
+  if (run.monitor.flow.spill(tracee.state, out, "stream", "")) run.records.expectEnd(out);
 }
 
 function awaitConnection(call: Call, socket: number, first: number, attempt: () => number): number {
@@ -157,9 +156,9 @@ function awaitConnection(call: Call, socket: number, first: number, attempt: () 
   const abandon = (otherwise: number): number => (otherwise === -ERRNO.EAGAIN ? first : otherwise);
   const resume = (): number => {
     const result = attempt();
-    return mustWait(result) ? call.park({ fd, events: POLL.OUT, resume, deadlineMs, abandon }) : result;
+    return mustWait(result) ? call.suspend({ fd, events: POLL.OUT, resume, deadlineMs, abandon }) : result;
   };
   return fd === undefined || !pollOne(fd, POLL.OUT)
-    ? call.park({ fd, events: POLL.OUT, resume, deadlineMs, abandon })
+    ? call.suspend({ fd, events: POLL.OUT, resume, deadlineMs, abandon })
     : resume();
 }

@@ -3,12 +3,14 @@ import { ERRNO, syscall } from "../../../system/libc.ts";
 import { listNumbers, readStat } from "../../../system/proc.ts";
 import { type Stat, statAt, statPath } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
-import type { Call } from "../call.ts";
 import { fail } from "../failure.ts";
-import { readString } from "../memory.ts";
-import type { Target } from "../resolve.ts";
-import type { Supervisor } from "../supervisor.ts";
-import { trustMemory } from "../trust.ts";
+import type { Target } from "../files/target.ts";
+import type { Call } from "../notify/call.ts";
+import { readString } from "../process/memory.ts";
+import type { Parts } from "./parts.ts";
+import { trustMemory } from "./trusted-memory.ts";
+
+type Needs = Pick<Parts, "tree" | "paths">;
 
 const MAJOR = { memory: 1, tty: 4, console: 5, firstPty: 136, lastPty: 143 } as const;
 /** null, zero, full, random and urandom. */
@@ -30,13 +32,13 @@ export function isSlowDevice(stat: Stat): boolean {
 }
 
 /** Whether the open would give the process its controlling terminal, and it can safely be left to the kernel. */
-export function mayTakeTerminal(run: Supervisor, call: Call, { stat, seen }: Target, flags: number): boolean {
-  const { tracee, subject, notice } = call;
-  if (stat.type !== S.IFCHR || flags & O.NOCTTY || notice.number === NR.openat2) return false;
+export function mayTakeTerminal(run: Needs, call: Call, { stat, seen }: Target, flags: number): boolean {
+  const { tracee, subject, notification } = call;
+  if (stat.type !== S.IFCHR || flags & O.NOCTTY || notification.number === NR.openat2) return false;
   // Nothing on this path can be renamed, and in the supervisor's namespace nothing can be mounted on it.
   if (subject !== seen || !/^\/dev\/pts\/\d+$/.test(seen) || call.root !== undefined) return false;
   const { session, terminal } = readStat(tracee.pid) ?? {};
-  const path = call.long(notice.number === NR.openat ? 1 : 0);
+  const path = call.long(notification.number === NR.openat ? 1 : 0);
   // The path was read before the process was known to be alone.
   return (
     session === tracee.pid &&
@@ -47,10 +49,10 @@ export function mayTakeTerminal(run: Supervisor, call: Call, { stat, seen }: Tar
 }
 
 /** /dev/tty is the caller's controlling terminal, which can be reached only through a name or descriptor of it. */
-export function openTerminal(run: Supervisor, call: Call, devTty: number, how: number): number {
+export function openTerminal(run: Needs, call: Call, devTty: number, how: number): number {
   const { terminal = 0, session = 0 } = readStat(call.tracee.pid) ?? {};
   if (!terminal) fail(ERRNO.ENXIO);
-  const reopenFd = (fd: number) => syscall(NR.openat, run.names.descriptors, call.pin(`${fd}`), how);
+  const reopenFd = (fd: number) => syscall(NR.openat, run.paths.descriptors, call.pin(`${fd}`), how);
   if (session === syscall(NR.getsid, 0)) return reopenFd(devTty);
   const [major, minor] = [(terminal >> 8) & 0xfff, (terminal & 0xff) | ((terminal >>> 12) & 0xfff00)];
   const isIt = (stat: Stat | undefined): boolean =>

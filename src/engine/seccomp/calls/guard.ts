@@ -1,18 +1,20 @@
 import type { Domain } from "../../../evaluate/monitor.ts";
-import { F, O } from "../../../system/constants.ts";
+import { F, O, RLIMIT_LOCKS } from "../../../system/constants.ts";
 import { ERRNO, syscall } from "../../../system/libc.ts";
 import { listNumbers, procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { type Call, PROCEED } from "../call.ts";
 import { fail, Guarded, must } from "../failure.ts";
-import { readMemory, readString, writeMemory } from "../memory.ts";
-import { RLIMIT_LOCKS } from "../numbers.ts";
-import { isSupervisor } from "../procfs.ts";
-import { linkTo } from "../resolve.ts";
-import type { Supervisor } from "../supervisor.ts";
-import { TRAIT, type Tracee } from "../tree.ts";
+import { linkTo } from "../files/target.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
+import { readMemory, readString, writeMemory } from "../process/memory.ts";
+import { isSupervisor } from "../process/supervisor-tasks.ts";
+import { TRAIT, type Tracee } from "../process/tracee.ts";
+import type { Parts } from "./parts.ts";
 
-// What `actplane-self` stops with no table. A pid in a register cannot change, so most of these can be let through.
+type Needs = Pick<Parts, "tree" | "openObjects" | "judge">;
+
+// The calls that `actplane-self` stops whatever the policy says. A pid in a register cannot be changed once it is
+// judged, so the kernel can be left to make most of those that are allowed.
 
 const F_OWNER_PGRP = 2;
 const PIDFD_SIGNAL_PROCESS_GROUP = 4;
@@ -23,7 +25,7 @@ const MS_MAGIC = { mask: 0xffff0000, value: 0xc0ed0000 } as const;
 const describe = (pid: number): string => `process ${pid} (${readStat(pid)?.name ?? "gone"})`;
 
 /** In a pid namespace of the run's making, a number can only mean a process of the run. */
-const seesOutside = ({ persona }: Call): boolean => persona.innerPids.length === 0;
+const seesOutside = ({ credentials }: Call): boolean => credentials.innerPids.length === 0;
 
 /** `pid` is as `kill` takes it. */
 export function signal(call: Call, pid: number): number {
@@ -62,18 +64,18 @@ function isWithin(domain: Domain | undefined, outer: Domain): boolean {
 }
 
 /** A process may take control only of one that is under all of its rules. */
-export function mayTrace(run: Supervisor, { tracee }: Call, pid: number): boolean {
+export function mayTrace(run: Needs, { tracee }: Call, pid: number): boolean {
   return isWithin(run.tree.find(pid)?.state.domain, tracee.state.domain);
 }
 
-export function guardTrace(run: Supervisor, call: Call, pid: number, target?: string): void {
+export function guardTrace(run: Needs, call: Call, pid: number, target?: string): void {
   if (!mayTrace(run, call, pid)) throw new Guarded("trace", target ?? describe(pid));
 }
 
 /** The processes of the run that have this number in some pid namespace at the caller's depth, and are in its. */
-function withInnerPid(run: Supervisor, call: Call, pid: number): Tracee[] {
+function withInnerPid(run: Needs, call: Call, pid: number): Tracee[] {
   const namespace = readLink(`/proc/${call.tid}/ns/pid`);
-  return run.tree.census().filter((each) => {
+  return run.tree.list().filter((each) => {
     if (readLink(`/proc/${each.pid}/ns/pid`) !== namespace) return false;
     const innerId = (tid: number) =>
       procField(readProcFile(`/proc/${tid}/status`) ?? "", "NSpid")
@@ -83,7 +85,7 @@ function withInnerPid(run: Supervisor, call: Call, pid: number): Tracee[] {
   });
 }
 
-export function trace(run: Supervisor, call: Call, pid: number): number {
+export function trace(run: Needs, call: Call, pid: number): number {
   if (seesOutside(call)) {
     if (pid > 0 && syscall(NR.getpgid, pid) >= 0) guardTrace(run, call, pid);
   } else if (call.tracee.state.domain.parent) {
@@ -93,21 +95,21 @@ export function trace(run: Supervisor, call: Call, pid: number): number {
 }
 
 /** Taking the supervisor's listener would let the run answer for itself, so this must not be open to a race. */
-export function takeDescriptor(run: Supervisor, call: Call): number {
+export function takeDescriptor(run: Needs, call: Call): number {
   const pidfd = call.descriptor(call.int(0));
   const pid = pidOf(pidfd);
   if (pid > 0) guardTrace(run, call, pid);
   else fail(pid < 0 ? ERRNO.ESRCH : ERRNO.EBADF);
   if (call.int(2) !== 0) fail(ERRNO.EINVAL);
-  const { persona, tracee } = call;
-  const copy = call.keep(persona.performInside(NR.pidfd_getfd, pidfd, call.int(1)));
-  const result = run.carryOut(call, {
+  const { credentials, tracee } = call;
+  const copy = call.keep(credentials.performInside(NR.pidfd_getfd, pidfd, call.int(1)));
+  const result = run.judge.carryOut(call, {
     perform: () => 0,
-    connect(spread) {
-      const holdings = run.holdings.passed(tracee, copy);
-      spread.holdingsOf(tracee, false).push(...holdings);
-      for (const holding of holdings) spread.absorb(tracee, holding);
-      spread.from(tracee);
+    connect(propagation) {
+      const objects = run.openObjects.passed(tracee, copy);
+      propagation.objectsOf(tracee, false).push(...objects);
+      for (const object of objects) propagation.absorb(tracee, object);
+      propagation.startFrom(tracee);
     },
   });
   return result < 0 ? result : call.give(copy, O.CLOEXEC);
@@ -138,26 +140,25 @@ export function mount(call: Call): number {
 
 export const openFilesystem = (call: Call): number => refuseOverlay(call, call.long(0), () => "overlay");
 
-/** Notes that the process is changing in a way that the supervisor must copy, and lets it. */
-export function alter(run: Supervisor, { tracee }: Call, traits: number = TRAIT.altered): number {
-  tracee.personas = undefined;
-  if ((tracee.traits | traits) !== tracee.traits) {
-    tracee.traits |= traits;
-    run.tree.stamp(tracee);
-  }
+/**
+ * Lets through a call that changes the process's credentials, namespaces or root, and notes that they must be read
+ * anew.
+ */
+export function alter(run: Needs, { tracee }: Call, traits: number = TRAIT.ownCredentials): number {
+  tracee.credentials = undefined;
+  run.tree.addTraits(tracee, traits);
   return PROCEED;
 }
 
 const KCMP_FILE = 0;
 
-export function restrictSelf(run: Supervisor, call: Call): number {
+export function restrictSelf(run: Needs, call: Call): number {
   const { tracee } = call;
   if (call.int(0) < 0) return PROCEED;
   const ruleset = call.descriptor(call.int(0));
   // Some runtimes put the same ruleset on each thread in turn.
   const isSame = (fd: number): boolean => syscall(NR.kcmp, process.pid, process.pid, KCMP_FILE, fd, ruleset) === 0;
   if (readLink(linkTo(ruleset)) !== "anon_inode:[landlock-ruleset]" || tracee.rulesets.some(isSame)) return PROCEED;
-  run.tree.restrict(tracee, must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0)));
-  run.tree.stamp(tracee);
+  run.tree.addRuleset(tracee, must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0)));
   return alter(run, call);
 }

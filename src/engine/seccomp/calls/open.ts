@@ -4,18 +4,24 @@ import { AT, O, PATH_MAX, S } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { ANSWERED, type Call, PROCEED } from "../call.ts";
 import { Failure, fail } from "../failure.ts";
-import { movesGates } from "../held-writes.ts";
-import { guardSupervisorEntry, subjectOf } from "../procfs.ts";
-import { linkTo, type Place, type Target } from "../resolve.ts";
-import type { Spread } from "../spread.ts";
-import type { Plan, Supervisor } from "../supervisor.ts";
-import { exposeMemory } from "../trust.ts";
-import { linkText, MAX_SYMLINKS } from "../walk.ts";
+import { guardSupervisorEntry, subjectOf } from "../files/procfs.ts";
+import { type FolderEntry, linkTo, type Target } from "../files/target.ts";
+import { linkText, MAX_SYMLINKS } from "../files/walk.ts";
+import type { LabelPropagation } from "../labels/propagation.ts";
+import { ANSWERED, type Call, PROCEED } from "../notify/call.ts";
+import type { Plan } from "../verdicts/judge.ts";
+import { movesGates } from "../verdicts/write-watcher.ts";
 import { isDevTty, isHarmlessDevice, isSlowDevice, mayTakeTerminal, openTerminal } from "./devices.ts";
 import { isFixed } from "./entries.ts";
 import { guardTrace, mayTrace } from "./guard.ts";
+import type { Parts } from "./parts.ts";
+import { exposeMemory } from "./trusted-memory.ts";
+
+type Needs = Pick<
+  Parts,
+  "monitor" | "tree" | "paths" | "resolver" | "regularPaths" | "records" | "openObjects" | "writeWatcher" | "judge"
+>;
 
 const ID_MAPS = /\/(uid_map|gid_map|projid_map|setgroups)$/;
 /** Entries of its own that the kernel renders, or checks, by the user namespace of whoever opened them. */
@@ -35,40 +41,40 @@ export function isWritable({ stat, proc, seen }: Target): boolean {
   return stat.links > 0 && !isHarmlessDevice(stat) && !(proc && ID_MAPS.test(seen));
 }
 
-export function open(run: Supervisor, call: Call, dirfd: number, path: Bytes, flags: number, mode: number): number {
-  // Its runtime reads /proc when it collects garbage, which no rule is about.
-  if (call.tracee.held) return PROCEED;
+export function open(run: Needs, call: Call, dirfd: number, path: Bytes, flags: number, mode: number): number {
+  // Before the command starts, the only opens are Bun's own, which reads /proc when it collects garbage.
+  if (call.tracee.beforeCommand) return PROCEED;
   const follow = !(flags & O.NOFOLLOW);
   if (flags & O.TMPFILE) return createNameless(run, call, run.resolver.find(call, dirfd, path, follow), flags, mode);
   if (!(flags & O.CREAT)) {
-    const target = run.familiar.open(call, path, flags) ?? run.resolver.search(call, dirfd, path, follow);
+    const target = run.regularPaths.open(call, path, flags) ?? run.resolver.search(call, dirfd, path, follow);
     if (typeof target === "number") return target;
     const result = openExisting(run, call, target, flags);
-    if (result === ANSWERED && !target.readable) run.familiar.note(call, path, flags, target);
+    if (result === ANSWERED && !target.readable) run.regularPaths.add(call, path, flags, target);
     return result;
   }
   if (flags & O.DIRECTORY) fail(ERRNO.EINVAL);
-  let place = run.resolver.locate(call, dirfd, path);
+  let entry = run.resolver.locate(call, dirfd, path);
   for (let tries = 0; tries < MAX_SYMLINKS; tries++) {
-    const { folder, name, target } = place;
-    if (name.endsWith("/") && !isFixed(place)) fail(ERRNO.EISDIR);
+    const { folder, name, target } = entry;
+    if (name.endsWith("/") && !isFixed(entry)) fail(ERRNO.EISDIR);
     if (!target) {
-      const result = create(run, call, place, flags, mode);
+      const result = create(run, call, entry, flags, mode);
       if (result !== -ERRNO.EEXIST || flags & O.EXCL) return result;
       // A process outside the run got there first.
-      place = run.resolver.locateFrom(call, folder.fd, name);
+      entry = run.resolver.locateFrom(call, folder.fd, name);
     } else if (flags & O.EXCL) fail(ERRNO.EEXIST);
-    else if (target.stat.type !== S.IFLNK || !follow) return openExisting(run, call, target, flags, place);
+    else if (target.stat.type !== S.IFLNK || !follow) return openExisting(run, call, target, flags, entry);
     else {
-      const linked = findUnlessMissing(run, call, place);
+      const linked = findUnlessMissing(run, call, entry);
       if (linked) return openExisting(run, call, linked, flags);
-      place = run.resolver.locateFrom(call, folder.fd, linkText(call, folder.stat, target, true));
+      entry = run.resolver.locateFrom(call, folder.fd, linkText(call, folder.stat, target, true));
     }
   }
   return -ERRNO.ELOOP;
 }
 
-function findUnlessMissing(run: Supervisor, call: Call, { folder, name }: Place): Target | undefined {
+function findUnlessMissing(run: Needs, call: Call, { folder, name }: FolderEntry): Target | undefined {
   try {
     return run.resolver.findFrom(call, folder.fd, name, true);
   } catch (error) {
@@ -77,21 +83,21 @@ function findUnlessMissing(run: Supervisor, call: Call, { folder, name }: Place)
   }
 }
 
-function create(run: Supervisor, call: Call, { folder, name, path }: Place, flags: number, mode: number): number {
-  const { persona } = call;
+function create(run: Needs, call: Call, { folder, name, path }: FolderEntry, flags: number, mode: number): number {
+  const { credentials } = call;
   const read = readsBy(flags);
   let fd = -1;
   let stat: Stat;
-  const result = run.carryOut(call, {
+  const result = run.judge.carryOut(call, {
     operation: { op: "open", file: { path }, read, write: true, create: true },
     perform() {
       call.confirm();
       const how = ownFlags(flags) | O.EXCL;
-      fd = call.masked(() => persona.perform(NR.openat, folder.fd, text.setString(name), how, mode));
+      fd = call.withUmask(() => credentials.perform(NR.openat, folder.fd, text.setString(name), how, mode));
       return fd < 0 ? fd : call.keep(fd);
     },
     created() {
-      stat = run.ledger.created(fd);
+      stat = run.records.created(fd);
       return stat.id;
     },
     after: (verdict) => noteWriter(run, call, verdict, fd, stat, flags | O.TRUNC),
@@ -99,26 +105,26 @@ function create(run: Supervisor, call: Call, { folder, name, path }: Place, flag
   return result < 0 ? result : call.give(fd, flags);
 }
 
-/** A file from O_TMPFILE is judged when it is given a name, but it holds labels and a maker from the start. */
-function createNameless(run: Supervisor, call: Call, folder: Target, flags: number, mode: number): number {
-  const { tracee, persona } = call;
+/** A file from O_TMPFILE is judged when it is given a name, but its labels and origin are recorded from the start. */
+function createNameless(run: Needs, call: Call, folder: Target, flags: number, mode: number): number {
+  const { tracee, credentials } = call;
   const fd = call.keep(
-    call.masked(() => persona.perform(NR.openat, folder.fd, text.setString("."), ownFlags(flags), mode)),
+    call.withUmask(() => credentials.perform(NR.openat, folder.fd, text.setString("."), ownFlags(flags), mode)),
   );
-  const stat = run.ledger.created(fd);
+  const stat = run.records.created(fd);
   run.monitor.flow.spill(tracee.state, stat.id, "file", "");
-  run.ledger.remember(stat);
-  run.ledger.mark(tracee, stat);
+  run.records.remember(stat);
+  run.records.mark(tracee, stat);
   return call.give(fd, flags);
 }
 
-function noteWriter(run: Supervisor, call: Call, verdict: Verdict, fd: number, stat: Stat, flags: number): void {
-  run.ledger.remember(stat);
-  run.ledger.mark(call.tracee, stat, Boolean(flags & O.TRUNC));
-  if (writesBy(flags) && movesGates(verdict)) run.heldWrites.watch(call.tracee.state, call.tid, fd, readsBy(flags));
+function noteWriter(run: Needs, call: Call, verdict: Verdict, fd: number, stat: Stat, flags: number): void {
+  run.records.remember(stat);
+  run.records.mark(call.tracee, stat, Boolean(flags & O.TRUNC));
+  if (writesBy(flags) && movesGates(verdict)) run.writeWatcher.watch(call.tracee.state, call.tid, fd, readsBy(flags));
 }
 
-function openExisting(run: Supervisor, call: Call, target: Target, flags: number, place?: Place): number {
+function openExisting(run: Needs, call: Call, target: Target, flags: number, entry?: FolderEntry): number {
   const { stat } = target;
   const changes = writesBy(flags) || Boolean(flags & O.TRUNC);
   if (stat.type === S.IFLNK) fail(ERRNO.ELOOP);
@@ -128,38 +134,38 @@ function openExisting(run: Supervisor, call: Call, target: Target, flags: number
   if (stat.type === S.IFDIR) return call.give(call.keep(reopen(run, call, target, flags)), flags);
   const read = readsBy(flags);
   const write = changes && stat.type !== S.IFIFO && isWritable(target);
-  const operation: Operation = { op: "open", file: run.ledger.refer(target, read), read, write, create: false };
+  const operation: Operation = { op: "open", file: run.records.refer(target, read), read, write, create: false };
   const plan: Plan = {
     operation,
     perform() {
       if (target.readable) return target.fd;
       if (changes) call.confirm();
-      const fd = reopen(run, call, target, flags, place);
+      const fd = reopen(run, call, target, flags, entry);
       if (fd >= 0) call.keep(fd);
       if (fd >= 0 && target.proc) guardMemory(run, call, target, changes);
       return fd;
     },
     after(verdict) {
       if (stat.type === S.IFREG && changes)
-        noteWriter(run, call, verdict, target.fd, run.ledger.changed(target), flags);
-      else if (run.monitor.hasLabels) run.ledger.remember(stat);
+        noteWriter(run, call, verdict, target.fd, run.records.changed(target), flags);
+      else if (run.monitor.hasLabels) run.records.remember(stat);
     },
   };
   if (write && stat.type === S.IFREG) plan.written = target;
-  else if (changes && operation.file.id) plan.connect = (spread) => spillInto(spread, call, target);
+  else if (changes && operation.file.id) plan.connect = (propagation) => spillInto(propagation, call, target);
   if (mayBlock(target, flags)) return openSlowly(run, call, target, flags, plan);
-  const fd = run.carryOut(call, plan);
+  const fd = run.judge.carryOut(call, plan);
   if (fd < 0) return fd;
   return mayTakeTerminal(run, call, target, flags) ? PROCEED : call.give(fd, flags);
 }
 
 /** Writing to a pipe or a nameless file is no `write`, but labels go there all the same. */
-function spillInto(spread: Spread, { tracee }: Call, { stat, path }: Target): void {
-  spread.spill(tracee, stat.type === S.IFIFO ? "pipe" : "file", { writes: [stat.id], stat, name: path });
+function spillInto(propagation: LabelPropagation, { tracee }: Call, { stat, path }: Target): void {
+  propagation.spill(tracee, stat.type === S.IFIFO ? "pipe" : "file", { writes: [stat.id], stat, name: path });
 }
 
 /** Checked once the open has succeeded, so that a refusal by the kernel is not blamed on actplane. */
-function guardMemory(run: Supervisor, call: Call, target: Target, writing: boolean): void {
+function guardMemory(run: Needs, call: Call, target: Target, writing: boolean): void {
   const subject = subjectOf(target);
   if (subject?.holds === "mem") guardTrace(run, call, subject.pid, target.seen);
   // `ps` tries this for every process that it lists, and copes, so it earns no report.
@@ -170,18 +176,19 @@ function guardMemory(run: Supervisor, call: Call, target: Target, writing: boole
 const reopenFlags = (flags: number): number => ownFlags(flags) & ~(O.CREAT | O.NOFOLLOW);
 
 /** Opens the very file that was judged. */
-function reopen(run: Supervisor, call: Call, target: Target, flags: number, place?: Place): number {
-  const { persona } = call;
+function reopen(run: Needs, call: Call, target: Target, flags: number, entry?: FolderEntry): number {
+  const { credentials } = call;
   const { fd, stat, proc, seen } = target;
-  // Only an open by name meets the kernel's protection against files that others planted in /tmp.
-  if (place && place.folder.stat.mode & STICKY && stat.uid !== persona.uid && stat.type !== S.IFCHR) {
-    return persona.perform(NR.openat, place.folder.fd, text.setString(place.name), ownFlags(flags) | O.NOFOLLOW);
+  // The kernel's `protected_regular` and `protected_fifos`, for files that others planted in /tmp, apply only to an
+  // open by name.
+  if (entry && entry.folder.stat.mode & STICKY && stat.uid !== credentials.uid && stat.type !== S.IFCHR) {
+    return credentials.perform(NR.openat, entry.folder.fd, text.setString(entry.name), ownFlags(flags) | O.NOFOLLOW);
   }
   const how = reopenFlags(flags);
   if (isDevTty(stat)) return openTerminal(run, call, fd, how);
-  const direct = proc ? proc === "self" && !(persona.nested && BY_OPENER.test(seen)) : persona.direct;
-  if (direct) return syscall(NR.openat, run.names.descriptors, text.setString(`${fd}`), how);
-  return persona.inspect(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
+  const direct = proc ? proc === "self" && !(credentials.nested && BY_OPENER.test(seen)) : credentials.direct;
+  if (direct) return syscall(NR.openat, run.paths.descriptors, text.setString(`${fd}`), how);
+  return credentials.inspect(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
 }
 
 /** A FIFO waits for its other end. */
@@ -191,14 +198,14 @@ function mayBlock({ stat, seen }: Target, flags: number): boolean {
 }
 
 /** Judged before the open begins, and again when it ends, since labels may have arrived meanwhile. */
-function openSlowly(run: Supervisor, call: Call, { fd }: Target, flags: number, plan: Plan): number {
+function openSlowly(run: Needs, call: Call, { fd }: Target, flags: number, plan: Plan): number {
   const verdict = plan.operation && run.monitor.judge(call.tracee.state, plan.operation);
-  if (verdict?.denied) return run.deny(call.tracee, verdict);
+  if (verdict?.denied) return run.judge.deny(call.tracee, verdict);
   call.confirm();
-  const errand = call.persona.begin([NR.openat, AT.FDCWD, call.pin(linkTo(fd)), reopenFlags(flags)]);
-  return call.waitFor(errand, (opened) => {
+  const child = call.credentials.begin([NR.openat, AT.FDCWD, call.pin(linkTo(fd)), reopenFlags(flags)]);
+  return call.waitFor(child, (opened) => {
     call.keep(opened);
-    const result = run.carryOut(call, { ...plan, perform: () => opened, begun: true });
+    const result = run.judge.carryOut(call, { ...plan, perform: () => opened, begun: true });
     return result < 0 ? result : call.give(opened, flags);
   });
 }

@@ -1,17 +1,21 @@
-import { O, S } from "../../../system/constants.ts";
+import { O, OPEN_HOW_BYTES, RESOLVE, S } from "../../../system/constants.ts";
 import { ERRNO, syscall } from "../../../system/libc.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { type Call, PROCEED } from "../call.ts";
 import { fail } from "../failure.ts";
-import { readMemory } from "../memory.ts";
-import { OPEN_HOW_BYTES, RESOLVE } from "../numbers.ts";
-import type { Supervisor } from "../supervisor.ts";
-import { trustMemory } from "../trust.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
+import { readMemory } from "../process/memory.ts";
 import { open } from "./open.ts";
+import type { Parts } from "./parts.ts";
+import { trustMemory } from "./trusted-memory.ts";
+
+type Needs = Pick<
+  Parts,
+  "monitor" | "tree" | "paths" | "resolver" | "regularPaths" | "records" | "openObjects" | "writeWatcher" | "judge"
+>;
 
 const HOW = { flags: 0, mode: 8, resolve: 16, mostBytes: 4096 } as const;
 
-export function openat2(run: Supervisor, call: Call): number {
+export function openat2(run: Needs, call: Call): number {
   const [dirfd, size] = [call.int(0), call.long(3)];
   if (size < OPEN_HOW_BYTES || size > HOW.mostBytes) fail(size < OPEN_HOW_BYTES ? ERRNO.EINVAL : ERRNO.E2BIG);
   const how = readMemory(call.tid, call.long(2), size);

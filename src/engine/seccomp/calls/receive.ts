@@ -10,12 +10,14 @@ import {
   socketOption,
   socketTimeoutMs,
 } from "../../../system/socket.ts";
-import { ipEndpoint } from "../address.ts";
-import { type Call, PROCEED } from "../call.ts";
-import { readMemory, writeMemory } from "../memory.ts";
-import type { Supervisor } from "../supervisor.ts";
+import { ipEndpoint } from "../net/address.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
+import { readMemory, writeMemory } from "../process/memory.ts";
 import { isBlocking, writeAddress } from "./connect.ts";
+import type { Parts } from "./parts.ts";
 import { HEADER, piecesOf } from "./send.ts";
+
+type Needs = Pick<Parts, "dns">;
 
 // A DNS client may discard an answer that does not come from the server it asked. These calls are trapped only to
 // show it that server's address in place of the stub resolver's.
@@ -32,21 +34,21 @@ interface Room {
 const datagram = Buffer.alloc(1 << 16);
 const source = Buffer.alloc(ADDRESS_BYTES);
 
-export function getpeername(run: Supervisor, call: Call): number {
-  const diverted = run.lookups.diverted(call);
+export function getpeername(run: Needs, call: Call): number {
+  const diverted = run.dns.diverted(call);
   const address = diverted && peerAddress(diverted.socket, ownAddress(diverted.socket).length);
   const peer = address && ipEndpoint(address);
-  if (!peer || !run.lookups.isStub(diverted.socket, peer)) return PROCEED;
+  if (!peer || !run.dns.isStub(diverted.socket, peer)) return PROCEED;
   writeAddress(call, call.long(1), call.long(2), diverted.address.subarray(0, address.length));
   return 0;
 }
 
-export function recvfrom(run: Supervisor, call: Call): number {
+export function recvfrom(run: Needs, call: Call): number {
   const room = (): Room => ({ pieces: [[call.long(1), call.long(2)]], name: call.long(4), nameLength: call.long(5) });
   return receive(run, call, call.int(3), room);
 }
 
-export function recvmsg(run: Supervisor, call: Call): number {
+export function recvmsg(run: Needs, call: Call): number {
   return receive(run, call, call.int(2), () => {
     const header = call.long(1);
     const fields = readMemory(call.tid, header, HEADER.size);
@@ -55,8 +57,8 @@ export function recvmsg(run: Supervisor, call: Call): number {
   });
 }
 
-function receive(run: Supervisor, call: Call, flags: number, room: () => Room): number {
-  const diverted = run.lookups.diverted(call);
+function receive(run: Needs, call: Call, flags: number, room: () => Room): number {
+  const diverted = run.dns.diverted(call);
   if (!diverted || flags & MSG.ERRQUEUE || socketOption(diverted.socket, SO.TYPE) !== SOCK.DGRAM) return PROCEED;
   const { socket, address } = diverted;
   const deadlineMs = performance.now() + socketTimeoutMs(socket, SO.RCVTIMEO);
@@ -72,11 +74,11 @@ function receive(run: Supervisor, call: Call, flags: number, room: () => Room): 
       sourceLength,
     );
     if (length === -ERRNO.EAGAIN && !(flags & MSG.DONTWAIT) && isBlocking(socket)) {
-      return call.park({ fd: socket, events: POLL.IN, resume, deadlineMs });
+      return call.suspend({ fd: socket, events: POLL.IN, resume, deadlineMs });
     }
     if (length < 0) return length;
     const sender = ipEndpoint(source);
-    if (!sender || !run.lookups.isStub(socket, sender)) return PROCEED;
+    if (!sender || !run.dns.isStub(socket, sender)) return PROCEED;
     call.confirm();
     if (!(flags & MSG.PEEK)) attempt("recvfrom", socket, 0, 0, MSG.DONTWAIT);
     const copied = hand(call, room(), datagram.subarray(0, length), address.subarray(0, sourceLength[0]));

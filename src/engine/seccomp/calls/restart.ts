@@ -1,6 +1,6 @@
 import { readLink } from "../../../system/proc.ts";
-import { type Call, PROCEED } from "../call.ts";
-import { readMemory, writeMemory } from "../memory.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
+import { readMemory, writeMemory } from "../process/memory.ts";
 
 /** Byte offsets in the kernel's `struct sigaction`. */
 const ACTION = { handler: 0, flags: 8 } as const;

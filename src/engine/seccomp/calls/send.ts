@@ -4,15 +4,20 @@ import { POLL } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import { ADDRESS_BYTES, AF, MSG, SO, SOCK, SOL_SOCKET, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { familyOf, ipEndpoint } from "../address.ts";
-import { type Call, PARKED, PROCEED } from "../call.ts";
 import { fail, must, orErrno, statOf } from "../failure.ts";
-import { admitPeer, isScreened } from "../hearing.ts";
-import type { Holding } from "../holdings.ts";
-import { readInto, readMemory, writeMemory } from "../memory.ts";
-import type { Spread } from "../spread.ts";
-import type { Supervisor } from "../supervisor.ts";
-import { type Destination, destinationOf, isBlocking, openChannels, planFor, readAddress } from "./connect.ts";
+import type { OpenObject } from "../labels/open-objects.ts";
+import type { LabelPropagation } from "../labels/propagation.ts";
+import { type Destination, familyOf, ipEndpoint } from "../net/address.ts";
+import { admitPeer, needsUdpFilter } from "../net/udp-filter.ts";
+import { type Call, PROCEED, WAITING } from "../notify/call.ts";
+import { readInto, readMemory, writeMemory } from "../process/memory.ts";
+import { destinationOf, isBlocking, openChannels, planFor, readAddress } from "./connect.ts";
+import type { Parts } from "./parts.ts";
+
+type Needs = Pick<
+  Parts,
+  "monitor" | "layers" | "tree" | "resolver" | "records" | "socketNotes" | "dns" | "openObjects" | "judge"
+>;
 
 // A send is trapped because it can name an address, or pass descriptors. Where it does neither, and nothing could
 // make it do so once it is let through, the kernel makes it. Otherwise the supervisor sends a copy.
@@ -84,17 +89,17 @@ function readMessage(call: Call, pointer: number): Message {
   };
 }
 
-export function sendto(run: Supervisor, call: Call): number {
+export function sendto(run: Needs, call: Call): number {
   const [socket, flags] = [socketOf(call), call.int(3)];
   if (!takesAddress(socket, flags) && socket.settled) return PROCEED;
   const name = readAddress(call, call.long(4), call.int(5));
   return send(run, call, socket, { name, pieces: [[call.long(1), call.long(2)]] }, flags, (sent) => sent);
 }
 
-export function sendmsg(run: Supervisor, call: Call): number {
+export function sendmsg(run: Needs, call: Call): number {
   const [socket, flags] = [socketOf(call), call.int(2)];
   const mayProceed = !takesAddress(socket, flags) && socket.settled;
-  const mayPassLabels = socket.family === AF.UNIX && run.uses & USES.labels;
+  const mayPassLabels = socket.family === AF.UNIX && run.layers.uses & USES.labels;
   if (mayProceed && !mayPassLabels) return PROCEED;
   const message = readMessage(call, call.long(1));
   if (mayProceed && !(message.control && controlOf(message.control, SCM.RIGHTS).length)) return PROCEED;
@@ -102,7 +107,7 @@ export function sendmsg(run: Supervisor, call: Call): number {
 }
 
 /** Goes on to the next message for as long as each is sent at once. */
-export function sendmmsg(run: Supervisor, call: Call): number {
+export function sendmmsg(run: Needs, call: Call): number {
   const [socket, flags] = [socketOf(call), call.int(3)];
   if (socket.family !== AF.UNIX && !takesAddress(socket, flags) && socket.settled) return PROCEED;
   const count = Math.min(call.int(2) >>> 0, MOST_PIECES);
@@ -113,7 +118,7 @@ export function sendmmsg(run: Supervisor, call: Call): number {
       return sent < 0 ? sent : index + 1;
     };
     const result = orErrno(() => send(run, call, socket, readMessage(call, header), flags, record));
-    if (result === PARKED) return result;
+    if (result === WAITING) return result;
     if (result < 0) return index || result;
   }
   return count;
@@ -133,7 +138,10 @@ function controlOf(control: Memory, type: number): [start: number, end: number][
   return found;
 }
 
-/** Swaps the caller's descriptors for the supervisor's copies, which it returns, and voids its credentials. */
+/**
+ * Swaps the caller's descriptors in a control message for the supervisor's copies, which it returns, and drops
+ * SCM_CREDENTIALS, which the kernel would not accept from the supervisor.
+ */
 function translate(call: Call, control: Memory): number[] {
   const copies: number[] = [];
   for (const [start, end] of controlOf(control, SCM.RIGHTS)) {
@@ -151,7 +159,7 @@ function translate(call: Call, control: Memory): number[] {
 
 /** `finish` turns the bytes sent, or a negative errno, into the call's result. */
 function send(
-  run: Supervisor,
+  run: Needs,
   call: Call,
   socket: Socket,
   message: Message,
@@ -169,25 +177,27 @@ function send(
         : undefined;
     destination = destinationOf(run, call, socket.fd, name, family);
   }
-  const screened = isScreened(run, socket.fd) ? statOf(socket.fd).id : undefined;
-  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, screened, () => 0);
-  if (passed.length && run.uses & USES.labels) {
+  const filtered = needsUdpFilter(run, socket.fd) ? statOf(socket.fd).id : undefined;
+  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, filtered, () => 0);
+  if (passed.length && run.layers.uses & USES.labels) {
     const inboxes =
-      destination?.channels ?? run.holdings.socket(call.tracee, socket.fd, statOf(socket.fd)).outlet?.()?.writes ?? [];
-    const holdings = passed.flatMap((copy) => run.holdings.passed(call.tracee, copy));
+      destination?.channels ??
+      run.openObjects.socket(call.tracee, socket.fd, statOf(socket.fd)).writeEffect?.()?.writes ??
+      [];
+    const objects = passed.flatMap((copy) => run.openObjects.passed(call.tracee, copy));
     const spill = plan.connect;
-    plan.connect = (spread) => {
-      spill?.(spread);
-      deliver(spread, inboxes, holdings);
+    plan.connect = (propagation) => {
+      spill?.(propagation);
+      deliver(propagation, inboxes, objects);
     };
     plan.perform = () => {
-      for (const id of inboxes) run.holdings.dispatch(id, holdings);
+      for (const id of inboxes) run.openObjects.sendTo(id, objects);
       return 0;
     };
   }
-  const verdict = run.carryOut(call, { ...plan, begun: true });
+  const verdict = run.judge.carryOut(call, { ...plan, begun: true });
   if (verdict < 0) return finish(verdict);
-  if (screened && destination) admitPeer(run, call.tracee, socket.fd, ipEndpoint(destination.address));
+  if (filtered && destination) admitPeer(run, call.tracee, socket.fd, ipEndpoint(destination.address));
   const result = new Transfer(call, socket, { ...message, name: destination?.address }, flags, finish).resume();
   const endpoint = destination?.endpoint;
   if (endpoint?.kind === "ip" && socket.type === SOCK.STREAM) openChannels(run, call, socket.fd, endpoint.port, false);
@@ -195,13 +205,13 @@ function send(
 }
 
 /** Receiving is not trapped, so whoever could receive the descriptors is taken to hold them from now on. */
-function deliver(spread: Spread, inboxes: string[], passed: Holding[]): void {
-  for (const receiver of spread.census()) {
-    const held = spread.holdingsOf(receiver, false);
+function deliver(propagation: LabelPropagation, inboxes: string[], passed: OpenObject[]): void {
+  for (const receiver of propagation.listProcesses()) {
+    const held = propagation.objectsOf(receiver, false);
     if (!held.some(({ reads }) => reads.some((id) => inboxes.includes(id)))) continue;
     held.push(...passed);
-    for (const holding of passed) spread.absorb(receiver, holding);
-    spread.from(receiver);
+    for (const object of passed) propagation.absorb(receiver, object);
+    propagation.startFrom(receiver);
   }
 }
 
@@ -241,7 +251,7 @@ class Transfer {
     ) {
       // A datagram socket is writable even while its receiver's queue is full.
       const fd = socket.type === SOCK.DGRAM ? undefined : socket.fd;
-      return call.park({ fd, events: POLL.OUT, deadlineMs, resume: () => this.resume(), abandon: end });
+      return call.suspend({ fd, events: POLL.OUT, deadlineMs, resume: () => this.resume(), abandon: end });
     }
     if (result === -ERRNO.EPIPE && !this.sent && socket.type === SOCK.STREAM && !(flags & MSG.NOSIGNAL)) {
       syscall(NR.tgkill, call.tracee.pid, call.tid, constants.signals.SIGPIPE);
@@ -277,6 +287,6 @@ class Transfer {
     call.confirm();
     const flags = (this.flags & ~MSG.ZEROCOPY & ~(sent ? MSG.FASTOPEN : 0)) | MSG.DONTWAIT | MSG.NOSIGNAL;
     this.part = memory;
-    return call.persona.perform(NR.sendmsg, socket.fd, memory.address, flags);
+    return call.credentials.perform(NR.sendmsg, socket.fd, memory.address, flags);
   }
 }

@@ -1,15 +1,13 @@
 import type { Attempt } from "../../../evaluate/operation.ts";
-import { AT, F, O } from "../../../system/constants.ts";
+import { AT, CLONE, F, IOCTL, O } from "../../../system/constants.ts";
+import { kernelIsAtLeast } from "../../../system/kernel.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import type { SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
-import { type Call, PROCEED } from "../call.ts";
-import { kernelIsAtLeast, pidfdKeepsStatus } from "../exit-status.ts";
-import { CLONE, IOCTL } from "../numbers.ts";
-import { holdsCapabilities } from "../persona.ts";
-import type { Supervisor } from "../supervisor.ts";
-import { TRAIT } from "../tree.ts";
-import { exposeMemory } from "../trust.ts";
+import { type Call, PROCEED } from "../notify/call.ts";
+import { holdsCapabilities } from "../process/credentials.ts";
+import { pidfdKeepsStatus } from "../process/exit-status.ts";
+import { TRAIT } from "../process/tracee.ts";
 import { accept } from "./accept.ts";
 import * as file from "./attributes.ts";
 import { bind } from "./bind.ts";
@@ -20,25 +18,26 @@ import { exec } from "./exec.ts";
 import * as guard from "./guard.ts";
 import { open } from "./open.ts";
 import { openat2 } from "./openat2.ts";
+import type { Parts } from "./parts.ts";
 import { getpeername, recvfrom, recvmsg } from "./receive.ts";
 import { setChildHandler } from "./restart.ts";
 import { sendmmsg, sendmsg, sendto } from "./send.ts";
+import { exposeMemory } from "./trusted-memory.ts";
 
 /** Returns the call's value, a negative errno, or one of the outcomes in call.ts. */
-export type Handler = (run: Supervisor, call: Call) => number;
+export type Handler = (run: Parts, call: Call) => number;
 type Handlers = Partial<Record<SyscallName, Handler>>;
 
 const CWD = AT.FDCWD;
 const NOFOLLOW = AT.SYMLINK_NOFOLLOW;
 
 // The file that a call names, in each of the ways that calls do.
-const named = (run: Supervisor, call: Call, flags = 0) => file.byPath(run, call, CWD, call.path(0), flags);
-const namedAt = (run: Supervisor, call: Call, flags = 0) => file.byPath(run, call, call.int(0), call.path(1), flags);
-const opened = (run: Supervisor, call: Call) => file.byDescriptor(run, call, call.int(0));
-const eitherAt = (run: Supervisor, call: Call, flags = 0) =>
-  call.long(1) ? namedAt(run, call, flags) : opened(run, call);
-const place = (run: Supervisor, call: Call, index: number) => run.resolver.locate(call, CWD, call.path(index));
-const placeAt = (run: Supervisor, call: Call, index: number) =>
+const named = (run: Parts, call: Call, flags = 0) => file.byPath(run, call, CWD, call.path(0), flags);
+const namedAt = (run: Parts, call: Call, flags = 0) => file.byPath(run, call, call.int(0), call.path(1), flags);
+const opened = (run: Parts, call: Call) => file.byDescriptor(run, call, call.int(0));
+const eitherAt = (run: Parts, call: Call, flags = 0) => (call.long(1) ? namedAt(run, call, flags) : opened(run, call));
+const entry = (run: Parts, call: Call, index: number) => run.resolver.locate(call, CWD, call.path(index));
+const entryAt = (run: Parts, call: Call, index: number) =>
   run.resolver.locate(call, call.int(index), call.path(index + 1));
 
 const OPENING: Handlers = {
@@ -55,8 +54,8 @@ const CREATING: Handlers = {
   mknodat: (run, call) => mknod(run, call, call.int(0), call.path(1), call.int(2), call.int(3)),
   symlink: (run, call) => symlink(run, call, call.path(0), CWD, call.path(1)),
   symlinkat: (run, call) => symlink(run, call, call.path(0), call.int(1), call.path(2)),
-  link: (run, call) => link(run, call, CWD, call.path(0), () => place(run, call, 1), 0),
-  linkat: (run, call) => link(run, call, call.int(0), call.path(1), () => placeAt(run, call, 2), call.int(4)),
+  link: (run, call) => link(run, call, CWD, call.path(0), () => entry(run, call, 1), 0),
+  linkat: (run, call) => link(run, call, call.int(0), call.path(1), () => entryAt(run, call, 2), call.int(4)),
   bind,
 };
 
@@ -67,9 +66,9 @@ const REMOVING: Handlers = {
 };
 
 const CHANGING: Handlers = {
-  rename: (run, call) => rename(run, call, place(run, call, 0), place(run, call, 1), 0),
-  renameat: (run, call) => rename(run, call, placeAt(run, call, 0), placeAt(run, call, 2), 0),
-  renameat2: (run, call) => rename(run, call, placeAt(run, call, 0), placeAt(run, call, 2), call.int(4)),
+  rename: (run, call) => rename(run, call, entry(run, call, 0), entry(run, call, 1), 0),
+  renameat: (run, call) => rename(run, call, entryAt(run, call, 0), entryAt(run, call, 2), 0),
+  renameat2: (run, call) => rename(run, call, entryAt(run, call, 0), entryAt(run, call, 2), call.int(4)),
   truncate: (run, call) => file.truncate(run, call, named(run, call), call.long(1)),
   chmod: (run, call) => file.chmod(run, call, named(run, call), call.int(1)),
   fchmod: (run, call) => file.chmod(run, call, opened(run, call), call.int(1)),
@@ -139,13 +138,13 @@ const TRACING: Handlers = {
   },
   // An asynchronous read lands in memory at a time of its own.
   io_setup(_, call) {
-    call.tracee.exposed = true;
+    call.tracee.memoryExposed = true;
     return PROCEED;
   },
   pidfd_getfd: guard.takeDescriptor,
 };
 
-const reroot: Handler = (run, call) => guard.alter(run, call, TRAIT.altered | TRAIT.rooted);
+const reroot: Handler = (run, call) => guard.alter(run, call, TRAIT.ownCredentials | TRAIT.ownRoot);
 const MOUNTING: Handlers = {
   mount: (_, call) => guard.mount(call),
   fsopen: (_, call) => guard.openFilesystem(call),
@@ -159,17 +158,15 @@ const alter: Handler = (run, call) => guard.alter(run, call);
 const ALTERING: Handlers = {
   clone(run, call) {
     const shares =
-      (call.int(0) & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (call.int(0) & CLONE.FS ? TRAIT.masked : 0);
-    return guard.alter(run, call, shares | (call.int(0) & CLONE.NAMESPACES ? TRAIT.altered | TRAIT.rooted : 0));
+      (call.int(0) & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (call.int(0) & CLONE.FS ? TRAIT.ownUmask : 0);
+    return guard.alter(run, call, shares | (call.int(0) & CLONE.NAMESPACES ? TRAIT.ownCredentials | TRAIT.ownRoot : 0));
   },
   prctl(run, call) {
     if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
-    return call.int(1) === REQUEST.open ? run.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
+    return call.int(1) === REQUEST.open ? run.reports.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
   },
   umask({ tree }, { tracee }) {
-    if (tracee.traits & TRAIT.masked) return PROCEED;
-    tracee.traits |= TRAIT.masked;
-    tree.stamp(tracee);
+    tree.addTraits(tracee, TRAIT.ownUmask);
     return PROCEED;
   },
   capset: alter,

@@ -1,0 +1,145 @@
+import type { Attempt } from "../../evaluate/operation.ts";
+import { ERRNO, SystemError } from "../../system/libc.ts";
+import { NR } from "../../system/syscalls.ts";
+import { type EngineEvents, ROOT_DOMAIN, type RunSpec } from "../engine.ts";
+import { settleExecs } from "./calls/exec.ts";
+import type { Handler, trappedCalls } from "./calls/table.ts";
+import { Failure, Fault, Guarded, RetryLater } from "./failure.ts";
+import { Call, DENIED, WAITING } from "./notify/call.ts";
+import { Listener, type Notification } from "./notify/listener.ts";
+import { Loop, type Work } from "./notify/loop.ts";
+import { SyncWakeUp } from "./notify/sync-wake-up.ts";
+import { WaitingCalls } from "./notify/waiting-calls.ts";
+import { exitStatusOf } from "./process/exit-status.ts";
+import { actorOf, credentialsFor, describeActor, type Tracee } from "./process/tracee.ts";
+import { createSupervisor, type Supervisor } from "./supervisor.ts";
+
+/** Takes each trapped call to its handler, and makes sure that it is answered. */
+export class Dispatcher implements Work {
+  readonly run: Supervisor;
+  private readonly listener: Listener;
+  private readonly syncWakeUp: SyncWakeUp;
+  private readonly loop: Loop;
+  private readonly waitingCalls: WaitingCalls;
+  private readonly handlers: ([Handler, Attempt] | undefined)[] = [];
+  private readonly events: EngineEvents;
+
+  constructor(spec: RunSpec, listener: number, calls: ReturnType<typeof trappedCalls>) {
+    const { events } = spec;
+    this.events = events;
+    const onRequest: EngineEvents["onRequest"] = (request) => {
+      this.loop.yield();
+      events.onRequest(request);
+    };
+    this.run = createSupervisor(spec, { onReport: (report) => events.onReport(report), onRequest });
+    this.listener = new Listener(listener);
+    this.syncWakeUp = new SyncWakeUp(this.listener);
+    this.waitingCalls = new WaitingCalls(this.listener, this.run.epoll, (call, rest) => {
+      this.run.writeWatcher.drain();
+      this.settle(call, rest);
+    });
+    this.loop = new Loop(listener, this.run.epoll.fd, this);
+    this.run.tree.onExit = (tracee) => this.onExit(tracee);
+    for (const [name, handler, op] of calls) if (NR[name] >= 0) this.handlers[NR[name]] = [handler, op];
+  }
+
+  /** Runs something that the launcher asks for, on a state that has caught up with the run. */
+  upToDate<Result>(work: () => Result): Result {
+    return this.loop.withoutSignals(() => {
+      this.onEvents();
+      this.run.writeWatcher.compare();
+      return work();
+    });
+  }
+
+  stop(): void {
+    this.loop.stop();
+    this.loop.withoutSignals(() => this.waitingCalls.evict());
+  }
+
+  onEvents(): void {
+    this.run.writeWatcher.drain();
+    this.run.epoll.dispatch();
+  }
+
+  onTick(nowMs: number): number {
+    const { tree, records, openObjects } = this.run;
+    this.waitingCalls.tick(nowMs);
+    if (tree.needsSweep) tree.sweep();
+    if (records.needsSweep) openObjects.sweep();
+    return this.waitingCalls.nextTickMs;
+  }
+
+  onError(error: Error): void {
+    this.events.onFailure(error);
+  }
+
+  onNotification(): void {
+    const notification = this.listener.receive();
+    if (!notification) return;
+    const { run } = this;
+    this.syncWakeUp.adapt();
+    run.writeWatcher.drain();
+    let tracee: Tracee | undefined;
+    let call: Call | undefined;
+    try {
+      // An exec that is let through gives its process a new tag anyway.
+      tracee = run.tree.find(notification.tid, notification.number === NR.execve);
+      if (!tracee) throw new Fault("the supervisor cannot tell where this process came from");
+      tracee.memoryTrusted = false;
+      // Its credentials may have changed with its program.
+      if (tracee.execs.length) tracee.credentials = undefined;
+      call = new Call(this.listener, notification, tracee, credentialsFor(run.credentials, tracee, notification.tid));
+    } catch (error) {
+      this.listener.answer(notification, this.refuse(notification, undefined, error));
+    }
+    if (call) this.settle(call);
+    if (tracee) run.tree.ensureTagged(tracee);
+  }
+
+  private handle(call: Call): number {
+    if (call.tracee.execs.length && !settleExecs(this.run, call)) return DENIED;
+    return this.handlers[call.notification.number]?.[0](this.run, call) ?? -ERRNO.ENOSYS;
+  }
+
+  private settle(call: Call, rest?: () => number): void {
+    let result: number;
+    try {
+      result = rest ? rest() : this.handle(call);
+    } catch (error) {
+      if (error instanceof RetryLater) call.firstRetryMs ??= performance.now();
+      result =
+        error instanceof RetryLater
+          ? call.suspend({ resume: () => this.handle(call) })
+          : this.refuse(call.notification, call, error);
+    }
+    if (result === WAITING && call.wait) this.waitingCalls.add(call, call.wait);
+    else call.finish(result);
+  }
+
+  /** Whatever went wrong, the call does not happen. */
+  private refuse(notification: Notification, call: Call | undefined, error: unknown): number {
+    if (error instanceof Failure) return -error.errno;
+    // A thread that has died explains any error, and needs no answer.
+    if (!this.listener.isWaiting(notification)) return DENIED;
+    const tracee = call?.tracee;
+    if (error instanceof Guarded && tracee) return this.run.reports.guard(tracee, error);
+    if (!(error instanceof Fault || error instanceof SystemError)) throw error;
+    const actor = tracee ? actorOf(tracee) : describeActor(notification.tid, ROOT_DOMAIN, false, "");
+    const op = this.handlers[notification.number]?.[1] ?? "tamper";
+    const target = (error instanceof Fault && error.target) || call?.subject || actor.program;
+    this.run.reports.fault(actor, op, target, error.message);
+    return DENIED;
+  }
+
+  private onExit(tracee: Tracee): void {
+    const { monitor, writeWatcher } = this.run;
+    this.waitingCalls.evict(tracee.pid);
+    const awaited = monitor.awaitsExit(tracee.state);
+    writeWatcher.drain();
+    if (awaited) writeWatcher.compare();
+    writeWatcher.depart(tracee);
+    const { worktree } = monitor.exit(tracee.state, awaited ? exitStatusOf(tracee) : 0);
+    if (worktree) this.loop.pauseFor(this.events.onWorktree());
+  }
+}

@@ -1,0 +1,209 @@
+import type { Bytes } from "../../../evaluate/operation.ts";
+import { AT, O, PATH_MAX, POLL, RESOLVE } from "../../../system/constants.ts";
+import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { pidfdGetfd } from "../../../system/pidfd.ts";
+import { procField, readProcFile } from "../../../system/proc.ts";
+import { statPath } from "../../../system/stat.ts";
+import type { SyscallProcess } from "../../../system/syscall-process.ts";
+import { NR } from "../../../system/syscalls.ts";
+import { Fault, fail, must } from "../failure.ts";
+import type { CallerCredentials } from "../process/credentials.ts";
+import { readMemory, readString } from "../process/memory.ts";
+import { TRAIT, type Tracee } from "../process/tracee.ts";
+import { type Listener, Notification } from "./listener.ts";
+
+/**
+ * A handler returns the call's value, a negative errno, or one of these. PROCEED: the kernel makes the call itself.
+ * ANSWERED: the handler has already answered. WAITING: it has called `suspend`, and the answer comes later.
+ */
+export const PROCEED = -5000;
+export const ANSWERED = -5001;
+export const WAITING = -5002;
+
+export const DENIED = -ERRNO.EPERM;
+
+/** What a call that would block is waiting for. */
+export interface Wait {
+  /** Without a descriptor, `resume` is simply tried again after a moment. */
+  fd?: number;
+  events?: number;
+  /** The call's result, which may be WAITING again. */
+  resume(): number;
+  deadlineMs?: number;
+  /**
+   * Called instead of `resume` after a signal, the deadline or the thread's death. Returns the call's result, which is
+   * `otherwise` by default.
+   */
+  abandon?(otherwise: number): number;
+}
+
+const PIDFD_THREAD = O.EXCL;
+const procPath = new Memory(64);
+/** Buffers of PATH_MAX bytes from calls that have ended, for later calls to use. */
+const spare: Memory[] = [];
+const SPARES = 8;
+/** Long enough for a shell to finish setting up a pipeline. */
+const RETRY_LIMIT_MS = 1000;
+
+/** A trapped system call, from its notification to its answer. It owns the descriptors that are opened to serve it. */
+export class Call {
+  readonly tid: number;
+  wait: Wait | undefined;
+  /** When its handler first threw `RetryLater`. */
+  firstRetryMs: number | undefined;
+  /** The last path read from it, for a report. */
+  subject: Bytes = "";
+  /** The `RESOLVE` flags that its paths are under. */
+  resolve = 0;
+  /** One of its paths went through a link in /proc. */
+  crossedProc = false;
+  private readonly descriptors: number[] = [];
+  private readonly pinned: Memory[] = [];
+  private rootFd: number | undefined;
+
+  constructor(
+    private readonly listener: Listener,
+    public notification: Notification,
+    readonly tracee: Tracee,
+    readonly credentials: CallerCredentials,
+  ) {
+    this.tid = notification.tid;
+  }
+
+  /** Whether its handler may still throw `RetryLater`, or must now decide. */
+  get canRetry(): boolean {
+    return this.firstRetryMs === undefined || performance.now() - this.firstRetryMs < RETRY_LIMIT_MS;
+  }
+
+  int(index: number): number {
+    return this.notification.int(index);
+  }
+
+  long(index: number): number {
+    return this.notification.long(index);
+  }
+
+  path(index: number): Bytes {
+    this.subject = readString(this.tid, this.long(index));
+    return this.subject;
+  }
+
+  /** Closes the result of a system call once this call is answered. A failure becomes this call's. */
+  keep(fd: number): number {
+    if (fd === -ERRNO.EMFILE) throw new Fault("the supervisor has too many files open");
+    this.descriptors.push(must(fd));
+    return fd;
+  }
+
+  /** The open file behind one of the thread's descriptors. */
+  descriptor(fd: number): number {
+    const { tid, tracee } = this;
+    // Before Linux 6.9 there is only the leader's table, which other threads nearly always share.
+    const thread = tid === tracee.pid ? -1 : syscall(NR.pidfd_open, tid, PIDFD_THREAD);
+    return this.keep(pidfdGetfd(thread < 0 ? tracee.pidfd : this.keep(thread), fd));
+  }
+
+  /** The folder that a relative path starts from. */
+  start(dirfd: number): number {
+    if (dirfd === AT.FDCWD) return this.openOwn("cwd");
+    return this.tid === this.tracee.pid ? this.descriptor(dirfd) : this.openOwn(`fd/${dirfd}`);
+  }
+
+  /** Puts its paths under the flags of `openat2`, two of which make `dirfd` their root. */
+  confine(dirfd: number, resolve: number): void {
+    this.resolve = resolve;
+    if (resolve & (RESOLVE.BENEATH | RESOLVE.IN_ROOT)) this.rootFd = this.start(dirfd);
+  }
+
+  /** The folder that an absolute path starts from, or undefined if that is the supervisor's root. */
+  get root(): number | undefined {
+    if (this.tracee.traits & TRAIT.ownRoot) this.rootFd ??= this.openOwn("root");
+    return this.rootFd;
+  }
+
+  /**
+   * Whether the process has one thread and a descriptor table of its own, so that its descriptors cannot be swapped
+   * while it waits. Ask before looking at them: a thread could swap one and then end.
+   */
+  get alone(): boolean {
+    // That folder has two links, and one more for each thread.
+    return !(this.tracee.traits & TRAIT.sharesDescriptors) && statPath(`/proc/${this.tracee.pid}/task`)?.links === 3;
+  }
+
+  /**
+   * Fails unless the thread still waits. Call it before acting on what was read by its id, which may since be
+   * another's.
+   */
+  confirm(): void {
+    if (!this.listener.isWaiting(this.notification)) fail(ERRNO.ESRCH);
+  }
+
+  /** Runs something that creates a file under the thread's umask. */
+  withUmask<Result>(create: () => Result): Result {
+    if (!(this.tracee.traits & TRAIT.ownUmask)) return create();
+    const umask = procField(readProcFile(`/proc/${this.tid}/status`) ?? "", "Umask") ?? fail(ERRNO.ESRCH);
+    const own = syscall(NR.umask, Number.parseInt(umask, 8));
+    try {
+      return create();
+    } finally {
+      syscall(NR.umask, own);
+    }
+  }
+
+  /** The address of a NUL-terminated copy, which stays valid until the call is answered. */
+  pin(bytes: Bytes | Buffer): number {
+    const memory = bytes.length < PATH_MAX ? (spare.pop() ?? new Memory(PATH_MAX)) : new Memory(bytes.length + 1);
+    this.pinned.push(memory);
+    if (typeof bytes === "string") return memory.setString(bytes);
+    memory.bytes.set(bytes);
+    memory.bytes[bytes.length] = 0;
+    return memory.address;
+  }
+
+  /** The address of a lasting copy of the struct that an argument points to, or 0 for a null pointer. */
+  copy(index: number, length: number): number {
+    if (this.long(index) === 0) return 0;
+    const memory = readMemory(this.tid, this.long(index), length);
+    this.pinned.push(memory);
+    return memory.address;
+  }
+
+  /** Answers with a descriptor. Of `flags`, only O_CLOEXEC counts. */
+  give(fd: number, flags: number): number {
+    this.listener.give(this.notification, fd, Boolean(flags & O.CLOEXEC));
+    return ANSWERED;
+  }
+
+  /** Replaces one of the thread's descriptors with /dev/null, open for reading only. */
+  revoke(fd: number): void {
+    const nothing = this.keep(syscall(NR.openat, AT.FDCWD, procPath.setString("/dev/null"), O.RDONLY | O.CLOEXEC));
+    must(this.listener.replace(this.notification, fd, nothing));
+  }
+
+  suspend(wait: Wait): number {
+    this.notification = new Notification(this.notification.words.slice());
+    this.wait = wait;
+    return WAITING;
+  }
+
+  /** Waits for a `SyscallProcess`, and goes on with its result. */
+  waitFor(child: SyscallProcess, then: (result: number) => number): number {
+    const abandon = (otherwise: number): number => {
+      const result = child.cancel();
+      return result === -ERRNO.EINTR ? otherwise : then(result);
+    };
+    return this.suspend({ fd: must(child.pidfd), events: POLL.IN, resume: () => then(child.finish()), abandon });
+  }
+
+  finish(result: number): void {
+    if (result === PROCEED) this.listener.proceed(this.notification);
+    else if (result !== ANSWERED) this.listener.answer(this.notification, result);
+    for (const fd of this.descriptors) close(fd);
+    for (const memory of this.pinned) if (memory.size === PATH_MAX && spare.length < SPARES) spare.push(memory);
+  }
+
+  private openOwn(entry: string): number {
+    const fd = syscall(NR.openat, AT.FDCWD, procPath.setString(`/proc/${this.tid}/${entry}`), O.PATH | O.CLOEXEC);
+    return fd === -ERRNO.ENOENT ? fail(ERRNO.EBADF) : this.keep(fd);
+  }
+}

@@ -1,0 +1,120 @@
+import { constants } from "node:os";
+import { assemble, type Block, type Instruction, OP } from "../../../system/classic-bpf.ts";
+import { CLONE, F, IOCTL, O, RLIMIT_LOCKS } from "../../../system/constants.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { PR } from "../../../system/process.ts";
+import { AF, FILTER_OPTIONS, SOCK, SOL_SOCKET } from "../../../system/socket.ts";
+import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../../system/syscalls.ts";
+import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
+
+/** Offsets in `struct seccomp_data`. */
+const DATA = { number: 0, architecture: 4, arguments: 16 } as const;
+const ARCHITECTURE = IS_ARM64 ? 0xc00000b7 : 0xc000003e;
+
+const ALLOW: Block = [[OP.return, 0, 0, 0x7fff0000]];
+const TRAP: Block = [[OP.return, 0, 0, 0x7fc00000]];
+const answer = (errno: number): Block => [[OP.return, 0, 0, 0x00050000 | errno]];
+const load = (offset: number): Instruction => [OP.load, 0, 0, offset];
+const low = (argument: number): Instruction => load(DATA.arguments + 8 * argument);
+const high = (argument: number): Instruction => load(DATA.arguments + 8 * argument + 4);
+
+// The kernel reads an `int` argument from the low half alone, and so do these.
+const ifIs = (argument: number, value: number, then: Block): Block => [
+  low(argument),
+  [OP.equal, 0, then.length, value],
+  ...then,
+];
+const ifHas = (argument: number, bits: number, then: Block): Block => [
+  low(argument),
+  [OP.anyBit, 0, then.length, bits],
+  ...then,
+];
+const ifNull = (argument: number, then: Block): Block => {
+  const rest = ifIs(argument, 0, then);
+  return [high(argument), [OP.equal, 0, rest.length, 0], ...rest];
+};
+
+/** A descriptor for a path or a folder gives access to nothing that a rule covers. */
+const opening = (flags: number): Block => [
+  ...ifHas(flags, O.PATH, ALLOW),
+  ...ifHas(flags, O.CREAT | O.TMPFILE, TRAP),
+  ...ifHas(flags, O.DIRECTORY, ALLOW),
+  ...TRAP,
+];
+
+/** A call that could go around the supervisor fails as on a kernel without it, so that programs fall back. */
+const MISSING: SyscallName[] = [
+  "clone3",
+  "io_uring_setup",
+  "io_uring_enter",
+  "io_uring_register",
+  "setxattrat",
+  "removexattrat",
+  "file_setattr",
+  "uselib",
+];
+const FORBIDDEN: SyscallName[] = ["open_by_handle_at", "acct"];
+/**
+ * Later calls fail with ENOSYS, since they might go around the supervisor. So do the x32 calls, whose numbers are
+ * higher.
+ */
+const LAST_KNOWN = NR.file_setattr;
+
+const SECCOMP_NEW_LISTENER = 1 << 3;
+const IPPROTO_SCTP = 132;
+const PTRACE = { ATTACH: 16, SEIZE: 0x4206 } as const;
+
+/** The calls that their arguments decide. One that falls through is allowed. */
+function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
+  const trapEach = (argument: number, values: number[]): Block => values.flatMap((each) => ifIs(argument, each, TRAP));
+  return {
+    openat: opening(2),
+    open: opening(1),
+    sendto: [...ifNull(4, ALLOW), ...TRAP],
+    recvfrom: [...ifNull(4, ALLOW), ...TRAP],
+    clone: [...ifHas(0, CLONE.THREAD, ALLOW), ...ifHas(0, CLONE.NAMESPACES | CLONE.FILES | CLONE.FS, TRAP)],
+    ioctl: trapEach(1, Object.values(IOCTL)),
+    fcntl: trapEach(1, [F.SETOWN, F.SETOWN_EX]),
+    prctl: [
+      ...ifIs(0, REQUEST_PRCTL, [...ifIs(1, REQUEST.probe, answer(ERRNO.EPERM)), ...TRAP]),
+      // A process that is not dumpable would hide its memory from the supervisor.
+      ...ifIs(0, PR.SET_DUMPABLE, ifIs(1, 0, answer(0))),
+      // This one rewrites what /proc says that the process runs.
+      ...ifIs(0, PR.SET_MM, answer(ERRNO.EPERM)),
+      ...trapEach(0, [PR.CAPBSET_DROP, PR.SET_SECUREBITS]),
+    ],
+    // The supervisor keeps a process's tag, by which it knows its children, in this limit.
+    setrlimit: ifIs(0, RLIMIT_LOCKS, answer(0)),
+    prlimit64: [...ifNull(2, ALLOW), ...ifIs(1, RLIMIT_LOCKS, TRAP), ...ifIs(0, 0, ALLOW), ...TRAP],
+    // Once the supervisor is gone, the kernel would let a new listener answer in its place.
+    seccomp: ifHas(1, SECCOMP_NEW_LISTENER, answer(ERRNO.EBUSY)),
+    socket: [
+      // SCTP can connect through `setsockopt`.
+      ...ifIs(2, IPPROTO_SCTP, answer(ERRNO.EPROTONOSUPPORT)),
+      ...ifHas(1, SOCK.DGRAM, trapEach(0, [AF.INET, AF.INET6])),
+    ],
+    setsockopt: ifIs(1, SOL_SOCKET, trapEach(2, Object.values(FILTER_OPTIONS))),
+    rt_sigaction: [...ifNull(1, ALLOW), ...ifIs(0, constants.signals.SIGCHLD, TRAP)],
+    kill: [...ifIs(1, 0, ALLOW), ...TRAP],
+    tgkill: ifIs(0, supervisor, TRAP),
+    rt_tgsigqueueinfo: ifIs(0, supervisor, TRAP),
+    ptrace: trapEach(0, Object.values(PTRACE)),
+  };
+}
+
+/** Traps the calls in `handled`, except where their arguments show that no rule could depend on them. */
+export function buildFilter(handled: SyscallName[], supervisor: number): Uint8Array {
+  const blocks = new Map(Object.entries(byArguments(supervisor)) as [SyscallName, Block][]);
+  for (const [name, block] of blocks) blocks.set(name, [...block, ...ALLOW]);
+  if (!handled.includes("rt_sigaction")) blocks.delete("rt_sigaction");
+  for (const name of handled) if (!blocks.has(name)) blocks.set(name, TRAP);
+  for (const name of MISSING) blocks.set(name, answer(ERRNO.ENOSYS));
+  for (const name of FORBIDDEN) blocks.set(name, answer(ERRNO.EPERM));
+
+  const program: Block = [load(DATA.architecture), [OP.equal, 1, 0, ARCHITECTURE], ...answer(ERRNO.ENOSYS)];
+  program.push(load(DATA.number), [OP.above, 0, 1, LAST_KNOWN], ...answer(ERRNO.ENOSYS));
+  for (const [name, block] of blocks)
+    if (NR[name] !== ABSENT) program.push([OP.equal, 0, block.length, NR[name]], ...block);
+  program.push(...ALLOW);
+  return assemble(program);
+}

@@ -1,0 +1,95 @@
+import { PROCESS } from "../../../compile/layout.ts";
+import type { Process, Verdict } from "../../../evaluate/monitor.ts";
+import type { Bytes, Exec, ObjectId } from "../../../evaluate/operation.ts";
+import { syscall } from "../../../system/libc.ts";
+import { NR } from "../../../system/syscalls.ts";
+import type { Actor } from "../../engine.ts";
+import type { CallerCredentials } from "./credentials.ts";
+import { Image, type ImageMark } from "./image.ts";
+
+/** What a process or an ancestor did that the supervisor must allow for. Children inherit all of it. */
+export const TRAIT = {
+  /** Its credentials or namespaces may differ from the supervisor's. */
+  ownCredentials: 1 << 0,
+  /** Its root folder and mounts may differ from the supervisor's. */
+  ownRoot: 1 << 1,
+  /** Another process may share its descriptor table. */
+  sharesDescriptors: 1 << 2,
+  /** It began without a label that its parent had, as `fresh` in a policy allows. */
+  lostLabel: 1 << 3,
+  /** Its umask may differ from the supervisor's. */
+  ownUmask: 1 << 4,
+} as const;
+
+/** A call of `execve` that was let through. Whether it succeeded shows at the process's next trapped call. */
+export interface PendingExec {
+  tid: number;
+  /** The image that made the call. If the process still runs it, the exec has not happened. */
+  before: ImageMark;
+  /** Absent in a child that was forked while the exec was pending: only its parent's call was judged. */
+  judged?: JudgedExec;
+}
+
+export interface JudgedExec {
+  command: Exec & { isRunBy(tid: number): boolean };
+  verdict: Verdict;
+  /** How many times the layers had changed when the verdict was given. */
+  generation: number;
+}
+
+/** What a child gets from its parent, besides the evaluator's state. Only `Tree` can change it. */
+export interface Inherited {
+  /** `TRAIT` bits. */
+  traits: number;
+  /** The supervisor's descriptors of the Landlock rulesets that the process has put on itself. */
+  rulesets: number[];
+  execs: PendingExec[];
+  /** What the process runs, unless one of `execs` has happened. */
+  image: Image;
+}
+
+/** A process of the run. */
+export class Tracee {
+  readonly traits: number = 0;
+  readonly rulesets: number[] = [];
+  readonly execs: PendingExec[] = [];
+  readonly image: Image = new Image();
+  /** The tag that it carries, which is its parent's until it is given one. */
+  tag = 0;
+  /** `refused`: the kernel did not let the supervisor give it a tag of its own. */
+  tagSource: "parent" | "own" | "refused" = "parent";
+  /** By thread id. Dropped by any call that could change them. */
+  credentials: Map<number, CallerCredentials> | undefined;
+  /** It is the launched process, and still runs actplane rather than the command. */
+  beforeCommand = false;
+  /** Something other than its own threads may write its memory. */
+  memoryExposed = false;
+  /** Its last trapped call was let through because of what its memory held, which the kernel will read again. */
+  memoryTrusted = false;
+  /** The ids of its requests to the launcher that have not yet been used for a change. */
+  readonly requests = new Set<number>();
+  /** What it was started with and a rule forbids it to use. These are taken away when it execs its command. */
+  forbiddenDescriptors: { fd: number | undefined; id: ObjectId | undefined; verdict: Verdict }[] = [];
+  /** What it passed to `exit_group`, where that is trapped. */
+  exitStatus: number | undefined;
+
+  constructor(
+    readonly pid: number,
+    readonly pidfd: number,
+    readonly state: Process,
+  ) {}
+}
+
+export function describeActor(pid: number, domain: number, harness: boolean, program: Bytes): Actor {
+  const session = syscall(NR.getsid, pid);
+  return { pid, session: session > 0 ? session : pid, domain, harness, program };
+}
+
+export function actorOf({ pid, state }: Tracee): Actor {
+  return describeActor(pid, state.domain.id, Boolean(state.flags & PROCESS.harness), state.program);
+}
+
+/** The rights with which to act for a thread. `supervisor` are the supervisor's own, which nearly every thread has. */
+export function credentialsFor(supervisor: CallerCredentials, tracee: Tracee, tid: number): CallerCredentials {
+  return tracee.traits & TRAIT.ownCredentials ? supervisor.of(tracee, tid) : supervisor;
+}

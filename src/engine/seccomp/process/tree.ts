@@ -1,0 +1,224 @@
+import { constants } from "node:os";
+import { KILLED, type Monitor, type Process, type Verdict } from "../../../evaluate/monitor.ts";
+import type { ObjectId } from "../../../evaluate/operation.ts";
+import { POLL } from "../../../system/constants.ts";
+import type { Epoll } from "../../../system/epoll.ts";
+import { check, close, ERRNO, syscall } from "../../../system/libc.ts";
+import { pidfdOpen, pidfdSignal } from "../../../system/pidfd.ts";
+import { listNumbers, procField, readChildren, readProcFile, readStat } from "../../../system/proc.ts";
+import { NR } from "../../../system/syscalls.ts";
+import { Fault } from "../failure.ts";
+import { Tags } from "./tags.ts";
+import { type Inherited, Tracee } from "./tracee.ts";
+
+/** What a child starts with, if it carries the tag under which this is kept. */
+interface ForkState extends Inherited {
+  state: Process;
+  /** No process had its tag at the last sweep. */
+  unused: boolean;
+  /** A process with this tag has changed and could not be given a new one, so its children copy it instead. */
+  outdated?: boolean;
+}
+
+const FIRST_SWEEP = 512;
+const THREADS_REMEMBERED = 4096;
+
+/**
+ * The processes of a run, followed without trapping `fork` or `exit`.
+ *
+ * Each process carries a tag, which the kernel copies at fork, and gets a new one whenever its state changes. So a process that is seen for the first
+ * time has the tag of the state that it was forked in, whatever has become of its parent.
+ */
+export class Tree {
+  /** Called while the process still has its state. */
+  onExit: (tracee: Tracee) => void = () => {};
+  private readonly processes = new Map<number, Tracee>();
+  private readonly threads = new Map<number, Tracee>();
+  private readonly forkStates = new Map<number, ForkState>();
+  private readonly rulesets = new Set<number>();
+  /** No two live supervisors have the same pid, so runs do not share tags. A tag stays below 2^53. */
+  private readonly firstTag = (process.pid + 1) * 2 ** 30;
+  private readonly tags = new Tags();
+  private tagsGiven = 0;
+  private nextSweep = FIRST_SWEEP;
+
+  constructor(
+    private readonly monitor: Monitor,
+    private readonly epoll: Epoll,
+  ) {}
+
+  /** Adds the run's first process. `traits` say how it already differs from the supervisor. */
+  launch(pid: number, traits: number): Tracee {
+    const tracee = this.enrol(pid, check(pidfdOpen(pid), "pidfd_open"), this.monitor.launch());
+    tracee.beforeCommand = true;
+    this.update(tracee, (inherited) => (inherited.traits = traits));
+    return tracee;
+  }
+
+  /**
+   * The process of a thread, or undefined if it is gone or is not of this run. `tagLater` saves giving a new process
+   * a tag that its call is about to replace, and must be followed by `ensureTagged`.
+   */
+  find(tid: number, tagLater = false): Tracee | undefined {
+    const known = this.processes.get(tid);
+    if (known) return known;
+    const owner = this.threads.get(tid);
+    // A thread's exit goes unseen, so its id may be another's by now.
+    if (owner && this.processes.get(owner.pid) === owner && syscall(NR.tgkill, owner.pid, tid, 0) === 0) return owner;
+    const tag = this.tags.read(tid);
+    const saved = this.forkStates.get(tag);
+    if (!saved) return undefined;
+    const pidfd = pidfdOpen(tid);
+    if (pidfd >= 0) {
+      const source = saved.outdated ? this.find(readStat(tid)?.parent ?? 0) : saved;
+      if (!source) close(pidfd);
+      const tracee = source && this.adopt(tid, pidfd, tag, source);
+      if (tracee && source === saved) (tracee as Inherited).image = saved.image;
+      if (tracee && !tagLater) this.retag(tracee);
+      return tracee;
+    }
+    if (pidfd === -ERRNO.EMFILE || pidfd === -ERRNO.ENFILE) throw new Fault("the supervisor has too many files open");
+    const pid = Number(procField(readProcFile(`/proc/${tid}/status`) ?? "", "Tgid"));
+    const tracee = pid && pid !== tid ? this.find(pid) : undefined;
+    if (this.threads.size >= THREADS_REMEMBERED) this.threads.clear();
+    if (tracee) this.threads.set(tid, tracee);
+    return tracee;
+  }
+
+  /** Every process of the run, including those that have not yet made a trapped call. */
+  list(): Tracee[] {
+    return listNumbers("/proc").flatMap((pid) => this.find(pid) ?? []);
+  }
+
+  /**
+   * Changes what the process's children inherit, and gives the process a new tag, so that children which it forked
+   * earlier keep the old state. `change` may also alter the evaluator's state of the process.
+   */
+  update<Result>(tracee: Tracee, change: (inherited: Inherited) => Result): Result {
+    const result = change(tracee);
+    this.retag(tracee);
+    return result;
+  }
+
+  addTraits(tracee: Tracee, traits: number): void {
+    if (traits & ~tracee.traits) this.update(tracee, (inherited) => (inherited.traits |= traits));
+  }
+
+  /** Takes over the descriptor of a Landlock ruleset that the process is putting on itself. */
+  addRuleset(tracee: Tracee, ruleset: number): void {
+    this.rulesets.add(ruleset);
+    this.update(tracee, (inherited) => (inherited.rulesets = [...inherited.rulesets, ruleset]));
+  }
+
+  /** Records an allowed operation other than an exec. An approval that it used also covers later children. */
+  commit(tracee: Tracee, verdict: Verdict, created?: ObjectId): void {
+    this.monitor.commit(verdict, created);
+    if (verdict.rulings.some(({ spends }) => spends.length)) this.retag(tracee);
+  }
+
+  /**
+   * Makes the process's new labels its later children's too. With `sinceListing`, they also reach the children
+   * that it forked since the last `list`, and one that it is forking now.
+   */
+  passOnLabels(tracee: Tracee, sinceListing: boolean): void {
+    if (sinceListing) this.saveForkState(tracee);
+    else this.retag(tracee);
+  }
+
+  /** Finishes a `find` that was told `tagLater`. */
+  ensureTagged(tracee: Tracee): void {
+    if (tracee.tagSource === "parent") this.retag(tracee);
+  }
+
+  killWithDescendants({ pid }: Tracee): void {
+    const doomed = [pid];
+    for (const each of doomed) doomed.push(...readChildren(each));
+    for (const each of doomed) this.kill(this.find(each));
+  }
+
+  kill(tracee: Tracee | undefined): void {
+    if (tracee) pidfdSignal(tracee.pidfd, constants.signals.SIGKILL);
+  }
+
+  get needsSweep(): boolean {
+    return this.forkStates.size >= this.nextSweep;
+  }
+
+  /** Drops the states whose tags no process carries any more. One sweep could miss a process, so it takes two. */
+  sweep(): void {
+    const carried = new Set(this.list().map(({ tag }) => tag));
+    const rulesets = new Set<number>();
+    for (const [tag, saved] of this.forkStates) {
+      if (saved.unused) this.discard(tag);
+      else for (const ruleset of saved.rulesets) rulesets.add(ruleset);
+      saved.unused = !carried.has(tag);
+    }
+    for (const ruleset of this.rulesets) if (!rulesets.has(ruleset) && this.rulesets.delete(ruleset)) close(ruleset);
+    this.nextSweep = this.forkStates.size + FIRST_SWEEP + carried.size;
+  }
+
+  close(): void {
+    for (const { pidfd } of this.processes.values()) close(pidfd);
+    for (const ruleset of this.rulesets) close(ruleset);
+    this.processes.clear();
+  }
+
+  private retag(tracee: Tracee): void {
+    let tag: number;
+    do tag = this.firstTag + (this.tagsGiven++ % 2 ** 30);
+    while (this.forkStates.has(tag));
+    tracee.tagSource = this.tags.write(tracee.pid, tag) ? "own" : "refused";
+    if (tracee.tagSource === "own") tracee.tag = tag;
+    this.saveForkState(tracee);
+  }
+
+  private saveForkState(tracee: Tracee): void {
+    const { tag, state, traits, rulesets, image } = tracee;
+    const old = this.forkStates.get(tag);
+    if (tracee.tagSource !== "own") {
+      if (old) old.outdated = true;
+      return;
+    }
+    this.discard(tag);
+    const copy = this.monitor.flow.permanently(() => this.monitor.fork(state));
+    // What was judged is left out: it can be megabytes of arguments, and this record outlasts its process.
+    const execs = tracee.execs.map(({ tid, before }) => ({ tid, before }));
+    this.forkStates.set(tag, { state: copy, traits, rulesets, execs, image, unused: false, outdated: old?.outdated });
+  }
+
+  private discard(tag: number): void {
+    const saved = this.forkStates.get(tag);
+    if (saved) this.monitor.exit(saved.state, KILLED);
+    this.forkStates.delete(tag);
+  }
+
+  private adopt(
+    pid: number,
+    pidfd: number,
+    tag: number,
+    { state, traits, rulesets, execs }: ForkState | Tracee,
+  ): Tracee {
+    const own = this.monitor.flow.permanently(() => this.monitor.fork(state));
+    const tracee = this.enrol(pid, pidfd, own);
+    tracee.tag = tag;
+    const inherited: Inherited = tracee;
+    inherited.traits = traits;
+    inherited.rulesets = rulesets;
+    // Its parent may have completed an exec and forked it before making any trapped call.
+    if (execs.length) inherited.execs = execs.map(({ before }) => ({ tid: pid, before }));
+    return tracee;
+  }
+
+  private enrol(pid: number, pidfd: number, state: Process): Tracee {
+    const tracee = new Tracee(pid, pidfd, state);
+    const watched = this.epoll.watchOnce(pidfd, POLL.IN, () => {
+      this.processes.delete(pid);
+      this.onExit(tracee);
+      close(pidfd);
+    });
+    if (watched < 0) close(pidfd);
+    check(watched, "cannot watch a process");
+    this.processes.set(pid, tracee);
+    return tracee;
+  }
+}

@@ -1,0 +1,117 @@
+import { dlopen } from "bun:ffi";
+import { constants } from "node:os";
+import { CLONE } from "./constants.ts";
+import { call, close, ERRNO, errno, LIBC, Memory, syscall } from "./libc.ts";
+import { pidfdSignal } from "./pidfd.ts";
+import { IS_ARM64, NR } from "./syscalls.ts";
+
+/** A system call's number, then its arguments. */
+export type Step = readonly number[];
+
+/** Each step is eight 64-bit words: the number, six arguments and the result. */
+const STEP = { result: 56, size: 64 } as const;
+
+/** Makes the calls listed at its argument until one fails. It needs no runtime, which is the point of it. */
+const PROGRAM = IS_ARM64
+  ? [
+      "e90300aa", // mov x9, x0
+      "280140a9", // next: ldp x8, x0, [x9]
+      "210941a9", // ldp x1, x2, [x9, #16]
+      "231142a9", // ldp x3, x4, [x9, #32]
+      "251940f9", // ldr x5, [x9, #48]
+      "010000d4", // svc #0
+      "201d00f9", // str x0, [x9, #56]
+      "29010191", // add x9, x9, #64
+      "20ffffb6", // tbz x0, #63, next
+      "c0035fd6", // ret
+    ]
+  : [
+      "53", // push rbx
+      "4889fb", // mov rbx, rdi
+      "488b03", // next: mov rax, [rbx]
+      "488b7b08", // mov rdi, [rbx + 8]
+      "488b7310", // mov rsi, [rbx + 16]
+      "488b5318", // mov rdx, [rbx + 24]
+      "4c8b5320", // mov r10, [rbx + 32]
+      "4c8b4328", // mov r8, [rbx + 40]
+      "4c8b4b30", // mov r9, [rbx + 48]
+      "0f05", // syscall
+      "48894338", // mov [rbx + 56], rax
+      "4883c340", // add rbx, 64
+      "4885c0", // test rax, rax
+      "79d6", // jns next
+      "5b", // pop rbx
+      "c3", // ret
+    ];
+
+const MFD_CLOEXEC = 1;
+const PROT_READ_EXEC = 5;
+const MAP_PRIVATE = 2;
+const P_PIDFD = 3;
+/** `WEXITED | __WALL`: such a process sends no SIGCHLD, and an ordinary wait for any child does not see it. */
+const WAIT_FOR_EXIT = 0x40000004;
+const PR_SET_PDEATHSIG = 1;
+const STACK_BYTES = 256;
+
+function load(): (stack: number, steps: number, pidfd: number) => number {
+  const code = Buffer.from(PROGRAM.join(""), "hex");
+  // Mapped from a file like a library, since a binary built ahead of time may not make written memory executable.
+  const file = call("memfd_create", "syscall-process", MFD_CLOEXEC);
+  call("write", file, code, code.length);
+  const program = call("mmap", 0, code.length, PROT_READ_EXEC, MAP_PRIVATE, file, 0);
+  close(file);
+  const { clone } = dlopen(LIBC, { clone: { args: ["i64", "i64", "i32", "i64", "i64"], returns: "i32" } }).symbols;
+  return (stack, steps, pidfd) => clone(program, stack, CLONE.VM | CLONE.FILES | CLONE.PIDFD, steps, pidfd);
+}
+
+let start: ReturnType<typeof load> | undefined;
+
+/**
+ * System calls made by a short-lived process that shares this one's memory and descriptors. Unlike a
+ * thread it can enter a user namespace, give up rights for good, block, and be killed.
+ * The caller must have blocked every signal that it handles, since the handlers are shared too.
+ */
+export class SyscallProcess {
+  /** The pids of those not yet reaped. */
+  static readonly running = new Set<number>();
+  /** Readable once it has ended. Negative, as an errno, if it could not start. */
+  readonly pidfd: number;
+  private readonly pid: number;
+  private readonly memory: Memory;
+  private readonly results: number[];
+
+  /** `last` is made only if all of `preparation` succeeds. */
+  constructor(preparation: Step[], last: Step) {
+    // A change of credentials clears the death signal, so it is asked for after the preparation.
+    const steps = [...preparation, [NR.prctl, PR_SET_PDEATHSIG, constants.signals.SIGKILL], last];
+    const end = (steps.length + 1) * STEP.size;
+    const memory = new Memory(end + STACK_BYTES);
+    for (const [index, step] of [...steps, [NR.exit]].entries()) {
+      for (const [word, value] of step.entries()) memory.set64(index * STEP.size + word * 8, value);
+      memory.set64(index * STEP.size + STEP.result, -ERRNO.EINTR);
+    }
+    this.memory = memory;
+    this.results = steps.map((_, index) => index * STEP.size + STEP.result);
+    start ??= load();
+    const stack = memory.address + memory.size;
+    this.pid = start(stack - (stack % 16), memory.address, memory.address + end);
+    this.pidfd = this.pid < 0 ? -errno() : (memory.i32[end >> 2] as number);
+    if (this.pid > 0) SyscallProcess.running.add(this.pid);
+  }
+
+  /** Waits for it. The result is that of the step that failed, or else of the last; EINTR if it was cut short. */
+  finish(): number {
+    if (this.pidfd < 0) return this.pidfd;
+    while (syscall(NR.waitid, P_PIDFD, this.pidfd, 0, WAIT_FOR_EXIT) === -ERRNO.EINTR);
+    close(this.pidfd);
+    SyscallProcess.running.delete(this.pid);
+    const results = this.results.map((offset) => this.memory.get64(offset));
+    return results.find((result) => result < 0) ?? (results.at(-1) as number);
+  }
+
+  /** Ends it now. It may have finished first, so the result still counts. */
+  cancel(): number {
+    pidfdSignal(this.pidfd, constants.signals.SIGKILL);
+    return this.finish();
+  }
+}
