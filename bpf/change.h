@@ -91,7 +91,7 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
 }
 
 // A filesystem ends its lookup here. With no inode, the file does not exist and the denial stands.
-SEC("fentry/d_splice_alias")
+SEC("?fentry/d_splice_alias")
 int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
@@ -187,6 +187,17 @@ int BPF_PROG(inode_setxattr, void *idmap, struct dentry *dentry) {
 SEC("?lsm/inode_set_acl")
 int BPF_PROG(inode_set_acl, void *idmap, struct dentry *dentry) {
     return current_domain() ? change_dentry(address_of(dentry), true, WAIT_SPINNING) : 0;
+}
+
+SEC("?lsm/inode_remove_acl")
+int BPF_PROG(inode_remove_acl, void *idmap, struct dentry *dentry) {
+    return current_domain() ? change_dentry(address_of(dentry), false, WAIT_SPINNING) : 0;
+}
+
+// chattr(1) and file_setattr(2).
+SEC("?lsm/inode_file_setattr")
+int BPF_PROG(inode_file_setattr, struct dentry *dentry) {
+    return current_domain() ? change_dentry(address_of(dentry), false, WAIT_SPINNING) : 0;
 }
 
 SEC("lsm/inode_removexattr")

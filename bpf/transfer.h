@@ -70,7 +70,7 @@ int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, i
     bool writing = mask & MAY_WRITE;
     // splice() and sendfile() can pass the hooks on sockets by.
     if (kind == S_IFSOCK)
-        return in_plain_transfer() ? 0 : use_socket((u64)file->private_data, writing, WAIT_SPINNING);
+        return in_plain_transfer() ? 0 : use_socket(address_of(file->private_data), writing, WAIT_SPINNING);
     if (kind == S_IFIFO && !writing && run->uses & USES_LABELS) {
         struct holder pipe = holder_at(inode);
         if (!link_thread(domain->run, pipe.id, pipe.space, LINK_READS))
@@ -216,10 +216,9 @@ INLINE int map_memory(void) {
 SEC("lsm.s/mmap_file")
 int BPF_PROG(labels__write_gates__mmap_file, struct file *file, unsigned long asked, unsigned long protection,
              unsigned long flags) {
-    // The verifier takes a hook's arguments for never null, and would drop a plain test.
     if (!current_domain())
         return 0;
-    if (!address_of(file))
+    if (IS_NULL(file))
         return flags & MAP_SHARED ? map_memory() : 0;
     return map_file(file, flags & MAP_SHARED, protection & PROT_WRITE, WAIT_YIELDING);
 }
@@ -228,5 +227,6 @@ SEC("lsm/file_mprotect")
 int BPF_PROG(labels__write_gates__file_mprotect, struct vm_area_struct *area, unsigned long asked,
              unsigned long protection) {
     bool becomes_writable = protection & PROT_WRITE && (area->vm_flags & (VM_SHARED | PROT_WRITE)) == VM_SHARED;
-    return becomes_writable ? map_file(area->vm_file, true, true, WAIT_SPINNING) : 0;
+    struct file *file = becomes_writable ? area->vm_file : NULL;
+    return file ? map_file(file, true, true, WAIT_SPINNING) : 0;
 }

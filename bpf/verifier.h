@@ -64,3 +64,7 @@ INLINE u64 address_of(const void *pointer) {
     bpf_probe_read_kernel(&address, sizeof address, &pointer);
     return address;
 }
+
+// Tests a hook's argument that can be null. An old verifier believes that it cannot, and drops a plain test. A new one
+// knows that it can, and demands a plain test.
+#define IS_NULL(pointer) (!(pointer) || !address_of(pointer))

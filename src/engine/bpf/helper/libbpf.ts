@@ -7,10 +7,9 @@ type Pointer = Address | bigint;
 
 const MFD_CLOEXEC = 1;
 const RTLD_NOW_GLOBAL = 0x102;
-const BTF_KIND_FUNC = 12;
+const BTF_KIND = { typedef: 8, function: 12 } as const;
 /** The kernel keeps the start of a verifier log that does not fit, and the cause is at its end. */
 const LOG_BYTES = (16 << 20) - 8;
-const LOG_LINES_SHOWN = 40;
 const OPEN_OPTIONS = { size: 0, logBuffer: 56, logSize: 64, end: 80 } as const;
 
 const text = (value: string): Buffer => Buffer.from(`${value}\0`);
@@ -49,24 +48,42 @@ const libbpf = openLibbpf();
 
 let kernelTypes: Pointer | null = null;
 
-export function kernelHasFunction(name: string): boolean {
+export function kernelHas(name: string, kind: number = BTF_KIND.function): boolean {
   kernelTypes ??= libbpf.btf__load_vmlinux_btf();
   if (!kernelTypes) throw new SystemError(errno(), "reading the kernel's types");
-  return libbpf.btf__find_by_name_kind(kernelTypes, text(name), BTF_KIND_FUNC) > 0;
+  return libbpf.btf__find_by_name_kind(kernelTypes, text(name), kind) > 0;
 }
+
+/** The kernel's verifier refused a program, and `log` says why. */
+export class VerifierError extends Error {
+  constructor(readonly log: string) {
+    super("the kernel's verifier refused a BPF program");
+  }
+}
+
+/** For each kind of section, what goes before its hook's name to give the symbol by which the kernel's BTF knows it. */
+const BTF_PREFIXES: Record<string, string> = { lsm: "bpf_lsm_", "lsm.s": "bpf_lsm_", fentry: "", tp_btf: "btf_trace_" };
 
 export class Program {
   readonly name: string;
-  /** Undefined for a program that is run, or attached to each run's cgroup. */
+  /** The security hook, function or tracepoint. Undefined for a program that is run, or attached to a cgroup. */
   readonly hook: string | undefined;
-  /** Declared with `SEC("?…")`, for a hook that only some kernels have. */
+  readonly #kind: string;
+  /** Declared with `SEC("?…")`. */
   readonly optional: boolean;
 
   constructor(private readonly handle: Pointer) {
     this.name = String(libbpf.bpf_program__name(handle));
     const [kind, hook] = String(libbpf.bpf_program__section_name(handle)).split("/");
-    this.hook = kind === "cgroup" ? undefined : hook;
+    this.#kind = kind;
+    this.hook = kind in BTF_PREFIXES ? hook : undefined;
     this.optional = !libbpf.bpf_program__autoload(handle);
+  }
+
+  /** Whether the running kernel has what the program attaches to. */
+  get attachable(): boolean {
+    const kind = this.#kind === "tp_btf" ? BTF_KIND.typedef : BTF_KIND.function;
+    return !this.hook || kernelHas(BTF_PREFIXES[this.#kind] + this.hook, kind);
   }
 
   select(wanted: boolean): void {
@@ -114,10 +131,8 @@ export class BpfObject {
   load(): void {
     const result = libbpf.bpf_object__load(this.#handle);
     if (result === 0) return;
-    const error = new SystemError(-result, "loading the BPF programs");
     const log = this.#log.bytes.toString("latin1", 0, this.#log.bytes.indexOf(0)).trimEnd();
-    if (log) error.message += `\n${log.split("\n").slice(-LOG_LINES_SHOWN).join("\n")}`;
-    throw error;
+    throw log ? new VerifierError(log) : new SystemError(-result, "loading the BPF programs");
   }
 
   close(): void {

@@ -1,12 +1,20 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { USES } from "../../../compile/layout.ts";
 import { ERRNO, SystemError } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { readImage } from "../identity.ts";
+import type { Program } from "./libbpf.ts";
 import { locked, type Pins } from "./pins.ts";
 
-/** A program named `labels__x`, or `labels__reads__x`, is needed only by runs with one of those bits. */
+/** Only root may read it, since it shows addresses in the kernel. */
+export const VERIFIER_LOG = "/var/log/actplane-verifier.log";
+const NEWER_KERNEL_REMEDY = "Upgrade actplane, or use `--engine seccomp`.";
+
+/** libbpf is large, and a run on a loaded engine never needs it. */
+const libbpf = (): typeof import("./libbpf.ts") => require("./libbpf.ts");
+
+/** A program named `labels__x`, or `labels__reads__x`, is needed only by runs with one of those `USES` bits. */
 function isNeeded(program: string, uses: number): boolean {
   const needs = program.split("__").slice(0, -1);
   const spelled = (name: string): string => name.toLowerCase().replaceAll("_", "");
@@ -14,32 +22,53 @@ function isNeeded(program: string, uses: number): boolean {
   return needs.length === 0 || needs.some((need) => !unused.includes(spelled(need)));
 }
 
-function attach(pins: Pins, uses: number): void {
-  // libbpf is large, and a run on a loaded engine never needs it.
-  const { BpfObject, kernelHasFunction } = require("./libbpf.ts") as typeof import("./libbpf.ts");
+type Candidate = Pick<Program, "name" | "hook" | "optional" | "attachable">;
+
+/**
+ * The programs that this kernel needs to enforce a layer with these `USES` bits. A kernel that lacks an optional
+ * program's hook has no such operation, or passes it through another hook. Without any other, a rule would not hold.
+ */
+export function choosePrograms<Each extends Candidate>(programs: Each[], uses: number): Each[] {
+  const needed = programs.filter(({ name }) => isNeeded(name, uses));
+  const lacking = new Set(needed.flatMap((program) => (program.optional || program.attachable ? [] : [program.hook])));
+  if (lacking.size === 0) return needed.filter((program) => program.attachable);
+  throw new EngineUnavailable(
+    `Linux ${release()} lacks hooks that this policy needs: ${[...lacking].join(", ")}`,
+    NEWER_KERNEL_REMEDY,
+  );
+}
+
+function attach(pins: Pins, uses: number, image: Uint8Array): void {
+  const { BpfObject, kernelHas } = libbpf();
   // Without the change that brought this function, a hook is skipped while another task is preempted inside it.
-  if (release().startsWith("6.1.") && !kernelHasFunction("__bpf_prog_enter_sleepable_recur")) {
+  if (release().startsWith("6.1.") && !kernelHas("__bpf_prog_enter_sleepable_recur")) {
     throw new EngineUnavailable(
       "this early 6.1 kernel can skip BPF security hooks",
       "Update to a current 6.1 or later.",
     );
   }
-  const object = new BpfObject(readImage().object);
+  const object = new BpfObject(image);
   try {
-    const pinned = pins.list("programs");
-    const missing = object.programs().filter((program) => {
-      const { name, optional, hook = "" } = program;
-      const wanted =
-        isNeeded(name, uses) && !pinned.includes(name) && (!optional || kernelHasFunction(`bpf_lsm_${hook}`));
-      program.select(wanted);
-      return wanted;
-    });
+    const [programs, pinned] = [object.programs(), pins.list("programs")];
+    const missing = choosePrograms(programs, uses).filter(({ name }) => !pinned.includes(name));
     if (missing.length === 0) return;
+    for (const program of programs) program.select(missing.includes(program));
     object.shareMaps(pins.path("maps").slice(0, -1));
     object.load();
     for (const program of missing) program.pin(pins.path("programs", program.name));
   } finally {
     object.close();
+  }
+}
+
+/** Returns a clause that says where the log is. */
+function saveVerifierLog(log: string): string {
+  try {
+    rmSync(VERIFIER_LOG, { force: true });
+    writeFileSync(VERIFIER_LOG, `${log}\n`, { flag: "wx", mode: 0o600 });
+    return `its log is in ${VERIFIER_LOG}`;
+  } catch (error) {
+    return `its log could not be saved: ${(error as Error).message}`;
   }
 }
 
@@ -51,16 +80,22 @@ function remedyFor({ errno, message }: SystemError): string | undefined {
   return undefined;
 }
 
+function explain(error: unknown): unknown {
+  if (error instanceof SystemError) return new EngineUnavailable(error.message, remedyFor(error));
+  if (!(error instanceof libbpf().VerifierError)) return error;
+  return new EngineUnavailable(`${error.message} (${saveVerifierLog(error.log)})`, NEWER_KERNEL_REMEDY);
+}
+
 /** Attaches whatever a layer with these `USES` bits needs and no earlier run has attached. */
-export function ensureAttached(pins: Pins, uses: number): void {
+export function ensureAttached(pins: Pins, uses: number, image?: Uint8Array): void {
   locked(() => {
     const ready = pins.list("ready").map(Number);
     if (ready.length === 0 || uses & ~ready.reduce((all, bits) => all | bits)) {
       try {
         pins.create();
-        attach(pins, uses);
+        attach(pins, uses, image ?? readImage().object);
       } catch (error) {
-        throw error instanceof SystemError ? new EngineUnavailable(error.message, remedyFor(error)) : error;
+        throw explain(error);
       }
       mkdirSync(pins.path("ready", uses));
     }
