@@ -54,11 +54,11 @@ test("a domain adds and retires its own layers, and no others", async () => {
     actplane rule add 'rule frozen: block write file "docs/**" if SECRET'
     denied 'cp .env docs/leak'
     allowed 'touch docs/clean'
-    denied 'actplane exec -- actplane rule remove frozen'
-    denied 'actplane rule remove vendored'
-    denied 'actplane rule remove actplane-self'
-    denied "actplane rule add 'rule vendored: notify exec \\"ls\\"'"
-    denied "actplane rule add 'declassify SECRET by exec \\"cp\\"'"
+    fails_with "not this domain's to remove" 'actplane exec -- actplane rule remove frozen'
+    fails_with "not this domain's to remove" 'actplane rule remove vendored'
+    fails_with "not this domain's to remove" 'actplane rule remove actplane-self'
+    fails_with vendored "actplane rule add 'rule vendored: notify exec \\"ls\\"'"
+    fails_with SECRET "actplane rule add 'declassify SECRET by exec \\"cp\\"'"
     actplane exec --rule 'rule own: block exec "ls"' -- bash -ec '
       actplane rule remove own && exit 1
       actplane rule add "block exec \\"date\\""; date && exit 1; true'
@@ -76,7 +76,7 @@ test("32 layers bind one process, each with its own rule, and past the limit one
   const project = await createProject({ policy: vendored });
   const run = await project.steps(`
     for n in $(seq 39); do actplane rule add "rule r$n: block write file \\"f$n\\""; done
-    denied "actplane rule add 'block write file \\"f40\\"'"
+    fails_with 'at most 40 layers' "actplane rule add 'block write file \\"f40\\"'"
     for n in $(seq 39); do denied ": >f$n"; done
     allowed ': >f40'
     actplane rule remove r17
@@ -109,7 +109,9 @@ rule secrets: block write file "docs/**" if SECRET`,
   });
   const run = await project.steps(`
     denied ': >go.mod'
-    for request in 'approve dependencies' 'clear SECRET' reload; do denied "env -i $TOP/bin/actplane $request"; done
+    for request in 'approve dependencies' 'clear SECRET' reload; do
+      fails_with 'only a person outside the run' "env -i $TOP/bin/actplane $request"
+    done
     outside 'actplane approve dependencies'
     allowed ': >go.mod; touch go.mod'
     denied ': >go.mod'
@@ -190,7 +192,8 @@ test("the user's policy binds above the project's, also under --audit, and the r
   });
   const run = await project.steps(`
     denied 'touch vendor/x'; denied 'cp .env docs/leak'; allowed 'touch docs/x'
-    denied 'rm ~/.config/actplane/policy.ap'; denied 'mv ~/.config ~/.other'; denied 'actplane rule remove vendored'`);
+    denied 'rm ~/.config/actplane/policy.ap'; denied 'mv ~/.config ~/.other'
+    fails_with "not this domain's to remove" 'actplane rule remove vendored'`);
   expect(run.fired).toEqual(["actplane-self", "secrets", "vendored"]);
   listenOnUnixSocket(`${project.top}/docker.sock`);
   project.handOver();
@@ -238,10 +241,11 @@ test("a reload takes in a user's policy that is newer than the run, and drops on
   });
   await project.steps(`
     allowed 'cp .env docs/before'; allowed 'mkdir -p ~/.config/tool'
-    denied 'rm -rf ~/.config'; denied 'ln -sfT ../ev ~/.config/actplane'; denied 'mv ~/.config ~/.old'
+    denied 'rm -rf ~/.config'; denied 'mv ~/.config ~/.old'
+    mkdir ../forged; denied 'mv -T ../forged ~/.config/actplane'; denied 'ln -s $TOP/user.ap ~/.config/actplane/policy.ap'
     outside 'mkdir -p ~/.config/actplane; cp ../user.ap ~/.config/actplane/policy.ap; actplane reload >../added'
     denied 'cp .env docs/leak'; allowed 'touch docs/x'; denied 'touch vendor/x'
-    denied 'actplane rule remove quiet'; denied 'actplane exec -- cp .env docs/leak'
+    fails_with "not this domain's to remove" 'actplane rule remove quiet'; denied 'actplane exec -- cp .env docs/leak'
     outside 'cp AGENTS.ap ../own.ap; echo "rule late: block finish if SECRET" >>AGENTS.ap; ! actplane reload 2>../refused'
     outside 'cp ../own.ap AGENTS.ap; rm ~/.config/actplane/policy.ap; actplane reload >../dropped'
     allowed 'cp .env docs/after'; denied 'touch vendor/x'`);

@@ -36,8 +36,11 @@ for command, value in (fcntl.F_SETOWN, $helper), (fcntl.F_SETSIG, 9), (fcntl.F_S
 os.write(theirs, bytes(1))"'
 
     raw 'call(${NR.ptrace}, 0x4206, ${outsider}, 0, 0)'
-    denied ': </proc/${outsider}/mem'
-    denied ': </proc/${outsider}/environ'
+    # ps and pgrep try these on every process, so the denial is not reported. Root outside the run can open them.
+    for file in mem environ; do
+      fails_with 'Permission denied' ": </proc/${outsider}/$file"
+      outside ": </proc/${outsider}/$file"
+    done
     eperm 'import fcntl, termios; fcntl.ioctl(os.openpty()[1], termios.TIOCSTI, b"x")'
 
     mkdir upper work merged

@@ -35,7 +35,7 @@ test("after setup, an ordinary user has the engine, and owns all that is left", 
   const outcome = await project.steps(`
     allowed 'test $(id -u) = ${NOBODY}; touch src/x'
     denied 'touch vendor/x'
-    denied 'sudo -n ${INSTALLED_HELPER} ${HELPER_ARGUMENT} </dev/null'
+    fails_with 'no new privileges' 'sudo -n ${INSTALLED_HELPER} ${HELPER_ARGUMENT} </dev/null'
     denied 'kill $PPID'`);
   expect(outcome.fired).toEqual(["actplane-self", "vendored"]);
   expect(await project.shell(`find ~ . ! -user ${NOBODY}`)).toBe("");

@@ -45,7 +45,7 @@ test("after git has failed on the policy, the steps in the reason bring all work
     git merge -q --no-edit main
     outside 'echo "# edited" >>AGENTS.ap'; echo work >>src/main.go
     denied 'git stash'; git add AGENTS.ap; git stash pop; grep work src/main.go
-    git stash -- ':!AGENTS.ap'; denied 'grep work src/main.go'; git stash pop`);
+    git stash -- ':!AGENTS.ap'; exits 1 'grep work src/main.go'; git stash pop`);
   expect(run.fired).toEqual(["actplane-self"]);
   expect(run.stderr).toContain("next: run `git add AGENTS.ap`");
   expect(project.read("AGENTS.ap")).toBe(`${POLICY}# edited\n`);

@@ -15,7 +15,7 @@ test("what the supervisor remembers of a path gives way to any change, from insi
     twice b/key; outside 'rm -r b; ln -s vault b'; denied 'twice b/key'
     twice old/key; cat .env >old/key; denied 'twice old/key; echo >docs/leak'
     twice README.md; rm README.md; mkfifo README.md; echo piped >README.md & read -r line <"$PWD/README.md"; [ $line = piped ]
-    twice src/main.go; chmod 0 src/main.go; denied 'twice src/main.go'
+    twice src/main.go; chmod 0 src/main.go; fails_with 'Permission denied' 'twice src/main.go'
     twice docs/guide.md; grep -q '^flags:.*[0-3]...$' /proc/self/fdinfo/0 <"$PWD/docs/guide.md"
     actplane rule add 'rule late: block read "docs/**"'; denied 'twice docs/guide.md'
     (umask 077; touch private; mkdir folder); touch public

@@ -38,9 +38,9 @@ test("a new rule stops a connection that is already open, or is refused", async 
     echo parent >&5
     actplane exec -- bash -c 'actplane rule add "$0" 2>refusal || echo shared >&5' ${block("shared", first)}
     actplane rule add ${block("added", first)}
-    denied 'echo late >&5'
+    fails_with 'Broken pipe' 'echo late >&5'
     outside 'echo "rule reloaded: block connect \\"*:${third.port}\\"" >>AGENTS.ap; actplane reload'
-    denied 'echo late >&7'
+    fails_with 'Broken pipe' 'echo late >&7'
     echo parent >&6
 
     exec 6>&- 8>>docs/guide.md

@@ -2,10 +2,11 @@ import { cpSync, existsSync, lchownSync, readdirSync, readFileSync, symlinkSync 
 import { join, resolve } from "node:path";
 import { temporaryFolder } from "./cleanup.ts";
 import { SYSTEM_PATH, templateFolder, writeFiles } from "./fixture.ts";
+import { type RunOutcome, readLog } from "./outcome.ts";
 import { BINARY, ENGINE, IS_ROOT, mustRun, NOBODY, type Outcome, Running, type SpawnOptions } from "./process.ts";
+import { checkSteps, stepsScript } from "./steps.ts";
 
-const STEP_FUNCTIONS = readFileSync(`${import.meta.dir}/steps.sh`, "utf8");
-const STEPS_ENDED = "all steps ran";
+export { readLog };
 
 export interface ProjectOptions {
   /** The text of AGENTS.ap. `$TOP` stands for the folder around the project. */
@@ -24,23 +25,6 @@ export interface ProjectOptions {
 export interface ExecOptions extends SpawnOptions {
   /** More options for `actplane exec`. */
   flags?: string[];
-}
-
-export interface Violation {
-  rule: string;
-  effect: string;
-  op: string;
-  target: string;
-  pid: number;
-  domain: number;
-  reason: string;
-}
-
-export interface RunOutcome extends Outcome {
-  log: Record<string, unknown>[];
-  violations: Violation[];
-  /** The names of the rules that fired, sorted, each once. */
-  fired: string[];
 }
 
 /** A throwaway git repository at `$TOP/project`, beside `home`, `bin`, `tmp`, `elsewhere` and `remote.git`. */
@@ -118,12 +102,10 @@ export class Project {
   /** Runs bash text under the policy, with the functions of steps.sh. Throws unless every step went as it says. */
   async steps(script: string, options?: ExecOptions): Promise<RunOutcome> {
     const file = `${this.top}/steps-${this.#runs}.sh`;
-    await Bun.write(file, `${STEP_FUNCTIONS}\n${script}\necho ${STEPS_ENDED}\n`);
+    await Bun.write(file, stepsScript(script));
     const stopServing = /\boutside\b/.test(script) ? await this.#serveOutside() : undefined;
     const outcome = await this.exec(["bash", file], options);
-    const printedOutside = (await stopServing?.()) ?? "";
-    if (outcome.status === 0 && outcome.stdout.endsWith(`${STEPS_ENDED}\n`)) return outcome;
-    throw new Error(`the steps ended with status ${outcome.status}:\n${outcome.output}${printedOutside}`);
+    return checkSteps(outcome, (await stopServing?.()) ?? "");
   }
 
   #spawnOptions(options: SpawnOptions): SpawnOptions {
@@ -147,13 +129,6 @@ const OUTSIDE_SERVER = `
     bash -ec "$request" && reply=ok || reply=failed
     echo $reply >"$TOP/outside.reply"
   done`;
-
-export function readLog(file: string): Pick<RunOutcome, "log" | "violations" | "fired"> {
-  const lines = existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
-  const log = lines.map((line) => JSON.parse(line));
-  const violations: Violation[] = log.filter((record) => "effect" in record);
-  return { log, violations, fired: [...new Set(violations.map(({ rule }) => rule))].sort() };
-}
 
 export async function createProject(options: ProjectOptions = {}): Promise<Project> {
   const top = temporaryFolder();
