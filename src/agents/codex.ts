@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { Refusal } from "../run/refusal.ts";
-import { findOption, hookCommand, mcpServer, optionsOf, type Place, type Profile } from "./profile.ts";
+import { Refusal } from "../text/refusal.ts";
+import { type AgentHome, findOption, hookCommand, mcpServer, optionsOf, type Profile } from "./profile.ts";
 
 const EVENTS = [
   "SessionStart",
@@ -17,11 +17,11 @@ const NO_WRITABLE_SANDBOX =
 
 type Table = Record<string, unknown>;
 
-const codexHome = ({ home, environment }: Place): string => environment.CODEX_HOME || join(home, ".codex");
+const codexHome = ({ home, environment }: AgentHome): string => environment.CODEX_HOME || join(home, ".codex");
 
 export const codex: Profile = {
   title: "Codex",
-  state: (place) => [codexHome(place)],
+  state: (where) => [codexHome(where)],
   sandboxFiles({ args, environment }) {
     if (optionsOf(args).some((arg) => NO_WRITABLE_SANDBOX.test(arg))) return [];
     return ["./.agents", "./.aws", "./.codex", ...new Set(["/tmp/", join(environment.TMPDIR || "/tmp", "/")])];

@@ -1,14 +1,14 @@
 import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../run/command-line.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 import {
+  type AgentHome,
   findOption,
   hooksFile,
   type Launch,
   mcpServer,
   optionsOf,
-  type Place,
   type Profile,
   writeJsonFiles,
 } from "./profile.ts";
@@ -28,11 +28,11 @@ fs.readFileSync = (path, options) => {
 };
 require("node:module").syncBuiltinESMExports();`;
 
-const geminiHome = ({ home, environment }: Place): string => join(environment.GEMINI_CLI_HOME || home, ".gemini");
+const geminiHome = ({ home, environment }: AgentHome): string => join(environment.GEMINI_CLI_HOME || home, ".gemini");
 
 export const gemini: Profile = {
   title: "Gemini CLI",
-  state: (place) => [geminiHome(place)],
+  state: (where) => [geminiHome(where)],
   model: {
     hosts: ["generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"],
     variable: "GOOGLE_GEMINI_BASE_URL",

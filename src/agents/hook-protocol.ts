@@ -1,4 +1,5 @@
 /** The JSON that agents' hooks speak, and its translation to and from what the supervisor is asked. */
+import type { HookAnswer, HookEvent, ToolCall } from "../run/agent.ts";
 
 export interface Payload {
   hook_event_name?: string;
@@ -14,26 +15,6 @@ export interface Reply {
   decision?: "block";
   reason?: string;
   hookSpecificOutput?: { hookEventName: string; additionalContext?: string; decision?: object };
-}
-
-export interface ToolCall {
-  id: string;
-  tool: string;
-  input: string;
-}
-
-export type Moment =
-  | { kind: "start" | "prompt" | "stop" }
-  /** `canTell`: this hook's reply reaches the model. */
-  | { kind: "before"; call: ToolCall; canTell: boolean }
-  /** The agent is about to ask the person whether a call of this tool may go ahead. */
-  | { kind: "permission"; tool: string }
-  /** `output` is what the model is sure to see of the call. */
-  | { kind: "after"; id: string; output: string };
-
-export interface Telling {
-  model?: string;
-  person?: string;
 }
 
 /** Agents cut longer output, so a reason inside it may never be read. */
@@ -60,7 +41,7 @@ function outputOf({ tool_use_id, tool_response, error }: Payload): string {
   return output.length <= SHOWN_WHOLE_LENGTH ? output : "";
 }
 
-export function momentOf(payload: Payload): Moment | undefined {
+export function eventOf(payload: Payload): HookEvent | undefined {
   switch (payload.hook_event_name) {
     case "SessionStart":
     case "SubagentStart":
@@ -85,11 +66,11 @@ export function momentOf(payload: Payload): Moment | undefined {
   }
 }
 
-export function replyTo(payload: Payload, { model, person }: Telling): Reply {
+export function replyTo(payload: Payload, { model, person }: HookAnswer): Reply {
   const { hook_event_name: hookEventName = "", tool_response } = payload;
   const shown = { systemMessage: person };
   if (!model) return shown;
-  const kind = momentOf(payload)?.kind;
+  const kind = eventOf(payload)?.kind;
   if (kind === "stop") return { ...shown, decision: "block", reason: model };
   if (kind === "permission")
     return { hookSpecificOutput: { hookEventName, decision: { behavior: "deny", message: model } } };

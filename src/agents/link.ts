@@ -1,20 +1,13 @@
-import type { Layer } from "../compile/layer.ts";
 import type { Actor } from "../engine/engine.ts";
+import { briefing } from "../feedback/briefing.ts";
+import type { EarnedReason } from "../feedback/reporter.ts";
+import type { Agent, HookAnswer, HookEvent, RunView } from "../run/agent.ts";
 import { readStrings } from "../system/proc.ts";
-import type { Heard } from "./attribution.ts";
-import { briefing } from "./briefing.ts";
-import { Courier, type Finish } from "./courier.ts";
-import type { Moment, Telling } from "./hook-protocol.ts";
-
-export interface RunView {
-  layers(): Layer[];
-  /** Judges and logs the caller's `finish`. */
-  finish(): Promise<Finish[]>;
-}
+import { ReasonQueue } from "./reason-queue.ts";
 
 /** The supervisor's end of one agent's hooks. */
-export class AgentLink {
-  private readonly courier = new Courier();
+export class AgentLink implements Agent {
+  private readonly queue = new ReasonQueue();
 
   /** `session` is the agent's own, and `state` is how the paths of its state begin. */
   constructor(
@@ -22,27 +15,25 @@ export class AgentLink {
     private readonly state: string[],
   ) {}
 
-  /** Whether this is the agent or one of its helpers, whose output is the terminal that it draws on. */
   owns(actor: Actor): boolean {
     return actor.harness || actor.session === this.session;
   }
 
-  /** Call it while the actor is still held, so that its session leader is there to be looked at. */
-  hear(heard: Omit<Heard, "ownSession">): void {
-    const ownSession = this.owns(heard.actor);
-    const leader = (!ownSession && readStrings(heard.actor.session, "cmdline")) || [];
+  receive(reason: EarnedReason): void {
+    const ownSession = this.owns(reason.actor);
+    const leader = (!ownSession && readStrings(reason.actor.session, "cmdline")) || [];
     const isState = (path: string) => this.state.some((prefix) => path.startsWith(prefix));
-    this.courier.hear({ ...heard, ownSession }, { leader, isState });
+    this.queue.receive({ ...reason, ownSession }, { leader, isState });
   }
 
-  onHook(moment: Moment, run: RunView): Promise<Telling> {
-    return this.courier.answer(checked(moment), { briefing: () => briefing(run.layers()), finish: () => run.finish() });
+  onHook(event: HookEvent, run: RunView): Promise<HookAnswer> {
+    return this.queue.answer(checked(event), { briefing: () => briefing(run.layers()), finish: () => run.finish() });
   }
 }
 
-/** Any process of the run can send a moment, and a call is kept and read later, when nothing may throw. */
-function checked(moment: Moment): Moment {
-  if (moment.kind !== "before") return moment;
-  const { id, tool, input } = moment.call;
-  return { ...moment, call: { id: String(id), tool: String(tool), input: String(input) } };
+/** Any process of the run can send a event, and a call is kept and read later, when nothing may throw. */
+function checked(event: HookEvent): HookEvent {
+  if (event.kind !== "before") return event;
+  const { id, tool, input } = event.call;
+  return { ...event, call: { id: String(id), tool: String(tool), input: String(input) } };
 }

@@ -2,10 +2,10 @@ import { basename, resolve } from "node:path";
 import type { Layer } from "../compile/layer.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { type Endpoint, type Operation, toBytes } from "../evaluate/operation.ts";
-import { escapeLine } from "../feedback/text.ts";
 import { parseAddress } from "../policy/endpoint.ts";
 import type { Clause } from "../policy/policy.ts";
 import { followLinks } from "../project/files.ts";
+import { escapeLine } from "../text/display.ts";
 import type { Launch, Profile } from "./profile.ts";
 
 // Nothing is allowed because an agent needs it: that would weaken a rule behind its author's back.

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 import { opencodePlugin } from "./opencode-plugin.ts";
 import type { Profile } from "./profile.ts";
 

@@ -1,15 +1,15 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { quoteWord } from "../feedback/text.ts";
 import type { Environment } from "../run/command-line.ts";
+import { quoteWord } from "../text/display.ts";
 
 /** What decides where an agent keeps its files and finds its model. */
-export interface Place {
+export interface AgentHome {
   home: string;
   environment: Environment;
 }
 
-export interface Launch extends Place {
+export interface Launch extends AgentHome {
   /** The agent's own arguments. */
   args: string[];
   /** The command that runs this actplane. */
@@ -29,13 +29,13 @@ export interface Attachment {
 export interface Profile {
   title: string;
   /** The files and folders that it cannot work without writing. */
-  state(place: Place): string[];
+  state(where: AgentHome): string[];
   /** Patterns for what its own sandbox creates around each command, if that is likely to be on. */
   sandboxFiles?(launch: Launch): string[];
   /** Where its model is by default, and the variable whose URL replaces that. */
   model: { hosts: string[]; variable?: string };
   /** Program patterns of the real process, for when the command is a script that starts it. */
-  harness(place: Place): string[];
+  harness(where: AgentHome): string[];
   /** Options that make its tools run in some other process tree, where no rule would bind them. */
   elsewhere: string[];
   /** Options that switch its hooks off. */

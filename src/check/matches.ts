@@ -1,13 +1,13 @@
 import { existsSync, statSync } from "node:fs";
 import { compile } from "../compile/compile.ts";
 import type { Site } from "../compile/layer.ts";
-import { type Place, placesOf } from "../compile/paths.ts";
+import { type PlacedGlob, placesOf } from "../compile/paths.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { escapeGlob, type GlobToken, parseGlob } from "../policy/glob.ts";
 import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
 import { type Listing, listFiles } from "../project/listing.ts";
-import { fileOperation } from "./literal.ts";
+import { fileOperation } from "../project/literal.ts";
 
 export interface Matches {
   pattern: string;
@@ -28,7 +28,7 @@ const BATCH = 1024;
 export function countMatches(patterns: Pattern[], site: Site): Map<string, Matches> {
   const distinct = [...new Map(patterns.map((pattern) => [pattern.value, pattern])).values()];
   const places = distinct.map((pattern) => parseGlob(pattern).flatMap((glob) => placesOf(glob, site, "relaxes")));
-  const searched = (place: Place): string => {
+  const searched = (place: PlacedGlob): string => {
     const base = baseOf(place);
     return isWithin(base, site.root) || isWithin(site.root, base) ? site.root : base;
   };
@@ -54,7 +54,7 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
 }
 
 /** The path under which all of a place's matches lie. */
-function baseOf({ glob: [first, second] }: Place): string {
+function baseOf({ glob: [first, second] }: PlacedGlob): string {
   const text = first?.kind === "text" ? first.text : "";
   return (second ? text.slice(0, text.lastIndexOf("/")) : text) || "/";
 }

@@ -1,6 +1,6 @@
 import { familiesOf } from "../compile/names.ts";
 import { parseOptions } from "../compile/options.ts";
-import { ownOptions } from "../compile/programs.ts";
+import { ownOptions } from "../compile/programs/known.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { joinGlob } from "../policy/glob.ts";
 import type { Command } from "../policy/policy.ts";

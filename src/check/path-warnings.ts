@@ -5,7 +5,7 @@ import type { Diagnostic } from "../policy/format-error.ts";
 import { unescapeGlob } from "../policy/glob.ts";
 import type { PatternUse } from "../policy/survey.ts";
 import { listFiles } from "../project/listing.ts";
-import { locate } from "./literal.ts";
+import { locate } from "../project/literal.ts";
 
 const MOST_FILES = 100_000;
 const WILD = /(?<!\\)[*?[{]/;

@@ -1,6 +1,6 @@
-import { escapeLine, plural, table } from "../feedback/text.ts";
 import { type Diagnostic, formatDiagnostic } from "../policy/format-error.ts";
 import type { Policy } from "../policy/policy.ts";
+import { escapeLine, plural, table } from "../text/display.ts";
 import type { Findings } from "./check.ts";
 import type { Explanation } from "./explain.ts";
 import type { Matches } from "./matches.ts";

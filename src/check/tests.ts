@@ -6,7 +6,7 @@ import { unescapeGlob } from "../policy/glob.ts";
 import { placeOf } from "../policy/lines.ts";
 import type { Command, Effect, Happened, Pattern, Rule, Span, Step, Test } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
-import { fileOperation, literalEndpoint, locate, namedCommand } from "./literal.ts";
+import { fileOperation, literalEndpoint, locate, namedCommand } from "../project/literal.ts";
 
 export interface TestResult {
   name: string;

@@ -1,6 +1,6 @@
+import { askRun } from "../control/outside.ts";
 import type { Grant } from "../engine/engine.ts";
-import { askRun } from "../run/outside.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 import { type OptionValue, oneOf, type RunFlag } from "./arguments.ts";
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };

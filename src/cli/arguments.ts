@@ -1,6 +1,6 @@
 import type { Bytes } from "../evaluate/operation.ts";
-import { Refusal } from "../run/refusal.ts";
-import { exactArguments } from "../run/surroundings.ts";
+import { exactArguments } from "../launch/inherited-state.ts";
+import { Refusal } from "../text/refusal.ts";
 
 /** cac gives a repeated option as a list. */
 export type OptionValue = string | boolean | (string | boolean)[] | undefined;

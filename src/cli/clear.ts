@@ -1,4 +1,4 @@
-import { askRun } from "../run/outside.ts";
+import { askRun } from "../control/outside.ts";
 import { oneOf, type RunFlag } from "./arguments.ts";
 
 export function clear(label: string, flags: RunFlag): void {

@@ -2,13 +2,13 @@ import { chownSync, existsSync, mkdtempSync, rmSync, writeFileSync } from "node:
 import { release, tmpdir } from "node:os";
 import { join } from "node:path";
 import { version } from "../../package.json";
+import { insideRun } from "../control/inside.ts";
+import { sudoInvoker } from "../control/sudo.ts";
 import type { EngineName } from "../engine/engine.ts";
-import { escapeLines, table } from "../feedback/text.ts";
-import { ENGINE_NAMES } from "../run/engines.ts";
-import { sudoInvoker } from "../run/identity.ts";
-import { insideRun } from "../run/inside.ts";
-import { Refusal } from "../run/refusal.ts";
-import { SELF } from "../run/self.ts";
+import { ENGINE_NAMES } from "../launch/engines.ts";
+import { SELF } from "../system/self.ts";
+import { escapeLines, table } from "../text/display.ts";
+import { Refusal } from "../text/refusal.ts";
 
 const RULE = 'rule doctor: block write file "./denied"';
 const TIMEOUT_MS = 120_000;

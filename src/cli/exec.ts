@@ -1,13 +1,13 @@
+import { insideRun } from "../control/inside.ts";
+import { becomeInvoker, sudoInvoker } from "../control/sudo.ts";
+import { CommandProcess, Interrupted } from "../launch/command-process.ts";
+import { candidatesFor, ENGINE_NAMES, type EngineChoice, openEngine } from "../launch/engines.ts";
+import { captureInheritedState, exactEnvironment } from "../launch/inherited-state.ts";
+import type { Opened } from "../launch/launch.ts";
+import type { ExecOptions } from "../launch/options.ts";
 import { CommandLine } from "../run/command-line.ts";
-import { candidatesFor, ENGINE_NAMES, type EngineChoice, openEngine } from "../run/engines.ts";
-import { becomeInvoker, sudoInvoker } from "../run/identity.ts";
-import { insideRun } from "../run/inside.ts";
-import { Interrupted, Job } from "../run/job.ts";
-import type { Opened } from "../run/launch.ts";
-import type { ExecOptions } from "../run/options.ts";
-import { Refusal } from "../run/refusal.ts";
-import { captureSurroundings, exactEnvironment } from "../run/surroundings.ts";
 import { exitNow } from "../system/process.ts";
+import { Refusal } from "../text/refusal.ts";
 import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
 
 type Flags = Record<"policy" | "rule" | "domain" | "engine" | "audit" | "log" | "quiet", OptionValue>;
@@ -39,7 +39,7 @@ async function leaveSudo(command: CommandLine, { engine }: ExecOptions): Promise
 }
 
 export async function exec(stray: string[], flags: Flags): Promise<never> {
-  const surroundings = captureSurroundings();
+  const inheritedState = captureInheritedState();
   const options = readOptions(flags);
   const command = new CommandLine(commandAfterDashes(), exactEnvironment());
   if (stray.length || command.argv.length === 0) {
@@ -51,13 +51,13 @@ export async function exec(stray: string[], flags: Flags): Promise<never> {
   const nested = insideRun();
   const opened = nested ? {} : await leaveSudo(command, options);
   // First, so that its start-up overlaps with reading and compiling the policy.
-  const job = new Job(surroundings);
+  const child = new CommandProcess(inheritedState);
   try {
-    if (nested) exitNow(await (await import("../run/nested.ts")).launchNested(job, command, options));
-    exitNow(await (await import("../run/launch.ts")).launch(job, command, options, opened));
+    if (nested) exitNow(await (await import("../launch/nested.ts")).launchNested(child, command, options));
+    exitNow(await (await import("../launch/launch.ts")).launch(child, command, options, opened));
   } catch (error) {
-    job.kill();
-    job.close();
+    child.kill();
+    child.close();
     // A signal ended it, as it would have ended the command.
     if (error instanceof Interrupted && error.status > 128) exitNow(error.status);
     throw error;

@@ -1,8 +1,8 @@
-import { escapeLine } from "../feedback/text.ts";
 import { PolicyError } from "../policy/error.ts";
 import { formatPolicy } from "../policy/format.ts";
 import { replaceFile } from "../project/files.ts";
 import { isYaml, loadSources, policyFilesOr } from "../project/load.ts";
+import { escapeLine } from "../text/display.ts";
 
 export function fmt(named: string[], options: { check?: boolean }): number {
   // Every file is read before any is written, so that a mistake in one leaves them all as they were.

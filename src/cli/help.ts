@@ -1,6 +1,6 @@
 import type { CAC } from "cac";
 import { LANGUAGE_GUIDE } from "../check/guide.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 
 export function help(cli: CAC, topic: string | undefined): void {
   const command = topic === undefined ? cli.globalCommand : cli.commands.find((each) => each.isMatched(String(topic)));

@@ -1,11 +1,11 @@
 import { readFileSync, writeSync } from "node:fs";
-import { momentOf, type Payload, type Reply, replyTo } from "../agents/hook-protocol.ts";
-import { ask } from "../run/inside.ts";
+import { eventOf, type Payload, type Reply, replyTo } from "../agents/hook-protocol.ts";
+import { ask } from "../control/inside.ts";
 
 function answer(): Reply {
   const payload: Payload = JSON.parse(readFileSync(0, "utf8"));
-  const moment = momentOf(payload);
-  return moment ? replyTo(payload, ask({ command: "hook", moment })) : {};
+  const event = eventOf(payload);
+  return event ? replyTo(payload, ask({ command: "hook", event })) : {};
 }
 
 /** Outside a run, and on any failure, it has nothing to say: a hook that fails could fail the agent's tool call. */

@@ -1,6 +1,5 @@
 import { lstatSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { escapeLine, escapeLines } from "../feedback/text.ts";
 import { findPack } from "../init/catalogue.ts";
 import { type Repository, readRepository } from "../init/repository.ts";
 import { type Survey, surveyRepository } from "../init/survey.ts";
@@ -8,7 +7,8 @@ import { type Draft, draftPolicy, packLines } from "../init/template.ts";
 import { normalizeText } from "../policy/lines.ts";
 import { POLICY_NAME } from "../policy/policy.ts";
 import { createFile, readPolicyFile } from "../project/files.ts";
-import { Refusal } from "../run/refusal.ts";
+import { escapeLine, escapeLines } from "../text/display.ts";
+import { Refusal } from "../text/refusal.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
 
 interface Options {

@@ -1,10 +1,10 @@
+import { ask } from "../control/inside.ts";
+import { findRun, inChosenRun } from "../control/outside.ts";
+import { readLog } from "../feedback/log-reader.ts";
 import { describeRecord } from "../feedback/record.ts";
-import { safeJson } from "../feedback/text.ts";
-import { ask } from "../run/inside.ts";
-import { readLog } from "../run/log-reader.ts";
-import { findRun, inChosenRun } from "../run/outside.ts";
-import { Refusal } from "../run/refusal.ts";
-import { isLive } from "../run/state.ts";
+import { isLive } from "../run/state-folder.ts";
+import { safeJson } from "../text/display.ts";
+import { Refusal } from "../text/refusal.ts";
 import { oneOf, type RunFlag } from "./arguments.ts";
 import { print } from "./print.ts";
 

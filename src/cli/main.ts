@@ -1,12 +1,12 @@
-import { EXIT_FAILED } from "../run/refusal.ts";
+import { EXIT_FAILED } from "../text/refusal.ts";
 
 /** Subcommands that actplane runs for itself, which `--help` leaves out and which need no parser. */
 const INTERNAL: Record<string, () => Promise<unknown>> = {
-  __held: async () => (await import("../run/held.ts")).hold(),
-  __waker: async () => (await import("../run/waker.ts")).wakeLauncher(),
-  __plain: async () => (await import("../shell/plain.ts")).plain(process.argv[3]),
+  __held: async () => (await import("../launch/held-process.ts")).hold(),
+  __waker: async () => (await import("../launch/waker.ts")).wakeLauncher(),
+  __plain: async () => (await import("./shell/plain.ts")).plain(process.argv[3]),
   async __complete() {
-    const [{ complete }, { cli }] = await Promise.all([import("../shell/complete.ts"), import("./commands.ts")]);
+    const [{ complete }, { cli }] = await Promise.all([import("./shell/complete.ts"), import("./commands.ts")]);
     process.stdout.write(complete(cli, process.argv.slice(3)));
   },
   "engine-helper": async () => (await import("../engine/bpf/helper/main.ts")).serve(),
@@ -25,7 +25,7 @@ dispatch().then(
     if (typeof status === "number") process.exitCode = status;
   },
   async (error) => {
-    const { formatError } = await import("../feedback/error.ts");
+    const { formatError } = await import("../text/error.ts");
     process.stderr.write(`${formatError(error)}\n`);
     process.exit(first === "exec" || first === "run" ? EXIT_FAILED : 1);
   },

@@ -1,5 +1,5 @@
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { createServer } from "../agents/mcp.ts";
+import { createServer } from "./mcp-server.ts";
 
 export function mcp(): void {
   serveStdio(createServer);

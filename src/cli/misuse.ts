@@ -1,6 +1,6 @@
 import type { CAC } from "cac";
 import { didYouMean } from "../policy/suggest.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 
 /** Words the refusal of a command line that names no command, or about which cac has made `complaint`. */
 export function misuse(cli: CAC, complaint: unknown): Refusal {

@@ -1,5 +1,5 @@
-import { table } from "../feedback/text.ts";
 import { findPack, PACK_NAMES, type Pack } from "../init/catalogue.ts";
+import { table } from "../text/display.ts";
 import { print } from "./print.ts";
 
 const FOOTER = `In a policy: use "tests-before-commit" test = "go" "test"

@@ -1,5 +1,5 @@
 import { causeOf } from "../project/files.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 
 const EXIT_BROKEN_PIPE = 141;
 

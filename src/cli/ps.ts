@@ -1,5 +1,5 @@
-import { safeJson, table } from "../feedback/text.ts";
-import { callersState, runTable } from "../run/outside.ts";
+import { callersState, runTable } from "../control/outside.ts";
+import { safeJson, table } from "../text/display.ts";
 
 export function ps({ json }: { json?: boolean }): void {
   const runs = callersState().live();

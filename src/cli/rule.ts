@@ -1,5 +1,5 @@
-import { addRule, removeRule } from "../run/enquiries.ts";
-import { Refusal } from "../run/refusal.ts";
+import { addRule, removeRule } from "../control/client.ts";
+import { Refusal } from "../text/refusal.ts";
 
 export async function rule(action: string, argument: string): Promise<void> {
   if (action === "add") console.log(await addRule(argument));

@@ -2,7 +2,7 @@ import { isatty } from "node:tty";
 import { requireKernel } from "../engine/bpf/availability.ts";
 import { type Change, planInstall, planRemoval } from "../engine/bpf/install.ts";
 import { EngineUnavailable } from "../engine/engine.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 
 export interface SetupOptions {
   undo?: boolean;

@@ -1,9 +1,9 @@
 import { basename } from "node:path";
 import { AGENT_NAMES } from "../agents/recognise.ts";
-import { Refusal } from "../run/refusal.ts";
-import { SELF } from "../run/self.ts";
-import { SHELLS } from "../shell/scripts.ts";
+import { SELF } from "../system/self.ts";
+import { Refusal } from "../text/refusal.ts";
 import { print } from "./print.ts";
+import { SHELLS } from "./shell/scripts.ts";
 
 export function shellInit(given = process.env.SHELL ?? "bash"): Promise<void> {
   const name = basename(given);

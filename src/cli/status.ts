@@ -1,4 +1,4 @@
-import { runStatus } from "../run/enquiries.ts";
+import { runStatus } from "../control/client.ts";
 import { oneOf, type RunFlag } from "./arguments.ts";
 
 export function status(flags: RunFlag): void {

@@ -15,7 +15,8 @@ import {
   one,
   type Piece,
 } from "./pieces.ts";
-import { type Interpreter, ownOptions, type Program, wordsOf } from "./programs.ts";
+import { type Interpreter, ownOptions, wordsOf } from "./programs/known.ts";
+import type { Program } from "./programs/program.ts";
 import { tableGlobs } from "./table-globs.ts";
 import type { Step, Tables } from "./tables.ts";
 

@@ -9,7 +9,7 @@ import type { Machine } from "./machine.ts";
 import { FAMILIES, type Family, familiesOf, lastName, splitDispatched } from "./names.ts";
 import { addPaths, addPlace, anywhere, hasSlash, type Polarity, placesOf } from "./paths.ts";
 import { argumentPieces, END, globPieces, matchesWord, one, utf8 } from "./pieces.ts";
-import { INTERPRETERS, wordsOf } from "./programs.ts";
+import { INTERPRETERS, wordsOf } from "./programs/known.ts";
 import { builtInPattern, tableGlobs } from "./table-globs.ts";
 import type { Tables } from "./tables.ts";
 import { matchWords } from "./words.ts";

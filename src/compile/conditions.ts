@@ -19,7 +19,7 @@ import { all, any, bit, builtIn, type Formula, not, slotTest } from "./formula.t
 import type { CompiledClause, CompileOptions } from "./layer.ts";
 import { ACTION, DETAIL, MARK, RESERVED, TEST, USES } from "./layout.ts";
 import { flip, type Polarity } from "./paths.ts";
-import { MODULES, wordsOf } from "./programs.ts";
+import { MODULES, wordsOf } from "./programs/known.ts";
 import { keyOf, SlotPool } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
 

@@ -4,7 +4,7 @@ import { all, any, type Fact, type Formula, not } from "./formula.ts";
 import { allOptions, splitAtEquals } from "./options.ts";
 import type { Polarity } from "./paths.ts";
 import { matchesWord } from "./pieces.ts";
-import { IDLE, PLAIN_IDLE, wordsOf } from "./programs.ts";
+import { IDLE, PLAIN_IDLE, wordsOf } from "./programs/known.ts";
 
 const onlyText = ({ globs: [glob, ...more] }: Word): string => (glob && !more.length && literalOf(glob)) || "";
 

@@ -5,7 +5,7 @@ import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
 import type { Guard } from "./layer.ts";
 import { ACTION, DETAIL, MARK, PROCESS, RESERVED, TEST } from "./layout.ts";
-import { INSTALLERS, INSTALLING, PROGRAMS, RUNNING, wordsOf } from "./programs.ts";
+import { INSTALLERS, INSTALLING, PROGRAMS, RUNNING, wordsOf } from "./programs/known.ts";
 import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
 
 /** Registers a clause, and returns the trigger that fires it. */

@@ -8,7 +8,7 @@ import { type Glob, joinGlob, parseGlob } from "../policy/glob.ts";
 import type { FileOp, Pattern } from "../policy/policy.ts";
 import { all, any, builtIn, Fact, type Formula, not } from "./formula.ts";
 import type { Site } from "./layer.ts";
-import { addPlace, isAnchored, type Place, type Polarity, placesOf } from "./paths.ts";
+import { addPlace, isAnchored, type PlacedGlob, type Polarity, placesOf } from "./paths.ts";
 import type { Tables } from "./tables.ts";
 
 /** Patterns of `except` or `target`, which narrow an event. */
@@ -28,7 +28,7 @@ export interface Qualified {
 }
 
 /** The folders beneath which the place can match alike under different names. */
-function regionOf({ glob, tree }: Place, op: FileOp): Glob | undefined {
+function regionOf({ glob, tree }: PlacedGlob, op: FileOp): Glob | undefined {
   for (const [at, token] of glob.entries()) {
     const next = glob[at + 1];
     if (token.kind === "text" && next?.kind === "globstar") {

@@ -1,6 +1,7 @@
 import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
 import { matchesWord } from "./pieces.ts";
-import { INTERPRETERS, PROGRAMS, type Program, wordsOf } from "./programs.ts";
+import { INTERPRETERS, PROGRAMS, wordsOf } from "./programs/known.ts";
+import type { Program } from "./programs/program.ts";
 import { tableGlobs } from "./table-globs.ts";
 
 /** The names that one program goes by. */

@@ -3,7 +3,8 @@ import type { Span } from "../policy/policy.ts";
 import type { Fact } from "./formula.ts";
 import type { Machine } from "./machine.ts";
 import { argumentPieces, END, globPieces, matchesWord, oneOf, type Piece } from "./pieces.ts";
-import { type Program, wordsOf } from "./programs.ts";
+import { wordsOf } from "./programs/known.ts";
+import type { Program } from "./programs/program.ts";
 import type { Tables } from "./tables.ts";
 
 export interface Option {

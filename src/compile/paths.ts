@@ -12,7 +12,7 @@ export type Polarity = "restricts" | "relaxes";
 export const flip = (polarity: Polarity): Polarity => (polarity === "restricts" ? "relaxes" : "restricts");
 
 /** An absolute glob. With `tree`, everything below a match matches too. */
-export interface Place {
+export interface PlacedGlob {
   glob: Glob;
   tree: boolean;
 }
@@ -31,10 +31,10 @@ const hasInnerSlash = (glob: Glob): boolean =>
 export const isAnchored = (glob: Glob): boolean => hasInnerSlash(glob) && glob[0]?.kind !== "globstar";
 
 /** A name, in any folder on the machine. */
-export const anywhere = (name: Glob): Place => ({ glob: joinGlob("/", ANY_DEPTH, name), tree: false });
+export const anywhere = (name: Glob): PlacedGlob => ({ glob: joinGlob("/", ANY_DEPTH, name), tree: false });
 
 /** Splits off a last `/` or `/**`. */
-function splitTree(whole: Glob): Place {
+function splitTree(whole: Glob): PlacedGlob {
   const [last, before] = [whole.at(-1), whole.at(-2)];
   if (last?.kind === "text" && last.text.endsWith("/")) {
     return { glob: splitTree(joinGlob(whole.slice(0, -1), last.text.replace(/\/+$/, ""))).glob, tree: true };
@@ -53,7 +53,7 @@ function splitLiteral(glob: Glob): [string, Glob] {
 }
 
 /** Every absolute place that one alternative of a file pattern stands for. */
-export function placesOf(whole: Glob, site: Site, polarity: Polarity): Place[] {
+export function placesOf(whole: Glob, site: Site, polarity: Polarity): PlacedGlob[] {
   const tidy = whole.map((token) =>
     token.kind === "text" ? { ...token, text: token.text.replace(/\/(\.?\/)+/g, "/") } : token,
   );
@@ -85,7 +85,7 @@ export function placesOf(whole: Glob, site: Site, polarity: Polarity): Place[] {
 
 export function addPlace(
   machine: Machine,
-  { glob, tree }: Place,
+  { glob, tree }: PlacedGlob,
   fact: Fact,
   beneath: boolean,
   pattern?: Pattern,

@@ -1,6 +1,6 @@
 import { type Glob, parseGlob } from "../policy/glob.ts";
 import type { Pattern, Span } from "../policy/policy.ts";
-import { wordsOf } from "./programs.ts";
+import { wordsOf } from "./programs/known.ts";
 
 /** Where the patterns that actplane itself supplies stand. */
 export const BUILT_IN_SPAN: Span = { file: "built in", line: 0, column: 0, start: 0, end: 0 };

@@ -2,7 +2,8 @@ import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
 import type { Arguments, Word } from "./arguments.ts";
 import type { Fact } from "./formula.ts";
 import { matchesWord } from "./pieces.ts";
-import { type Program, wordsOf } from "./programs.ts";
+import { wordsOf } from "./programs/known.ts";
+import type { Program } from "./programs/program.ts";
 
 /** One way to say a command. The first `fixed` words must be its first operands, and the rest follow anywhere. */
 interface Phrase {

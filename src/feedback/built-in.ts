@@ -4,10 +4,13 @@ import type { Actor } from "../engine/engine.ts";
 import { type Firing, fromBytes } from "../evaluate/operation.ts";
 import { escapeGlob } from "../policy/glob.ts";
 import { type Clause, POLICY_NAME, SELF_RULE } from "../policy/policy.ts";
-import type { Reason } from "./reason.ts";
-import { quoteWord } from "./text.ts";
+import { quoteWord } from "../text/display.ts";
 
-type Words = Pick<Reason, "because" | "why" | "next">;
+interface Words {
+  because: string;
+  why?: string;
+  next: string;
+}
 
 export const SELF_WORDS = {
   rule: SELF_RULE,

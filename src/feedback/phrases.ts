@@ -4,7 +4,7 @@ import type { GateNote, GateState, Trail } from "../evaluate/snapshot.ts";
 import { expandBraces, unescapeGlob } from "../policy/glob.ts";
 import type { After, Command, Happened, Pattern } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
-import { clock, quoteWord, shorten } from "./text.ts";
+import { clock, quoteWord, shorten } from "../text/display.ts";
 
 // These phrases hold names and arguments as they are. Whoever prints one escapes it.
 

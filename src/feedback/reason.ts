@@ -3,9 +3,9 @@ import type { CompiledClause, Layer } from "../compile/layer.ts";
 import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
+import { escapeLine, shorten } from "../text/display.ts";
 import { escapeWords, SELF_WORDS, selfWords } from "./built-in.ts";
 import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
-import { escapeLine, shorten } from "./text.ts";
 import { explain } from "./why.ts";
 
 /** What an operation is reported under when the engine could not judge it. */
@@ -33,7 +33,7 @@ export interface Reason {
   next?: string;
 }
 
-export interface Setting {
+export interface WordingContext {
   root: string;
   layerOf(id: number): Layer | undefined;
 }
@@ -45,24 +45,24 @@ export const identityOf = ({ rule, layer }: Pick<Reason, "rule" | "layer">): str
   rule === SELF_RULE || rule === ESCAPE_RULE ? rule : `${layer} ${rule}`;
 
 /** One reason for each rule that fired, strongest first. */
-export function wordReport(report: Report, setting: Setting): Reason[] {
+export function wordReport(report: Report, context: WordingContext): Reason[] {
   if (report.kind !== "rules") {
     const words = report.kind === "guard" ? SELF_WORDS : faultWords(report.cause);
-    return [{ ...attempted(report, report, setting), effect: "block", denied: true, ...words }];
+    return [{ ...attempted(report, report, context), effect: "block", denied: true, ...words }];
   }
   const weight = ({ denies, effect }: Firing): number => (denies ? 3 : 0) + STRENGTH[effect];
   const byRule = new Map<string, Reason>();
   for (const firing of report.firings.toSorted((a, b) => weight(b) - weight(a))) {
-    const layer = setting.layerOf(firing.layer);
+    const layer = context.layerOf(firing.layer);
     const clause = layer?.clauses[firing.clause];
     // A layer can be replaced or retired while its report is on the way.
     const rule = clause?.rule.name ?? `layer ${firing.layer}`;
     const name = { rule, layer: firing.layer };
     if (rule === NAMES_RULE || byRule.has(identityOf(name))) continue;
     const effect = firing.effect === "kill" && firing.denies && !report.kills ? "block" : firing.effect;
-    const words = layer && clause && clauseWords(firing, clause, layer, report, setting);
+    const words = layer && clause && clauseWords(firing, clause, layer, report, context);
     byRule.set(identityOf(name), {
-      ...attempted(firing, report, setting),
+      ...attempted(firing, report, context),
       ...name,
       effect,
       denied: firing.denies,
@@ -72,7 +72,7 @@ export function wordReport(report: Report, setting: Setting): Reason[] {
   return [...byRule.values()];
 }
 
-function attempted({ op, target }: { op: Attempt; target: Bytes }, { actor }: Report, { root }: Setting) {
+function attempted({ op, target }: { op: Attempt; target: Bytes }, { actor }: Report, { root }: WordingContext) {
   const shownTarget = shorten(targetText(op, target), LONGEST_TARGET);
   return {
     op,
@@ -95,13 +95,13 @@ function clauseWords(
   clause: CompiledClause,
   layer: Layer,
   report: RulesReport,
-  setting: Setting,
+  context: WordingContext,
 ): Partial<Reason> {
   const { name, because } = clause.rule;
-  if (name === SELF_RULE) return selfWords(firing, clause.clause, report.actor, setting.root);
+  if (name === SELF_RULE) return selfWords(firing, clause.clause, report.actor, context.root);
   if (name === ESCAPE_RULE) return escapeWords(firing);
   const { file, line } = clause.clause.span;
-  const { why, next, hints } = explain({ ...setting, clause, layer, snapshot: report.snapshot });
+  const { why, next, hints } = explain({ ...context, clause, layer, snapshot: report.snapshot });
   const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");
   return { place: `${file}:${line}`, because, why: why.join("; ") || matchPhrase(clause), next: advice || undefined };
 }

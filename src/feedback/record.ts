@@ -1,5 +1,5 @@
-import type { LogRecord, Violation } from "../run/log.ts";
-import { clock, escapeLine, escapeLines, plural, showCommand } from "./text.ts";
+import { clock, escapeLine, escapeLines, plural, showCommand } from "../text/display.ts";
+import type { LogRecord, Violation } from "./log.ts";
 
 export const NO_VIOLATION = "No rule has fired in this run.";
 

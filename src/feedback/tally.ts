@@ -1,5 +1,5 @@
+import { escapeLine, plural, shorten, table } from "../text/display.ts";
 import type { Reason } from "./reason.ts";
-import { escapeLine, plural, shorten, table } from "./text.ts";
 
 const WIDTH = 100;
 /** Rules come and go with child domains, so there is no other bound on them. */

@@ -3,8 +3,8 @@ import { MARK, RESERVED } from "../compile/layout.ts";
 import type { LayerSnapshot, Snapshot, Trail } from "../evaluate/snapshot.ts";
 import { type After, type Command, type Expr, HARNESS, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
+import { quoteWord } from "../text/display.ts";
 import { commandPhrase, deedPhrase, gatePhrase, isFamily, patternsPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
-import { quoteWord } from "./text.ts";
 
 /** A clause that fired, and the state in which it did. */
 export interface Situation {

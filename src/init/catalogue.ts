@@ -1,7 +1,7 @@
 /** Reads each pack's own description from its comments. */
 import { PACKS } from "../../policies/index.ts";
 import { didYouMean } from "../policy/suggest.ts";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 
 export interface Parameter {
   name: string;

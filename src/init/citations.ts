@@ -1,6 +1,7 @@
 /** Ties a drafted policy to the lines of prose that it came from. */
-import { escapeLine, shorten } from "../feedback/text.ts";
+
 import { readTree } from "../policy/read-tree.ts";
+import { escapeLine, shorten } from "../text/display.ts";
 
 /** An instruction file. */
 export interface Prose {

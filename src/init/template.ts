@@ -1,5 +1,5 @@
 /** Writes the text of a first policy. */
-import { escapeLine } from "../feedback/text.ts";
+import { escapeLine } from "../text/display.ts";
 import { findPack, type Pack } from "./catalogue.ts";
 import { literalPattern, type Suite, type Survey } from "./survey.ts";
 import type { TaskName } from "./toolchains.ts";

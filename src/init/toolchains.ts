@@ -1,6 +1,6 @@
 /** Recognises a project's language tools and task runner from its manifests. */
 import { join } from "node:path";
-import { Refusal } from "../run/refusal.ts";
+import { Refusal } from "../text/refusal.ts";
 import type { Repository } from "./repository.ts";
 
 export interface Task {

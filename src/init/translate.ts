@@ -1,9 +1,9 @@
 /** Has the user's agent turn prose into a policy, until the draft passes `check`. */
 import { PROFILES } from "../agents/profiles.ts";
 import { AGENT_NAMES, type AgentName } from "../agents/recognise.ts";
-import { plural } from "../feedback/text.ts";
-import { Refusal } from "../run/refusal.ts";
-import { SELF } from "../run/self.ts";
+import { SELF } from "../system/self.ts";
+import { plural } from "../text/display.ts";
+import { Refusal } from "../text/refusal.ts";
 import { type Prose, quoteSources } from "./citations.ts";
 import { firstPrompt, retryPrompt } from "./prompt.ts";
 import type { Repository } from "./repository.ts";

@@ -5,7 +5,7 @@ import { SourcedError } from "../policy/format-error.ts";
 import { normalizeText } from "../policy/lines.ts";
 import type { PolicyText } from "../policy/parse.ts";
 import { type Entry, isEmpty, YamlFile } from "./document.ts";
-import { Domains } from "./domains.ts";
+import { YamlDomains } from "./domains.ts";
 
 export interface Config {
   sources: PolicyText[];
@@ -44,7 +44,7 @@ function chooseBlocks(yaml: YamlFile, top: Map<string, Entry>, asked?: string): 
     throw new PolicyError("this file has no policy", (rules ?? domains ?? yaml.root).span, fix);
   }
   const bodies = new Map([...yaml.map(rules)].map(([name, rule]) => [name, bodyOf(yaml, rule)]));
-  const chosen = new Domains(yaml, domains, new Set(bodies.keys())).select(asked, fallback && yaml.word(fallback));
+  const chosen = new YamlDomains(yaml, domains, new Set(bodies.keys())).select(asked, fallback && yaml.word(fallback));
   return { blocks: chosen.rules.flatMap((name) => bodies.get(name) ?? []), domain: chosen.name };
 }
 

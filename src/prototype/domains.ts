@@ -16,7 +16,7 @@ interface Domain {
 const MOST_DOMAINS = 256;
 
 /** The `domains:` of a file: named sets of rules, each of which may start from a parent's. */
-export class Domains {
+export class YamlDomains {
   private readonly domains = new Map<string, Domain>();
   private readonly resolved = new Map<string, Map<string, Mode>>();
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { PolicyError } from "../policy/error.ts";
 import type { Policy } from "../policy/policy.ts";
 import { type LoadOptions, loadPolicy } from "../project/load.ts";
-import { xdgFolder } from "./state.ts";
+import { xdgFolder } from "./state-folder.ts";
 
 export type Author = "organisation" | "user" | "project";
 

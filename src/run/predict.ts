@@ -4,12 +4,12 @@ import { Monitor, type Process } from "../evaluate/monitor.ts";
 import { type Bytes, type Exec, fromBytes, type Operation, toBytes } from "../evaluate/operation.ts";
 import { attemptPhrase } from "../feedback/phrases.ts";
 import { formatReason, type Reason, wordReport } from "../feedback/reason.ts";
-import { escapeLine } from "../feedback/text.ts";
 import { followLinks } from "../project/files.ts";
-import { LayerBook } from "./layers.ts";
-import { Place } from "./place.ts";
+import { escapeLine } from "../text/display.ts";
+import { DomainTree } from "./domain-tree.ts";
+import { compileLaunchLayers, launchSources } from "./launch-layers.ts";
+import { LaunchSite } from "./launch-site.ts";
 import { loadLayers } from "./policies.ts";
-import { launchSources, placeLaunchLayers } from "./recipes.ts";
 
 /** An `exec` operation as plain data. */
 export type Planned = Omit<Exec, "environment"> & { environment: string[] };
@@ -34,18 +34,18 @@ export async function predict(
 export function predictAtStart(planned: Planned): Promise<string> {
   const cwd = process.cwd();
   const sources = launchSources({ policies: [], rules: [] }, cwd);
-  const place = new Place({ cwd, files: sources.at(-1)?.files });
-  const book = new LayerBook([]);
-  placeLaunchLayers(book, loadLayers(sources), {
+  const launchSite = new LaunchSite({ cwd, files: sources.at(-1)?.files });
+  const tree = new DomainTree([]);
+  compileLaunchLayers(tree, loadLayers(sources), {
     audit: false,
-    place,
+    launchSite,
     guard: { files: [], folders: [], daemons: [] },
   });
-  const monitor = new Monitor(book.root.layers.map(({ layer }) => layer));
+  const monitor = new Monitor(tree.root.layers.map(({ layer }) => layer));
   const subject = monitor.fork(monitor.launch());
-  const actor = { pid: process.pid, session: 0, domain: book.root.id, harness: false, program: "" };
-  const setting = { root: place.site.root, layerOf: (id: number) => book.layer(id) };
-  return predict(planned, (operation) => wordReport(reportOn(monitor, subject, operation, actor), setting));
+  const actor = { pid: process.pid, session: 0, domain: tree.root.id, harness: false, program: "" };
+  const context = { root: launchSite.site.root, layerOf: (id: number) => tree.layer(id) };
+  return predict(planned, (operation) => wordReport(reportOn(monitor, subject, operation, actor), context));
 }
 
 /** The report that an operation would earn. */

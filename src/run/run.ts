@@ -2,37 +2,39 @@ import type { Layer } from "../compile/layer.ts";
 import type { Actor, Engine, Request } from "../engine/engine.ts";
 import type { Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
+import type { Log } from "../feedback/log.ts";
 import type { Reason } from "../feedback/reason.ts";
-import { type Domain, type LayerBook, type Placed, type Recipe, ruleNames } from "./layers.ts";
-import type { Log } from "./log.ts";
-import { Names } from "./names.ts";
+import type { Reporter } from "../feedback/reporter.ts";
+import type { ConnectAgent } from "./agent.ts";
+import { type CompiledLayer, type Domain, type DomainTree, type LayerInput, ruleNames } from "./domain-tree.ts";
+import type { LayerOptions } from "./launch-layers.ts";
+import { NameResolution } from "./name-resolution.ts";
 import type { PolicySource } from "./policies.ts";
-import type { RecipeOptions } from "./recipes.ts";
-import type { Reporter } from "./reporter.ts";
-import type { RunRecord } from "./state.ts";
+import type { RunRecord } from "./state-folder.ts";
 
 export interface RunParts {
   record: RunRecord;
   engine: Engine;
-  book: LayerBook;
+  tree: DomainTree;
   log: Log;
   reporter: Reporter;
   /** The launched command's process. */
   commandPid: number;
   /** What a reload starts from. */
   project: PolicySource;
-  recipeOptions: RecipeOptions;
+  layerOptions: LayerOptions;
+  connectAgent: ConnectAgent;
 }
 
 /** A live run, as its supervisor knows it. */
 export class Run {
   /** Why the rules could no longer be enforced. */
   failure?: unknown;
-  readonly names: Names;
+  readonly names: NameResolution;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly parts: RunParts) {
-    this.names = new Names(parts);
+    this.names = new NameResolution(parts);
   }
 
   /** Changes to the layers take turns, since each spans several calls to the engine. */
@@ -43,13 +45,13 @@ export class Run {
   }
 
   layersOf(domain: Domain): Layer[] {
-    return this.parts.book.stack(domain).map(({ layer }) => layer);
+    return this.parts.tree.stack(domain).map(({ layer }) => layer);
   }
 
   /** The launched command, standing for whoever asks from outside the run. */
   get commandActor(): Actor {
-    const { commandPid: pid, book } = this.parts;
-    return { pid, session: 0, domain: book.root.id, harness: true, program: "" };
+    const { commandPid: pid, tree } = this.parts;
+    return { pid, session: 0, domain: tree.root.id, harness: true, program: "" };
   }
 
   /** What the rules say to an operation of this process now. Nothing happens, and nothing is logged. */
@@ -62,9 +64,9 @@ export class Run {
    * own layers: for those above it, the work goes on.
    */
   async finish(actor: Actor, last?: Snapshot): Promise<Reason[]> {
-    const { book, engine, reporter } = this.parts;
-    const domain = book.domain(actor.domain);
-    const names = (last ? domain.layers : book.stack(domain))
+    const { tree, engine, reporter } = this.parts;
+    const domain = tree.domain(actor.domain);
+    const names = (last ? domain.layers : tree.stack(domain))
       .flatMap(({ layer }) => layer.policy.rules)
       .filter(({ clauses }) => clauses.some(({ event }) => event.op === "finish"))
       .map(({ name }) => name);
@@ -77,36 +79,36 @@ export class Run {
   }
 
   private async judgeIn(snapshot: Snapshot, actor: Actor, operation: Operation, asChild: boolean): Promise<Reason[]> {
-    const { book, reporter } = this.parts;
+    const { tree, reporter } = this.parts;
     const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
-    const layers = snapshot.layers.flatMap(({ id }) => book.layer(id) ?? []);
+    const layers = snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
     const { monitor, process } = Monitor.restore(layers, snapshot);
     return reporter.word(reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor));
   }
 
   /** Drops the child domains that have emptied without a goodbye, as when a nested launcher is killed. */
   async prune(): Promise<void> {
-    const { book, engine } = this.parts;
-    for (const domain of book.deserted((await engine.actors()).map((actor) => actor.domain))) {
+    const { tree, engine } = this.parts;
+    for (const domain of tree.deserted((await engine.actors()).map((actor) => actor.domain))) {
       await engine.closeDomain(domain.id);
       this.drop(domain);
     }
   }
 
   /** Binds a domain by one more layer. Without a request, that is the root domain. */
-  async addLayer(domain: Domain, placed: Placed, request?: Request): Promise<void> {
-    const { book, engine } = this.parts;
-    await this.names.prepare([placed.layer]);
-    book.expect(placed);
-    await engine.addLayer(request, placed.layer).catch((error) => {
-      book.forget(placed);
+  async addLayer(domain: Domain, compiled: CompiledLayer, request?: Request): Promise<void> {
+    const { tree, engine } = this.parts;
+    await this.names.prepare([compiled.layer]);
+    tree.expect(compiled);
+    await engine.addLayer(request, compiled.layer).catch((error) => {
+      tree.forget(compiled);
       throw error;
     });
-    domain.layers.push(placed);
+    domain.layers.push(compiled);
   }
 
   drop(domain: Domain): void {
-    this.parts.book.drop(domain);
+    this.parts.tree.drop(domain);
     this.parts.reporter.tallies.delete(domain.id);
   }
 
@@ -114,20 +116,23 @@ export class Run {
    * Compiles every layer for the machine as it is now, adds `arrivals` to the root domain, and swaps the layers that
    * differ. A failure to compile changes nothing.
    */
-  async recompile(recipes = new Map<Placed, Recipe>(), arrivals: Placed[] = []): Promise<Placed[]> {
-    const { book, engine } = this.parts;
+  async recompile(
+    inputs = new Map<CompiledLayer, LayerInput>(),
+    arrivals: CompiledLayer[] = [],
+  ): Promise<CompiledLayer[]> {
+    const { tree, engine } = this.parts;
     await this.prune();
-    const changed: Placed[] = [];
-    const compiled = book.recompile(recipes);
-    for (const placed of arrivals) await this.addLayer(book.root, placed);
-    await this.names.prepare([...compiled.values()].map(({ layer }) => layer));
-    for (const [placed, next] of compiled) {
+    const changed: CompiledLayer[] = [];
+    const results = tree.recompile(inputs);
+    for (const compiled of arrivals) await this.addLayer(tree.root, compiled);
+    await this.names.prepare([...results.values()].map(({ layer }) => layer));
+    for (const [compiled, next] of results) {
       const { words, dropped } = next.layer;
-      if (!Bun.deepEquals(words, placed.layer.words) || Object.values(dropped).some((slots) => slots.length)) {
+      if (!Bun.deepEquals(words, compiled.layer.words) || Object.values(dropped).some((slots) => slots.length)) {
         await engine.replaceLayer(next.layer, dropped);
-        changed.push(placed);
+        changed.push(compiled);
       }
-      Object.assign(placed, next);
+      Object.assign(compiled, next);
     }
     return changed;
   }
@@ -135,11 +140,11 @@ export class Run {
   /** Rules that could not be stretched over a new worktree would leave it open, so that failure ends the run. */
   coverWorktrees(): Promise<void> {
     return this.inTurn(async () => {
-      const { log, book } = this.parts;
-      if (!book.findCopies()) return;
+      const { log, tree } = this.parts;
+      if (!tree.findCopies()) return;
       const changed = await this.recompile();
       if (changed.length)
-        log.write({ type: "layer", action: "worktree", domain: book.root.id, rules: changed.flatMap(ruleNames) });
+        log.write({ type: "layer", action: "worktree", domain: tree.root.id, rules: changed.flatMap(ruleNames) });
     });
   }
 }

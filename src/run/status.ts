@@ -2,10 +2,10 @@ import type { Layer } from "../compile/layer.ts";
 import type { Actor } from "../engine/engine.ts";
 import type { LayerSnapshot, Snapshot } from "../evaluate/snapshot.ts";
 import { gatePhrase, trailPhrase } from "../feedback/phrases.ts";
-import { clock, escapeLine, plural, shorten, showBytes, showCommand } from "../feedback/text.ts";
 import { clausesText, namedTexts } from "../policy/lines.ts";
 import type { Rule } from "../policy/policy.ts";
-import type { Domain, Placed } from "./layers.ts";
+import { clock, escapeLine, plural, shorten, showBytes, showCommand } from "../text/display.ts";
+import type { CompiledLayer, Domain } from "./domain-tree.ts";
 import type { Run } from "./run.ts";
 
 /** A fork storm should not make `status` take minutes. */
@@ -30,7 +30,7 @@ const indent = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 
 /** The domain tree with its rules, the state of each gate and approval, and who holds which label. */
 export async function describeRun(run: Run, caller?: Actor): Promise<string> {
-  const { engine, book, record, reporter } = run.parts;
+  const { engine, tree, record, reporter } = run.parts;
   const actors = await engine.actors();
   // Any process of a domain shows the state of all its gates, so the first of each is never left out.
   const firsts = new Map(actors.toReversed().map((actor) => [actor.domain, actor])).values();
@@ -40,13 +40,13 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
   }
   const describeDomain = (domain: Domain): string[] => {
     const count = actors.filter((actor) => actor.domain === domain.id).length;
-    const children = [...book.domains.values()].filter(({ parent }) => parent === domain).flatMap(describeDomain);
+    const children = [...tree.domains.values()].filter(({ parent }) => parent === domain).flatMap(describeDomain);
     if (domain.parent && count === 0 && children.length === 0) return [];
     const notes = [
       `${count} ${count === 1 ? "process" : "processes"}`,
       ...(caller?.domain === domain.id ? ["you are here"] : []),
     ];
-    const layers = domain.layers.flatMap((placed) => describeLayer(placed, sightings, record.root));
+    const layers = domain.layers.flatMap((compiled) => describeLayer(compiled, sightings, record.root));
     return [
       `domain ${domain.id}: ${shorten(showCommand(domain.argv), WIDTH)} (${notes.join(", ")})`,
       ...indent([...layers, ...children]),
@@ -60,19 +60,19 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
   return [
     `run ${record.id} in ${record.root} (${facts.join(", ")})`,
     `log: ${record.log}`,
-    ...describeDomain(book.root),
+    ...describeDomain(tree.root),
   ]
     .map(escapeLine)
     .join("\n");
 }
 
-function describeLayer({ layer, recipe }: Placed, sightings: Sighting[], root: string): string[] {
+function describeLayer({ layer, input }: CompiledLayer, sightings: Sighting[], root: string): string[] {
   const states = sightings.flatMap(({ actor, snapshot }) => {
     const state = snapshot.layers.find(({ id }) => id === layer.id);
     return state ? [{ actor, state }] : [];
   });
   const files = namedTexts(layer.policy);
-  const title = `${TITLES[recipe.author]}: ${files.join(", ") || "empty"}${layer.audit ? " (audit: denies nothing)" : ""}`;
+  const title = `${TITLES[input.author]}: ${files.join(", ") || "empty"}${layer.audit ? " (audit: denies nothing)" : ""}`;
   const clauses = Map.groupBy(layer.clauses, ({ rule }) => rule.name);
   const rules = layer.policy.rules.flatMap((rule) => {
     const gates = (clauses.get(rule.name) ?? [])

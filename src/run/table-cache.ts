@@ -1,10 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { CompileOptions, Layer, Site } from "../compile/layer.ts";
 import type { Policy } from "../policy/policy.ts";
-import { AT } from "../system/constants.ts";
-import { attempt } from "../system/libc.ts";
-import { SELF } from "./self.ts";
+import { SELF } from "../system/self.ts";
 
 const KEPT_ENTRIES = 64;
 /** An entry is a checksum of the rest, the lengths of its first two parts, and then its three parts. */
@@ -39,7 +37,7 @@ export class TableCache {
       this.write(file, layer, answers);
     } catch {
       // What was written of it would take the last room on a disk from the log.
-      attempt("unlinkat", AT.FDCWD, `${file}.${process.pid}`, 0);
+      if (existsSync(`${file}.${process.pid}`)) rmSync(`${file}.${process.pid}`);
     }
     return layer;
   }

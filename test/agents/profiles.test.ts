@@ -1,10 +1,10 @@
 import { expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
-import { briefing } from "../../src/agents/briefing.ts";
 import { unmetNeeds } from "../../src/agents/needs.ts";
 import { PROFILES } from "../../src/agents/profiles.ts";
 import { recogniseAgent } from "../../src/agents/recognise.ts";
 import { compile } from "../../src/compile/compile.ts";
+import { briefing } from "../../src/feedback/briefing.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 

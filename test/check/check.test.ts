@@ -4,9 +4,9 @@ import { PACKS } from "../../policies/index.ts";
 import { checkPolicy } from "../../src/check/check.ts";
 import { explain } from "../../src/check/explain.ts";
 import { LANGUAGE_GUIDE } from "../../src/check/guide.ts";
-import { commandOperation } from "../../src/check/literal.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
 import { KEYWORDS } from "../../src/policy/syntax.ts";
+import { commandOperation } from "../../src/project/literal.ts";
 import { SITE } from "../policy/samples.ts";
 import { folderWith } from "../project/tree.ts";
 

@@ -1,10 +1,10 @@
 import { expect, test } from "bun:test";
-import { fileOperation, namedCommand } from "../../src/check/literal.ts";
 import { compile } from "../../src/compile/compile.ts";
 import { Monitor } from "../../src/evaluate/monitor.ts";
 import type { Operation } from "../../src/evaluate/operation.ts";
 import { formatReason, wordReport } from "../../src/feedback/reason.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
+import { fileOperation, namedCommand } from "../../src/project/literal.ts";
 import { reportOn } from "../../src/run/predict.ts";
 
 const root = "/project";

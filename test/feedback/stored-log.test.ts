@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
+import { readLog } from "../../src/feedback/log-reader.ts";
 import { describeRecord } from "../../src/feedback/record.ts";
-import { readLog } from "../../src/run/log-reader.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 
 const start = (run) => ({ type: "start", run, engine: "bpf", root: "/p", command: ["sh"], policies: [], audit: false });

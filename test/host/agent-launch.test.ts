@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { quoteWord } from "../../src/feedback/text.ts";
+import { quoteWord } from "../../src/text/display.ts";
 import { listenOnUnixSocket } from "../support/listener.ts";
 import { createProject } from "../support/project.ts";
 

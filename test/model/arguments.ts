@@ -1,4 +1,5 @@
-import { type Program, wordsOf } from "../../src/compile/programs.ts";
+import { wordsOf } from "../../src/compile/programs/known.ts";
+import type { Program } from "../../src/compile/programs/program.ts";
 import { expandBraces, matchesGlob } from "./glob.ts";
 
 /** An option that was given: all the names that it goes by, and its value. */

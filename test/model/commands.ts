@@ -1,5 +1,5 @@
 import { basename, resolve } from "node:path";
-import { IDLE, INTERPRETERS, PLAIN_IDLE, PROGRAMS, wordsOf } from "../../src/compile/programs.ts";
+import { IDLE, INTERPRETERS, PLAIN_IDLE, PROGRAMS, wordsOf } from "../../src/compile/programs/known.ts";
 import { type Exec, fromBytes, toBytes } from "../../src/evaluate/operation.ts";
 import type { Command, Pattern } from "../../src/policy/policy.ts";
 import { hasArguments, hasFlag, isFlag, type Reading, readArguments, readOption } from "./arguments.ts";

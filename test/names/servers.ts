@@ -2,7 +2,7 @@
 import { appendFileSync, chmodSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { decode, encode, RECURSION_AVAILABLE, TRUNCATED_RESPONSE } from "dns-packet";
-import { Frames, framed } from "../../src/names/framing.ts";
+import { Frames, framed } from "../../src/net/dns/framing.ts";
 
 const note = (heard: object) => appendFileSync(process.argv[2] as string, `${JSON.stringify(heard)}\n`);
 const a = (name: string, ...hosts: number[]) => hosts.map((host) => ({ name, type: "A", data: `192.0.2.${host}` }));

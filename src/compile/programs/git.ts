@@ -1,4 +1,4 @@
-import type { Program } from "../programs.ts";
+import type { Program } from "./program.ts";
 
 const PLUMBING = "maintenance gc rev-list pack-objects index-pack unpack-objects update-ref update-index status";
 const NOISE = "-q|--quiet -v|--verbose";

@@ -1,4 +1,4 @@
-import type { Program } from "../programs.ts";
+import type { Program } from "./program.ts";
 
 /** npm takes any unambiguous start of a subcommand's name. These run from `shortest` to the whole name. */
 function startsOf(name: string, shortest: string): string {

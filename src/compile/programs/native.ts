@@ -1,4 +1,4 @@
-import type { Program } from "../programs.ts";
+import type { Program } from "./program.ts";
 
 export const go: Program = {
   names: "go",

@@ -1,4 +1,4 @@
-import type { Program } from "../programs.ts";
+import type { Program } from "./program.ts";
 
 const INDEXES =
   "-i|--index-url= --extra-index-url= -f|--find-links= -U|--upgrade -C|--config-settings|--config-setting=";

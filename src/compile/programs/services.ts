@@ -1,4 +1,4 @@
-import type { Program } from "../programs.ts";
+import type { Program } from "./program.ts";
 
 const OUTPUT = "--json= -q|--jq= -L|--limit=";
 const TICKET = `${OUTPUT} -t|--title|--subject= -b|--body= -F|--body-file= -l|--label= -S|--search= -T|--template=

@@ -1,0 +1,106 @@
+import type { HookAnswer, HookEvent, ToolCall, UnmetFinish } from "../run/agent.ts";
+import { type AgentReason, type CallContext, causesOf, isShell } from "./attribution.ts";
+
+/** What the queue asks of the run, for the agent that called the hook. */
+export interface Rules {
+  briefing(): string;
+  finish(): Promise<UnmetFinish[]>;
+}
+
+interface Waiting {
+  rule: string;
+  text: string;
+  denied: boolean;
+  causes: ToolCall[];
+}
+
+const SEND_BACKS_IN_A_ROW = 2;
+/** Calls that the person refuses are never closed, and a loop can earn reasons without end. */
+const MOST_KEPT = 64;
+
+/** Keeps one agent's reasons until a hook can carry them to its model and to the person. */
+export class ReasonQueue {
+  private open: ToolCall[] = [];
+  private waiting: Waiting[] = [];
+  private forPerson: string[] = [];
+  private forNextPrompt: string[] = [];
+  private readonly unaskedRules = new Set<string>();
+  private sendBacks = 0;
+  private previous?: HookEvent["kind"];
+
+  receive(reason: AgentReason, context: CallContext): void {
+    const { rule, text, denied } = reason;
+    const causes = causesOf(reason, this.open, context);
+    if (causes.length === 0) {
+      if (!this.unaskedRules.has(rule)) this.forPerson.push(text);
+      this.unaskedRules.add(rule);
+      return;
+    }
+    const repeat = this.waiting.some((other) => other.rule === rule && other.causes[0] === causes[0]);
+    if (!repeat && this.waiting.length < MOST_KEPT) this.waiting.push({ rule, text, denied, causes });
+  }
+
+  async answer(event: HookEvent, rules: Rules): Promise<HookAnswer> {
+    const model = await this.meet(event, rules);
+    this.previous = event.kind;
+    return { model: paragraphs(model), person: paragraphs(this.forPerson.splice(0)) };
+  }
+
+  private async meet(event: HookEvent, rules: Rules): Promise<string[]> {
+    switch (event.kind) {
+      case "start":
+        return [rules.briefing()];
+      case "prompt":
+        // Some agents pass a send-back on as a prompt. Any other is the person's, and starts a new row.
+        if (this.previous !== "stop") this.sendBacks = 0;
+        return [...this.forNextPrompt.splice(0), ...this.missed()];
+      case "stop":
+        return this.stop(await rules.finish());
+      case "before": {
+        const missed = event.canTell ? this.missed() : [];
+        this.open = [...this.open.slice(-MOST_KEPT), event.call];
+        return missed;
+      }
+      case "permission": {
+        // Codex takes a denied patch for its sandbox's doing, and offers to retry outside it, where the rule holds too.
+        const denied = this.waiting.flatMap((reason) => (reason.denied ? reason.causes : []));
+        return this.close((call) => denied.includes(call) && call.tool === event.tool && !isShell(call));
+      }
+      case "after":
+        return this.close(({ id }) => id === event.id).filter((text) => !event.output.includes(headline(text)));
+    }
+  }
+
+  /** Ends the calls that match, and gives the reasons that they may have caused. */
+  private close(ends: (call: ToolCall) => boolean): string[] {
+    const due = this.waiting.filter(({ causes }) => causes.some(ends));
+    this.waiting = this.waiting.filter((reason) => !due.includes(reason));
+    this.open = this.open.filter((call) => !ends(call));
+    const texts = due.map(({ text }) => text);
+    this.forPerson.push(...texts);
+    return texts;
+  }
+
+  /** Codex calls no hook after a file tool that failed, so a later hook takes its reasons along. */
+  private missed(): string[] {
+    const failed = this.waiting.flatMap(({ causes }) => (causes.some(isShell) ? [] : causes));
+    return this.close((call) => failed.includes(call));
+  }
+
+  /** What the model is sent back to work with. */
+  private stop(fired: UnmetFinish[]): string[] {
+    const missed = this.missed();
+    // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.
+    this.close(() => true);
+    const texts = [...missed, ...fired.map(({ text }) => text)];
+    const sendsBack = this.sendBacks < SEND_BACKS_IN_A_ROW && (missed.length > 0 || fired.some(({ denies }) => denies));
+    this.sendBacks = sendsBack ? this.sendBacks + 1 : 0;
+    this.forNextPrompt = sendsBack ? [] : texts;
+    // The agent shows the person a send-back by itself.
+    this.forPerson = [...this.forPerson.filter((text) => !texts.includes(text)), ...this.forNextPrompt];
+    return sendsBack ? texts : [];
+  }
+}
+
+const headline = (text: string): string => text.split("\n", 1)[0] as string;
+const paragraphs = (texts: string[]): string | undefined => [...new Set(texts)].join("\n\n") || undefined;

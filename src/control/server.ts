@@ -1,0 +1,97 @@
+import { openSync } from "node:fs";
+import type { UnixSocketListener } from "bun";
+import type { Request } from "../engine/engine.ts";
+import type { Run } from "../run/run.ts";
+import { POLL } from "../system/constants.ts";
+import { close } from "../system/libc.ts";
+import { pidfdGetfd, pidfdOpen, pollOne } from "../system/pidfd.ts";
+import { readProcFile } from "../system/proc.ts";
+import { belongsToAnotherUser, setProcessName } from "../system/process-control.ts";
+import { ancestry } from "../system/process-tree.ts";
+import { isUnixSocket, peerOf } from "../system/unix.ts";
+import { MessageSocket } from "./message-socket.ts";
+import type { Ask, Command } from "./protocol.ts";
+
+/** The process name of every supervisor. Only a process's own threads can change its name. */
+const SUPERVISOR_NAME = "actplane-super";
+const RUN_CGROUP = "/actplane-run-";
+/** Beyond this many open conversations, the oldest gives way, so that no caller can use up the supervisor's descriptors. */
+const MOST_LINES = 1024;
+
+/** Must come before the command starts. */
+export const markSupervisor = (): void => setProcessName(SUPERVISOR_NAME);
+
+/**
+ * Whether a peer is the user and in no run, this one or another. A run's processes all descend from its supervisor,
+ * which adopts orphans, and which may itself be the peer when it connects for one of them. Those of a supervisor
+ * that died can either make no connection or are still in the run's cgroup.
+ */
+function isPerson(fd: number): boolean {
+  const { pid, uid } = peerOf(fd);
+  if (pid === 0 || (uid !== process.geteuid?.() && uid !== 0)) return false;
+  const line = ancestry(pid);
+  // Where /proc hides other users' processes, the line ends at the first of those.
+  const top = line.at(-1)?.parent;
+  const whole = top === 0 || (top !== undefined && belongsToAnotherUser(top));
+  const cgroups = readProcFile(`/proc/${pid}/cgroup`) ?? "";
+  return whole && !line.some(({ name }) => name === SUPERVISOR_NAME) && !cgroups.includes(RUN_CGROUP);
+}
+
+/** The supervisor's end of the control channel: a socket for people, and descriptors that the engine vouches for. */
+export class Server {
+  private readonly lines = new Set<MessageSocket>();
+  private listener?: UnixSocketListener<MessageSocket>;
+  private onPersonServed?: () => void;
+
+  constructor(private readonly run: () => Run | undefined) {}
+
+  listen(folder: string, name: string): void {
+    const socket = MessageSocket.handlers((line, fd) =>
+      this.greetPeer(line, fd).finally(() => this.onPersonServed?.()),
+    );
+    // A socket's path has room for 107 bytes, and a folder's descriptor is short whatever its path.
+    const fd = openSync(folder, "r");
+    this.listener = Bun.listen({ unix: `/proc/self/fd/${fd}/${name}`, socket });
+  }
+
+  /** If someone is waiting at the socket, settles once they have been served. */
+  waitingPerson(): Promise<void> | undefined {
+    if (!this.listener || !pollOne((this.listener as unknown as { fd: number }).fd, POLL.IN)) return undefined;
+    return new Promise((resolve) => {
+      this.onPersonServed = resolve;
+    });
+  }
+
+  accept(request: Request): void {
+    const pidfd = pidfdOpen(request.actor.pid);
+    if (pidfd < 0) return;
+    const fd = pidfdGetfd(pidfd, request.fd);
+    close(pidfd);
+    if (fd < 0) return;
+    if (!isUnixSocket(fd)) return void close(fd);
+    MessageSocket.adopt(fd).then(
+      (line) => this.serve(line, request),
+      () => {},
+    );
+  }
+
+  private async greetPeer(line: MessageSocket, fd: number): Promise<void> {
+    if (isPerson(fd)) return this.serve(line);
+    const refused = "only a person outside every run can use this socket";
+    this.run()?.parts.log.write({ type: "refusal", request: "connect", cause: refused, pid: peerOf(fd).pid });
+    line.send({ refused });
+    line.end();
+  }
+
+  private async serve(line: MessageSocket, request?: Request): Promise<void> {
+    this.lines.add(line);
+    const [oldest] = this.lines;
+    if (oldest && this.lines.size > MOST_LINES && this.lines.delete(oldest)) oldest.abort();
+    line.send({ value: null });
+    const ask = await line.receive<Ask<Command>>().catch(() => undefined);
+    const run = this.run();
+    if (ask && run) line.send(await (await import("./requests.ts")).answer(run, ask, request));
+    await line.end();
+    this.lines.delete(line);
+  }
+}

@@ -1,0 +1,102 @@
+import { fchmodSync, fstatSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import type { Attempt } from "../evaluate/operation.ts";
+import type { Effect } from "../policy/policy.ts";
+import { causeOf } from "../project/files.ts";
+import { safeJson } from "../text/display.ts";
+import { Refusal } from "../text/refusal.ts";
+
+const FORMAT_VERSION = 1;
+
+export interface Violation {
+  rule: string;
+  effect: Effect;
+  /** False for `notify` and under `--audit`. */
+  denied: boolean;
+  op: Attempt;
+  target: string;
+  pid: number;
+  program: string;
+  domain: number;
+  reason: string;
+  /** Set when the record stands for this many violations, of which it shows the last. */
+  count?: number;
+}
+
+export type LogEntry =
+  | ({ type: "violation" } & Violation)
+  | { type: "start"; engine: string; root: string; command: string[]; policies: string[]; audit: boolean }
+  | { type: "layer"; action: "enter" | "add" | "remove" | "reload" | "worktree"; domain: number; rules: string[] }
+  | { type: "approval"; rule: string; forMs?: number }
+  | { type: "clear"; label: string }
+  | { type: "refusal"; request: string; cause: string; pid?: number }
+  | { type: "lost" | "unlogged"; count: number }
+  | { type: "end"; status: number; violations: number; lost: number; unlogged: number };
+
+export type LogRecord = { v: number; time: string; run: string } & LogEntry;
+
+/** A run's log. Each record is one write, so it is there as soon as the operation has its answer. */
+export class Log {
+  /** Records that the disk had no room for. */
+  unlogged = 0;
+  /** Those of them since the last record that was written. */
+  private gap = 0;
+  /** A reader finds the run by its first record, so that one waits for room. */
+  private start?: LogRecord;
+  private failed = false;
+  private readonly isFile: boolean;
+  private readonly fd: number;
+
+  constructor(
+    readonly path: string,
+    private readonly run: string,
+    private readonly onFirstFailure: (error: Error) => void,
+  ) {
+    try {
+      this.fd = openSync(path, "a", 0o600);
+      const stat = fstatSync(this.fd);
+      this.isFile = stat.isFile();
+      if (this.isFile && stat.mode & 0o077 && stat.uid === process.geteuid?.()) fchmodSync(this.fd, 0o600);
+    } catch (error) {
+      throw new Refusal(`cannot open the log ${path}: ${causeOf(error)}`, "Name another file with --log.");
+    }
+  }
+
+  /** The records that are not in the file, with a first one that is still waiting. */
+  get missing(): number {
+    return this.unlogged + (this.start ? 1 : 0);
+  }
+
+  write(entry: LogEntry): LogRecord {
+    const record = this.stamp(entry);
+    if (record.type === "start") this.start = record;
+    const gap = this.gap ? this.stamp({ type: "unlogged", count: this.gap }) : undefined;
+    try {
+      this.append([...new Set([this.start, gap, record])].filter((each) => each !== undefined));
+      this.start = undefined;
+      this.gap = 0;
+    } catch (error) {
+      if (!this.failed) this.onFirstFailure(error as Error);
+      this.failed = true;
+      if (record === this.start) return record;
+      this.gap++;
+      this.unlogged++;
+    }
+    return record;
+  }
+
+  private stamp(entry: LogEntry): LogRecord {
+    return { v: FORMAT_VERSION, time: new Date().toISOString(), run: this.run, ...entry };
+  }
+
+  private append(records: LogRecord[]): void {
+    const lines = Buffer.from(records.map((record) => `${safeJson(record)}\n`).join(""));
+    let written = 0;
+    try {
+      while (written < lines.length) written += writeSync(this.fd, lines, written);
+    } catch (error) {
+      // Half a line would spoil the next record too.
+      if (written && this.isFile) ftruncateSync(this.fd, fstatSync(this.fd).size - written);
+      throw error;
+    }
+  }
+}

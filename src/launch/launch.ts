@@ -1,0 +1,267 @@
+import { mkdirSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
+import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
+import type { AgentSession } from "../agents/session.ts";
+import { markSupervisor, Server } from "../control/server.ts";
+import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
+import { Log } from "../feedback/log.ts";
+import { tell } from "../feedback/output.ts";
+import { Reporter } from "../feedback/reporter.ts";
+import { openTelemetry, type Telemetry } from "../feedback/telemetry/telemetry.ts";
+import { causeOf, followLinks } from "../project/files.ts";
+import type { ConnectAgent } from "../run/agent.ts";
+import type { CommandLine } from "../run/command-line.ts";
+import { DomainTree } from "../run/domain-tree.ts";
+import { compileLaunchLayers, type LayerOptions, launchLine, launchSources } from "../run/launch-layers.ts";
+import { LaunchSite } from "../run/launch-site.ts";
+import { type LoadedPolicy, loadLayers, type PolicySource, reserveUserFolder } from "../run/policies.ts";
+import { Run } from "../run/run.ts";
+import { newRunId, type RunRecord, StateFolder, unwritable, usualStateFolder } from "../run/state-folder.ts";
+import { TableCache } from "../run/table-cache.ts";
+import { SystemError } from "../system/libc.ts";
+import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
+import { readStat } from "../system/proc.ts";
+import { sessionOf } from "../system/process-control.ts";
+import { killDescendants } from "../system/process-tree.ts";
+import { escapeLine, escapeLines } from "../text/display.ts";
+import { Refusal } from "../text/refusal.ts";
+import type { CommandProcess } from "./command-process.ts";
+import { endRun } from "./ending.ts";
+import { candidatesFor, noEngine, openEngine } from "./engines.ts";
+import { inheritedFiles } from "./inherited-state.ts";
+import type { ExecOptions } from "./options.ts";
+
+const RESAVE_MS = 5000;
+
+/** Engines that were opened before the launch began, while this process was still root. */
+export type Opened = Partial<Record<EngineName, Promise<Engine>>>;
+
+const connectAgent: ConnectAgent = async (session, statePrefixes) =>
+  new (await import("../agents/link.ts")).AgentLink(session, statePrefixes);
+
+/** Runs a command as a new run, and returns its exit status. */
+export async function launch(
+  child: CommandProcess,
+  command: CommandLine,
+  options: ExecOptions,
+  opened: Opened,
+): Promise<number> {
+  const launcher = new Launcher(child, command, options);
+  try {
+    await launcher.adaptAgent();
+    launcher.compile();
+    const run = await launcher.chooseEngine(opened);
+    await launcher.start(run);
+    return await launcher.end(run, await child.wait());
+  } finally {
+    await launcher.cleanUp();
+  }
+}
+
+class Launcher {
+  private readonly id = newRunId();
+  private readonly cwd = process.cwd();
+  private readonly argv: string[];
+  private readonly project: PolicySource;
+  private readonly policies: LoadedPolicy[];
+  private readonly state: StateFolder;
+  private readonly launchSite: LaunchSite;
+  private readonly root: string;
+  private readonly tree: DomainTree;
+  private readonly server = new Server(() => this.run);
+  private log!: Log;
+  private reporter!: Reporter;
+  private layerOptions!: LayerOptions;
+  private agent?: AgentSession;
+  private engine?: Engine;
+  private telemetry?: Telemetry;
+  private run?: Run;
+  private resave?: Timer;
+
+  constructor(
+    private readonly child: CommandProcess,
+    private readonly command: CommandLine,
+    private readonly options: ExecOptions,
+  ) {
+    this.argv = command.words;
+    const sources = launchSources(options, this.cwd);
+    this.project = sources.at(-1) as PolicySource;
+    this.policies = loadLayers(sources);
+    this.state = StateFolder.create();
+    const files = this.project.files;
+    this.launchSite = new LaunchSite({ cwd: this.cwd, files, inheritedFiles: inheritedFiles(child.inheritedState) });
+    this.root = this.launchSite.site.root;
+    this.tree = new DomainTree(this.argv);
+  }
+
+  async adaptAgent(): Promise<void> {
+    const recognised = recogniseAgent(this.argv);
+    if (!recognised) return;
+    const { AgentSession } = await import("../agents/session.ts");
+    const folder = this.state.folderOf(this.id);
+    try {
+      mkdirSync(folder, { mode: 0o700 });
+      this.agent = new AgentSession(recognised, this.command, folder);
+    } catch (error) {
+      throw "syscall" in (error as Error) ? unwritable(this.state.path, error) : error;
+    }
+    this.tree.root.agent = await connectAgent(sessionOf(this.child.pid), this.agent.state);
+  }
+
+  compile(): void {
+    const { tree, options, agent } = this;
+    const named = options.log === undefined ? this.state.logOf(this.id) : resolve(options.log);
+    const files = options.log === undefined ? [] : [named];
+    if (files.length && this.policies.some(({ policy }) => policy.files.includes(followLinks(named)))) {
+      throw new Refusal(`${options.log} is a policy of this run, and a log would spoil it`, "Give --log another file.");
+    }
+    // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
+    const folders = [...new Set([new StateFolder().path, usualStateFolder(), reserveUserFolder()])];
+    const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
+    this.layerOptions = {
+      audit: options.audit,
+      launchSite: this.launchSite,
+      guard,
+      cache: new TableCache(this.state.tables),
+    };
+    compileLaunchLayers(tree, this.policies, this.layerOptions);
+    this.log = new Log(named, this.id, (error) =>
+      this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
+    );
+    this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => tree.layer(id) });
+  }
+
+  /** The first engine that really denies the held process's probe. */
+  async chooseEngine(opened: Opened): Promise<Run> {
+    const failures: [EngineName, EngineUnavailable][] = [];
+    for (const name of candidatesFor(this.options.engine)) {
+      try {
+        const used = this.engine !== undefined;
+        this.engine = await (opened[name] ?? openEngine(name));
+        if (used) this.child.restart();
+        return await this.govern(this.engine);
+      } catch (error) {
+        if (!(error instanceof EngineUnavailable)) throw error;
+        failures.push([name, error]);
+        await this.engine?.close();
+      }
+    }
+    this.engine = undefined;
+    throw noEngine(failures);
+  }
+
+  private async govern(engine: Engine): Promise<Run> {
+    const { child, tree, log, reporter, agent, root } = this;
+    const layers = tree.root.layers.map(({ layer }) => layer);
+    const filter = engine.filter(layers);
+    const { argv, environment } = this.command;
+    const ready = await child.prepare({ argv, environment, filter: filter?.toBase64() });
+    const listener = ready.listener === undefined ? undefined : takeListener(child.pidfd, ready.listener);
+    const run = new Run({
+      record: this.record(engine),
+      engine,
+      tree,
+      log,
+      reporter,
+      commandPid: child.pid,
+      project: this.project,
+      layerOptions: this.layerOptions,
+      connectAgent,
+    });
+    const held = { pid: child.pid, pidfd: child.pidfd, listener };
+    await engine.govern({ process: held, layers, root, knownAgent: agent !== undefined, events: this.events(run) });
+    if (!(await child.prove())) throw new EngineUnavailable("a probe that it should have denied went through");
+    await run.names.prepare(layers);
+    return run;
+  }
+
+  private record({ name: engine }: Engine): RunRecord {
+    const supervisor = { supervisorPid: process.pid, supervisorStart: readStat(process.pid)?.startTime ?? 0 };
+    return {
+      id: this.id,
+      ...supervisor,
+      engine,
+      root: this.root,
+      command: this.argv,
+      started: new Date().toISOString(),
+      log: this.log.path,
+    };
+  }
+
+  private events(run: Run): EngineEvents {
+    return {
+      onReport: (report) => this.reporter.report(report),
+      onRequest: (request) => this.server.accept(request),
+      onWorktree: () => run.coverWorktrees().catch((error) => this.fail(run, error)),
+      onLost: (count) => this.reporter.lose(count),
+      onFailure: (error) => this.fail(run, error),
+    };
+  }
+
+  private fail(run: Run, error: unknown): void {
+    run.failure ??= error;
+    if (!hasExited(this.child.pidfd)) killDescendants(this.child.pid);
+    this.child.kill();
+  }
+
+  async start(run: Run): Promise<void> {
+    const { state, server, reporter, agent, tree, options } = this;
+    const { id, engine, root, command } = run.parts.record;
+    this.run = run;
+    markSupervisor();
+    process.on("uncaughtException", (error) => this.fail(run, error));
+    this.saveRecord(run);
+    server.listen(state.runs, `${id}.sock`);
+    this.child.onWoken = () => server.waitingPerson();
+    const policies = this.policies.flatMap(({ policy }) => policy.files);
+    this.log.write({ type: "start", engine, root, command, policies, audit: options.audit });
+    this.telemetry = openTelemetry({ run: id, engine, root });
+    reporter.listeners.record = this.telemetry?.send;
+    if (!options.quiet) tell(escapeLine(launchLine(tree.root.layers, engine)));
+    for (const warning of agent?.warnings(run.layersOf(tree.root)) ?? []) tell(escapeLines(`actplane: ${warning}`));
+    reporter.listeners.agentOf = (domain) => tree.agentOf(domain);
+    await this.child.release();
+    state.prune(id);
+  }
+
+  /** Without its record a run is enforced all the same, so a full disk only delays it. */
+  private saveRecord(run: Run): void {
+    try {
+      this.state.save(run.parts.record);
+      this.resave = undefined;
+    } catch (error) {
+      const cause = `cannot write to ${this.state.path}: ${causeOf(error)}`;
+      if (!this.resave)
+        tell(escapeLine(`actplane: ${cause}. The rules hold, but other terminals will not find this run`));
+      this.resave = setTimeout(() => this.saveRecord(run), RESAVE_MS).unref();
+    }
+  }
+
+  async end(run: Run, commandStatus: number): Promise<number> {
+    const { status, words } = await endRun(run, commandStatus, this.options);
+    this.engine = undefined;
+    if (this.resave) this.saveRecord(run);
+    this.child.close();
+    for (const text of words) tell(text);
+    const unexported = await this.telemetry?.close();
+    if (unexported) tell(escapeLine(`actplane: ${unexported}`));
+    return status;
+  }
+
+  async cleanUp(): Promise<void> {
+    this.child.kill();
+    await this.engine?.close();
+    this.agent?.close();
+    this.state.retire(this.id);
+    if (!this.run) rmSync(this.state.logOf(this.id), { force: true });
+  }
+}
+
+function takeListener(pidfd: number, fd: number): number {
+  const listener = pidfdGetfd(pidfd, fd);
+  if (listener >= 0) return listener;
+  throw new EngineUnavailable(
+    new SystemError(-listener, "cannot take the filter's listener with pidfd_getfd").message,
+    "It needs kernel.yama.ptrace_scope below 2, and in a container `--cap-add SYS_PTRACE` or a seccomp profile that allows the call.",
+  );
+}

@@ -1,0 +1,62 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { recogniseAgent } from "../agents/recognise.ts";
+import { ask } from "../control/inside.ts";
+import type { Ask } from "../control/protocol.ts";
+import { tell } from "../feedback/output.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { CommandLine } from "../run/command-line.ts";
+import { escapeLine } from "../text/display.ts";
+import type { CommandProcess } from "./command-process.ts";
+import type { ExecOptions } from "./options.ts";
+
+async function readPolicy({ policies: files, rules, domain }: ExecOptions): Promise<Policy | undefined> {
+  if (files.length + rules.length === 0) return undefined;
+  const { loadPolicy } = await import("../project/load.ts");
+  return loadPolicy({ files, rules, domain, inheritedLabels: ask({ command: "labels" }).labels });
+}
+
+/** Runs a command in a child domain of the run that this process is in. The launcher itself stays in the parent. */
+export async function launchNested(child: CommandProcess, command: CommandLine, options: ExecOptions): Promise<number> {
+  const { words } = command;
+  const recognised = recogniseAgent(words);
+  if (!recognised) return runInDomain(child, command, options, { argv: words });
+  const { AgentSession } = await import("../agents/session.ts");
+  // The run cannot write to actplane's state, where a top-level launch keeps these files.
+  using cleanUp = new DisposableStack();
+  const folder = mkdtempSync(join(tmpdir(), "actplane-"));
+  cleanUp.defer(() => rmSync(folder, { recursive: true, force: true }));
+  const agent = new AgentSession(recognised, command, folder);
+  cleanUp.defer(() => agent.close());
+  return await runInDomain(child, command, options, { argv: words, agentState: agent.state });
+}
+
+type Subject = Pick<Ask<"enter">, "argv" | "agentState">;
+
+async function runInDomain(
+  child: CommandProcess,
+  command: CommandLine,
+  options: ExecOptions,
+  subject: Subject,
+): Promise<number> {
+  const { policies: files, audit, quiet } = options;
+  const policy = await readPolicy(options);
+  const { argv, environment } = command;
+  const { entered } = await child.prepare({
+    argv,
+    environment,
+    enter: { command: "enter", policy, files, cwd: process.cwd(), audit, ...subject },
+  });
+  if (!entered || !(await child.prove())) throw new Error("the child domain is not enforced");
+  if (!quiet) tell(entered.launchLine);
+  if (options.log !== undefined)
+    tell(escapeLine(`actplane: a child domain writes to its run's log, not to ${options.log}`));
+  await child.release();
+  const status = await child.wait();
+  child.close();
+  const { unmet, summary } = ask({ command: "leave", domain: entered.domain });
+  for (const text of unmet) tell(text);
+  if (summary && (audit || !quiet)) tell(summary);
+  return status;
+}

@@ -1,0 +1,82 @@
+import type { Layer } from "../../compile/layer.ts";
+import { type Asker, DNS_PORT } from "../../engine/engine.ts";
+import { Monitor, type Process, type Verdict } from "../../evaluate/monitor.ts";
+import type { Endpoint, Firing } from "../../evaluate/operation.ts";
+import { type Address, isLoopbackAddress } from "../../policy/endpoint.ts";
+import { matchesOf } from "./patterns.ts";
+import type { ResolverSettings } from "./settings.ts";
+
+export interface NameRuling {
+  allowed: boolean;
+  /** The denial to report. A lookup that a resolver makes by itself is refused without one. */
+  denial?: Verdict;
+  /** The name without its search domain. */
+  stem: string;
+  /** The stem is a listed name that only a search domain can complete. */
+  short?: boolean;
+}
+
+export interface ServerRuling {
+  verdict: Verdict;
+  /** What it says about a name counts for the rules. */
+  believed: boolean;
+}
+
+const REVERSE = /\.(in-addr|ip6)\.arpa$/;
+
+/** Judges the lookups of one process, in the state that it asked in. */
+export class Judge {
+  private readonly monitor: Monitor;
+  private readonly process: Process;
+  private readonly matches: (name: string) => string;
+
+  constructor(
+    readonly asker: Asker,
+    layers: Layer[],
+    private readonly settings: ResolverSettings,
+  ) {
+    ({ monitor: this.monitor, process: this.process } = Monitor.restore(layers, asker.snapshot));
+    this.matches = matchesOf(layers);
+  }
+
+  /**
+   * Clients try a name with each search domain after it. Unless a pattern names the longer form, that is
+   * a lookup of the stem: it must not carry a forbidden name out, and is no fault of one who asked for an allowed one.
+   */
+  name(name: string): NameRuling {
+    const { search, ownNames } = this.settings;
+    const domain = search.find((each) => name.endsWith(`.${each}`));
+    const stem = domain ? name.slice(0, -domain.length - 1) : name;
+    const whole = this.judge({ kind: "name", name });
+    if (whole.denied && (REVERSE.test(stem) || ownNames.includes(stem))) return { allowed: false, stem };
+    if (!domain || this.matches(name))
+      return { allowed: !whole.denied, denial: whole.denied ? whole : undefined, stem };
+    const bare = this.judge({ kind: "name", name: stem });
+    const listed = Boolean(this.matches(stem));
+    if (bare.denied) return { allowed: false, denial: listed || stem.includes(".") ? bare : whole, stem };
+    const short = listed && !stem.includes(".");
+    return { allowed: short || !whole.denied, stem, short };
+  }
+
+  /**
+   * The machine's own servers need no place on an allow-list: only a rule that singles out such a server, or
+   * its port, applies. Any other is an endpoint like the rest, and could say that a listed name is anywhere.
+   */
+  server(address: Address): ServerRuling {
+    const verdict = this.judge({ kind: "ip", address, port: DNS_PORT });
+    const neighbour = address.slice(0, -1) + (Number.parseInt(address.slice(-1), 16) ^ 1).toString(16);
+    const general = this.judge({ kind: "ip", address: neighbour, port: 0 });
+    const system = this.settings.servers.has(address);
+    if (!system && verdict.denied) return { verdict, believed: false };
+    const same = (a: Firing, b: Firing): boolean => a.layer === b.layer && a.clause === b.clause;
+    const firings = verdict.firings.filter((firing) => !general.firings.some((other) => same(firing, other)));
+    return {
+      verdict: { ...verdict, firings, denied: firings.some(({ denies }) => denies) },
+      believed: system || (general.denied && !isLoopbackAddress(address)),
+    };
+  }
+
+  private judge(endpoint: Endpoint): Verdict {
+    return this.monitor.judge(this.process, { op: "network", endpoint, connect: true, recv: true });
+  }
+}

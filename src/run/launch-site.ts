@@ -1,0 +1,44 @@
+import { existsSync, lstatSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import type { Site } from "../compile/layer.ts";
+import { POLICY_NAME } from "../policy/policy.ts";
+import { listFiles } from "../project/listing.ts";
+import { findSite, type SiteOptions } from "../project/site.ts";
+
+/** Files are listed nearest first, and the run waits meanwhile. */
+const MOST_FILES = 20_000;
+
+/**
+ * A project as it was at launch. Layers are compiled again during a run, and by then the run may have moved a
+ * symlink, made a repository or hidden a worktree from git. None of that may move a rule: only its copies are followed.
+ */
+export class LaunchSite {
+  site: Site;
+  private readonly launchedMs = Date.now();
+
+  constructor(options: SiteOptions) {
+    this.site = findSite(options);
+  }
+
+  /** Looks for worktrees and clones that have come or gone, and returns whether any has. */
+  findCopies(): boolean {
+    const { root, worktrees: known, clones: knownClones = [] } = this.site;
+    const found = findSite({ cwd: root, files: [join(root, POLICY_NAME)] }).worktrees;
+    const worktrees = [...new Set([...known.filter((path) => existsSync(path)), ...found])];
+    const clones = listFiles(root, MOST_FILES)
+      .files.filter((file) => basename(file) === POLICY_NAME && this.isCloned(file))
+      .map((file) => dirname(file));
+    this.site = { ...this.site, worktrees, clones };
+    return !Bun.deepEquals([worktrees, clones], [known, knownClones]);
+  }
+
+  /** Whether a policy came during the run, in a repository of its own. */
+  private isCloned(policy: string): boolean {
+    try {
+      const [file, git] = [lstatSync(policy), lstatSync(join(dirname(policy), ".git"))];
+      return git.isDirectory() && Math.min(file.birthtimeMs, git.birthtimeMs) > this.launchedMs;
+    } catch {
+      return false;
+    }
+  }
+}
