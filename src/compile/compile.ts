@@ -73,6 +73,7 @@ class Compiler {
       policy,
       audit: options.audit ?? false,
       clauses,
+      topics: tables.topics,
       slots: { labels: labels.slots, gates: gates.slots, lineages: lineages.slots, approvals: approvals.slots },
       dropped: {
         labels: labels.dropped,

@@ -1,4 +1,5 @@
 import type { After, Clause, Effect, Lineage, Policy, Rule } from "../policy/policy.ts";
+import type { Topic } from "./topics.ts";
 
 /** Everything about the machine that a policy's meaning depends on. All paths are absolute and resolved. */
 export interface Site {
@@ -83,6 +84,8 @@ export interface Layer extends LayerTables {
   /** Indexed by a firing's `clause`; the built-in rules' clauses are here too. */
   clauses: CompiledClause[];
   slots: Slots;
+  /** Indexed by an ask's `topic`. */
+  topics: Topic[];
   /** Slots of `previous` that this layer no longer uses, whose state the engine drops. */
   dropped: SlotIndexes;
 }

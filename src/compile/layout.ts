@@ -182,6 +182,11 @@ export const ACTION = {
   refuse: 8,
   /** The supervisor must look for new worktrees before the run goes on. */
   sync: 9,
+  /**
+   * Unless a layer denies the operation, it waits for the supervisor's answer on the layer's topic `argument`.
+   * With `DETAIL.atExit`, that is asked when the command ends, whatever its status, and the run waits.
+   */
+  ask: 10,
 } as const;
 
 export const CLAUSE = { notify: 0, block: 1, kill: 2, effectMask: 3, denies: 4 } as const;

@@ -1,5 +1,5 @@
 import type { LayerTables, SlotIndexes } from "../compile/layer.ts";
-import type { Attempt, Bytes, Firing } from "../evaluate/operation.ts";
+import type { Ask, Attempt, Bytes, Firing } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import type { Address } from "../policy/endpoint.ts";
 
@@ -43,7 +43,26 @@ export interface Request {
   fd: number;
 }
 
+/** An operation that no layer's tables deny, and that some leave to the supervisor. */
+export interface Question {
+  actor: Actor;
+  asks: Ask[];
+  /** The actor's state, with the labels that the operation would bring. */
+  snapshot: Snapshot;
+  /** For a rename, the file that moves, with its inode number in decimal. The answer holds for that inode alone. */
+  renamed?: { path: Bytes; inode: string };
+  /** For an exec. `program` is the resolved path of the binary, or of the `#!` script. */
+  command?: { program: Bytes; environment: Bytes[]; cwd: Bytes };
+  /** Set when the asks are those of a command that has ended: its exit status, or -1 after a signal. */
+  status?: number;
+}
+
 export interface EngineEvents {
+  /**
+   * The operation waits for as long as this takes, and fails with EPERM on `false`. The engine reports nothing of it.
+   * After a command's end it is the run's next judged operations that wait, and the answer changes nothing.
+   */
+  onQuestion(question: Question): Promise<boolean>;
   /** The actor waits, for a bounded time, until this returns: the reason gets out before the tool call ends. */
   onReport(report: Report): void;
   onRequest(request: Request): void;

@@ -9,7 +9,7 @@ import { clearBit, Domain, LayerState, Process } from "./state.ts";
 import { Walker } from "./walker.ts";
 
 /** The domains of one run, their layers, and the changes that are made to those from outside an operation. */
-export class Domains {
+export class DomainStates {
   readonly root = new Domain(0);
   /** `absorb`, `spill` and `tentatively`, for an engine that follows labels through descriptors. */
   readonly flow = new LabelFlow();

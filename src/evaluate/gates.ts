@@ -1,4 +1,5 @@
 import { ACTION, DETAIL, JOB_DEPTH } from "../compile/layout.ts";
+import type { Ask } from "./operation.ts";
 import type { GateState } from "./snapshot.ts";
 import { type Action, type Gate, type Job, type LayerState, note, type Process } from "./state.ts";
 
@@ -78,3 +79,8 @@ export function finishJob(layer: LayerState, job: Job, status: number): boolean 
   job.bases.clear();
   return job.atExit.some((action) => action.kind === ACTION.sync);
 }
+
+export const asksAtExit = (layer: LayerState, job: Job): Ask[] =>
+  job.atExit
+    .filter(({ kind }) => kind === ACTION.ask)
+    .map(({ argument, target }) => ({ layer: layer.id, topic: argument, op: "exec", target }));

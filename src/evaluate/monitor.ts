@@ -2,10 +2,10 @@ import type { LayerTables } from "../compile/layer.ts";
 import { ACTION, HEADER, MARK, PROCESS, USES } from "../compile/layout.ts";
 import type { Address } from "../policy/endpoint.ts";
 import { restoreSnapshot, takeSnapshot } from "./capture.ts";
-import { Domains } from "./domains.ts";
-import { finishJob, moveGates } from "./gates.ts";
+import { DomainStates } from "./domains.ts";
+import { asksAtExit, finishJob, moveGates } from "./gates.ts";
 import { baseName, extend, merge, NO_LABELS } from "./labels.ts";
-import type { Firing, ObjectId, Operation } from "./operation.ts";
+import type { Ask, Firing, ObjectId, Operation } from "./operation.ts";
 import { probesOf } from "./probe.ts";
 import { type Case, Ruling } from "./ruling.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -25,7 +25,7 @@ export const KILLED = -1;
 const DRAFTS_KEPT = 64;
 
 /** The state of one run, and the judge of its operations. Engines tell it what happens; it does no I/O. */
-export class Monitor extends Domains {
+export class Monitor extends DomainStates {
   /** A renamed folder holds a label for all beneath it, so files must now come with their `ancestors`. */
   hasLabelledFolders = false;
   readonly names = new Map<Address, Set<string>>();
@@ -68,6 +68,13 @@ export class Monitor extends Domains {
     return process.domain.stack.some((layer) => layer.marks.get(process)?.owned.length);
   }
 
+  /** What the supervisor is to be asked when this process ends. */
+  asksAtExit(process: Process): Ask[] {
+    return process.domain.stack.flatMap((layer) =>
+      (layer.marks.get(process)?.owned ?? []).flatMap((job) => asksAtExit(layer, job)),
+    );
+  }
+
   /** `status` is 0 to 255, or KILLED. `worktree`: the run must wait while the supervisor looks for a new one. */
   exit(process: Process, status: number): { worktree: boolean } {
     let worktree = false;
@@ -101,6 +108,7 @@ export class Monitor extends Domains {
       agent,
       rulings: [],
       firings,
+      asks: [],
       denied: false,
       kills: false,
     };

@@ -101,3 +101,9 @@ export interface Firing {
   /** A path, an endpoint, or for `exec` the arguments with a NUL between them. */
   target: Bytes;
 }
+
+/** One `ACTION.ask` trigger whose condition held. */
+export interface Ask extends Pick<Firing, "layer" | "op" | "target"> {
+  /** An index into the layer's `topics`. */
+  topic: number;
+}

@@ -1,7 +1,7 @@
 import { ACTION, CLAUSE, DETAIL, FACT, HEADER, MARK, PROCESS, TEST, TRIGGER } from "../compile/layout.ts";
 import { isOpen } from "./gates.ts";
 import { baseName, extend, labelWord, merge, NO_LABELS, without } from "./labels.ts";
-import type { Bytes, Firing, ObjectId, Operation } from "./operation.ts";
+import type { Ask, Bytes, Firing, ObjectId, Operation } from "./operation.ts";
 import type { Probe } from "./probe.ts";
 import { type Action, hasBit, type Labels, type LayerState, type Marks, type Process } from "./state.ts";
 import type { StateReader } from "./walker.ts";
@@ -20,6 +20,8 @@ export interface Case {
   agent: boolean;
   rulings: Ruling[];
   firings: Firing[];
+  /** What the supervisor must answer before the operation goes on, unless it is denied anyway. */
+  asks: Ask[];
 }
 
 /** What one layer makes of one operation. Nothing changes until it is committed. */
@@ -93,6 +95,8 @@ export class Ruling implements StateReader {
       const argument = walker.at(trigger + TRIGGER.argument);
       const detail = walker.at(trigger + TRIGGER.detail);
       if (kind === ACTION.clause) this.fire(trigger, argument, detail, probe);
+      else if (kind === ACTION.ask && !(detail & DETAIL.atExit))
+        this.about.asks.push({ layer: this.layer.id, topic: argument, op: probe.op, target: probe.target });
       else this.act({ kind, argument, detail, target: probe.target, object: objectOf(probe) });
     }
   }

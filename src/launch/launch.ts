@@ -191,6 +191,7 @@ class Launcher {
   private events(run: Run): EngineEvents {
     return {
       onReport: (report) => this.reporter.report(report),
+      onQuestion: async (question) => (await import("../run/questions.ts")).answerQuestion(run, question),
       onRequest: (request) => this.server.accept(request),
       onWorktree: () => run.coverWorktrees().catch((error) => this.fail(run, error)),
       onLost: (count) => this.reporter.lose(count),

@@ -16,7 +16,7 @@ interface Answers {
   names?: string[];
 }
 
-type Meaning = Pick<Layer, "clauses" | "slots" | "dropped">;
+type Meaning = Pick<Layer, "clauses" | "topics" | "slots" | "dropped">;
 type Compile = (policy: Policy, options: CompileOptions) => Layer;
 
 const codec = () => require("bun:jsc") as typeof import("bun:jsc");
@@ -42,11 +42,11 @@ export class TableCache {
     return layer;
   }
 
-  private write(file: string, { words, clauses, slots, dropped }: Layer, answers: Answers): void {
+  private write(file: string, { words, clauses, topics, slots, dropped }: Layer, answers: Answers): void {
     const parts = [
       Buffer.from(words.buffer, words.byteOffset, words.byteLength),
       Buffer.from(JSON.stringify(answers)),
-      Buffer.from(codec().serialize({ clauses, slots, dropped } satisfies Meaning)),
+      Buffer.from(codec().serialize({ clauses, topics, slots, dropped } satisfies Meaning)),
     ] as const;
     const entry = Buffer.concat([Buffer.alloc(ENTRY.size), ...parts]);
     entry.writeUInt32LE(parts[0].length, ENTRY.wordsBytes);
@@ -120,6 +120,9 @@ function read(file: string, policy: Policy, { id, audit = false, site }: Compile
     ),
     get clauses() {
       return meaning().clauses;
+    },
+    get topics() {
+      return meaning().topics;
     },
     get slots() {
       return meaning().slots;
