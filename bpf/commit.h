@@ -290,7 +290,8 @@ GLOBAL u64 send_ruling(u32 slot) {
     bpf_probe_read_kernel(ruling->targets + first, second, text_at(s, s->is.names[OTHER].start));
 
     // The agent's own process has many tool calls in one session, and a crowded ring must drain.
-    s->is.waits = faulted || s->is.kills || s->is.agent || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 4;
+    s->is.waits =
+        faulted || s->is.kills || s->is.agent || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > MAX_RING_BYTES / 4;
     u64 process = mix(PEEK(task_struct, bpf_get_current_task(), group_leader, start_time), s->is.tgid);
     REPEAT(ruling->count, note_spoken, 0, mix(process, ruling->head.session));
     u64 position = send(domain, run, ruling, __builtin_offsetof(struct ruling, targets) + first + second);

@@ -105,9 +105,7 @@ GLOBAL int remember_settled(u32 slot) {
 // Terminals, and /dev/null and its kin.
 INLINE bool is_harmless_device(struct inode *inode) {
     u32 major = inode->i_rdev >> 20, minor = inode->i_rdev & 0xfffff;
-    bool memory = major == 1 && (minor == 3 || minor == 5 || (minor >= 7 && minor <= 9));
-    return (inode->i_mode & S_IFMT) == S_IFCHR &&
-           (memory || major == 4 || major == 5 || (major >= 136 && major <= 143));
+    return (inode->i_mode & S_IFMT) == S_IFCHR && IS_HARMLESS_DEVICE(major, minor);
 }
 
 INLINE bool carries_labels(u32 mode) {

@@ -46,8 +46,6 @@ HASH(labels, struct key, u64, 1 << 20);
 HASH(trails, struct key, struct trail, 1 << 18);
 HASH(names, struct key, struct name, 1 << 17);
 
-#define RING_BYTES (1 << 21)
-
 // By index into `runs`.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
@@ -56,7 +54,7 @@ struct {
     __array(
         values, struct {
             __uint(type, BPF_MAP_TYPE_RINGBUF);
-            __uint(max_entries, RING_BYTES);
+            __uint(max_entries, MAX_RING_BYTES);
         });
 } rings SEC(".maps");
 

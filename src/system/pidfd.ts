@@ -1,5 +1,5 @@
 import { POLL } from "./constants.ts";
-import { Memory, syscall } from "./libc.ts";
+import { attempt, Memory, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
 // Each of these returns a negative errno on failure. New descriptors are close-on-exec.
@@ -27,6 +27,13 @@ export function pollOne(fd: number, events: number, timeoutMs = 0): number {
   request.set64(8, Math.floor(timeoutMs / 1000));
   request.set64(16, Math.round((timeoutMs % 1000) * 1e6));
   return syscall(NR.ppoll, request.address, 1, request.address + 8) > 0 ? (request.u32[1] as number) >>> 16 : 0;
+}
+
+/** Waits until any of the descriptors can be read or has ended, and says which. A negative one is left out. */
+export function waitUntilReadable(fds: number[], timeoutSeconds?: bigint): boolean[] {
+  const polled = new Int32Array(fds.flatMap((fd) => [fd, POLL.IN]));
+  attempt("ppoll", polled, fds.length, timeoutSeconds ? BigInt64Array.of(timeoutSeconds, 0n) : 0);
+  return fds.map((_, at) => polled[2 * at + 1] >>> 16 !== 0);
 }
 
 /** True once every thread of the process has ended, whether or not it has been reaped. */

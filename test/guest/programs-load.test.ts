@@ -2,10 +2,10 @@ import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { HEADER, USES } from "../../src/compile/layout.ts";
-import { BpfObject } from "../../src/engine/bpf/helper/libbpf.ts";
 import { choosePrograms, ensureAttached, VERIFIER_LOG } from "../../src/engine/bpf/helper/loader.ts";
 import { Pins } from "../../src/engine/bpf/helper/pins.ts";
 import { readImage } from "../../src/engine/bpf/identity.ts";
+import { BpfObject } from "../../src/system/libbpf.ts";
 import { DirectRun, PINS } from "./direct.ts";
 
 const EPERM = 1;

@@ -73,11 +73,11 @@ test("every folder imports only from those before it", () => {
 });
 
 test("no cycle runs among the files and folders of any folder", () => {
-  const outsideEngines = imports.filter(([from]) => !/^engine\/(bpf|seccomp)\//.test(from));
+  const outsideEngines = imports.filter(([from]) => !/^engine\/seccomp\//.test(from));
   expect(cyclesOf(outsideEngines.map(siblingsOf))).toEqual([]);
 });
 
 test("only src/system makes a system call by its name", () => {
   const raw = /"bun:ffi"|import \{[^}]*\b(attempt|call)\b[^}]*\} from "[./]+system\/libc.ts"/;
-  expect(files.filter((file) => !/^(system|engine)\//.test(file) && raw.test(textOf(file)))).toEqual([]);
+  expect(files.filter((file) => !/^(system|engine\/seccomp)\//.test(file) && raw.test(textOf(file)))).toEqual([]);
 });

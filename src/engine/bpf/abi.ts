@@ -1,7 +1,7 @@
 /** What the BPF programs and the helper both see. The C gets it as `abi.h`, with names in snake case. */
 import { JOB_DEPTH, MARK, RESERVED, TRAIL_HOPS, TRAIL_NAME_BYTES } from "../../compile/layout.ts";
 import { LIMITS } from "../../policy/limits.ts";
-import { array, bytes, s32, struct, text, u32, u64 } from "./struct.ts";
+import { array, bytes, s32, struct, text, u32, u64 } from "../../system/struct.ts";
 
 export const MAX = {
   arenaWords: 1 << 24,
@@ -15,6 +15,8 @@ export const MAX = {
   filter: 1 << 14,
   /** Labelled and marked objects that one run may hold. */
   runEntries: 1 << 19,
+  /** Reports of one run that the helper has yet to read. */
+  ringBytes: 1 << 21,
 } as const;
 
 export const RUN = struct("run", {

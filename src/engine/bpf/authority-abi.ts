@@ -1,7 +1,7 @@
 /** What the helper hands to the programs of `bpf/authority.h`, and what they answer. */
 import { MARK } from "../../compile/layout.ts";
 import { LIMITS } from "../../policy/limits.ts";
-import { array, struct, u32, u64 } from "./struct.ts";
+import { array, struct, u32, u64 } from "../../system/struct.ts";
 
 /** The arena is allotted in pages of so many words. */
 export const PAGE_WORDS = 1024;

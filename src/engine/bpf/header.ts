@@ -1,10 +1,11 @@
 import * as layout from "../../compile/layout.ts";
 import { ATTEMPTS } from "../../evaluate/operation.ts";
 import { LIMITS } from "../../policy/limits.ts";
+import type { Struct } from "../../system/struct.ts";
+import { HARMLESS_DEVICES } from "../devices.ts";
 import { DNS_PORT, RANKING_PORT, REQUEST, REQUEST_PRCTL } from "../engine.ts";
 import { CONSTANTS, STRUCTS } from "./abi.ts";
 import * as authority from "./authority-abi.ts";
-import type { Struct } from "./struct.ts";
 
 type Constants = Record<string, number | Readonly<Record<string, number>>>;
 
@@ -20,6 +21,14 @@ function defines(constants: Constants, prefix = ""): string[] {
 function declaration({ name, fields, size }: Pick<Struct, "name" | "fields" | "size">): string[] {
   const members = Object.entries(fields).map(([field, type]) => `    ${type.declare(snake(field))};`);
   return [`struct ${name} {`, ...members, "};", `_Static_assert(sizeof(struct ${name}) == ${size}, "${name}");`];
+}
+
+function harmlessDeviceTest(): string {
+  const ranges = HARMLESS_DEVICES.map(({ majors: [first, last], minors }) => {
+    const minor = minors?.map((number) => `(minor) == ${number}`).join(" || ") ?? "1";
+    return `((major) >= ${first} && (major) <= ${last} && (${minor}))`;
+  });
+  return `#define IS_HARMLESS_DEVICE(major, minor) (${ranges.join(" || ")})`;
 }
 
 /** The C view of the table layout and of the maps. */
@@ -40,6 +49,7 @@ export function renderHeader(): string {
     "// Generated from the TypeScript declarations.",
     "#pragma once",
     ...constants,
+    harmlessDeviceTest(),
     ...[...STRUCTS, ...authority.STRUCTS].flatMap(declaration),
     "",
   ].join("\n");

@@ -1,9 +1,9 @@
 import { LIMITS } from "../../../policy/limits.ts";
+import { runProgram } from "../../../system/bpf.ts";
+import { RingWriter } from "../../../system/bpf-ring.ts";
+import type { ValueOf } from "../../../system/struct.ts";
 import { DOMAIN_DEPTH, REJECTION, SLOT, SUBMISSION } from "../authority-abi.ts";
-import type { ValueOf } from "../struct.ts";
-import { runProgram } from "./bpf.ts";
 import { locked } from "./pins.ts";
-import { RingWriter } from "./rings.ts";
 import type { RunState } from "./state.ts";
 
 export type Submission = Partial<ValueOf<typeof SUBMISSION>>;

@@ -5,7 +5,7 @@ import { procField, readProcFile, readStat } from "../../../system/proc.ts";
 import { CGROUP_PREFIX, type Cgroup, cgroupOf } from "./cgroup.ts";
 
 /** A process, held by a pidfd: what /proc says of its number is about it as long as it has not ended. */
-export class Target implements Disposable {
+export class ProcessHandle implements Disposable {
   readonly pidfd: number;
 
   constructor(readonly pid: number) {
@@ -36,17 +36,17 @@ export class Target implements Disposable {
 /** Whoever started the helper. Only sudo can have set `SUDO_UID`, since it clears the environment. */
 export class Caller {
   readonly uid = Number(process.env.SUDO_UID ?? 0);
-  readonly launcher: Target;
+  readonly launcher: ProcessHandle;
 
   constructor(launcherPid: number) {
-    this.launcher = new Target(launcherPid);
+    this.launcher = new ProcessHandle(launcherPid);
     if (this.uid !== 0 && Number(this.launcher.status("Uid")[0]) !== this.uid) {
       throw new Error(`process ${launcherPid} is not the caller's`);
     }
   }
 
   /** Returns the cgroup that the process is in. The run's goes below it, so its limits and its session still hold. */
-  requireEnrollable(target: Target): string {
+  requireEnrollable(target: ProcessHandle): string {
     if (Number(target.status("PPid")[0]) !== this.launcher.pid) {
       throw new Error(`process ${target.pid} is not a child of the launcher`);
     }
@@ -57,7 +57,7 @@ export class Caller {
   }
 
   /** A process that turns privileged on its way in stays frozen, and so never acts under the caller's rules. */
-  enrol(target: Target, cgroup: Cgroup): void {
+  enrol(target: ProcessHandle, cgroup: Cgroup): void {
     const distrusted = this.uid !== 0;
     if (distrusted) cgroup.freeze(true);
     cgroup.admit(target.pid);
@@ -69,7 +69,7 @@ export class Caller {
   }
 
   /** Rules that hide a file from a setuid program could make it misbehave, so none may ever run under a user's. */
-  #requireOwned(target: Target): void {
+  #requireOwned(target: ProcessHandle): void {
     if (this.uid === 0) return;
     // The files of a process that has gained any privilege belong to root.
     const owners = [statSync(`/proc/${target.pid}/status`).uid, ...target.status("Uid").map(Number)];

@@ -1,14 +1,13 @@
 import { closeSync, fchownSync, fstatSync, mkdirSync, openSync, readdirSync, rmdirSync, writeSync } from "node:fs";
-import { AT, O } from "../../../system/constants.ts";
-import { attempt, close, ERRNO } from "../../../system/libc.ts";
+import { attachToCgroup } from "../../../system/bpf.ts";
+import { hasCgroupId } from "../../../system/cgroup-id.ts";
+import { O } from "../../../system/constants.ts";
 import { readProcFile } from "../../../system/proc.ts";
 import { EngineUnavailable } from "../../engine.ts";
-import { attachToCgroup } from "./bpf.ts";
 
 /** Every cgroup of every version of actplane has a name that starts so. */
 export const CGROUP_PREFIX = "actplane-run-";
 
-const FILEID_KERNFS = 0xfe;
 const KILL_WAIT_MS = 5000;
 
 interface Hierarchy {
@@ -49,15 +48,8 @@ export function cgroupOf(pid: number): string {
   return mountPoint + Buffer.from(path.slice(base.length), "latin1").toString().replace(/\/$/, "");
 }
 
-/** Asks by id, which means the same in every namespace. In doubt, it exists. */
-export function cgroupExists(id: number): boolean {
-  const handle = new Uint32Array([8, FILEID_KERNFS, id, id / 2 ** 32]);
-  const mount = openSync(findHierarchy().mountPoint, O.RDONLY);
-  const fd = attempt("open_by_handle_at", mount, handle, O.PATH | O.CLOEXEC);
-  closeSync(mount);
-  if (fd >= 0) close(fd);
-  return fd !== -ERRNO.ESTALE && fd !== -ERRNO.ENOENT;
-}
+/** Asks by id, which means the same in every namespace. */
+export const cgroupExists = (id: number): boolean => hasCgroupId(findHierarchy().mountPoint, id);
 
 /**
  * A root-owned cgroup. Its parent may belong to a user, who could put another in its place, so every
@@ -76,11 +68,15 @@ export class Cgroup {
 
   /** Undefined if what is there is not ours. */
   static find(path: string): Cgroup | undefined {
-    const fd = attempt("openat", AT.FDCWD, path, O.RDONLY | O.DIRECTORY | O.NOFOLLOW | O.CLOEXEC);
-    if (fd < 0) return undefined;
+    let fd: number;
+    try {
+      fd = openSync(path, O.RDONLY | O.DIRECTORY | O.NOFOLLOW);
+    } catch {
+      return undefined;
+    }
     const { ino, uid } = fstatSync(fd);
     if (uid === 0) return new Cgroup(path, ino, fd);
-    close(fd);
+    closeSync(fd);
     return undefined;
   }
 

@@ -1,10 +1,10 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { USES } from "../../../compile/layout.ts";
+import type { Program } from "../../../system/libbpf.ts";
 import { ERRNO, SystemError } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { readImage } from "../identity.ts";
-import type { Program } from "./libbpf.ts";
 import { locked, type Pins } from "./pins.ts";
 
 /** Only root may read it, since it shows addresses in the kernel. */
@@ -12,7 +12,7 @@ export const VERIFIER_LOG = "/var/log/actplane-verifier.log";
 const NEWER_KERNEL_REMEDY = "Upgrade actplane, or use `--engine seccomp`.";
 
 /** libbpf is large, and a run on a loaded engine never needs it. */
-const libbpf = (): typeof import("./libbpf.ts") => require("./libbpf.ts");
+const libbpf = (): typeof import("../../../system/libbpf.ts") => require("../../../system/libbpf.ts");
 
 /** A program named `labels__x`, or `labels__reads__x`, is needed only by runs with one of those `USES` bits. */
 function isNeeded(program: string, uses: number): boolean {

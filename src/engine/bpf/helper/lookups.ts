@@ -4,7 +4,7 @@ import type { Asker, Asking } from "../../engine.ts";
 import { LookupSockets } from "../../lookup-sockets.ts";
 import { LOOKUP, REPORT } from "../abi.ts";
 import type { Cgroup } from "./cgroup.ts";
-import type { Domains } from "./domains.ts";
+import type { DomainTree } from "./domain-tree.ts";
 import { ensureAttached } from "./loader.ts";
 import { actorOf } from "./reports.ts";
 import type { StateReader } from "./snapshot.ts";
@@ -33,7 +33,7 @@ export class Lookups {
 
   constructor(
     private readonly state: RunState,
-    private readonly domains: Domains,
+    private readonly domains: DomainTree,
     private readonly reader: StateReader,
   ) {}
 

@@ -1,8 +1,10 @@
-import { existsSync, openSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { POLL } from "../../../system/constants.ts";
-import { attempt, ERRNO } from "../../../system/libc.ts";
-import { pollOne } from "../../../system/pidfd.ts";
-import { exitNow, PR } from "../../../system/process.ts";
+import { pointAtDevNull, readSome, writeSome } from "../../../system/descriptors.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { pollOne, waitUntilReadable } from "../../../system/pidfd.ts";
+import { exitNow } from "../../../system/process.ts";
+import { adoptOrphans } from "../../../system/process-control.ts";
 import { encodeFrame, FrameReader } from "../frames.ts";
 import { readImage } from "../identity.ts";
 import type { FromHelper } from "../protocol.ts";
@@ -11,25 +13,18 @@ import { Session } from "./session.ts";
 import { Slot, unloadWhenIdle } from "./slots.ts";
 
 const [INPUT, OUTPUT, ERRORS] = [0, 1, 2];
-/** How long the run must be quiet before the state of retired layers is swept. */
-const QUIET_SECONDS = 1n;
+/** How long the run must be idle before the state of retired layers is swept. */
+const IDLE_SECONDS = 1n;
 const MOST_UNSWEPT_LAYERS = 64;
 
 /** A launcher that has gone is noticed by the next wait. */
 function send(message: FromHelper): void {
   for (let rest = encodeFrame(message); rest.length > 0; ) {
-    const written = attempt("write", OUTPUT, rest, rest.length);
+    const written = writeSome(OUTPUT, rest);
     if (written === -ERRNO.EAGAIN) pollOne(OUTPUT, POLL.OUT, 1000);
     else if (written >= 0) rest = rest.subarray(written);
     else if (written !== -ERRNO.EINTR) return;
   }
-}
-
-/** Waits for any of the descriptors, and says which are ready. A negative one is left out. */
-function waitForAny(fds: number[], timeoutSeconds?: bigint): boolean[] {
-  const request = new Int32Array(fds.flatMap((fd) => [fd, POLL.IN]));
-  attempt("ppoll", request, fds.length, timeoutSeconds ? BigInt64Array.of(timeoutSeconds, 0n) : 0);
-  return fds.map((_, at) => request[2 * at + 1] >>> 16 !== 0);
 }
 
 function converse(session: Session): void {
@@ -38,14 +33,14 @@ function converse(session: Session): void {
   while (!session.over) {
     const { run, awaitingLauncher } = session;
     const unswept = run?.domains.retired.size ?? 0;
-    const [input, launcherGone, reports] = waitForAny(
+    const [input, launcherGone, reports] = waitUntilReadable(
       [INPUT, run?.caller.launcher.pidfd ?? -1, run && !awaitingLauncher ? run.ring.map.fd : -1],
-      unswept > 0 ? QUIET_SECONDS : undefined,
+      unswept > 0 ? IDLE_SECONDS : undefined,
     );
     if (launcherGone) return;
     if (unswept > (input || reports ? MOST_UNSWEPT_LAYERS : 0)) run?.domains.sweepRetired();
     if (input) {
-      const length = attempt("read", INPUT, chunk, chunk.length);
+      const length = readSome(INPUT, chunk);
       if (length <= 0) return;
       for (const frame of frames.push(Buffer.from(chunk.subarray(0, length)))) if (!session.over) session.answer(frame);
     }
@@ -63,7 +58,7 @@ export function serve(): never {
   process.chdir("/");
   process.umask(0o022);
   // `bpf/guard.h` tells supervisors from other processes by this.
-  attempt("prctl", PR.SET_CHILD_SUBREAPER, 1);
+  adoptOrphans();
   const pins = new Pins(readImage().id);
   const session = new Session(pins, send);
   try {
@@ -72,8 +67,7 @@ export function serve(): never {
     console.error((error as Error).message);
   }
   // Whoever reads our output must not wait for what follows.
-  const nowhere = openSync("/dev/null", "r+");
-  for (const fd of [INPUT, OUTPUT, ERRORS]) attempt("dup3", nowhere, fd, 0);
+  pointAtDevNull([INPUT, OUTPUT, ERRORS]);
   session.finish();
   if (existsSync(PIN_ROOT)) {
     Slot.clearAbandoned(pins);

@@ -1,29 +1,18 @@
-import { existsSync, mkdirSync, openSync, readdirSync, rmSync, statfsSync } from "node:fs";
+import { existsSync, mkdirSync, openSync, readdirSync, rmSync } from "node:fs";
+import { BpfMap, mountBpfFilesystem, openPin } from "../../../system/bpf.ts";
 import { O } from "../../../system/constants.ts";
-import { attempt, call, check, close, ERRNO } from "../../../system/libc.ts";
-import { BpfMap, openPin } from "./bpf.ts";
+import { lock, unlock } from "../../../system/flock.ts";
 
 const BPF_MOUNT = "/sys/fs/bpf";
-const BPF_FS_MAGIC = 0xcafe4a11;
 
 /** Holds one folder for each version's engine. It is never removed, since it is also the lock. */
 export const PIN_ROOT = `${BPF_MOUNT}/actplane`;
-
-const LOCK = { exclusive: 2, noWait: 4, release: 8 } as const;
-
-/** Claims a folder for as long as this process lives, or until the descriptor is closed. */
-export function tryClaim(folder: string): number | undefined {
-  const fd = openSync(folder, O.RDONLY | O.DIRECTORY);
-  if (attempt("flock", fd, LOCK.exclusive | LOCK.noWait) === 0) return fd;
-  close(fd);
-  return undefined;
-}
 
 let lockFd: number | undefined;
 let lockDepth = 0;
 
 function openLock(): number {
-  if (statfsSync(BPF_MOUNT).type >>> 0 !== BPF_FS_MAGIC) call("mount", "bpf", BPF_MOUNT, "bpf", 0, "mode=700");
+  mountBpfFilesystem(BPF_MOUNT);
   mkdirSync(PIN_ROOT, { recursive: true, mode: 0o700 });
   return openSync(PIN_ROOT, O.RDONLY | O.DIRECTORY);
 }
@@ -31,17 +20,12 @@ function openLock(): number {
 /** Runs `work` while no other helper changes anything shared. A helper that dies lets go. */
 export function locked<Result>(work: () => Result): Result {
   lockFd ??= openLock();
-  if (lockDepth === 0) {
-    let result: number;
-    do result = attempt("flock", lockFd, LOCK.exclusive);
-    while (result === -ERRNO.EINTR);
-    check(result, `locking ${PIN_ROOT}`);
-  }
+  if (lockDepth === 0) lock(lockFd);
   lockDepth++;
   try {
     return work();
   } finally {
-    if (--lockDepth === 0) call("flock", lockFd, LOCK.release);
+    if (--lockDepth === 0) unlock(lockFd);
   }
 }
 
@@ -52,7 +36,7 @@ export function locked<Result>(work: () => Result): Result {
  * - `ready/USES`: the programs for these `USES` bits are all attached
  * - `programs/NAME`: a hook's link, or a program that helpers run
  * - `maps/NAME`
- * - `runs/SLOT`: claimed by that run's helper
+ * - `runs/SLOT`: locked by that run's helper
  */
 const FOLDERS = ["ready", "programs", "maps", "runs"] as const;
 

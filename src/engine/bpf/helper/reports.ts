@@ -1,10 +1,10 @@
 import { CLAUSE, PROCESS } from "../../../compile/layout.ts";
 import { ATTEMPTS, type Attempt, type Bytes, type Firing } from "../../../evaluate/operation.ts";
 import { LIMITS } from "../../../policy/limits.ts";
+import type { ValueOf } from "../../../system/struct.ts";
 import type { Actor } from "../../engine.ts";
 import { FAULT, FIRING, REPORT, REPORT_KIND, RULING } from "../abi.ts";
 import type { Event } from "../protocol.ts";
-import type { ValueOf } from "../struct.ts";
 import type { StateReader } from "./snapshot.ts";
 
 const FAULT_CAUSES: Record<number, string> = {

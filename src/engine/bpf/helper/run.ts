@@ -2,22 +2,23 @@ import { openSync } from "node:fs";
 import type { LayerTables } from "../../../compile/layer.ts";
 import { PROCESS } from "../../../compile/layout.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
+import { RingReader } from "../../../system/bpf-ring.ts";
 import { O } from "../../../system/constants.ts";
-import { attempt, close, ERRNO } from "../../../system/libc.ts";
+import { close, ERRNO } from "../../../system/libc.ts";
 import { pidfdOpen } from "../../../system/pidfd.ts";
 import { readStat } from "../../../system/proc.ts";
+import { reservedPrctl } from "../../../system/process-control.ts";
 import { type Actor, EngineUnavailable, REQUEST_PRCTL, ROOT_DOMAIN } from "../../engine.ts";
 import { REPORT, REPORT_KIND, SPACE } from "../abi.ts";
 import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
 import type { Event } from "../protocol.ts";
+import { AddressNames } from "./address-names.ts";
 import { Rejected } from "./authority.ts";
-import { type Caller, Target } from "./caller.ts";
+import { type Caller, ProcessHandle } from "./caller.ts";
 import { CGROUP_PREFIX } from "./cgroup.ts";
-import { type Domain, Domains } from "./domains.ts";
+import { type Domain, DomainTree } from "./domain-tree.ts";
 import { Lookups } from "./lookups.ts";
-import { Names } from "./names.ts";
 import { decodeReport } from "./reports.ts";
-import { RingReader } from "./rings.ts";
 import type { Slot } from "./slots.ts";
 import { StateReader } from "./snapshot.ts";
 import { invoke, RunState } from "./state.ts";
@@ -27,8 +28,8 @@ const BATCH_EVENTS = 64;
 /** One run, from the probe to the end of its last process. */
 export class Run {
   readonly state: RunState;
-  readonly domains: Domains;
-  readonly names: Names;
+  readonly domains: DomainTree;
+  readonly names: AddressNames;
   readonly lookups: Lookups;
   readonly ring: RingReader;
   readonly #reader: StateReader;
@@ -45,15 +46,15 @@ export class Run {
     this.state.set("supervisorPid", caller.launcher.pid);
     this.state.set("helperPid", process.pid);
     invoke(pins, "start_run", SLOT, { index });
-    if (attempt("prctl", REQUEST_PRCTL, REQUEST_PROVE, index) !== -ERRNO.EPERM) {
+    if (reservedPrctl(REQUEST_PRCTL, REQUEST_PROVE, index) !== -ERRNO.EPERM) {
       throw new EngineUnavailable(
         "the hooks are attached, but let a probe through",
         "Check that /sys/kernel/security/lsm lists `bpf`, and that no sandbox around actplane answers prctl.",
       );
     }
     this.ring = new RingReader(slot.ring());
-    this.domains = new Domains(this.state);
-    this.names = new Names(this.state);
+    this.domains = new DomainTree(this.state);
+    this.names = new AddressNames(this.state);
     this.#reader = new StateReader(this.state, this.domains, this.names);
     this.lookups = new Lookups(this.state, this.domains, this.#reader);
   }
@@ -62,7 +63,7 @@ export class Run {
   govern(pid: number, projectFd: number, knownAgent: boolean, layers: LayerTables[]): string {
     const { state, caller } = this;
     if (this.#root) throw new Error("the run has its command already");
-    using target = new Target(pid);
+    using target = new ProcessHandle(pid);
     const path = `${caller.requireEnrollable(target)}/${CGROUP_PREFIX}${state.pins.id}-${crypto.randomUUID().slice(0, 8)}`;
     // It stays open, so that the mount's address keeps its meaning. Nothing is read through it.
     const project = openSync(`/proc/${caller.launcher.pid}/fd/${projectFd}`, O.PATH);
@@ -89,7 +90,7 @@ export class Run {
 
   createDomain(request: number, layers: LayerTables[]): number {
     const { pid, domain: parent } = this.requesterOf(request);
-    using target = new Target(pid);
+    using target = new ProcessHandle(pid);
     const requireInParent = (): void => {
       if (target.cgroup() !== parent.cgroup.path) throw new Error(`process ${pid} has left the domain that asked`);
     };

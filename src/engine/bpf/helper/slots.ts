@@ -1,17 +1,16 @@
 import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { BpfMap } from "../../../system/bpf.ts";
+import { tryLockFolder } from "../../../system/flock.ts";
 import { close } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { MAX } from "../abi.ts";
 import { Arena } from "./arena.ts";
-import { BpfMap } from "./bpf.ts";
 import { Cgroup, cgroupExists } from "./cgroup.ts";
 import { ensureAttached } from "./loader.ts";
-import { locked, PIN_ROOT, Pins, tryClaim } from "./pins.ts";
+import { locked, PIN_ROOT, Pins } from "./pins.ts";
 import { RunState } from "./state.ts";
 
 const RUNS_PER_USER = (MAX.runs * 3) / 4;
-/** As in `bpf/maps.h`. */
-const RING_BYTES = 1 << 21;
 const LINGER_MS = 60_000;
 
 /** A place in `runs`. Its folder exists from before the run has any state until after all of it is gone. */
@@ -21,7 +20,7 @@ export class Slot {
   private constructor(
     readonly pins: Pins,
     readonly index: number,
-    private readonly claim: number,
+    private readonly lockFd: number,
   ) {
     this.#folder = pins.path("runs", index);
   }
@@ -40,7 +39,7 @@ export class Slot {
       }
       mkdirSync(pins.path("runs", index));
       new RunState(pins, index).set("ownerUid", uid);
-      return new Slot(pins, index, tryClaim(pins.path("runs", index)) as number);
+      return new Slot(pins, index, tryLockFolder(pins.path("runs", index)) as number);
     });
   }
 
@@ -48,8 +47,8 @@ export class Slot {
   static clearAbandoned(pins: Pins): void {
     const abandoned = locked(() =>
       pins.list("runs").flatMap((index) => {
-        const claim = tryClaim(pins.path("runs", index));
-        return claim === undefined ? [] : [new Slot(pins, Number(index), claim)];
+        const lockFd = tryLockFolder(pins.path("runs", index));
+        return lockFd === undefined ? [] : [new Slot(pins, Number(index), lockFd)];
       }),
     );
     for (const slot of abandoned) slot.clear();
@@ -60,7 +59,7 @@ export class Slot {
     const rings = this.pins.map("rings");
     const id = rings.get(this.index)?.readUInt32LE(0);
     if (id !== undefined) return BpfMap.byId(id);
-    const ring = BpfMap.createRing(RING_BYTES);
+    const ring = BpfMap.createRing(MAX.ringBytes);
     rings.set(this.index, ring.fd);
     return ring;
   }
@@ -84,7 +83,7 @@ export class Slot {
         rmSync(this.#folder, { recursive: true });
       });
     } finally {
-      close(this.claim);
+      close(this.lockFd);
     }
   }
 
@@ -109,8 +108,8 @@ function remainingMs(pins: Pins): number | undefined {
  */
 export function unloadWhenIdle(pins: Pins): void {
   const folder = `${PIN_ROOT}/${pins.id}`;
-  const watch = locked(() => (existsSync(folder) ? tryClaim(folder) : undefined));
-  if (watch === undefined) return;
+  const lockFd = locked(() => (existsSync(folder) ? tryLockFolder(folder) : undefined));
+  if (lockFd === undefined) return;
   for (let waitMs: number | undefined = 0; waitMs !== undefined; ) {
     Bun.sleepSync(waitMs);
     Slot.clearAbandoned(pins);
@@ -118,7 +117,7 @@ export function unloadWhenIdle(pins: Pins): void {
       const remaining = remainingMs(pins);
       if (remaining) return remaining;
       if (remaining === 0) removeIdleEngines();
-      close(watch);
+      close(lockFd);
       return undefined;
     });
   }

@@ -5,8 +5,8 @@ import { describeEndpoint } from "../../../evaluate/probe.ts";
 import type { GateNote, GateState, LayerSnapshot, Snapshot, Trail } from "../../../evaluate/snapshot.ts";
 import { LIMITS } from "../../../policy/limits.ts";
 import { APPROVAL, GATE, LAYER, MARKS, NOTE, NOTE_KIND, SPACE, TRAIL } from "../abi.ts";
-import type { Domains } from "./domains.ts";
-import type { Names } from "./names.ts";
+import type { AddressNames } from "./address-names.ts";
+import type { DomainTree } from "./domain-tree.ts";
 import type { RunState } from "./state.ts";
 
 const IP_ENDPOINT = /^[0-9a-f]{36}$/;
@@ -17,8 +17,8 @@ const toWallMs = (bootNs: bigint): number => Math.round(Date.now() - uptime() * 
 export class StateReader {
   constructor(
     private readonly state: RunState,
-    private readonly domains: Domains,
-    private readonly names: Names,
+    private readonly domains: DomainTree,
+    private readonly names: AddressNames,
   ) {}
 
   /** `tgid` is as keys have it. */

@@ -1,6 +1,6 @@
+import { runProgram } from "../../../system/bpf.ts";
+import type { Struct, ValueOf } from "../../../system/struct.ts";
 import { DOMAIN, KEY, MAX, RUN } from "../abi.ts";
-import type { Struct, ValueOf } from "../struct.ts";
-import { runProgram } from "./bpf.ts";
 import type { Pins } from "./pins.ts";
 
 type Run = ValueOf<typeof RUN>;

@@ -1,7 +1,7 @@
 import { dlopen } from "bun:ffi";
-import { LIBC } from "../../../system/libc.ts";
-import { IS_ARM64 } from "../../../system/syscalls.ts";
 import type { BpfMap } from "./bpf.ts";
+import { LIBC } from "./libc.ts";
+import { IS_ARM64 } from "./syscalls.ts";
 
 // A ring is a page with the consumer's position, a page with the producer's, and then the data,
 // mapped twice over so that no record wraps. Each side may write only its own part.

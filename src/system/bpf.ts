@@ -1,8 +1,9 @@
 import { type Pointer, toArrayBuffer } from "bun:ffi";
-import { attempt, check, ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { statfsSync } from "node:fs";
+import { attempt, call, check, ERRNO, Memory, syscall } from "./libc.ts";
+import { NR } from "./syscalls.ts";
 
-// The bpf system call. A run on a loaded engine needs nothing more, so it never pays for libbpf.
+// The bpf system call, for maps and programs that are loaded already. Loading them takes libbpf.ts.
 
 const COMMAND = {
   createMap: 0,
@@ -35,6 +36,13 @@ function bpf(command: number, ...fields: [offset: number, value: number][]): num
   return syscall(NR.bpf, command, attribute.address, attribute.size);
 }
 
+const BPF_FS_MAGIC = 0xcafe4a11;
+
+/** Mounts one for root alone, unless one is there. */
+export function mountBpfFilesystem(point: string): void {
+  if (statfsSync(point).type >>> 0 !== BPF_FS_MAGIC) call("mount", "bpf", point, "bpf", 0, "mode=700");
+}
+
 const pinPath = new Memory(512);
 
 export function openPin(path: string): number {
@@ -45,7 +53,7 @@ export function openPin(path: string): number {
 const ALLOW_MULTI = 2;
 
 export function attachToCgroup(cgroup: number, program: number, type: number): void {
-  check(bpf(COMMAND.attach, [0, cgroup], [4, program], [8, type], [12, ALLOW_MULTI]), "attaching to the run's cgroup");
+  check(bpf(COMMAND.attach, [0, cgroup], [4, program], [8, type], [12, ALLOW_MULTI]), "attaching to a cgroup");
 }
 
 const context = new Memory(256);

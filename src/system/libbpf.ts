@@ -1,7 +1,7 @@
 import { type Pointer as Address, dlopen, ptr } from "bun:ffi";
 import { readFileSync, writeFileSync } from "node:fs";
-import { LIBRARIES } from "../../../../build/libraries.js";
-import { call, check, errno, LIBC, Memory, SystemError } from "../../../system/libc.ts";
+import { LIBRARIES } from "../../build/libraries.js";
+import { call, check, errno, LIBC, Memory, SystemError } from "./libc.ts";
 
 type Pointer = Address | bigint;
 

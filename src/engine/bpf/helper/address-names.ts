@@ -5,7 +5,7 @@ import type { RunState } from "./state.ts";
 const QUOTA = { names: 16384, perAddress: 64 } as const;
 
 /** The names that a run's addresses are known by. */
-export class Names {
+export class AddressNames {
   readonly #known = new Map<Address, { all: string[]; latest: string }>();
   #count = 0;
 

@@ -1,4 +1,4 @@
-/** C structs, declared once: TypeScript reads and writes them, and `header.ts` spells them for the C. */
+/** C structs, declared once: TypeScript reads and writes them, and each can spell its own C declaration. */
 
 export interface Type<Value> {
   size: number;

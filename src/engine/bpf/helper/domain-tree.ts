@@ -34,7 +34,7 @@ const isWithin = (domain: Domain | undefined, top: Domain): boolean =>
   domain !== undefined && (domain === top || isWithin(domain.parent, top));
 
 /** A run's domains and layers. The kernel decides on every change; this keeps the resources behind them. */
-export class Domains {
+export class DomainTree {
   /** Parents come before their children. */
   readonly all = new Map<number, Domain>();
   readonly layers = new Map<number, Layer>();
