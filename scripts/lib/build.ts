@@ -13,6 +13,8 @@ const TARGETS = {
 const { values: options } = parseArgs({
   options: {
     generate: { type: "boolean", default: false },
+    // Makes just these of the generated files, for scripts that have no use for the rest.
+    only: { type: "string", multiple: true },
     // scripts/release sets the rest, to build for another machine.
     arch: { type: "string", default: process.arch },
     sysroot: { type: "string", default: "" },
@@ -80,9 +82,15 @@ async function compileBinary(): Promise<void> {
   });
 }
 
+const GENERATORS: Record<string, () => Promise<void>> = {
+  parser: generateParser,
+  bpf: compileBpf,
+  libraries: () => embedLibraries(libraryFolders),
+};
+
 try {
-  await Promise.all([generateParser(), compileBpf(), embedLibraries(libraryFolders)]);
-  if (!options.generate) await compileBinary();
+  await Promise.all((options.only ?? Object.keys(GENERATORS)).map((name) => GENERATORS[name]()));
+  if (!options.generate && !options.only) await compileBinary();
 } catch (error) {
   // A failed tool has already printed its own diagnosis.
   if (!(error instanceof $.ShellError)) throw error;

@@ -11,10 +11,10 @@ import { PROGRAMS, randomPolicy } from "../model/policies.ts";
 import { Random, seeds } from "../model/random.ts";
 import type { Process } from "../model/state.ts";
 import { listenOnLoopback } from "../support/listener.ts";
-import { ENGINE } from "../support/process.ts";
+import { ENGINE, ended } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 import { fileAt, type Move, Moves } from "./moves.ts";
-import { buildPuppet, ended, Puppets } from "./puppet.ts";
+import { buildPuppet, Puppets } from "./puppet.ts";
 
 const STEPS = 200;
 const ANSWERS = { allow: 0, notify: 0, block: constants.errno.EPERM, kill: undefined };

@@ -93,7 +93,7 @@ const CHANNELS = `
       name = unique()
       def relay():
           (source, sink), target = os.pipe(), os.open(name, os.O_WRONLY | os.O_CREAT)
-          fork(lambda: (os.close(target), time.sleep(0.3), os.write(sink, read(path))))
+          fork(lambda: (os.close(target), until_parent_sleeps(), os.write(sink, read(path))))
           os.splice(source, target, 99)
       child(relay)
       return read(name)

@@ -1,5 +1,4 @@
-import { readFileSync } from "node:fs";
-import type { Running } from "../support/process.ts";
+import { isAlive, type Running } from "../support/process.ts";
 import { buildProgram } from "./native.ts";
 
 /** Statements that leave a negative `result` on failure. `word` holds the order, and `fd` is closed afterwards. */
@@ -43,18 +42,6 @@ export function buildPuppet(): Promise<string> {
       }
     }`,
   );
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  } catch {
-    return false;
-  }
-}
-
-export async function ended(pid: number): Promise<void> {
-  while (isAlive(pid)) await Bun.sleep(1);
 }
 
 /** The puppets of one run, which share its stdin and stdout and act one at a time. */

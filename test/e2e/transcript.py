@@ -84,6 +84,12 @@ def child(work):
     join(fork(work))
 
 
+def until_parent_sleeps():
+    """Returns once the parent is blocked, in the call that it makes after the fork."""
+    while read(f"/proc/{os.getppid()}/stat").rpartition(b") ")[2][:1] != b"S":
+        time.sleep(0.001)
+
+
 def in_thread(work):
     thread = threading.Thread(target=work)
     thread.start()

@@ -20,7 +20,7 @@ test("each datagram to a socket that is not connected is judged by its sender", 
            read(".env"); assert heard(peer, "127.3.0.1") == []
     EPERM  assert heard(bound("127.0.0.1"), "127.7.0.1") == ["127.7.0.1"]; write("public")
     # The read is already waiting when the datagram comes.
-    EPERM  peer = bound("127.0.0.1"); fork(lambda: (time.sleep(0.5), ask(peer, "127.6.0.1")))
+    EPERM  peer = bound("127.0.0.1"); fork(lambda: (until_parent_sleeps(), ask(peer, "127.6.0.1")))
            assert peer.recv(99) == b"127.6.0.1"; write("public")
     `,
     { definitions: HEARING },

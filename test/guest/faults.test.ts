@@ -4,12 +4,19 @@ import { readdirSync } from "node:fs";
 import { HELPER_ARGUMENT } from "../../src/engine/bpf/availability.ts";
 import { readChildren, readStrings } from "../../src/system/proc.ts";
 import { Random, seeds } from "../model/random.ts";
+import { ended } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 import { PINS } from "./direct.ts";
 
 const POLICY = 'rule vendored: block write file "vendor/**"';
 /** The subshell is no child of the launcher's, so only the cgroup's end stops it. */
-const PERSIST = "(while :; do : >vendor/x; sleep 0.05; done 2>/dev/null) & echo started; wait";
+const PERSIST = `(
+  while sleep 0.05; do
+    [ -e ../unsupervised ] && said="tried unsupervised" || said=started
+    : >vendor/x
+    echo $said
+  done 2>/dev/null
+) & wait`;
 
 const helpersOf = (launcher) =>
   readChildren(launcher).filter((pid) => readStrings(pid, "cmdline")?.[1] === HELPER_ARGUMENT);
@@ -28,7 +35,7 @@ test("the death of either supervisor ends the run, and that of both lifts nothin
   const start = async () => {
     const { running, finished } = project.start(["bash", "-c", PERSIST]);
     await running.waitFor("started");
-    return { launcher: running.child.pid, helper: helpersOf(running.child.pid)[0], finished };
+    return { running, launcher: running.child.pid, helper: helpersOf(running.child.pid)[0], finished };
   };
   // Each `finished` waits until no process of the run holds the output open.
   const first = await start();
@@ -46,7 +53,9 @@ test("the death of either supervisor ends the run, and that of both lifts nothin
   const third = await start();
   process.kill(third.launcher, "SIGSTOP");
   kill(third.helper, third.launcher);
-  await Bun.sleep(1000);
+  await Promise.all([ended(third.helper), ended(third.launcher)]);
+  project.write({ "../unsupervised": "" });
+  await third.running.waitFor("tried unsupervised");
   expect((await project.steps("denied ': >vendor/x'")).fired).toEqual(["vendored"]);
   await third.finished;
   await settled();

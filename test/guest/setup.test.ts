@@ -42,16 +42,20 @@ test("after setup, an ordinary user has the engine, and owns all that is left", 
 });
 
 test("no file, variable or argument of the user's runs code as root", async () => {
+  const env = { BUN_BE_BUN: "1", BUN_OPTIONS: `--preload=${project.path("hijack.js")}` };
+  const helper = project.spawn(["sudo", "-n", INSTALLED_HELPER, HELPER_ARGUMENT], { env, stdin: "pipe" });
+  helper.child.stdin.write(encodeFrame({ name: "constructor", args: {} }));
+  helper.child.stdin.end();
+  // A preload would have run before the helper could answer.
+  await helper.waitFor("knows no");
   await project.shell(`
     helper=${INSTALLED_HELPER} preload=--preload=$PWD/hijack.js
     refused() { ! sudo -n "$@" </dev/null; }
-    BUN_BE_BUN=1 BUN_OPTIONS=$preload sudo -n $helper ${HELPER_ARGUMENT} </dev/null >/dev/null 2>&1 &
     refused BUN_OPTIONS=$preload $helper ${HELPER_ARGUMENT}
     BUN_OPTIONS=$preload refused -E $helper ${HELPER_ARGUMENT}
     refused -D /tmp $helper ${HELPER_ARGUMENT}
     refused $helper ${HELPER_ARGUMENT} extra
-    refused $helper exec -- true
-    sleep 3`);
+    refused $helper exec -- true`);
   expect(existsSync("/hijacked")).toBe(false);
 });
 

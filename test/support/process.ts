@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Subprocess } from "bun";
 import type { EngineName } from "../../src/engine/engine.ts";
@@ -96,4 +97,17 @@ export async function mustRun(argv: string[], options?: SpawnOptions): Promise<O
   const outcome = await run(argv, options);
   if (outcome.status !== 0) throw new Error(`${argv.join(" ")}\nexited with ${outcome.status}:\n${outcome.output}`);
   return outcome;
+}
+
+/** A zombie counts as ended. */
+export function isAlive(pid: number): boolean {
+  try {
+    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+export async function ended(pid: number): Promise<void> {
+  while (isAlive(pid)) await Bun.sleep(1);
 }
