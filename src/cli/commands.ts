@@ -85,8 +85,8 @@ onRun("reload", "Apply the edited policy to a live run").action(async (options) 
 );
 
 cli
-  .command("doctor", "Try a real denial on each engine, and say how to enable the rest")
-  .action(async () => (await import("./doctor.ts")).doctor());
+  .command("doctor", "Try every kind of rule on each engine, and say how to enable the rest")
+  .action(async () => (await import("./doctor/doctor.ts")).doctor());
 
 cli
   .command("help [topic]", "Describe a command; `help language` is the policy language on one page")
@@ -104,6 +104,7 @@ cli
   .command("setup", "Install the root helper, which gives an ordinary user the bpf engine (run with sudo)")
   .option("--undo", "Remove all that setup installed")
   .option("--user <name>", "Whom to allow (default: whoever ran sudo)")
+  .option("--boot-line", "Also turn the kernel's bpf module on at the next boot, if it is off")
   .option("-y, --yes", "Do not ask first")
   .action(async (options) => (await import("./setup.ts")).setup(options));
 

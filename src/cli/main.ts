@@ -4,6 +4,7 @@ import { EXIT_FAILED } from "../text/refusal.ts";
 const INTERNAL: Record<string, () => Promise<unknown>> = {
   __held: async () => (await import("../launch/held-process.ts")).hold(),
   __waker: async () => (await import("../launch/waker.ts")).wakeLauncher(),
+  __trial: async () => (await import("./doctor/trial.ts")).playTrial(process.argv.slice(3)),
   __plain: async () => (await import("./shell/plain.ts")).plain(process.argv[3]),
   async __complete() {
     const [{ complete }, { cli }] = await Promise.all([import("./shell/complete.ts"), import("./commands.ts")]);

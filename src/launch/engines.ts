@@ -20,3 +20,11 @@ export function noEngine(failures: [EngineName, EngineUnavailable][]): EngineUna
   const remedies = failures.flatMap(([, { remedy }]) => remedy ?? []);
   return new EngineUnavailable(lines.join("\n  "), remedies.join("\n  ") || "`actplane doctor` shows what works.");
 }
+
+/** One line for the person, if `auto` has had to pass over a bpf engine that was set up. */
+export async function fallbackWarning(failures: [EngineName, EngineUnavailable][]): Promise<string | undefined> {
+  const [, failure] = failures.find(([name]) => name === "bpf") ?? [];
+  if (!failure || !(await import("../engine/bpf/availability.ts")).failedThoughSetUp(failure)) return undefined;
+  const remedy = failure.remedy ?? "`actplane doctor` says more.";
+  return `the bpf engine is set up but failed, so this run uses seccomp: ${failure.message}. ${remedy}`;
+}

@@ -27,7 +27,7 @@ import { escapeLine, escapeLines } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import type { CommandProcess } from "./command-process.ts";
 import { endRun } from "./ending.ts";
-import { candidatesFor, noEngine, openEngine } from "./engines.ts";
+import { candidatesFor, fallbackWarning, noEngine, openEngine } from "./engines.ts";
 import { inheritedFiles } from "./inherited-state.ts";
 import type { ExecOptions } from "./options.ts";
 
@@ -139,7 +139,10 @@ class Launcher {
         const used = this.engine !== undefined;
         this.engine = await (opened[name] ?? openEngine(name));
         if (used) this.child.restart();
-        return await this.govern(this.engine);
+        const run = await this.govern(this.engine);
+        const warning = await fallbackWarning(failures);
+        if (warning) tell(escapeLine(`actplane: ${warning}`));
+        return run;
       } catch (error) {
         if (!(error instanceof EngineUnavailable)) throw error;
         failures.push([name, error]);

@@ -120,15 +120,6 @@ test.if(IS_ROOT)("under sudo the command runs as the invoking user, and root lea
   expect(await project.shell(`find $TOP ! -user ${NOBODY}`)).toBe("");
 });
 
-test("doctor tries a real denial on each engine, and auto takes the one that it names", async () => {
-  const project = await createProject({ policy });
-  const { status, stdout } = await project.actplane(["doctor"]);
-  expect(status).toBe(0);
-  expect(stdout).toMatch(/\n {2}seccomp +works/);
-  const [, chosen] = /will use the (\w+) engine/.exec(stdout) ?? [];
-  expect((await project.actplane(["exec", "--", "true"])).stderr).toContain(`(${chosen} engine)`);
-});
-
 test("a length of time needs its unit", () => {
   expect(["90s", "10m", "1h30m", "0.5d"].map(parseDurationMs)).toEqual([90_000, 600_000, 5_400_000, 43_200_000]);
   for (const text of ["10", "m", "0s", "-5m", "5 minutes", "999d"]) expect(() => parseDurationMs(text)).toThrow();

@@ -50,7 +50,7 @@ function requireRootOnly(folder: string): void {
 }
 
 /** The file appears whole or not at all, and a helper that is running keeps the old one. sudo skips dotted names. */
-function publish(path: string, mode: number, write: (staged: string) => void): void {
+export function publish(path: string, mode: number, write: (staged: string) => void): void {
   const staged = `${path}.new`;
   try {
     rmSync(staged, { force: true });
@@ -68,7 +68,9 @@ function copyHelper(): void {
   publish(INSTALLED_HELPER, 0o755, (staged) => copyFileSync("/proc/self/exe", staged));
 }
 
-function runSystemTool(argv: [string, ...string[]], failure: string): string {
+export const hasSystemTool = (name: string): boolean => Bun.which(name, { PATH: SYSTEM_PATH }) !== null;
+
+export function runSystemTool(argv: [string, ...string[]], failure: string): string {
   const { status, stdout, stderr } = spawnSync(argv[0], argv.slice(1), {
     env: { PATH: SYSTEM_PATH },
     encoding: "utf8",
@@ -96,8 +98,7 @@ function allowUser(path: string, uid: number): void {
 }
 
 export function planInstall(uid: number): Change[] {
-  if (!Bun.which("sudo", { PATH: SYSTEM_PATH }))
-    throw new Error("the root helper is started by sudo: install sudo first");
+  if (!hasSystemTool("sudo")) throw new Error("the root helper is started by sudo: install sudo first");
   requireRootOnly(HELPER_FOLDER);
   const rule = `${SUDOERS_FOLDER}/${SUDOERS_PREFIX}${uid}`;
   return [

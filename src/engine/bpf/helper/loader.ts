@@ -4,6 +4,7 @@ import { USES } from "../../../compile/layout.ts";
 import type { Program } from "../../../system/libbpf.ts";
 import { ERRNO, SystemError } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
+import { BPF_REFUSED_REMEDY } from "../availability.ts";
 import { readImage } from "../identity.ts";
 import { locked, type Pins } from "./pins.ts";
 
@@ -73,8 +74,7 @@ function saveVerifierLog(log: string): string {
 }
 
 function remedyFor({ errno, message }: SystemError): string | undefined {
-  if (errno === ERRNO.EPERM)
-    return "The kernel refuses BPF programs even to root: it is locked down, or this is a container.";
+  if (errno === ERRNO.EPERM) return BPF_REFUSED_REMEDY;
   if (errno === ERRNO.E2BIG && message.startsWith("attaching"))
     return "Other tools hold all the places on a security hook; `sudo bpftool link` lists them.";
   return undefined;
