@@ -27,6 +27,11 @@ export function fileAt(path: string): FileRef {
 const lastName = ({ path = "", id, folder }: FileRef) =>
   id && (folder || lstatSync(path).nlink === 1) ? id : undefined;
 
+const reading = (file: FileRef): Move => ({
+  order: ["read", `${file.path}`],
+  operation: { op: "open", file, read: true, write: false, create: false },
+});
+
 /** Draws moves that the kernel would allow on the files as they now are, so that only the policy can refuse one. */
 export class Moves {
   constructor(
@@ -67,11 +72,16 @@ export class Moves {
 
   private read(): Move | undefined {
     const file = this.file("file");
-    if (file.id)
-      return {
-        order: ["read", `${file.path}`],
-        operation: { op: "open", file, read: true, write: false, create: false },
-      };
+    return file.id ? reading(file) : undefined;
+  }
+
+  readInProject(name: string): Move {
+    return reading(fileAt(`${this.top}/project/${name}`));
+  }
+
+  mapInProject(name: string): Move & { operation: { op: "open" } } {
+    const file = fileAt(`${this.top}/project/${name}`);
+    return { order: ["map", `${file.path}`], operation: { op: "open", file, read: true, write: true, create: false } };
   }
 
   private write(): Move {

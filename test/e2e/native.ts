@@ -1,7 +1,7 @@
 import { temporaryFolder } from "../support/cleanup.ts";
 import { mustRun } from "../support/process.ts";
 
-const HEADERS = "errno fcntl signal stdio stdlib string unistd arpa/inet sys/stat sys/wait".split(" ");
+const HEADERS = "errno fcntl signal stdio stdlib string unistd arpa/inet sys/mman sys/stat sys/wait".split(" ");
 
 /** Compiles C text and returns the program's path. Python starts too slowly for tests with thousands of processes. */
 export async function buildProgram(name: string, text: string): Promise<string> {

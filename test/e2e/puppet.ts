@@ -1,6 +1,9 @@
 import { isAlive, type Running } from "../support/process.ts";
 import { buildProgram } from "./native.ts";
 
+/** The descriptors on which the `pipe` order leaves its ends. */
+export const [READ_END, WRITE_END] = [20, 21];
+
 /** Statements that leave a negative `result` on failure. `word` holds the order, and `fd` is closed afterwards. */
 const ORDERS = {
   read: "result = fd = open(word[1], O_RDONLY); if (fd >= 0) result = read(fd, line, 1);",
@@ -12,6 +15,18 @@ const ORDERS = {
   link: "result = link(word[1], word[2]);",
   connect: `struct sockaddr_in to = {AF_INET, htons(atoi(word[1])), {htonl(INADDR_LOOPBACK)}};
     result = connect(fd = socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&to, sizeof to);`,
+  pipe: `int ends[2];
+    result = pipe(ends);
+    dup2(ends[0], ${READ_END}), dup2(ends[1], ${WRITE_END}), close(ends[0]), close(ends[1]);`,
+  send: `result = write(${WRITE_END}, "x", 1);`,
+  receive: `result = read(${READ_END}, line, 1);`,
+  close: "result = close(atoi(word[1]));",
+  // Without a path, the memory is anonymous.
+  map: `if (word[1]) fd = open(word[1], O_RDWR);
+    mapping = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | (word[1] ? 0 : MAP_ANONYMOUS), fd, 0);
+    result = mapping == MAP_FAILED ? -1 : 0;`,
+  store: "++*mapping;",
+  unmap: "result = munmap(mapping, 1);",
   exec: "result = execv(word[1], word + 1);",
   fork: "if ((result = fork()) > 0) continue;",
   exit: "_exit(atoi(word[1]));",
@@ -25,13 +40,14 @@ export function buildPuppet(): Promise<string> {
   return buildProgram(
     "puppet",
     `int main(void) {
+      char *mapping = NULL;
       sigset_t turn;
       sigemptyset(&turn);
       sigaddset(&turn, SIGUSR1);
       sigprocmask(SIG_BLOCK, &turn, NULL);
       dprintf(1, "%d 0\\n", getpid());
       for (int signal; !sigwait(&turn, &signal);) {
-        char line[4096] = {0}, *word[9] = {0};
+        char line[16384] = {0}, *word[9] = {0};
         if (read(0, line, sizeof line - 1) <= 0) return 1;
         for (int at = 0; at < 8 && (word[at] = strtok(at ? NULL : line, "\\t")); at++) {}
         int result = 0, fd = -1;
