@@ -198,6 +198,8 @@ export const DETAIL = {
   atExit: 1 << 8,
   /** The action lets more through, so in a chain it waits for the real interpreter. */
   relaxes: 1 << 9,
+  /** Of an ask: the supervisor is only told that the operation happened, and nothing waits. */
+  unawaited: 1 << 10,
 } as const;
 
 /** A process's state in one layer, as word indexes. A child inherits all of it. */

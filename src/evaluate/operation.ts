@@ -100,6 +100,8 @@ export interface Firing {
   op: Attempt;
   /** A path, an endpoint, or for `exec` the arguments with a NUL between them. */
   target: Bytes;
+  /** Set by the judge of a question: the clause would not fire if its rule were approved. */
+  approvable?: boolean;
 }
 
 /** One `ACTION.ask` trigger whose condition held. */
