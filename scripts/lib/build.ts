@@ -58,6 +58,8 @@ function codeFlags(): string[] {
   if (options.arch === process.arch && process.env.ACTPLANE_BUILD !== "bytecode") return ["--aot"];
   // Splitting keeps each lazy import out of the other commands.
   const bytecode = ["--bytecode", "--format=esm", "--splitting", "--minify-syntax", "--minify-whitespace"];
+  // A machine-code build finds each `new Worker` by itself. Here its file must be named, and lie beside the others.
+  bytecode.push("--entry-naming=[name].[ext]", ...filesMatching("src/**/*.thread.ts"));
   return [...bytecode, `--target=bun-linux-${options.arch}`, `--compile-executable-path=${options.runtime}`];
 }
 
@@ -71,7 +73,7 @@ async function compileBinary(): Promise<void> {
     async make() {
       // A run may be executing the old binary, so the new one takes its name in one step.
       const staged = `${options.output}.new`;
-      const { exitCode, stderr } = await $`bun build --compile ${flags} --outfile ${staged} src/cli/main.ts`
+      const { exitCode, stderr } = await $`bun build --compile src/cli/main.ts ${flags} --outfile ${staged}`
         .quiet()
         .nothrow();
       // Without a warning, all that it has to say is which libraries build regular expressions as they run.

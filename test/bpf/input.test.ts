@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { PACKS } from "../../policies/index.ts";
 import { HEADER, NODE, TRIGGER } from "../../src/compile/layout.ts";
-import { encodeFrame, FrameReader } from "../../src/engine/bpf/frames.ts";
 import { Input } from "../../src/engine/bpf/helper/input.ts";
 import { MalformedTables, validateTables } from "../../src/engine/bpf/helper/validate.ts";
+import { encodeFrame, FrameReader } from "../../src/engine/frames.ts";
 import { Monitor } from "../../src/evaluate/monitor.ts";
 import { Random, seeds } from "../model/random.ts";
 import { layerOf } from "./tables.ts";
@@ -102,14 +102,15 @@ test("a refusal names the damage", () => {
 });
 
 test("frames survive being cut anywhere, and a huge one is refused before it is read", () => {
-  const stream = Buffer.concat([encodeFrame({ name: "é" }, [Buffer.from("ab"), Buffer.from("c")]), encodeFrame([])]);
+  const layers = [
+    { id: 1, words: Uint32Array.of(7, 8) },
+    { id: 2, words: Uint32Array.of(9) },
+  ];
+  const stream = Buffer.concat([...encodeFrame({ name: "é", args: layers }), ...encodeFrame([])]);
   for (let cut = 0; cut <= stream.length; cut++) {
     const reader = new FrameReader();
     const frames = [...reader.push(stream.subarray(0, cut)), ...reader.push(stream.subarray(cut))];
-    expect(frames.map(({ message, payload }) => [message, payload.toString()])).toEqual([
-      [{ name: "é" }, "abc"],
-      [[], ""],
-    ]);
+    expect(frames).toEqual([{ name: "é", args: layers }, []]);
   }
   expect(() => new FrameReader().push(Buffer.alloc(8, 0xff))).toThrow("too long");
 });
@@ -118,6 +119,10 @@ test("a message cannot smuggle a path, a fraction or words that it did not send"
   for (const pid of ["../1", 1.5, -1, null, [1], 2 ** 31]) {
     expect(() => new Input({ pid }).field("pid").integer(1)).toThrow("bad `pid`");
   }
-  expect(() => new Input([{ id: 1, words: 3 }]).layers(Buffer.alloc(8))).toThrow("bad `words`");
-  expect(new Input([{ id: 1, words: 1 }]).layers(Buffer.of(7, 0, 0, 0))).toEqual([{ id: 1, words: Uint32Array.of(7) }]);
+  const layer = { id: 1, words: Uint32Array.of(7) };
+  expect(() => new FrameReader().push(Buffer.concat(encodeFrame([layer, { id: 2, payloadWords: 1 }])))).toThrow(
+    "lacks the tables",
+  );
+  expect(() => new Input([{ id: 1, words: [7] }]).layers()).toThrow("bad `words`");
+  expect(new Input([layer]).layers()).toEqual([layer]);
 });

@@ -2,8 +2,8 @@ import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { HELPER_ARGUMENT, INSTALLED_HELPER } from "../../src/engine/bpf/availability.ts";
-import { encodeFrame, FrameReader } from "../../src/engine/bpf/frames.ts";
 import { readImage } from "../../src/engine/bpf/identity.ts";
+import { encodeFrame, FrameReader } from "../../src/engine/frames.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { BINARY, mustRun, NOBODY, run } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
@@ -44,7 +44,7 @@ test("after setup, an ordinary user has the engine, and owns all that is left", 
 test("no file, variable or argument of the user's runs code as root", async () => {
   const env = { BUN_BE_BUN: "1", BUN_OPTIONS: `--preload=${project.path("hijack.js")}` };
   const helper = project.spawn(["sudo", "-n", INSTALLED_HELPER, HELPER_ARGUMENT], { env, stdin: "pipe" });
-  helper.child.stdin.write(encodeFrame({ name: "constructor", args: {} }));
+  helper.child.stdin.write(Buffer.concat(encodeFrame({ id: 1, name: "constructor", args: [] })));
   helper.child.stdin.end();
   // A preload would have run before the helper could answer.
   await helper.waitFor("knows no");
@@ -71,24 +71,24 @@ test("the helper governs only the caller's own child, and only one that can gain
   const asUser = ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
   const sudo = Bun.spawn([...asUser, "sudo", "-n", INSTALLED_HELPER, HELPER_ARGUMENT], { stdin: "pipe" });
   const [output, frames] = [sudo.stdout.getReader(), new FrameReader()];
-  const failureOf = async (name, args) => {
-    sudo.stdin.write(encodeFrame({ name, args }));
+  const failureOf = async (name, ...args) => {
+    sudo.stdin.write(Buffer.concat(encodeFrame({ id: 1, name, args })));
     sudo.stdin.flush();
-    return frames.push((await output.read()).value)[0].message.failure?.message;
+    return frames.push((await output.read()).value)[0].failure?.message;
   };
   const { id: engine } = readImage();
-  const govern = (pid) => failureOf("govern", { pid, project: 0, layers: [] });
+  const govern = (pid) => failureOf("govern", pid, 0, false, []);
   expect(await govern(confined)).toContain("not open");
-  expect(await failureOf("constructor", {})).toContain("knows no");
-  expect(await failureOf("open", { engine: "older", launcher: family.child.pid })).toContain("another version");
-  expect(await failureOf("open", { engine, launcher: process.pid })).toContain("not the caller's");
-  expect(await failureOf("open", { engine, launcher: family.child.pid })).toBeUndefined();
+  expect(await failureOf("constructor")).toContain("knows no");
+  expect(await failureOf("open", "older", family.child.pid)).toContain("another version");
+  expect(await failureOf("open", engine, process.pid)).toContain("not the caller's");
+  expect(await failureOf("open", engine, family.child.pid)).toBeUndefined();
   expect(await govern(process.pid)).toContain("not a child");
   expect(await govern(unrelated.child.pid)).toContain("not a child");
   expect(await govern(plain)).toContain("no_new_privs");
   expect(await govern(confined)).toBeUndefined();
-  expect(await failureOf("addLayer", { request: 1, layers: [] })).toContain("no process of the run has asked");
-  await failureOf("close", {});
+  expect(await failureOf("addLayer", { id: 1 })).toContain("no process of the run has asked");
+  await failureOf("close");
   expect(await Bun.file(`/proc/${plain}/cgroup`).text()).not.toContain("actplane");
   process.kill(plain);
   sudo.unref();

@@ -73,8 +73,7 @@ test("every folder imports only from those before it", () => {
 });
 
 test("no cycle runs among the files and folders of any folder", () => {
-  const outsideEngines = imports.filter(([from]) => !/^engine\/seccomp\//.test(from));
-  expect(cyclesOf(outsideEngines.map(siblingsOf))).toEqual([]);
+  expect(cyclesOf(imports.map(siblingsOf))).toEqual([]);
 });
 
 test("only src/system makes a system call by its name", () => {

@@ -1,9 +1,7 @@
 import type { Subprocess } from "bun";
-import type { LayerTables } from "../../compile/layer.ts";
 import { EngineUnavailable } from "../engine.ts";
+import { EngineLink } from "../engine-link.ts";
 import { HELPER_ARGUMENT, INSTALLED_HELPER, SETUP_REMEDY } from "./availability.ts";
-import { encodeFrame, FrameReader } from "./frames.ts";
-import type { Arguments, CallName, Calls, Event, Failure, FromHelper } from "./protocol.ts";
 
 /** Never the caller's PATH, which a repository's tooling can set. */
 const SUDO_PATH = "/usr/bin:/bin:/usr/local/bin:/run/wrappers/bin";
@@ -18,20 +16,18 @@ function helperCommand(): string[] {
   return [process.execPath, ...entry, HELPER_ARGUMENT];
 }
 
-function toError({ message, unavailable }: Failure): Error {
-  return unavailable ? new EngineUnavailable(message, unavailable.remedy) : new Error(message);
-}
-
 /** The launcher's end of a helper's standard input and output. */
 export class Connection {
-  onEvents: (events: Event[]) => void = () => {};
+  readonly link = new EngineLink({
+    // A broken pipe shows as the end of the helper's output, which has the better explanation.
+    send: (bytes) => void this.#send(bytes).catch(() => {}),
+    keepAlive: (wanted) => (wanted ? this.#helper.ref() : this.#helper.unref()),
+  });
   /** The helper has gone without being asked to. */
   onLoss: (error: Error) => void = () => {};
   readonly #helper: Subprocess<"pipe", "pipe", "pipe">;
   readonly #output;
   readonly #errors;
-  readonly #waiting: PromiseWithResolvers<unknown>[] = [];
-  #ended: Error | undefined;
 
   constructor() {
     // In a session of its own, the terminal's signals pass it by.
@@ -42,43 +38,23 @@ export class Connection {
     this.#listen().catch((error) => this.#lose(error));
   }
 
-  call<Name extends CallName>(
-    name: Name,
-    args: Arguments<Name>,
-    layers: LayerTables[] = [],
-  ): Promise<ReturnType<Calls[Name]>> {
-    if (this.#ended) return Promise.reject(this.#ended);
-    const answer = Promise.withResolvers<unknown>();
-    this.#waiting.push(answer);
-    // Otherwise, with nothing else to wait for, the launcher would exit as if all had gone well.
-    this.#helper.ref();
-    const payload = layers.map(({ words }) => new Uint8Array(words.buffer, words.byteOffset, words.byteLength));
-    // A broken pipe shows as the end of the helper's output, which has the better explanation.
-    this.#send(encodeFrame({ name, args }, payload)).catch(() => {});
-    return answer.promise as Promise<ReturnType<Calls[Name]>>;
-  }
-
   /** Lets the helper go on alone: it tidies up, and later unloads the engine. */
   leave(): void {
-    this.#ended ??= new Error("the run has ended");
-    for (const { reject } of this.#waiting.splice(0)) reject(this.#ended);
-    this.#helper.unref();
+    this.link.end(new Error("the run has ended"));
     const { stdin } = this.#helper;
     void Promise.allSettled([Promise.try(() => stdin.end()), this.#output.cancel(), this.#errors.cancel()]);
   }
 
-  async #send(frame: Buffer): Promise<void> {
+  async #send(bytes: Uint8Array): Promise<void> {
     const { stdin } = this.#helper;
-    await Promise.all([stdin.write(frame), stdin.flush()]);
+    await Promise.all([stdin.write(bytes), stdin.flush()]);
   }
 
   async #listen(): Promise<void> {
     const complaints = this.#readErrors();
-    const frames = new FrameReader();
     for (let chunk = await this.#output.read(); !chunk.done; chunk = await this.#output.read()) {
-      for (const { message } of frames.push(chunk.value)) this.#receive(message as FromHelper);
+      await this.link.receive(chunk.value);
     }
-    if (this.#ended) return;
     throw new Error(["the root helper has ended", await complaints].filter(Boolean).join(": "));
   }
 
@@ -90,16 +66,8 @@ export class Connection {
     return text.trim();
   }
 
-  #receive(message: FromHelper): void {
-    if ("events" in message) this.onEvents(message.events);
-    else if ("failure" in message) this.#waiting.shift()?.reject(toError(message.failure));
-    else this.#waiting.shift()?.resolve(message.value);
-    if (this.#waiting.length === 0) this.#helper.unref();
-  }
-
   #lose(error: Error): void {
-    if (this.#ended) return;
-    this.#ended = error;
+    if (!this.link.end(error)) return;
     this.onLoss(error);
     this.leave();
   }

@@ -1,60 +1,52 @@
 import type { Attempt } from "../../evaluate/operation.ts";
 import { ERRNO, SystemError } from "../../system/libc.ts";
 import { NR } from "../../system/syscalls.ts";
-import { type EngineEvents, ROOT_DOMAIN, type RunSpec } from "../engine.ts";
+import { ROOT_DOMAIN } from "../engine.ts";
+import type { LauncherLink } from "../launcher-link.ts";
 import { settleExecs } from "./calls/exec.ts";
-import type { Handler, trappedCalls } from "./calls/table.ts";
+import { type Handler, trappedCalls } from "./calls/table.ts";
 import { Failure, Fault, Guarded, RetryLater } from "./failure.ts";
 import { Call, DENIED, WAITING } from "./notify/call.ts";
-import { Listener, type Notification } from "./notify/listener.ts";
+import { Listener, Notification } from "./notify/listener.ts";
 import { Loop, type Work } from "./notify/loop.ts";
 import { SyncWakeUp } from "./notify/sync-wake-up.ts";
 import { WaitingCalls } from "./notify/waiting-calls.ts";
 import { exitStatusOf } from "./process/exit-status.ts";
 import { actorOf, credentialsFor, describeActor, type Tracee } from "./process/tracee.ts";
-import { createSupervisor, type Supervisor } from "./supervisor.ts";
+import type { Supervisor } from "./supervisor.ts";
 
 /** Takes each trapped call to its handler, and makes sure that it is answered. */
 export class Dispatcher implements Work {
-  readonly run: Supervisor;
+  readonly loop: Loop;
   private readonly listener: Listener;
   private readonly syncWakeUp: SyncWakeUp;
-  private readonly loop: Loop;
   private readonly waitingCalls: WaitingCalls;
   private readonly handlers: ([Handler, Attempt] | undefined)[] = [];
-  private readonly events: EngineEvents;
 
-  constructor(spec: RunSpec, listener: number, calls: ReturnType<typeof trappedCalls>) {
-    const { events } = spec;
-    this.events = events;
-    const onRequest: EngineEvents["onRequest"] = (request) => {
-      this.loop.yield();
-      events.onRequest(request);
-    };
-    this.run = createSupervisor(spec, { onReport: (report) => events.onReport(report), onRequest });
+  constructor(
+    readonly run: Supervisor,
+    listener: number,
+    private readonly launcher: LauncherLink,
+  ) {
     this.listener = new Listener(listener);
     this.syncWakeUp = new SyncWakeUp(this.listener);
-    this.waitingCalls = new WaitingCalls(this.listener, this.run.epoll, (call, rest) => {
-      this.run.writeWatcher.drain();
+    this.waitingCalls = new WaitingCalls(this.listener, run.epoll, (call, rest) => {
+      run.writeWatcher.drain();
       this.settle(call, rest);
     });
-    this.loop = new Loop(listener, this.run.epoll.fd, this);
-    this.run.tree.onExit = (tracee) => this.onExit(tracee);
-    for (const [name, handler, op] of calls) if (NR[name] >= 0) this.handlers[NR[name]] = [handler, op];
+    this.loop = new Loop(listener, run.epoll.fd, launcher.input, this);
+    run.tree.onExit = (tracee) => this.onExit(tracee);
+    for (const [name, handler, op] of trappedCalls()) if (NR[name] >= 0) this.handlers[NR[name]] = [handler, op];
   }
 
-  /** Runs something that the launcher asks for, on a state that has caught up with the run. */
-  upToDate<Result>(work: () => Result): Result {
-    return this.loop.withoutSignals(() => {
-      this.onEvents();
-      this.run.writeWatcher.compare();
-      return work();
-    });
+  /** Brings the state up to date with the exits and writes that have happened, before the launcher looks at it. */
+  catchUp(): void {
+    this.onEvents();
+    this.run.writeWatcher.compare();
   }
 
-  stop(): void {
-    this.loop.stop();
-    this.loop.withoutSignals(() => this.waitingCalls.evict());
+  dropWaitingCalls(): void {
+    this.waitingCalls.evict();
   }
 
   onEvents(): void {
@@ -68,10 +60,6 @@ export class Dispatcher implements Work {
     if (tree.needsSweep) tree.sweep();
     if (records.needsSweep) openObjects.sweep();
     return this.waitingCalls.nextTickMs;
-  }
-
-  onError(error: Error): void {
-    this.events.onFailure(error);
   }
 
   onNotification(): void {
@@ -91,7 +79,11 @@ export class Dispatcher implements Work {
       if (tracee.execs.length) tracee.credentials = undefined;
       call = new Call(this.listener, notification, tracee, credentialsFor(run.credentials, tracee, notification.tid));
     } catch (error) {
-      this.listener.answer(notification, this.refuse(notification, undefined, error));
+      const [result, kept] = [
+        this.refuse(notification, undefined, error),
+        new Notification(notification.words.slice()),
+      ];
+      run.reports.afterDelivery(() => this.listener.answer(kept, result));
     }
     if (call) this.settle(call);
     if (tracee) run.tree.ensureTagged(tracee);
@@ -113,8 +105,15 @@ export class Dispatcher implements Work {
           ? call.suspend({ resume: () => this.handle(call) })
           : this.refuse(call.notification, call, error);
     }
-    if (result === WAITING && call.wait) this.waitingCalls.add(call, call.wait);
-    else call.finish(result);
+    const { reports } = this.run;
+    if (result === WAITING && call.wait) {
+      if (reports.undelivered) reports.afterDelivery(() => {});
+      this.waitingCalls.add(call, call.wait);
+    } else if (reports.undelivered) {
+      // Only this thread of the run waits, so that its reason is out before its tool call can end.
+      call.notification = new Notification(call.notification.words.slice());
+      reports.afterDelivery(() => call.finish(result));
+    } else call.finish(result);
   }
 
   /** Whatever went wrong, the call does not happen. */
@@ -140,6 +139,8 @@ export class Dispatcher implements Work {
     if (awaited) writeWatcher.compare();
     writeWatcher.depart(tracee);
     const { worktree } = monitor.exit(tracee.state, awaited ? exitStatusOf(tracee) : 0);
-    if (worktree) this.loop.pauseFor(this.events.onWorktree());
+    if (!worktree) return;
+    this.loop.pause();
+    this.launcher.ask("onWorktree", [], () => this.loop.resume());
   }
 }

@@ -1,7 +1,8 @@
 import { Monitor } from "../../evaluate/monitor.ts";
 import { toBytes } from "../../evaluate/operation.ts";
 import { Epoll } from "../../system/epoll.ts";
-import type { EngineEvents, RunSpec } from "../engine.ts";
+import type { RunSpec } from "../engine.ts";
+import type { LauncherLink } from "../launcher-link.ts";
 import { ActiveLayers } from "./active-layers.ts";
 import type { Parts } from "./calls/parts.ts";
 import { LauncherPaths } from "./files/launcher-paths.ts";
@@ -24,7 +25,7 @@ export interface Supervisor extends Parts {
 }
 
 /** Makes the parts, each from those before it. */
-export function createSupervisor(spec: RunSpec, events: Pick<EngineEvents, "onReport" | "onRequest">): Supervisor {
+export function createSupervisor(spec: Omit<RunSpec, "events">, launcher: LauncherLink): Supervisor {
   const epoll = new Epoll();
   const monitor = new Monitor(spec.layers, spec.knownAgent);
   const layers = new ActiveLayers(monitor);
@@ -38,7 +39,7 @@ export function createSupervisor(spec: RunSpec, events: Pick<EngineEvents, "onRe
   const dns = new DnsRedirect(monitor, tree);
   const openObjects = new OpenObjects({ tree, credentials, paths, records, socketNotes, dns });
   const writeWatcher = new WriteWatcher({ monitor, tree, paths, records, openObjects });
-  const reports = new Reports(monitor, events);
+  const reports = new Reports(monitor, launcher);
   const judge = new Judge({ monitor, layers, tree, records, socketNotes, openObjects, reports });
   return {
     epoll,

@@ -43,19 +43,18 @@ export class Input {
     return this.integer(1, MOST_LAYER_ID);
   }
 
-  layers(payload: Buffer): LayerTables[] {
-    let offset = 0;
-    return this.list(LIMITS.layers).map((head) => {
-      const words = new Uint32Array(head.field("words").integer(0, (payload.length - offset) >> 2));
-      offset += payload.copy(new Uint8Array(words.buffer), 0, offset, offset + words.byteLength);
-      return { id: head.field("id").layerId(), words };
-    });
+  isAbsent(): boolean {
+    return this.value === undefined;
   }
 
-  oneLayer(payload: Buffer): LayerTables {
-    const layers = this.layers(payload);
-    if (layers.length !== 1) throw this.#bad();
-    return layers[0];
+  layer(): LayerTables {
+    const words = this.field("words");
+    if (!(words.value instanceof Uint32Array)) throw words.#bad();
+    return { id: this.field("id").layerId(), words: words.value };
+  }
+
+  layers(): LayerTables[] {
+    return this.list(LIMITS.layers).map((each) => each.layer());
   }
 
   slotIndexes(): SlotIndexes {

@@ -1,13 +1,9 @@
 import { existsSync } from "node:fs";
-import { POLL } from "../../../system/constants.ts";
-import { pointAtDevNull, readSome, writeSome } from "../../../system/descriptors.ts";
-import { ERRNO } from "../../../system/libc.ts";
-import { pollOne, waitUntilReadable } from "../../../system/pidfd.ts";
+import { pointAtDevNull } from "../../../system/descriptors.ts";
+import { waitUntilReadable } from "../../../system/pidfd.ts";
 import { exitNow } from "../../../system/process.ts";
 import { adoptOrphans } from "../../../system/process-control.ts";
-import { encodeFrame, FrameReader } from "../frames.ts";
 import { readImage } from "../identity.ts";
-import type { FromHelper } from "../protocol.ts";
 import { PIN_ROOT, Pins } from "./pins.ts";
 import { Session } from "./session.ts";
 import { Slot, unloadWhenIdle } from "./slots.ts";
@@ -17,19 +13,8 @@ const [INPUT, OUTPUT, ERRORS] = [0, 1, 2];
 const IDLE_SECONDS = 1n;
 const MOST_UNSWEPT_LAYERS = 64;
 
-/** A launcher that has gone is noticed by the next wait. */
-function send(message: FromHelper): void {
-  for (let rest = encodeFrame(message); rest.length > 0; ) {
-    const written = writeSome(OUTPUT, rest);
-    if (written === -ERRNO.EAGAIN) pollOne(OUTPUT, POLL.OUT, 1000);
-    else if (written >= 0) rest = rest.subarray(written);
-    else if (written !== -ERRNO.EINTR) return;
-  }
-}
-
 function converse(session: Session): void {
-  const frames = new FrameReader();
-  const chunk = Buffer.alloc(1 << 18);
+  const { launcher } = session;
   while (!session.over) {
     const { run, awaitingLauncher } = session;
     const unswept = run?.domains.retired.size ?? 0;
@@ -39,11 +24,9 @@ function converse(session: Session): void {
     );
     if (launcherGone) return;
     if (unswept > (input || reports ? MOST_UNSWEPT_LAYERS : 0)) run?.domains.sweepRetired();
-    if (input) {
-      const length = readSome(INPUT, chunk);
-      if (length <= 0) return;
-      for (const frame of frames.push(Buffer.from(chunk.subarray(0, length)))) if (!session.over) session.answer(frame);
-    }
+    if (input) launcher.read();
+    if (!launcher.open) return;
+    launcher.dispatch();
     if (!session.over) session.forwardEvents();
   }
 }
@@ -60,7 +43,7 @@ export function serve(): never {
   // `bpf/guard.h` tells supervisors from other processes by this.
   adoptOrphans();
   const pins = new Pins(readImage().id);
-  const session = new Session(pins, send);
+  const session = new Session(pins, INPUT, OUTPUT);
   try {
     converse(session);
   } catch (error) {

@@ -3,8 +3,8 @@ import { ATTEMPTS, type Attempt, type Bytes, type Firing } from "../../../evalua
 import { LIMITS } from "../../../policy/limits.ts";
 import type { ValueOf } from "../../../system/struct.ts";
 import type { Actor } from "../../engine.ts";
+import type { EngineEvent } from "../../protocol.ts";
 import { FAULT, FIRING, REPORT, REPORT_KIND, RULING } from "../abi.ts";
-import type { Event } from "../protocol.ts";
 import type { StateReader } from "./snapshot.ts";
 
 const FAULT_CAUSES: Record<number, string> = {
@@ -51,27 +51,27 @@ export function actorOf({ pid, session, domain, flags, program }: ValueOf<typeof
 }
 
 /** Turns a record of the run's ring into what the launcher hears. */
-export function decodeReport(record: Buffer, reader: StateReader): Event {
+export function decodeReport(record: Buffer, reader: StateReader): EngineEvent {
   const head = REPORT.decode(record);
   const { kind, code, request, tgid, flags, kills } = head;
   const actor = actorOf(head);
   const op = ATTEMPTS[head.op];
   switch (kind) {
     case REPORT_KIND.request:
-      return { request: { id: request, actor, fd: code } };
+      return ["onRequest", { id: request, actor, fd: code }];
     case REPORT_KIND.sync:
-      return { worktree: true };
+      return ["onWorktree"];
     case REPORT_KIND.guard:
-      return { report: { kind: "guard", actor, op, target: GUARDED[op] ?? "" } };
+      return ["onReport", { kind: "guard", actor, op, target: GUARDED[op] ?? "" }];
     case REPORT_KIND.fault: {
       const [raw] = targetsOf(record);
       const cause = FAULT_CAUSES[code] ?? `fault ${code}`;
-      return { report: { kind: "fault", actor, op, target: raw && reader.target(op, raw), cause } };
+      return ["onReport", { kind: "fault", actor, op, target: raw && reader.target(op, raw), cause }];
     }
     default: {
       const stack = RULING.get(record, 0, "layers").slice(0, RULING.get(record, 0, "depth"));
       const snapshot = reader.snapshot(tgid, stack, flags, RULING.get(record, 0, "labels"));
-      return { report: { kind: "rules", actor, firings: firingsOf(record, reader), snapshot, kills: kills !== 0 } };
+      return ["onReport", { kind: "rules", actor, firings: firingsOf(record, reader), snapshot, kills: kills !== 0 }];
     }
   }
 }

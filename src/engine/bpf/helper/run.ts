@@ -9,9 +9,9 @@ import { pidfdOpen } from "../../../system/pidfd.ts";
 import { readStat } from "../../../system/proc.ts";
 import { reservedPrctl } from "../../../system/process-control.ts";
 import { type Actor, EngineUnavailable, REQUEST_PRCTL, ROOT_DOMAIN } from "../../engine.ts";
+import type { EngineEvent } from "../../protocol.ts";
 import { REPORT, REPORT_KIND, SPACE } from "../abi.ts";
 import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
-import type { Event } from "../protocol.ts";
 import { AddressNames } from "./address-names.ts";
 import { Rejected } from "./authority.ts";
 import { type Caller, ProcessHandle } from "./caller.ts";
@@ -128,8 +128,8 @@ export class Run {
   }
 
   /** The processes behind these events wait until the ring is released. */
-  takeEvents(): Event[] {
-    const events: Event[] = [];
+  takeEvents(): EngineEvent[] {
+    const events: EngineEvent[] = [];
     while (events.length < BATCH_EVENTS) {
       const record = this.ring.take();
       if (!record) break;
@@ -138,16 +138,17 @@ export class Run {
         continue;
       }
       const event = decodeReport(record, this.#reader);
-      if ("request" in event) {
-        this.#requesters.set(event.request.id, event.request.actor);
-        this.#requesters.delete(event.request.id - OPEN_REQUESTS);
+      if (event[0] === "onRequest") {
+        const [, { id, actor }] = event;
+        this.#requesters.set(id, actor);
+        this.#requesters.delete(id - OPEN_REQUESTS);
       }
       events.push(event);
     }
     // No acknowledgement will come for lookups alone.
     if (events.length === 0) this.ring.release();
     const lost = Atomics.exchange(this.state.counter("lost"), 0, 0) >>> 0;
-    return lost ? [...events, { lost }] : events;
+    return lost ? [...events, ["onLost", lost]] : events;
   }
 
   resume(): void {
@@ -156,7 +157,7 @@ export class Run {
   }
 
   /** Kills what is left. A process that waits in a hook cannot die, so nothing is held back meanwhile. */
-  end(deliver: (events: Event[]) => void): void {
+  end(deliver: (events: EngineEvent[]) => void): void {
     const flush = (): void => {
       for (let events = this.takeEvents(); events.length > 0; events = this.takeEvents()) deliver(events);
       this.ring.release();

@@ -1,8 +1,8 @@
 import { LIMITS } from "../../../policy/limits.ts";
 import { EngineUnavailable } from "../../engine.ts";
+import { LauncherLink } from "../../launcher-link.ts";
+import type { EngineEvent, RemotePart } from "../../protocol.ts";
 import { requireKernel } from "../availability.ts";
-import type { Frame } from "../frames.ts";
-import type { CallName, Calls, Event, FromHelper } from "../protocol.ts";
 import { Caller } from "./caller.ts";
 import { findHierarchy } from "./cgroup.ts";
 import { approve, clearLabel, dropSlots } from "./decisions.ts";
@@ -11,7 +11,13 @@ import type { Pins } from "./pins.ts";
 import { Run } from "./run.ts";
 import { Slot } from "./slots.ts";
 
-type Handlers = { [Name in CallName]: (args: Input, payload: Buffer) => ReturnType<Calls[Name]> };
+/** What a launcher can ask of its helper, which believes none of it. */
+type Handlers = { [Name in keyof RemotePart]: (...args: Input[]) => Awaited<ReturnType<RemotePart[Name]>> } & {
+  open(engine: Input, launcher: Input): void;
+  /** `project` is the launcher's descriptor of the project root. Returns the file that kills the run. */
+  govern(pid: Input, project: Input, knownAgent: Input, layers: Input): string;
+  close(): void;
+};
 
 const MOST_ADDRESSES = 4096;
 const MOST_SOCKETS = 64;
@@ -24,28 +30,25 @@ export class Session {
   over = false;
   #slot: Slot | undefined;
 
+  readonly launcher: LauncherLink;
+
   constructor(
     private readonly pins: Pins,
-    private readonly send: (message: FromHelper) => void,
-  ) {}
-
-  answer({ message, payload }: Frame): void {
-    try {
-      const call = new Input(message);
-      const name = call.field("name").text(/^\w{1,32}$/);
-      if (!Object.hasOwn(this.#handlers, name)) throw new Error(`the root helper knows no \`${name}\``);
-      this.send({ value: this.#handlers[name as CallName](call.field("args"), payload) });
-    } catch (error) {
-      const unavailable = error instanceof EngineUnavailable ? { remedy: error.remedy } : undefined;
-      this.send({ failure: { message: (error as Error).message, unavailable } });
-    }
+    input: number,
+    output: number,
+  ) {
+    this.launcher = new LauncherLink(input, output, (name, args) => this.#serve(name, args));
   }
 
   forwardEvents(): void {
     const events = this.awaitingLauncher ? [] : (this.run?.takeEvents() ?? []);
     if (events.length === 0) return;
     this.awaitingLauncher = true;
-    this.send({ events });
+    this.#raise(events);
+    this.launcher.afterDelivery(() => {
+      this.#run.ring.release();
+      this.awaitingLauncher = false;
+    });
   }
 
   /** Whatever became of the launcher, nothing of its run is left. */
@@ -57,20 +60,35 @@ export class Session {
     }
   }
 
+  #serve(given: unknown, args: unknown[]): unknown {
+    const name = new Input(given, "name").text(/^\w{1,32}$/);
+    if (this.over) throw new Error("the run has ended");
+    if (!Object.hasOwn(this.#handlers, name)) throw new Error(`the root helper knows no \`${name}\``);
+    const handler: (...args: Input[]) => unknown = this.#handlers[name as keyof Handlers];
+    return handler(...Array.from({ length: handler.length }, (_, at) => new Input(args[at], name)));
+  }
+
+  #raise(events: EngineEvent[]): void {
+    for (const event of events) {
+      if (event[0] === "onWorktree") this.launcher.ask("onWorktree", [], () => this.#run.resume());
+      else this.launcher.tell(...event);
+    }
+  }
+
   get #run(): Run {
     if (!this.run) throw new Error("the engine is not open");
     return this.run;
   }
 
-  #open(args: Input): void {
+  #open(engine: Input, launcher: Input): void {
     if (this.#slot) throw new Error("the engine is open already");
-    if (args.field("engine").text(/^\w{1,32}$/) !== this.pins.id) {
+    if (engine.text(/^\w{1,32}$/) !== this.pins.id) {
       throw new EngineUnavailable(
         "the root helper is of another version of actplane",
         "Run `sudo actplane setup` again.",
       );
     }
-    const caller = new Caller(args.field("launcher").integer(1));
+    const caller = new Caller(launcher.integer(1));
     requireKernel();
     findHierarchy();
     Slot.clearAbandoned(this.pins);
@@ -78,64 +96,48 @@ export class Session {
     this.run = new Run(this.#slot, caller);
   }
 
-  #layer(args: Input): number {
-    return this.#run.domains.layer(args.field("layer").layerId()).id;
+  #layer(id: Input): number {
+    return this.#run.domains.layer(id.layerId()).id;
   }
 
   readonly #handlers: Handlers = {
-    open: (args) => this.#open(args),
-    govern: (args, payload) =>
-      this.#run.govern(
-        args.field("pid").integer(1),
-        args.field("project").integer(),
-        args.field("knownAgent").isTrue(),
-        args.field("layers").layers(payload),
-      ),
-    createDomain: (args, payload) =>
-      this.#run.createDomain(args.field("request").integer(), args.field("layers").layers(payload)),
-    closeDomain: (args) => this.#run.closeDomain(args.field("domain").integer(1)),
-    addLayer: (args, payload) => {
-      const request = args.field("request").integer();
-      this.#run.domains.add(request, this.#run.requesterOf(request).domain, args.field("layers").oneLayer(payload));
+    open: (engine, launcher) => this.#open(engine, launcher),
+    govern: (pid, project, knownAgent, layers) =>
+      this.#run.govern(pid.integer(1), project.integer(), knownAgent.isTrue(), layers.layers()),
+    createDomain: (request, layers) => this.#run.createDomain(request.field("id").integer(), layers.layers()),
+    closeDomain: (domain) => this.#run.closeDomain(domain.integer(1)),
+    addLayer: (request, layer) => {
+      if (request.isAbsent()) return this.#run.domains.impose(layer.layer());
+      const id = request.field("id").integer();
+      this.#run.domains.add(id, this.#run.requesterOf(id).domain, layer.layer());
     },
-    imposeLayer: (args, payload) => this.#run.domains.impose(args.field("layers").oneLayer(payload)),
-    retireLayer: (args) => {
-      const request = args.field("request").integer();
-      this.#run.domains.retire(request, this.#run.requesterOf(request).domain, args.field("layer").layerId());
+    retireLayer: (request, layer) => {
+      const id = request.field("id").integer();
+      this.#run.domains.retire(id, this.#run.requesterOf(id).domain, layer.layerId());
     },
-    replaceLayer: (args, payload) => {
-      const [layer, dropped] = [args.field("layers").oneLayer(payload), args.field("dropped").slotIndexes()];
+    replaceLayer: (tables, slots) => {
+      const [layer, dropped] = [tables.layer(), slots.slotIndexes()];
       this.#run.domains.replace(layer);
       dropSlots(this.#run.state, layer.id, dropped);
     },
-    approve: (args) => {
-      const slot = args.field("slot").integer(0, LIMITS.approvals - 1);
-      approve(this.#run.state, this.#layer(args), slot, args.field("grant").grant());
-    },
-    clearLabel: (args) =>
-      clearLabel(this.#run.state, this.#layer(args), args.field("slot").integer(0, LIMITS.labels - 1)),
-    redirectLookups: (args) => this.#run.redirectLookups(args.field("port").integer(1024, 65535)),
-    askersOf: (args) => {
-      const sockets = args.field("sockets").list(MOST_SOCKETS);
-      return this.#run.lookups.askersOf(sockets.map((inode) => inode.integer(0, 2 ** 32)));
-    },
-    learnName: (args) => {
-      const addresses = args.field("addresses").list(MOST_ADDRESSES);
+    approve: (layer, slot, grant) =>
+      approve(this.#run.state, this.#layer(layer), slot.integer(0, LIMITS.approvals - 1), grant.grant()),
+    clearLabel: (layer, slot) => clearLabel(this.#run.state, this.#layer(layer), slot.integer(0, LIMITS.labels - 1)),
+    redirectLookups: (port) => this.#run.redirectLookups(port.integer(1024, 65535)),
+    askersOf: (sockets) =>
+      this.#run.lookups.askersOf(sockets.list(MOST_SOCKETS).map((inode) => inode.integer(0, 2 ** 32))),
+    learnName: (name, addresses) =>
       this.#run.names.learn(
-        args.field("name").text(/^[ -\xff]{1,255}$/),
-        addresses.map((address) => address.text(/^[0-9a-f]{32}$/)),
-      );
-    },
+        name.text(/^[ -\xff]{1,255}$/),
+        addresses.list(MOST_ADDRESSES).map((address) => address.text(/^[0-9a-f]{32}$/)),
+      ),
     actors: () => this.#run.actors(),
-    snapshot: (args) => this.#run.snapshot(args.field("pid").integer()),
-    acknowledge: () => {
-      this.#run.ring.release();
-      this.awaitingLauncher = false;
-    },
-    resume: () => this.#run.resume(),
+    snapshot: (pid) => this.#run.snapshot(pid.integer()),
     close: () => {
       this.over = true;
-      this.run?.end((events: Event[]) => this.send({ events }));
+      this.run?.end((events) => {
+        for (const event of events) this.launcher.tell(...event);
+      });
     },
   };
 }

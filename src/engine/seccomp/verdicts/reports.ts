@@ -1,7 +1,9 @@
 import type { Monitor, Verdict } from "../../../evaluate/monitor.ts";
 import type { Attempt, Bytes } from "../../../evaluate/operation.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
-import type { Actor, EngineEvents } from "../../engine.ts";
+import type { Actor } from "../../engine.ts";
+import type { LauncherLink } from "../../launcher-link.ts";
+import type { EngineEvent } from "../../protocol.ts";
 import type { Guarded } from "../failure.ts";
 import { DENIED } from "../notify/call.ts";
 import { actorOf, type Tracee } from "../process/tracee.ts";
@@ -11,11 +13,13 @@ const REQUESTS_REMEMBERED = 256;
 
 /** Tells the launcher what the run's processes did and asked for. */
 export class Reports {
+  /** Something has been told that the launcher may not yet have dealt with. */
+  undelivered = false;
   private requestCount = 0;
 
   constructor(
     private readonly monitor: Monitor,
-    private readonly events: Pick<EngineEvents, "onReport" | "onRequest">,
+    readonly launcher: LauncherLink,
   ) {}
 
   /** Reports the rules that fired, if any did. */
@@ -23,12 +27,14 @@ export class Reports {
     const { firings } = verdict;
     if (!firings.length) return;
     snapshot ??= this.monitor.snapshot(tracee.state, verdict);
-    this.events.onReport({ kind: "rules", actor: actorOf(tracee), firings, snapshot, kills });
+    this.raise("onReport", { kind: "rules", actor: actorOf(tracee), firings, snapshot, kills });
+    // The reason is written to the process's own stderr, which must still be there.
+    if (kills || verdict.kills || !verdict.denied) this.launcher.waitForDelivery();
   }
 
   /** Reports what `actplane-self` stopped, and returns the result for the call. */
   guard(tracee: Tracee, { op, target }: Guarded): number {
-    this.events.onReport({ kind: "guard", actor: actorOf(tracee), op, target });
+    this.raise("onReport", { kind: "guard", actor: actorOf(tracee), op, target });
     return DENIED;
   }
 
@@ -37,12 +43,31 @@ export class Reports {
     const id = ++this.requestCount;
     tracee.requests.add(id);
     for (const old of tracee.requests) if (tracee.requests.size > REQUESTS_REMEMBERED) tracee.requests.delete(old);
-    this.events.onRequest({ id, actor: actorOf(tracee), fd });
+    this.raise("onRequest", { id, actor: actorOf(tracee), fd });
     return 0;
   }
 
   /** Reports a call that was denied because it could not be judged. */
   fault(actor: Actor, op: Attempt, target: Bytes, cause: string): void {
-    this.events.onReport({ kind: "fault", actor, op, target, cause });
+    this.raise("onReport", { kind: "fault", actor, op, target, cause });
+  }
+
+  /** Sends what has been told, and calls `then` once the launcher has dealt with it. */
+  afterDelivery(then: () => void): void {
+    this.undelivered = false;
+    this.launcher.afterDelivery(then);
+  }
+
+  /** For a rule that a change of layers makes fire. The launcher can word the reason only once the change has returned. */
+  tellAfterChange(tracee: Tracee, verdict: Verdict, snapshot: Snapshot): void {
+    this.launcher.afterAnswer(() => {
+      this.tell(tracee, verdict, snapshot, false);
+      this.afterDelivery(() => {});
+    });
+  }
+
+  private raise(...event: EngineEvent): void {
+    this.undelivered = true;
+    this.launcher.tell(...event);
   }
 }

@@ -156,8 +156,7 @@ export class Review {
     attempt("shutdown", socket, SHUT_RDWR);
     close(socket);
     const snapshot = this.run.monitor.snapshot(holder.state, verdict);
-    // The launcher can word the reason only once the change has returned.
-    setImmediate(() => this.run.reports.tell(holder, verdict, snapshot, false));
+    this.run.reports.tellAfterChange(holder, verdict, snapshot);
   }
 }
 

@@ -2,11 +2,7 @@ import { RLIMIT_LOCKS } from "../../system/constants.ts";
 import { kernelIsAtLeast } from "../../system/kernel.ts";
 import { attempt, ERRNO, SystemError } from "../../system/libc.ts";
 import { readProcFile } from "../../system/proc.ts";
-import { PR } from "../../system/process.ts";
 import { EngineUnavailable, type HeldProcess } from "../engine.ts";
-import { TRAIT } from "./process/tracee.ts";
-import type { Supervisor } from "./supervisor.ts";
-import { Review } from "./verdicts/review.ts";
 
 const SECCOMP_GET_ACTION_AVAIL = 2;
 const RET_USER_NOTIF = 0x7fc00000;
@@ -46,14 +42,4 @@ export function requireReach({ pid }: HeldProcess): void {
   if (result === -ERRNO.EFAULT) return;
   const { message } = new SystemError(-result, "the supervisor cannot read the command's memory");
   throw new EngineUnavailable(message, "set kernel.yama.ptrace_scope to 1, or give the container CAP_SYS_PTRACE");
-}
-
-/** Makes the launched process, which waits just before its `execve`, the run's first. */
-export function enterRun(run: Supervisor, pid: number): void {
-  const { tree, openObjects } = run;
-  // The kernel then keeps the run out of the supervisor's memory and descriptors, whatever a handler misses.
-  attempt("prctl", PR.SET_DUMPABLE, 0);
-  const tracee = tree.launch(pid, run.credentials.matches(pid) ? 0 : TRAIT.ownCredentials);
-  openObjects.noteInherited(tracee);
-  new Review(run, [tracee], "starting").apply(run.monitor.root.layers);
 }
