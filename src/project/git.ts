@@ -6,6 +6,8 @@ import { ancestorsOf, followLinks, readSmallFile } from "./files.ts";
 export interface Repository {
   /** The top level of this worktree. */
   top: string;
+  /** This worktree's own folder: HEAD and the index. */
+  own: string;
   /** The folder that all worktrees share: objects, refs and config. */
   common: string;
 }
@@ -18,19 +20,29 @@ export function findRepository(folder: string): Repository | undefined {
     if (!existsSync(dotGit)) continue;
     const pointer = /^gitdir: (.+)/s.exec(readText(dotGit))?.[1];
     const own = pointer ? resolve(top, pointer) : dotGit;
-    if (existsSync(join(own, "HEAD"))) return { top, common: followLinks(resolve(own, readText(`${own}/commondir`))) };
+    if (existsSync(join(own, "HEAD"))) return { top, own: followLinks(own), common: commonFolderOf(own) };
   }
 }
 
-/** The top level of every worktree, this one included. */
-export function worktreesOf({ top, common }: Repository): string[] {
+export const commonFolderOf = (own: string): string => followLinks(resolve(own, readText(`${own}/commondir`)));
+
+/** The own folder of every worktree, the main one first. */
+export function ownFoldersOf(common: string): string[] {
   const folder = join(common, "worktrees");
-  const linked = namesIn(folder).flatMap((name) => {
-    const dotGit = readText(join(folder, name, "gitdir"));
-    return dotGit ? [dirname(resolve(folder, name, dotGit))] : [];
-  });
-  const main = common === join(top, ".git") ? top : mainWorktree(common);
-  return [...new Set([top, ...(main ? [main] : []), ...linked].map((path) => followLinks(path)))];
+  return [common, ...namesIn(folder).map((name) => join(folder, name))];
+}
+
+/** The top level of the worktree whose own folder this is. A bare repository has none. */
+export function topOf(own: string, common: string): string | undefined {
+  if (own === common) return mainWorktree(common);
+  const dotGit = readText(join(own, "gitdir"));
+  return dotGit ? dirname(resolve(own, dotGit)) : undefined;
+}
+
+/** The top level of every worktree, this one included. */
+export function worktreesOf({ top, common }: Pick<Repository, "top" | "common">): string[] {
+  const tops = ownFoldersOf(common).flatMap((own) => topOf(own, common) ?? []);
+  return [...new Set([top, ...tops].map((path) => followLinks(path)))];
 }
 
 function mainWorktree(common: string): string | undefined {

@@ -1,0 +1,108 @@
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Bytes } from "../evaluate/operation.ts";
+import { readBytes } from "./files.ts";
+import { type Invocation, runGit } from "./program.ts";
+
+export type HashName = "sha1" | "sha256";
+
+/** The hash of a git object, in hexadecimal. */
+export type Oid = string;
+
+export interface GitObject {
+  type: string;
+  content: Buffer;
+}
+
+export interface GitOptions extends Invocation {
+  /** The top level of the worktree to look at. */
+  top?: string;
+  index?: string;
+}
+
+/** This file has the last word on attributes, so no `.gitattributes` converts a file or hides its lines. */
+const NO_ATTRIBUTES = "* -text !eol -ident !filter !working-tree-encoding !diff !merge\n";
+
+const settings = (hash: HashName): string => `[core]
+  repositoryFormatVersion = 1
+  # The run can write these summaries of the history, and git would believe them.
+  commitGraph = false
+  multiPackIndex = false
+  untrackedCache = false
+  # With this, a file that is marked as left out is looked at if it is there after all.
+  sparseCheckout = true
+  hooksPath = /dev/null
+  quotePath = false
+[extensions]
+  objectFormat = ${hash}
+[user]
+  name = actplane
+  email = actplane@localhost
+`;
+
+export const hashNameOf = (common: string): HashName =>
+  /^\s*objectformat\s*=\s*"?sha256/im.test(readBytes(join(common, "config"))) ? "sha256" : "sha1";
+
+/**
+ * Git, run in a git folder of actplane's own that only borrows the repository's objects. So it has none of the
+ * repository's settings, hooks, attributes, refs or replacements, and what it writes stays in that folder.
+ */
+export class Git {
+  readonly hash: HashName;
+
+  /** `folder` must be one that no run can write. It is made if need be, and may be kept and used again. */
+  constructor(
+    readonly common: string,
+    readonly folder: string,
+  ) {
+    this.hash = hashNameOf(common);
+    for (const name of ["objects/info", "refs", "info"])
+      mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
+    this.keep("HEAD", "ref: refs/heads/none\n");
+    this.keep("config", settings(this.hash));
+    this.keep("info/attributes", NO_ATTRIBUTES);
+    this.keep("objects/info/alternates", Buffer.from(`${join(common, "objects")}\n`).toString("latin1"));
+  }
+
+  /** Gives a file of the folder this content in one step, since another process may be using it. */
+  keep(name: string, content: Bytes): void {
+    const path = join(this.folder, name);
+    if (readBytes(path) === content) return;
+    writeFileSync(`${path}.${process.pid}`, content, "latin1");
+    renameSync(`${path}.${process.pid}`, path);
+  }
+
+  /** Name objects by their ids: this git knows no refs. */
+  run(args: string[], { top, index, ...invocation }: GitOptions = {}): Promise<Buffer> {
+    this.keep("shallow", readBytes(join(this.common, "shallow")));
+    const environment = {
+      GIT_DIR: this.folder,
+      GIT_CONFIG_NOSYSTEM: "1",
+      GIT_ATTR_NOSYSTEM: "1",
+      GIT_LITERAL_PATHSPECS: "1",
+      GIT_WORK_TREE: top ?? join(this.folder, "refs"),
+      ...(index && { GIT_INDEX_FILE: index }),
+      ...invocation.environment,
+    };
+    return runGit(args, { ...invocation, cwd: environment.GIT_WORK_TREE, environment });
+  }
+
+  /** Those that exist. A name may also be `COMMIT:PATH`, if the path has no newline. */
+  async read(names: Iterable<Oid | Bytes>): Promise<Map<Oid | Bytes, GitObject>> {
+    const wanted = [...new Set(names)];
+    const objects = new Map<Oid | Bytes, GitObject>();
+    if (wanted.length === 0) return objects;
+    const output = await this.run(["cat-file", "--batch"], { input: `${wanted.join("\n")}\n` });
+    let offset = 0;
+    for (const name of wanted) {
+      const start = output.indexOf("\n", offset) + 1;
+      const [, type, size] = /^[0-9a-f]+ (\w+) (\d+)\n$/.exec(output.toString("latin1", offset, start)) ?? [];
+      offset = type ? start + Number(size) + 1 : start;
+      if (type) objects.set(name, { type, content: output.subarray(start, offset - 1) });
+    }
+    return objects;
+  }
+}
+
+export const blobId = (hash: HashName, content: Buffer): Oid =>
+  new Bun.CryptoHasher(hash).update(`blob ${content.length}\0`).update(content).digest("hex");
