@@ -15,7 +15,7 @@ import {
   one,
   type Piece,
 } from "./pieces.ts";
-import { type Interpreter, ownOptions, wordsOf } from "./programs/known.ts";
+import { IDLE, type Interpreter, ownOptions, wordsOf } from "./programs/known.ts";
 import type { Program } from "./programs/program.ts";
 import { tableGlobs } from "./table-globs.ts";
 import type { Step, Tables } from "./tables.ts";
@@ -59,6 +59,7 @@ export class Arguments {
   private readonly optionSets = new Map<string | undefined, OptionSet>();
   private readonly own: Map<string, string>;
   private moves: Fact | undefined;
+  private unsureFact: Fact | undefined;
   private lateFlags: OptionSet | undefined;
 
   constructor(
@@ -182,6 +183,44 @@ export class Arguments {
     return this.moves;
   }
 
+  /** The fact that the subcommand is in doubt, since an unknown option before it may or may not have taken a value. */
+  unsure(): Fact | false {
+    if (!this.program?.commands) return false;
+    this.unsureFact ??= this.tables.viewFact();
+    return this.unsureFact;
+  }
+
+  /**
+   * Reads what follows an unknown option in every way at once: each operand as the subcommand, as a later word and as
+   * an option's value, and each flag as any subcommand's. One argument alone leaves no doubt.
+   */
+  private afterUnknownOption(): Machine {
+    const { tables, operands, program } = this;
+    const sets = [...new Set([undefined, ...this.deep.keys()].map((subcommand) => this.optionsOf(subcommand)))];
+    const asOperand = [...Object.values(operands), ...sets.flatMap(({ values }) => [...values.values()])];
+    const [first, rest, doubts] = [tables.machine(), tables.machine(), tables.machine()];
+    doubts.add(WHOLE, { fact: this.unsure() as Fact });
+    const scripts = tableGlobs(program?.runs).map((glob) => [...globPieces(glob, "argument"), END]);
+    for (const [mode, also] of [[first, []] as const, [rest, [doubts]] as const]) {
+      const machines = [...asOperand, ...also];
+      choose(tables, mode, [WHOLE], { machines, next: rest });
+      if (scripts.length) choose(tables, mode, scripts, { machines, next: rest, view: VIEW.script });
+      choose(tables, mode, [OPTION], { machines: [...sets.map(({ machine }) => machine), ...also], next: rest });
+    }
+    return first;
+  }
+
+  /** The arguments before the subcommand that are known to leave the next one alone. */
+  private complete(options: OptionSet): Piece[][] {
+    const switches = tableGlobs(`${IDLE} -h ${this.program?.switches ?? ""}`).map((glob) => argumentPieces(glob));
+    const listed = options.options.flatMap((option) =>
+      options
+        .starts(option)
+        .map((start) => [...start, ...(option.value !== "none" && start.length > 1 ? WHOLE : [END])]),
+    );
+    return [["-", ANYTHING, "=", ...WHOLE], ...switches, ...listed];
+  }
+
   private addMoves(options: OptionSet): void {
     const fact = this.moves;
     if (fact) for (const name of wordsOf(this.program?.moves)) options.addFlag({ glob: joinGlob(name), fact });
@@ -200,7 +239,9 @@ export class Arguments {
     const options = this.optionsOf(subcommand);
     // Of a program outside the table nothing is known, so a word may match an option too.
     const machines = program ? [options.machine] : [options.machine, this.operands.any];
-    choose(tables, mode, [OPTION], { machines, next: mode });
+    const early = position === "first";
+    choose(tables, mode, [OPTION], { machines, next: early ? this.afterUnknownOption() : mode });
+    if (early) choose(tables, mode, this.complete(options), { machines, next: mode });
     const skipped: Piece[][] = [];
     for (const option of options.options.filter(({ value }) => value === "needed")) {
       const [spellings, value] = [options.starts(option).map((start) => [...start, END]), options.values.get(option)];

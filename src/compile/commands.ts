@@ -12,7 +12,7 @@ import { argumentPieces, END, globPieces, matchesWord, one, utf8 } from "./piece
 import { INTERPRETERS, wordsOf } from "./programs/known.ts";
 import { builtInPattern, tableGlobs } from "./table-globs.ts";
 import type { Tables } from "./tables.ts";
-import { matchWords } from "./words.ts";
+import { matchWords, refuseFalseSubcommand } from "./words.ts";
 
 /** How a command pattern is used. */
 export interface Use {
@@ -140,11 +140,15 @@ export class Commands {
     this.tables.workload.spend(globs * NAME_WORK, command.program.span);
     const wordsIn = (list: Word[]): Word[] => list.filter(({ globs }) => !globs.some(isFlag));
     const words = wordsIn(patterns);
+    if (!use.beside && args.program && !parseGlob(command.program).some((glob) => literalOf(glob) === undefined))
+      refuseFalseSubcommand(command, args.program);
     const said = matchWords(args, words, !use.beside, use.polarity === "relaxes");
     const flags = patterns.filter((each) => !words.includes(each)).map((each) => hasFlag(args, each));
     const absent = excluded.map((word) => lacks(args, word, use.polarity));
     if (use.working) absent.push(not(isIdle(args, patterns)));
     const options = all(...flags, ...absent);
+    const unsure = patterns.length + excluded.length > 0 && args.unsure();
+    const restricts = use.polarity === "restricts";
     if (said.deep || flags.length || absent.length || (command.in.length && !args.program?.strictOrder)) {
       const beside = use.beside?.map(builtInPattern).map(wordOf);
       const { subcommands } = beside ? matchWords(args, wordsIn(beside), true, false) : said;
@@ -153,7 +157,8 @@ export class Commands {
     const condition = all(
       shared,
       said.facts.length ? any(...said.facts) : true,
-      options,
+      ...flags,
+      restricts ? any(unsure, all(...absent)) : all(not(unsure), ...absent),
       this.folder(command.in, use.polarity, args),
       use.internal ? true : not(this.internalCall(args, said.subcommands)),
     );

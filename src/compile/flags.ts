@@ -6,6 +6,9 @@ import type { Polarity } from "./paths.ts";
 import { matchesWord } from "./pieces.ts";
 import { IDLE, PLAIN_IDLE, wordsOf } from "./programs/known.ts";
 
+/** Values that turn a flag off. */
+const OFF = wordsOf("false False FALSE f F 0 null none");
+
 const onlyText = ({ globs: [glob, ...more] }: Word): string => (glob && !more.length && literalOf(glob)) || "";
 
 /** Where the table knows each of its letters, `-rf` stands for `-r` and `-f`, however they are given. */
@@ -27,8 +30,9 @@ export function lacks(args: Arguments, word: Word, polarity: Polarity): Formula 
   const absent = not(hasFlag(args, word));
   const name = /^--(?!no-)([\w-]+)$/.exec(onlyText(word))?.[1];
   if (!name || !args.program || polarity === "relaxes") return absent;
-  const globs = [`--no-${name}`, `--${name}=false`, `--${name}=none`].map((text) => joinGlob(text));
-  return any(absent, args.present({ ...word, globs }));
+  const globs = [`--no-${name}`, ...OFF.map((value) => `--${name}=${value}`)].map((text) => joinGlob(text));
+  const values = wordsOf(args.program.switchesOff).map((text) => joinGlob(text));
+  return any(absent, args.present({ ...word, globs }), values.length > 0 && args.present({ ...word, globs: values }));
 }
 
 /** The command has a flag with which it does no work, other than one that the pattern itself asks for. */

@@ -1,5 +1,7 @@
-import { type Glob, joinGlob, literalOf } from "../policy/glob.ts";
-import type { Arguments, Word } from "./arguments.ts";
+import { PolicyError } from "../policy/error.ts";
+import { type Glob, joinGlob, literalOf, parseGlob } from "../policy/glob.ts";
+import type { Command } from "../policy/policy.ts";
+import { type Arguments, isFlag, type Word } from "./arguments.ts";
 import type { Fact } from "./formula.ts";
 import { matchesWord } from "./pieces.ts";
 import { wordsOf } from "./programs/known.ts";
@@ -87,6 +89,16 @@ function phrasesOf(program: Program, words: Word[], exact: boolean): Phrase[] {
   }
   if (program.scripts) respell();
   return phrases;
+}
+
+/** Refuses a first word such as `*@latest`, which stands where the subcommand does and can only be an operand. */
+export function refuseFalseSubcommand({ program: name, args }: Command, { commands, scripts }: Program): void {
+  const first = args.find((pattern) => !parseGlob(pattern).some(isFlag));
+  const foreign = scripts === "bare" ? /@/ : /[@/=]|^\.\w/;
+  const isOperand = (glob: Glob): boolean => glob.some((token) => token.kind === "text" && foreign.test(token.text));
+  if (!commands || !first || !parseGlob(first).every(isOperand)) return;
+  const fix = `name a subcommand before it, or write "${name.value}" "*" "${first.value}" for any`;
+  throw new PolicyError(`the first word is the subcommand, and no subcommand looks like this`, first.span, fix);
 }
 
 export interface WordMatch {

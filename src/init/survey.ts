@@ -36,11 +36,15 @@ const FIXTURES = /(^|\/)(tests?|testdata|fixtures|templates?)\//;
 const SOURCE_EXTENSIONS =
   "c h cc cpp cxx hpp s S sh bats py js ts go rs java kt scala rb php pl lua zig swift cs hs ml ex exs erl".split(" ");
 
-/** The pattern for a name. A control character cannot stand in a policy, so `?` stands for it. */
-export const literalPattern = (name: string): string =>
+/** A name as a test's step gives it. A control character cannot stand in a policy, so `?` stands for it. */
+export const literalName = (name: string): string =>
   escapeGlob(name)
     .replace(/^[~!$]/, "./$&")
-    .replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\ufffd]/gu, "?");
+    .replace(/(?! )[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\ufffd]/gu, "?");
+
+/** The pattern for a name. What could be taken for a slip of the keyboard goes in brackets. */
+export const literalPattern = (name: string): string =>
+  literalName(name).replace(/\\[\\*]|[,;|'`‘“]|(?<![\p{L}\p{N}]) | (?![\p{L}\p{N}])/gu, "[$&]");
 
 const unique = <T>(items: T[]): T[] => [...new Set(items)];
 const extensionOf = (file: string): string => extname(file).slice(1);

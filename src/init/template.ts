@@ -1,7 +1,7 @@
 /** Writes the text of a first policy. */
 import { escapeLine } from "../text/display.ts";
 import { findPack, type Pack } from "./catalogue.ts";
-import { literalPattern, type Suite, type Survey } from "./survey.ts";
+import { literalName, literalPattern, type Suite, type Survey } from "./survey.ts";
 import type { TaskName } from "./toolchains.ts";
 
 /** Packs that no ordinary work runs into. */
@@ -73,7 +73,7 @@ function testBlock({ commands, sample }: Suite): string {
   const words = commands[0].typed.replace(/^(uv|poetry|pdm) run /, "").split(" ");
   return `test "an edit makes the last pass stale":
   exec ${strings(words)} exits 0
-  write "${literalPattern(sample)}"
+  write "${literalName(sample)}"
   exec "git" "commit" => block`;
 }
 

@@ -1,6 +1,7 @@
 import { PolicyError } from "./error.ts";
 import { lineOf } from "./lines.ts";
 import type { Span } from "./policy.ts";
+import { codePointName } from "./slips.ts";
 import { closest, listOf } from "./suggest.ts";
 import { KEYWORDS } from "./syntax.ts";
 
@@ -64,9 +65,13 @@ function badCharacter({ text, found, here, span }: Stop): PolicyError | undefine
     return new PolicyError(message, span(nul, nul + 1), "save it as UTF-8");
   }
   if (/^[\p{Z}\p{C}]$/u.test(found)) {
-    const code = `U+${found.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
     const name = found === "\u00a0" ? "a no-break space" : "an invisible character";
-    return new PolicyError(`there is ${name} (${code}) here`, here, "replace it with a plain space");
+    return new PolicyError(`there is ${name} (${codePointName(found)}) here`, here, "replace it with a plain space");
+  }
+  const fence = /^(```|~~~).*/.exec(text.slice(here.start, here.start + 80))?.[0];
+  if (fence) {
+    const where = span(here.start, here.start + fence.length);
+    return new PolicyError("this is a Markdown code fence", where, "remove it, and the one that matches it");
   }
   if (found === "//") return new PolicyError("`//` does not start a comment", here, "write `#`");
   if (found === "," || found === ";") {

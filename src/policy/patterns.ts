@@ -3,6 +3,7 @@ import { PolicyError } from "./error.ts";
 import { escapeGlob, type Glob, parseGlob, unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
 import type { Pattern, Span } from "./policy.ts";
+import { refuseSlips } from "./slips.ts";
 
 /** What a string stands for. */
 export type Role = "file" | "program" | "argument" | "environment" | "endpoint";
@@ -24,6 +25,11 @@ export class Budget {
 
 /** Throws a PolicyError if the pattern is malformed, or cannot be what its author meant. */
 export function checkPattern(pattern: Pattern, role: Role, budget: Budget): void {
+  checkForm(pattern, role, budget);
+  refuseSlips(pattern, role);
+}
+
+function checkForm(pattern: Pattern, role: Role, budget: Budget): void {
   const { value, span } = pattern;
   if (!value && role !== "argument") throw new PolicyError("this pattern is empty", span, "fill it in, or remove it");
   const alternatives = role === "endpoint" ? parseEndpoint(pattern).length : checkGlob(pattern, role);
@@ -35,7 +41,7 @@ export function checkLiteral(name: Pattern, role: Role): void {
   const { value, span } = name;
   const quoted = { value: escapeGlob(unescapeGlob(value)), span };
   const network = role === "endpoint" && !value.startsWith("unix:");
-  checkPattern(network ? name : quoted, role, new Budget());
+  checkForm(network ? name : quoted, role, new Budget());
   if (network && /[*{/]|^[\d.]+\.(:\d+)?$/.test(value)) {
     throw new PolicyError("a step names one endpoint, not a pattern", span, 'write "example.com:443" or "10.0.0.1:80"');
   }

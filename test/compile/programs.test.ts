@@ -43,7 +43,21 @@ const RESTRICTIONS = [
      npm --global false publish | npm -w a publish | npm --save publish | npm --audit publish | node npm-cli.js publish`,
     "npm run publish | npm view publish | npm --tag publish pack | npm unpublish",
   ],
-  ["npm publish without --dry-run", "npm publish --dry-run=false | npm publish --d", "npm publish --dry-run"],
+  [
+    "npm publish without --dry-run",
+    `npm publish --dry-run=false | npm publish --d | npm publish --dry-run false | npm publish --dry-run null
+     npm --dry-run false publish | npm --new --dry-run publish`,
+    "npm publish --dry-run | npm --silent publish --dry-run",
+  ],
+  // An unknown option may or may not take the next argument.
+  [
+    "npm publish",
+    "npm --new x publish | npm --new publish | npm --new run pub | npm -z x --new y publish | npm --new -- x publish",
+    "npm --new x install | npm --new=x run publish | npm --silent run publish | npm --no-new view publish",
+  ],
+  ["git push --force", "git --new x push -f | git --new push -uf | git --new commit push -f", "git --new x push"],
+  ["kubectl delete --namespace=prod", "kubectl --new x delete -n prod", "kubectl --new x delete -n dev"],
+  ["pnpm publish", "pn publish | pnpm pm publish | pnpm with 9 publish | pnpm -r --new x publish", "pn -r test"],
   [
     "npm test",
     "npm t | npm tst | npm run test | npm run-script test | npm rum test",
@@ -128,6 +142,7 @@ test.each(RESTRICTIONS)("exec %s", (pattern, caught, spared) => {
 
 /** A pattern, the commands that open its gate, and those that do not. */
 const GATES = [
+  ["cargo test", "cargo --locked test -q | cargo --new test", "cargo --new test build | cargo --new x test"],
   [
     "go test",
     "go test -v ./... | go test -count 1 -run Help",
@@ -182,4 +197,8 @@ test.each([
 ])("the last of `%s`: %s", (chain, effect) => {
   const product = new Product('block exec "git" "reset" "--hard"\nblock exec "git" "checkout" "--force"');
   expect(product.inChild(lines(chain).map((line) => exec(line))).effect).toBe(effect);
+});
+
+test.each(["npm *@latest", "git origin/main", "pnpm *@next"])("exec %s is refused", (pattern) => {
+  expect(() => new Product(`block exec ${quoted(pattern)}`)).toThrow("no subcommand looks like this");
 });

@@ -18,6 +18,8 @@ export interface Reading {
   /** The options before the subcommand, and the arguments after `--`. */
   leading: Given[];
   trailing: string[];
+  /** An option before the subcommand is in no list, so the line has more readings than this one. */
+  doubtful?: boolean;
 }
 
 const matches = (pattern: string, text: string | undefined) =>
@@ -62,6 +64,17 @@ export function readOption(argument: string, rest: string[], list: string, style
   return given;
 }
 
+const isPrefix = ({ prefixes }: Program, operand: string) => wordsOf(prefixes).some((each) => matches(each, operand));
+
+function isListed({ options, switches }: Program, argument: string, given: Given[]): boolean {
+  const listed = optionsIn(options).flatMap(({ names }) => names);
+  return (
+    argument.includes("=") ||
+    wordsOf(switches).some((each) => matches(each, argument)) ||
+    listed.includes(given.at(-1)?.names[0] ?? "")
+  );
+}
+
 export function readArguments(args: string[], program?: Program): Reading {
   const reading: Reading = { program, operands: [], options: [], leading: [], trailing: [] };
   const rest = [...args];
@@ -91,6 +104,8 @@ export function readArguments(args: string[], program?: Program): Reading {
       );
       reading.options.push(...given);
       if (subcommand === undefined) reading.leading.push(...given);
+      const prefixed = reading.operands.every((operand) => isPrefix(program, operand));
+      if (program.commands && prefixed && !isListed(program, argument, given)) reading.doubtful = true;
     }
   }
   return reading;

@@ -84,6 +84,9 @@ function readingOf({ path, args }: Link): Reading {
   );
 }
 
+/** Such a command has several readings. test/compile/programs.test.ts checks that a restriction covers each. */
+export const isDoubtful = (exec: Exec): boolean => linksOf(exec).some((link) => readingOf(link).doubtful);
+
 /** `git-push` is `git push`. */
 function dispatched(link: Link): Link[] {
   const [, name = "", subcommand] = /^([a-z]+)-(.+)$/.exec(basename(link.path)) ?? [];

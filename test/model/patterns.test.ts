@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { fromBytes, type Operation } from "../../src/evaluate/operation.ts";
 import { parseAddress } from "../../src/policy/endpoint.ts";
+import { isDoubtful } from "./commands.ts";
 import { Model } from "./model.ts";
 import { connect, exec, read, SITE } from "./operations.ts";
 import { Product } from "./product.ts";
@@ -176,7 +177,11 @@ test("command patterns", () => {
         shebang: name.endsWith(".sh") ? random.pick(["/bin/sh", "/bin/sh -e"]) : undefined,
       });
     };
-    return compare(seed, random.some(1, 12, clause), random.some(40, 40, command));
+    return compare(
+      seed,
+      random.some(1, 12, clause),
+      random.some(50, 50, command).filter((each) => !isDoubtful(each)),
+    );
   });
   expect(sum(hits)).toBeGreaterThan(hits.length * 10);
 });

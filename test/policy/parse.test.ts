@@ -156,6 +156,32 @@ const SLIPS = [
   ['block exec "a" except "b"', "except", "cannot stand here", "without"],
   ['block exec "a" unless approved if AGENT', "if", "cannot stand here", "before `unless`"],
   ["block finish if (AGENT", "T", "never closed", ")"],
+  ["```ap\nblock finish\n```", "```ap", "Markdown", "remove"],
+  ...[
+    ["vendor/** ", "ends with a space", '"vendor/**"'],
+    [" vendor/", "starts or ends", '"vendor/"'],
+    ["a/**, b/**", "several patterns", '"a/**" "b/**"'],
+    ["a/**,b/**", "several patterns", '"a/**" "b/**"'],
+    ["a/ b/", "several patterns", '"a/" "b/"'],
+    ["*.js *.{ts,tsx}", "several patterns", '"*.js" "*.{ts,tsx}"'],
+    ["*.js|*.ts", "several patterns", '"*.js" "*.ts"'],
+    [".env, .env.local", "several patterns", '".env" ".env.local"'],
+    ["{a, b}/**", "space in braces", '"{a,b}/**"'],
+    ["*.{js ,ts}", "space in braces", '"*.{js,ts}"'],
+    ["*.{js,ts }", "space in braces", '"*.{js,ts}"'],
+    ["vendor\\**", "backslash", '"vendor/**"'],
+    ["src\\gen", "backslash", '"src/gen"'],
+    ["src\\*.go", "backslash", '"src/*.go"'],
+    ["src\\\\gen\\\\**", "backslash", '"src/gen/**"'],
+    ["ven\u200bdor/", "U+200B", "again"],
+    ["vendor/\u200d", "U+200D", "again"],
+    ["my\u00a0notes/", "U+00A0", "again"],
+    ["'vendor/'", "inner quotes", '"vendor/"'],
+  ].map(([pattern, ...said]) => [`block write "${pattern}"`, `"${pattern}"`, ...said]),
+  ['block exec "git" "push" "–force"', '"–force"', "U+2013", '"--force"'],
+  ['block exec "git" "--no‑verify"', '"--no‑verify"', "U+2011", '"--no-verify"'],
+  ['block exec "git" "push "', '"push "', "ends with a space", '"push"'],
+  ['block exec "git" "{push, pull}"', '"{push, pull}"', "space in braces", '"{push,pull}"'],
   ["block finish unless", "s", "expected a condition", "after"],
 ];
 
@@ -166,6 +192,22 @@ describe("slips", () => {
     expect(error.message).toContain(message);
     expect(error.suggestion).toContain(suggestion);
     expect(textAt(error.texts[error.span.file], error)).toBe(underlined);
+  });
+
+  test.each([
+    "My Documents/**",
+    "* copy.txt",
+    "Smith, John.txt",
+    "notes[ ]",
+    "a[\\\\]b",
+    "app/\\[id\\]/**",
+    "2019–2020/",
+    "{My Notes,Your Notes}/",
+    "*.{js,ts}",
+    "{*.js,*.ts,src/**}",
+    "👩\u200d💻/",
+  ])("%j is no slip", (pattern) => {
+    expect(parse(`block write "${pattern}"`).rules).toHaveLength(1);
   });
 
   test("an error shows its line, underlined by display width, and cannot steer a terminal", () => {

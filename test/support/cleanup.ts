@@ -14,8 +14,8 @@ export async function cleanUp(): Promise<void> {
 }
 
 /** An empty folder, under a path without symlinks, that is removed after the last test. */
-export function temporaryFolder(): string {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "actplane-test-")));
+export function temporaryFolder(parent = tmpdir()): string {
+  const folder = realpathSync(mkdtempSync(join(parent, "actplane-test-")));
   chmodSync(folder, 0o755);
   // Unlike rmSync, rm copes with trees deeper than PATH_MAX.
   atEnd(() => Bun.spawnSync(["rm", "-rf", folder]));

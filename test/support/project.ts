@@ -1,4 +1,5 @@
 import { cpSync, existsSync, lchownSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { temporaryFolder } from "./cleanup.ts";
 import { SYSTEM_PATH, templateFolder, writeFiles } from "./fixture.ts";
@@ -20,6 +21,8 @@ export interface ProjectOptions {
   env?: Record<string, string>;
   /** By default seccomp runs as an ordinary user, and bpf as root, which needs no `actplane setup`. */
   ordinaryUser?: boolean;
+  /** Keeps the project and its home out of /tmp, where the `workspace` pack allows everything. */
+  outsideTmp?: boolean;
 }
 
 export interface ExecOptions extends SpawnOptions {
@@ -130,8 +133,13 @@ const OUTSIDE_SERVER = `
     echo $reply >"$TOP/outside.reply"
   done`;
 
+function folderOutsideTmp(): string {
+  if (!/^(\/var)?\/tmp(\/|$)/.test(tmpdir())) return tmpdir();
+  return IS_ROOT ? "/srv" : homedir();
+}
+
 export async function createProject(options: ProjectOptions = {}): Promise<Project> {
-  const top = temporaryFolder();
+  const top = temporaryFolder(options.outsideTmp ? folderOutsideTmp() : undefined);
   cpSync(await templateFolder(), top, { recursive: true });
   symlinkSync(BINARY, `${top}/bin/actplane`);
   writeFiles(`${top}/bin`, options.programs ?? {});

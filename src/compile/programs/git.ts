@@ -18,6 +18,8 @@ export const git: Program = {
   names: "git",
   options: `-C= -c= --git-dir= --work-tree= --namespace= --config-env= --super-prefix= --attr-source= --shallow-file=
     -p|--paginate -P|--no-pager`,
+  switches: `-v --{bare,exec-path,html-path,man-path,info-path} --{literal,glob,noglob,icase}-pathspecs
+    --no-{replace-objects,optional-locks,lazy-fetch,advice,literal-pathspecs}`,
   strictOrder: true,
   abbreviates: true,
   shorthands: { "-D": ["-d", "-f"] },

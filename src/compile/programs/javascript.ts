@@ -22,6 +22,10 @@ export const npm: Program = {
     --tag-version-prefix= --umask= --user-agent= --userconfig= --viewer= --which=
     -g|--global -f|--force -y|--yes -a|--all -S|--save -D|--save-dev -E|--save-exact -O|--save-optional -P|--save-prod
     --audit --local --provenance --dry-run`,
+  switches: `--no-* -{s,q,d,dd,ddd,l,n,p,v,H} {-,--}{ws,iwr} --{silent,quiet,verbose,json,parseable,long,offline,timing,fund}
+    --{workspaces,include-workspace-root,if-present,ignore-scripts,foreground-scripts,legacy-peer-deps,production,progress}
+    --{prefer-offline,prefer-online,package-lock-only,color}`,
+  switchesOff: "false null",
   abbreviates: true,
   // A flag takes one of these as its value if it follows.
   prefixes: "true false null always",
@@ -56,20 +60,25 @@ export const npm: Program = {
 };
 
 export const pnpm: Program = {
-  names: "pnpm pnpm.cjs pnpm.mjs pnpm.js",
+  names: "pnpm pn pnpm.cjs pnpm.mjs pnpm.js",
   options: `-C|--dir|--prefix= -F|--filter= --filter-prod= --registry= --reporter= --loglevel= --store-dir= --state-dir=
     --lockfile-dir= --modules-dir= --virtual-store-dir= --tag= --access= --otp= --env-file= --npmrc-auth-file=
     --workspace-packages= --workspace-concurrency= --network-concurrency= --test-pattern= --changed-files-ignore-pattern=
     --https-proxy= --http-proxy= --no-proxy= --node-linker= --allow-build= --cpu= --os= --libc= --resume-from=
     -r|--recursive -g|--global -D|--save-dev -E|--save-exact -O|--save-optional -w|--workspace-root -y|--yes`,
-  prefixes: "recursive multi m",
+  switches: `-{s,v} --{silent,stream,parallel,sequential,reverse,if-present,bail,aggregate-output,use-stderr,offline}
+    --{prefer-offline,frozen-lockfile,ignore-scripts,ignore-workspace,include-workspace-root,fail-if-no-match,report-summary}
+    --no-{bail,color,progress,sort}`,
+  switchesOff: "false null",
+  // `pm` picks the built-in command over a script, and `with` picks a version of pnpm.
+  prefixes: "recursive multi m pm with= true false null",
   scripts: "bare",
   idle: "-h --dry-run --listTests",
   idleFirst: "-v",
   moves: "--dir --filter",
   installs: "install ci add update rebuild dlx",
   commands: named(`install ci add remove update publish unpublish deprecate exec dlx create pack deploy audit list why
-    outdated link unlink import prune dedupe rebuild patch patch-commit store config init env fetch recursive`),
+    outdated stage link unlink import prune dedupe rebuild patch patch-commit store config init env fetch recursive`),
   synonyms: [
     "test, t, tst",
     "run, run-script",
@@ -87,6 +96,8 @@ export const yarn: Program = {
   options: `--cwd= --registry= --cache-folder= --preferred-cache-folder= --modules-folder= --global-folder= --link-folder=
     --use-yarnrc= --mutex= --proxy= --https-proxy= --network-concurrency= --network-timeout= --tag= --access= --otp=
     -D|--dev -E|--exact -s|--silent`,
+  switches: `-v --{verbose,json,offline,prefer-offline,frozen-lockfile,pure-lockfile,non-interactive,force,check-files}
+    --ignore-{engines,optional,platform,scripts} --no-{progress,lockfile,default-rc,bin-links}`,
   prefixes: "workspace= global",
   scripts: "bare",
   idle: "-h --listTests",
@@ -107,6 +118,7 @@ export const bun: Program = {
   options: `--cwd= -c|--config? -F|--filter= -r|--preload|--require|--import= -e|--eval= -p|--print= -d|--define=
     -l|--loader= --env-file= --conditions= --tsconfig-override= --elide-lines= --shell= --port= --title= --registry= --tag=
     --access= --otp= -g|--global -b|--bun`,
+  switches: "-{v,i} --{silent,watch,hot,smol,if-present,workspaces,parallel,sequential,no-install,no-env-file}",
   scripts: "bare",
   idle: "-h --dry-run",
   idleFirst: "-v",

@@ -22,6 +22,7 @@ export const cargo: Program = {
   options: `-C= -Z= --config= --color= --explain= --manifest-path= --message-format= -p|--package= -F|--features= --target=
     --target-dir= --profile= -j|--jobs= --bin= --test= --example= --bench= --exclude= --registry= --index= --token=
     -q|--quiet -v|--verbose -r|--release --workspace|--all`,
+  switches: "-V --{list,frozen,locked,offline}",
   // A toolchain, which rustup reads.
   prefixes: "+*",
   idle: "-h -V --no-run --list --dry-run",

@@ -8,6 +8,13 @@ export interface Program {
   names: string;
   /** Options that come before the subcommand, and unless `strictOrder` also after it. */
   options: string;
+  /**
+   * Globs for further flags that take no value before the subcommand. After an option that is listed nowhere, any
+   * operand may be the subcommand.
+   */
+  switches?: string;
+  /** Operands that turn off the flag before them, as in `--dry-run false`. */
+  switchesOff?: string;
   strictOrder?: boolean;
   /** Globs for operands that may stand before the subcommand. With a last `=`, one more operand belongs to it. */
   prefixes?: string;

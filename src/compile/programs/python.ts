@@ -12,6 +12,8 @@ export const uv: Program = {
   names: "uv",
   options: `--directory= --project= --cache-dir= --config-file= --color= --allow-insecure-host= --python-preference=
     -p|--python= -n|--no-cache -q|--quiet -v|--verbose`,
+  switches:
+    "-V --{offline,managed-python,system-certs,native-tls,preview,isolated} --no-{config,progress,managed-python,python-downloads}",
   idle: "-h --dry-run --collect-only --co",
   idleFirst: "-V",
   moves: "--directory --project",
@@ -32,6 +34,8 @@ export const pip: Program = {
   names: "pip pip3 pip3.*",
   options: `--python= --log= --proxy= --retries= --resume-retries= --timeout= --exists-action= --trusted-host= --cert=
     --client-cert= --cache-dir= --keyring-provider= --use-feature= --use-deprecated= -q|--quiet -v|--verbose`,
+  switches:
+    "-V --{debug,isolated,require-virtualenv,disable-pip-version-check} --no-{input,cache-dir,color,python-version-warning}",
   abbreviates: true,
   idle: "-h -V --dry-run",
   installs: "install",

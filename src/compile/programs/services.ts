@@ -40,6 +40,7 @@ const PRUNE = "-f|--force -a|--all --filter=";
 export const docker: Program = {
   names: "docker",
   options: "-H|--host= -c|--context= --config= -l|--log-level= --tlscacert= --tlscert= --tlskey= -D|--debug",
+  switches: "-v --{tls,tlsverify}",
   strictOrder: true,
   idle: "--dry-run",
   commands: {
@@ -80,6 +81,7 @@ export const kubectl: Program = {
     --tls-server-name= --request-timeout= --log-flush-frequency= --profile= --profile-output= --vmodule= -v|--v=
     -o|--output= -l|--selector= --field-selector= -c|--container= -f|--filename= -k|--kustomize= --grace-period=
     --timeout= --raw= --template= --subresource= --field-manager= --replicas= -A|--all-namespaces -R|--recursive`,
+  switches: "--{insecure-skip-tls-verify,match-server-version,warnings-as-errors,disable-compression}",
   idle: "-h --dry-run",
   commands: {
     exec: "-i|--stdin -t|--tty",
