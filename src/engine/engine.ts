@@ -53,6 +53,15 @@ export interface Question {
   renamed?: { path: Bytes; inode: string };
   /** For an exec. `program` is the resolved path of the binary, or of the `#!` script. */
   command?: { program: Bytes; environment: Bytes[]; cwd: Bytes };
+  /** For connecting or sending to an IP endpoint. */
+  peer?: {
+    address: Address;
+    port: number;
+    /** The socket belongs to another network namespace than the launcher's. */
+    isolated: boolean;
+    /** Only for a TCP `connect`: the socket's `SO_COOKIE` in decimal, and whether the call waits for its outcome. */
+    dialling?: { cookie: string; blocking: boolean };
+  };
   /** Set when the asks are those of a command that has ended: its exit status, or -1 after a signal. */
   status?: number;
 }

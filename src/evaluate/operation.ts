@@ -68,7 +68,16 @@ export type Operation =
   | { op: "link"; from: FileRef; to: FileRef }
   | Exec
   /** `held` is for a socket that was connected earlier. `id` is the socket, which keeps what a source gives it. */
-  | { op: "network"; endpoint: Endpoint; connect: boolean; recv: boolean; held?: boolean; id?: ObjectId }
+  | {
+      op: "network";
+      endpoint: Endpoint;
+      connect: boolean;
+      recv: boolean;
+      held?: boolean;
+      id?: ObjectId;
+      /** How the process reaches out to an IP endpoint, as the fact of that name says. */
+      outgoing?: "dialling" | "datagram";
+    }
   | { op: "finish" };
 
 /** What a report says was attempted. The last five are stopped by `actplane-self` itself, with no table. */

@@ -17,6 +17,8 @@ const FORMS = 'write "*", "HOST", "HOST:PORT", "10.0.0.0/8", "[::1]:PORT", "*.ex
 /** `ipv4` is eight hex digits. */
 export const mappedAddress = (ipv4: string): Address => MAPPED + ipv4;
 
+export const isIpv4 = (address: Address): boolean => address.startsWith(MAPPED);
+
 export const isLoopbackAddress = (address: Address): boolean =>
   address.startsWith(`${MAPPED}7f`) || address === "1".padStart(32, "0");
 

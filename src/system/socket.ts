@@ -16,6 +16,7 @@ export const SO = {
   ACCEPTCONN: 30,
   PROTOCOL: 38,
   DOMAIN: 39,
+  COOKIE: 57,
   NETNS_COOKIE: 71,
 } as const;
 /** The options that change a socket's packet filter. */
@@ -42,6 +43,12 @@ export function socketOption(fd: number, option: number): number {
   answer.i32[LENGTH] = option === SO.NETNS_COOKIE ? 8 : 16;
   const result = syscall(NR.getsockopt, fd, SOL_SOCKET, option, answer.address, answer.address + ADDRESS_BYTES);
   return result < 0 ? result : (answer.i32[0] as number);
+}
+
+/** A number, in decimal, that no other socket has had since the machine started. */
+export function socketCookie(fd: number): string {
+  socketOption(fd, SO.COOKIE);
+  return String(answer.bytes.readBigUInt64LE(0));
 }
 
 /** The `SO.NETNS_COOKIE` of this process's network namespace. */

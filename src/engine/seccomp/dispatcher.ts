@@ -14,6 +14,9 @@ import { WaitingCalls } from "./notify/waiting-calls.ts";
 import { exitStatusOf } from "./process/exit-status.ts";
 import { actorOf, credentialsFor, describeActor, type Tracee } from "./process/tracee.ts";
 import type { Supervisor } from "./supervisor.ts";
+import { NeedsAnswer } from "./verdicts/questions.ts";
+
+const EXECS = [NR.execve, NR.execveat];
 
 /** Takes each trapped call to its handler, and makes sure that it is answered. */
 export class Dispatcher implements Work {
@@ -99,6 +102,7 @@ export class Dispatcher implements Work {
     try {
       result = rest ? rest() : this.handle(call);
     } catch (error) {
+      if (error instanceof NeedsAnswer) return void this.ask(call, error);
       if (error instanceof RetryLater) call.firstRetryMs ??= performance.now();
       result =
         error instanceof RetryLater
@@ -114,6 +118,23 @@ export class Dispatcher implements Work {
       call.notification = new Notification(call.notification.words.slice());
       reports.afterDelivery(() => call.finish(result));
     } else call.finish(result);
+  }
+
+  /** Only this call waits for the answer, and like an operation in the kernel it is not interrupted by a signal. */
+  private ask(call: Call, { question, subject }: NeedsAnswer): void {
+    const { tree, writeWatcher } = this.run;
+    // The program is running already if it is not the one that its exec was judged as.
+    const running =
+      question.command !== undefined && call.tracee.execs.length > 0 && !EXECS.includes(call.notification.number);
+    call.notification = new Notification(call.notification.words.slice());
+    this.launcher.ask("onQuestion", [question], (allowed) => {
+      if (!this.listener.isWaiting(call.notification)) return call.finish(DENIED);
+      if (!allowed && running) tree.killWithDescendants(call.tracee);
+      if (!allowed) return call.finish(DENIED);
+      call.allowed.push(subject);
+      writeWatcher.drain();
+      this.settle(call, call.afterAnswer);
+    });
   }
 
   /** Whatever went wrong, the call does not happen. */
@@ -138,7 +159,14 @@ export class Dispatcher implements Work {
     writeWatcher.drain();
     if (awaited) writeWatcher.compare();
     writeWatcher.depart(tracee);
-    const { worktree } = monitor.exit(tracee.state, awaited ? exitStatusOf(tracee) : 0);
+    const asks = monitor.asksAtExit(tracee.state);
+    const status = awaited ? exitStatusOf(tracee) : 0;
+    const { worktree } = monitor.exit(tracee.state, status);
+    if (asks.length) {
+      const question = { actor: actorOf(tracee), asks, snapshot: monitor.snapshot(tracee.state), status };
+      this.loop.pause();
+      this.launcher.ask("onQuestion", [question], () => this.loop.resume());
+    }
     if (!worktree) return;
     this.loop.pause();
     this.launcher.ask("onWorktree", [], () => this.loop.resume());

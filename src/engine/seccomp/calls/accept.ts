@@ -30,10 +30,13 @@ export function accept(run: Needs, call: Call, flags: number): number {
       return call.suspend({ fd: listener, events: POLL.IN, resume, deadlineMs });
     call.keep(socket);
     const peer = Buffer.from(scratch.bytes.subarray(0, length.i32[0]));
-    const result = admit(run, call, listener, socket, peer);
-    if (result < 0) return result;
-    if (call.long(1) !== 0) writeAddress(call, call.long(1), call.long(2), peer);
-    return call.give(socket, flags);
+    call.afterAnswer = () => {
+      const result = admit(run, call, listener, socket, peer);
+      if (result < 0) return result;
+      if (call.long(1) !== 0) writeAddress(call, call.long(1), call.long(2), peer);
+      return call.give(socket, flags);
+    };
+    return call.afterAnswer();
   };
   return resume();
 }

@@ -76,11 +76,14 @@ export function destinationOf(
 export function planFor(
   call: Call,
   { endpoint, channels }: Destination,
+  socket: { fd: number; type: number },
   id: ObjectId | undefined,
   perform: () => number,
 ): Plan {
+  const outgoing = socket.type === SOCK.STREAM ? "dialling" : "datagram";
   return {
-    operation: endpoint && { op: "network", endpoint, connect: true, recv: true, id },
+    operation: endpoint && { op: "network", endpoint, connect: true, recv: true, id, outgoing },
+    socket: socket.fd,
     connect: (propagation) => propagation.spill(call.tracee, "socket", { writes: channels }),
     perform,
   };
@@ -115,7 +118,7 @@ export function connect(run: Needs, call: Call): number {
   const id = type === SOCK.DGRAM && endpoint?.kind === "ip" ? undefined : statOf(socket).id;
   const filtered = needsUdpFilter(run, socket) ? statOf(socket).id : undefined;
   let result = 0;
-  const plan = planFor(call, destination, id ?? filtered, () => {
+  const plan = planFor(call, destination, { fd: socket, type }, id ?? filtered, () => {
     call.confirm();
     result = attempt();
     // A connection that is refused was attempted all the same.

@@ -11,6 +11,7 @@ import { type Call, PROCEED } from "../notify/call.ts";
 import { Image, isMarked, readFilename } from "../process/image.ts";
 import { readStringArray } from "../process/memory.ts";
 import { type JudgedExec, TRAIT, type Tracee } from "../process/tracee.ts";
+import { requireAnswer } from "../verdicts/questions.ts";
 import type { Parts } from "./parts.ts";
 
 type Needs = Pick<
@@ -50,6 +51,7 @@ export function exec(run: Needs, call: Call, dirfd: number, first: number, flags
   if (tracee.forbiddenDescriptors.length) revokeForbidden(run, call);
   const verdict = run.monitor.judge(tracee.state, command);
   if (verdict.denied) return run.judge.deny(tracee, verdict);
+  requireAnswer(run.monitor, call, verdict);
   const propagation = run.judge.mayMoveLabels(verdict) ? tryLabels(run, call, verdict) : undefined;
   if (propagation?.denied) return run.judge.denyFor(tracee, propagation);
   const judged = { command, verdict, generation: run.layers.generation };
@@ -96,6 +98,7 @@ export function settleExecs(run: Needs, call: Call): boolean {
   }
   const judged = tracee.execs.find(({ judged }) => judged?.command.isRunBy(tid))?.judged;
   const verdict = judged && isCurrent(run, judged) ? judged.verdict : judgeAgain(run, call, judged);
+  if (!judged && !verdict.denied) requireAnswer(run.monitor, call, verdict);
   call.confirm();
   tracee.memoryExposed = false;
   tracee.beforeCommand = false;

@@ -11,6 +11,7 @@ import { linkText, MAX_SYMLINKS } from "../files/walk.ts";
 import type { LabelPropagation } from "../labels/propagation.ts";
 import { ANSWERED, type Call, PROCEED } from "../notify/call.ts";
 import type { Plan } from "../verdicts/judge.ts";
+import { requireAnswer } from "../verdicts/questions.ts";
 import { movesGates } from "../verdicts/write-watcher.ts";
 import { isDevTty, isHarmlessDevice, isSlowDevice, mayTakeTerminal, openTerminal } from "./devices.ts";
 import { isFixed } from "./entries.ts";
@@ -201,6 +202,7 @@ function mayBlock({ stat, seen }: Target, flags: number): boolean {
 function openSlowly(run: Needs, call: Call, { fd }: Target, flags: number, plan: Plan): number {
   const verdict = plan.operation && run.monitor.judge(call.tracee.state, plan.operation);
   if (verdict?.denied) return run.judge.deny(call.tracee, verdict);
+  if (verdict) requireAnswer(run.monitor, call, verdict);
   call.confirm();
   const child = call.credentials.begin([NR.openat, AT.FDCWD, call.pin(linkTo(fd)), reopenFlags(flags)]);
   return call.waitFor(child, (opened) => {

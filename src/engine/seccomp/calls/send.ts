@@ -11,6 +11,7 @@ import { type Destination, familyOf, ipEndpoint } from "../net/address.ts";
 import { admitPeer, needsUdpFilter } from "../net/udp-filter.ts";
 import { type Call, PROCEED, WAITING } from "../notify/call.ts";
 import { readInto, readMemory, writeMemory } from "../process/memory.ts";
+import { NeedsAnswer } from "../verdicts/questions.ts";
 import { destinationOf, isBlocking, openChannels, planFor, readAddress } from "./connect.ts";
 import type { Parts } from "./parts.ts";
 
@@ -117,7 +118,14 @@ export function sendmmsg(run: Needs, call: Call): number {
       if (sent >= 0) writeMemory(call.tid, header + HEADER.sent, Uint32Array.of(sent));
       return sent < 0 ? sent : index + 1;
     };
-    const result = orErrno(() => send(run, call, socket, readMessage(call, header), flags, record));
+    let result: number;
+    try {
+      result = orErrno(() => send(run, call, socket, readMessage(call, header), flags, record));
+    } catch (error) {
+      // The messages before it must not be sent twice. The caller will make another call for the rest.
+      if (error instanceof NeedsAnswer && index > 0) return index;
+      throw error;
+    }
     if (result === WAITING) return result;
     if (result < 0) return index || result;
   }
@@ -178,7 +186,7 @@ function send(
     destination = destinationOf(run, call, socket.fd, name, family);
   }
   const filtered = needsUdpFilter(run, socket.fd) ? statOf(socket.fd).id : undefined;
-  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, filtered, () => 0);
+  const plan = planFor(call, destination ?? { address: Buffer.alloc(0), channels: [] }, socket, filtered, () => 0);
   if (passed.length && run.layers.uses & USES.labels) {
     const inboxes =
       destination?.channels ??

@@ -51,6 +51,10 @@ export class Call {
   wait: Wait | undefined;
   /** When its handler first threw `RetryLater`. */
   firstRetryMs: number | undefined;
+  /** The subjects of its questions that the launcher has said yes to. */
+  readonly allowed: string[] = [];
+  /** Runs after such a yes in place of the whole handler, once that has done something which must not be repeated. */
+  afterAnswer: (() => number) | undefined;
   /** The last path read from it, for a report. */
   subject: Bytes = "";
   /** The `RESOLVE` flags that its paths are under. */

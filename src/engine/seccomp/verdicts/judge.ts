@@ -12,12 +12,15 @@ import { updateUdpFilters } from "../net/udp-filter.ts";
 import { type Call, DENIED } from "../notify/call.ts";
 import type { Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
+import { requireAnswer } from "./questions.ts";
 import type { Reports } from "./reports.ts";
 
 /** An operation and how to carry it out. */
 export interface Plan {
   /** Absent for a call that no rule can be about, but that may move labels. */
   operation?: Operation;
+  /** For a network operation, the supervisor's copy of the socket. */
+  socket?: number;
   /** Returns a negative errno on failure. */
   perform(): number;
   /** Moves labels through what the call gives the process, beyond what the operation itself moves. */
@@ -52,6 +55,7 @@ export class Judge {
     const { tracee } = call;
     const verdict = plan.operation && monitor.judge(tracee.state, plan.operation);
     if (verdict?.denied) return this.deny(tracee, verdict);
+    if (verdict) requireAnswer(monitor, call, verdict, plan.socket);
     const propagation = this.mayMoveLabels(verdict)
       ? new LabelPropagation(this.run, tracee, { mayRetry: !plan.begun && call.canRetry })
       : undefined;

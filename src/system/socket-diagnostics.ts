@@ -1,0 +1,57 @@
+import { attempt, call } from "./libc.ts";
+import { AF, DIAGNOSTIC_SOCKET, IPPROTO, MSG } from "./socket.ts";
+
+/** One end of a connection. The address is 32 hex digits: IPv6, with IPv4 mapped into it. */
+export interface SocketEnd {
+  address: string;
+  port: number;
+}
+
+export interface FoundSocket {
+  /** `SO_COOKIE`, in decimal: a number that no other socket has had since the machine started. */
+  cookie: string;
+  /** 0 once no process holds the socket. */
+  inode: number;
+  uid: number;
+}
+
+const BY_FAMILY = 20;
+const IS_REQUEST = 1;
+const MAPPED = "00000000000000000000ffff";
+/** Byte offsets in an `nlmsghdr` and the `inet_diag_req_v2` after it. */
+const REQUEST = { length: 0, type: 4, flags: 6, family: 16, protocol: 17, states: 20, id: 24, size: 72 } as const;
+/** In an `nlmsghdr` and the `inet_diag_msg` after it. */
+const REPLY = { type: 4, id: 20, uid: 80, inode: 84, size: 88 } as const;
+/** In the `inet_diag_sockid` of either. */
+const ID = { ownPort: 0, peerPort: 2, ownAddress: 4, peerAddress: 20, cookie: 40 } as const;
+
+let netlink: number | undefined;
+
+/**
+ * The socket of this network namespace that gets the TCP packets which `peer` sends to `own`: the connected one if
+ * there is one, and otherwise the one that listens.
+ */
+export function findTcpSocket(own: SocketEnd, peer: SocketEnd): FoundSocket | undefined {
+  netlink ??= call("socket", ...DIAGNOSTIC_SOCKET);
+  const ipv4 = own.address.startsWith(MAPPED);
+  const request = Buffer.alloc(REQUEST.size);
+  request.writeUInt32LE(REQUEST.size, REQUEST.length);
+  request.writeUInt16LE(BY_FAMILY, REQUEST.type);
+  request.writeUInt16LE(IS_REQUEST, REQUEST.flags);
+  request.set([ipv4 ? AF.INET : AF.INET6, IPPROTO.TCP], REQUEST.family);
+  request.writeInt32LE(-1, REQUEST.states);
+  request.writeUInt16BE(own.port, REQUEST.id + ID.ownPort);
+  request.writeUInt16BE(peer.port, REQUEST.id + ID.peerPort);
+  request.write(own.address.slice(ipv4 ? MAPPED.length : 0), REQUEST.id + ID.ownAddress, "hex");
+  request.write(peer.address.slice(ipv4 ? MAPPED.length : 0), REQUEST.id + ID.peerAddress, "hex");
+  request.writeBigInt64LE(-1n, REQUEST.id + ID.cookie);
+  call("write", netlink, request, request.length);
+  const reply = Buffer.allocUnsafe(512);
+  const length = attempt("recvfrom", netlink, reply, reply.length, MSG.DONTWAIT);
+  if (length < REPLY.size || reply.readUInt16LE(REPLY.type) !== BY_FAMILY) return undefined;
+  return {
+    cookie: String(reply.readBigUInt64LE(REPLY.id + ID.cookie)),
+    inode: reply.readUInt32LE(REPLY.inode),
+    uid: reply.readUInt32LE(REPLY.uid),
+  };
+}
