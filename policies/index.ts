@@ -1,3 +1,4 @@
+import { AGENT_HOSTS, AGENT_STATE } from "../src/agents/catalogue.ts";
 import changelogFollowsCode from "./changelog-follows-code.ap" with { type: "text" };
 import ciNeedsApproval from "./ci-needs-approval.ap" with { type: "text" };
 import dependenciesNeedApproval from "./dependencies-need-approval.ap" with { type: "text" };
@@ -28,8 +29,7 @@ import unreadableCredentials from "./unreadable-credentials.ap" with { type: "te
 import vendoredReadOnly from "./vendored-read-only.ap" with { type: "text" };
 import workspace from "./workspace.ap" with { type: "text" };
 
-/** The text of each pack, by the name that `use` gives. */
-export const PACKS: Record<string, string> = {
+const TEMPLATES: Record<string, string> = {
   "changelog-follows-code": changelogFollowsCode,
   "ci-needs-approval": ciNeedsApproval,
   "dependencies-need-approval": dependenciesNeedApproval,
@@ -60,3 +60,14 @@ export const PACKS: Record<string, string> = {
   "vendored-read-only": vendoredReadOnly,
   workspace,
 };
+
+/** Lists that a pack's file may use without declaring them. */
+const AGENT_LISTS: Record<string, string[]> = { "$agent-hosts": AGENT_HOSTS, "$agent-state": AGENT_STATE };
+
+const withAgentLists = (text: string): string =>
+  text.replace(/\$agent-[a-z]+/g, (name) => AGENT_LISTS[name]?.map((each) => `"${each}"`).join(" ") ?? name);
+
+/** The text of each pack, by the name that `use` gives. */
+export const PACKS: Record<string, string> = Object.fromEntries(
+  Object.entries(TEMPLATES).map(([name, text]) => [name, withAgentLists(text)]),
+);

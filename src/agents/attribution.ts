@@ -15,7 +15,7 @@ export interface CallContext {
 }
 
 const SHELLS = ["Bash", "bash", "run_shell_command"];
-/** These stay open for as long as a subagent works, and do nothing themselves. */
+/** Tools whose calls stay open for as long as a subagent works, and do nothing themselves. */
 const DELEGATING = /^task$|agent$/i;
 /** What agents run for their own purposes: status lines, snapshots, plugin updates. */
 const HOUSEKEEPING = ["git", "ssh"];
@@ -36,7 +36,7 @@ export function causesOf(reason: AgentReason, open: ToolCall[], context: CallCon
   return calls.filter((call) => !reason.ownSession || !isShell(call));
 }
 
-/** The leader is a shell that was given the command, or the last program of the command. */
+/** Whether a session's leader belongs to this shell call: it is the shell that was given the command, or its last program. */
 function runs(call: ToolCall, leader: Bytes[]): boolean {
   const [asked, running] = [lettersOf(call.input), lettersOf(fromBytes(leader.join(" ")))];
   return asked !== "" && running !== "" && (running.includes(asked) || asked.includes(running));

@@ -7,6 +7,8 @@ export interface Payload {
   tool_name?: string;
   tool_input?: unknown;
   tool_response?: unknown;
+  /** Copilot CLI's name for `tool_response`. */
+  tool_result?: unknown;
   error?: string;
 }
 
@@ -14,6 +16,7 @@ export interface Reply {
   systemMessage?: string;
   decision?: "block";
   reason?: string;
+  additionalContext?: string;
   hookSpecificOutput?: { hookEventName: string; additionalContext?: string; decision?: object };
 }
 
@@ -30,14 +33,14 @@ function textOf(value: unknown): string {
 function callOf({ tool_use_id, tool_name = "", tool_input }: Payload): ToolCall {
   const command = (tool_input as { command?: unknown } | null)?.command;
   const input = textOf(command ?? tool_input).slice(0, INPUT_LENGTH);
-  // Gemini does not number its calls.
+  // Gemini CLI and Copilot CLI give their calls no id.
   return { id: tool_use_id ?? `${tool_name}:${Bun.hash(input)}`, tool: tool_name, input };
 }
 
-function outputOf({ tool_use_id, tool_response, error }: Payload): string {
-  // Codex names a call so if a script of the model's made it, and then only that script sees the output.
+function outputOf({ tool_use_id, tool_response, tool_result, error }: Payload): string {
+  // In Codex, a call with such an id was made by a script that the model wrote, and only that script sees the output.
   if (tool_use_id?.startsWith("exec-")) return "";
-  const output = textOf(error ?? tool_response);
+  const output = textOf(error ?? tool_response ?? tool_result);
   return output.length <= SHOWN_WHOLE_LENGTH ? output : "";
 }
 
@@ -66,7 +69,7 @@ export function eventOf(payload: Payload): HookEvent | undefined {
   }
 }
 
-export function replyTo(payload: Payload, { model, person }: HookAnswer): Reply {
+export function replyTo(payload: Payload, { model, person }: HookAnswer, dialect?: string): Reply {
   const { hook_event_name: hookEventName = "", tool_response } = payload;
   const shown = { systemMessage: person };
   if (!model) return shown;
@@ -77,5 +80,6 @@ export function replyTo(payload: Payload, { model, person }: HookAnswer): Reply 
   // Gemini drops added context from a call that failed, but lets a hook replace the error.
   const failure = hookEventName === "AfterTool" && (tool_response as { error?: { message?: string } } | null)?.error;
   if (failure) return { ...shown, decision: "block", reason: `${failure.message}\n\n${model}` };
+  if (dialect === "copilot" && kind !== "before") return { ...shown, additionalContext: model };
   return { ...shown, hookSpecificOutput: { hookEventName, additionalContext: model } };
 }

@@ -9,7 +9,7 @@ import { ReasonQueue } from "./reason-queue.ts";
 export class AgentLink implements Agent {
   private readonly queue = new ReasonQueue();
 
-  /** `session` is the agent's own, and `state` is how the paths of its state begin. */
+  /** `session` is the one that the agent itself runs in. The paths of its own files begin with one of `state`. */
   constructor(
     private readonly session: number,
     private readonly state: string[],
@@ -31,7 +31,7 @@ export class AgentLink implements Agent {
   }
 }
 
-/** Any process of the run can send a event, and a call is kept and read later, when nothing may throw. */
+/** Any process of the run can send an event. A call's fields are read later, where nothing may throw, so they are made strings now. */
 function checked(event: HookEvent): HookEvent {
   if (event.kind !== "before") return event;
   const { id, tool, input } = event.call;

@@ -1,4 +1,4 @@
-import { basename, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import type { Layer } from "../compile/layer.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { type Endpoint, type Operation, toBytes } from "../evaluate/operation.ts";
@@ -6,10 +6,13 @@ import { parseAddress } from "../policy/endpoint.ts";
 import type { Clause } from "../policy/policy.ts";
 import { followLinks } from "../project/files.ts";
 import { escapeLine } from "../text/display.ts";
-import type { Launch, Profile } from "./profile.ts";
+import type { Launch } from "./attach/attachment.ts";
+import type { Profile } from "./catalogue.ts";
+import { optionsOf } from "./options.ts";
+import { statePaths } from "./state.ts";
 
-// Nothing is allowed because an agent needs it: that would weaken a rule behind its author's back.
-// The needs are put to the policy before the launch instead, and each one denied names its own remedy.
+// Nothing is allowed because an agent needs it: that would weaken a rule without its author knowing. Instead the
+// policy is asked about each need before the agent starts, and a warning gives the words that would allow it.
 
 interface Need {
   /** Any one of them will do. */
@@ -34,7 +37,7 @@ function excepting(paths: string[], { home }: Launch): Need["remedy"] {
 /** A pattern that ends in `/` is a folder that the agent works in, and any other a name that it creates. */
 function fileNeeds(patterns: string[], without: string, launch: Launch): Need[] {
   return patterns.map((pattern) => {
-    const path = toBytes(followLinks(resolve(pattern.replace("*", ""))));
+    const path = toBytes(followLinks(resolve(launch.cwd, pattern.replace("*", ""))));
     const operation: Operation = pattern.endsWith("/")
       ? { op: "open", file: { path: `${path}/state` }, read: true, write: true, create: true }
       : { op: "create", file: { path } };
@@ -47,22 +50,32 @@ function endpointOf(host: string, port: number): Endpoint {
   return address === undefined ? { kind: "name", name: host } : { kind: "ip", address, port };
 }
 
-function modelNeed({ model }: Profile, { environment }: Launch): Need {
-  const url = URL.parse(environment[model.variable ?? ""] ?? "");
-  const hosts = url?.hostname ? [url.hostname] : model.hosts;
+/** Without its model nothing works, so the login gets a warning of its own only if the model can be reached. */
+function networkNeeds({ hosts, loginHosts = [], urlVariable = "" }: Profile, { environment }: Launch): Need[] {
+  const url = URL.parse(environment[urlVariable] ?? "");
   const port = Number(url?.port) || (url?.protocol === "http:" ? 80 : 443);
-  return {
-    operations: hosts.map((host) => ({ op: "network", endpoint: endpointOf(host, port), connect: true, recv: true })),
-    without: url ? "reaching its model" : "reaching its usual model service",
-    remedy: (clause) => unless(clause, `HARNESS and target ${quoted(hosts)}`),
-  };
+  const need = (without: string, anyOf: string[], allowing = anyOf): Need => ({
+    operations: anyOf.map((host) => ({ op: "network", endpoint: endpointOf(host, port), connect: true, recv: true })),
+    without,
+    remedy: (clause) => unless(clause, `HARNESS and target ${quoted(allowing)}`),
+  });
+  if (url?.hostname) return [need("reaching its model", [url.hostname])];
+  return [
+    need("reaching its usual model service", hosts, [...hosts, ...loginHosts]),
+    need("renewing a login", loginHosts),
+  ];
 }
 
-function hookNeed({ self }: Launch): Need {
+function sandboxFiles({ sandbox }: Profile, { args, environment }: Launch): string[] {
+  if (!sandbox || optionsOf(args).some((arg) => sandbox.unless.test(arg))) return [];
+  return [...sandbox.creates, ...new Set(["/tmp/", join(environment.TMPDIR || "/tmp", "/")])];
+}
+
+function hookNeed({ self, cwd }: Launch): Need {
   const argv = [...self, "hook"].map(toBytes);
   const program = { invoked: argv[0] as string, resolved: argv[0] as string };
   return {
-    operations: [{ op: "exec", program, argv, environment: () => [], cwd: toBytes(process.cwd()), origin: "outside" }],
+    operations: [{ op: "exec", program, argv, environment: () => [], cwd: toBytes(cwd), origin: "outside" }],
     without: "running the hook that brings it the reasons",
     remedy: (clause) => unless(clause, `target ${quoted([basename(self[0] as string)])}`),
   };
@@ -72,14 +85,8 @@ function hookNeed({ self }: Launch): Need {
 export function unmetNeeds(profile: Profile, launch: Launch, layers: Layer[]): string[] {
   const monitor = new Monitor(layers, true);
   const agent = monitor.launch();
-  const state = profile.state(launch).map((path) => `${path}/`);
-  const needs = [
-    ...fileNeeds(state, "keeping its state", launch),
-    ...fileNeeds(profile.sandboxFiles?.(launch) ?? [], "setting up its sandbox", launch),
-    modelNeed(profile, launch),
-    hookNeed(launch),
-  ];
-  const warnings = needs.flatMap((need) => {
+  const state = statePaths(profile, launch).map((path) => `${path}/`);
+  const warningsFor = (need: Need): string[] => {
     const verdicts = need.operations.map((operation) => monitor.judge(agent, operation));
     if (!verdicts.every(({ denied }) => denied)) return [];
     return (verdicts[0]?.firings ?? []).flatMap((firing) => {
@@ -89,6 +96,14 @@ export function unmetNeeds(profile: Profile, launch: Launch, layers: Layer[]): s
       const fault = `rule ${rule.name} (${clause.span.file}:${clause.span.line}) stops ${profile.title} from ${need.without}`;
       return `${escapeLine(fault)}\n  To allow that, ${escapeLine(need.remedy(clause))}`;
     });
-  });
+  };
+  const warnings = [
+    ...fileNeeds(state, "keeping its state", launch).flatMap(warningsFor),
+    ...fileNeeds(sandboxFiles(profile, launch), "setting up its sandbox", launch).flatMap(warningsFor),
+    ...(networkNeeds(profile, launch)
+      .map(warningsFor)
+      .find(({ length }) => length) ?? []),
+    ...warningsFor(hookNeed(launch)),
+  ];
   return [...new Set(warnings)];
 }

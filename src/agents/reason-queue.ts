@@ -7,6 +7,7 @@ export interface Rules {
   finish(): Promise<UnmetFinish[]>;
 }
 
+/** A reason that the model has not been given yet, with the tool calls that may have caused it. */
 interface Waiting {
   rule: string;
   text: string;
@@ -15,7 +16,7 @@ interface Waiting {
 }
 
 const SEND_BACKS_IN_A_ROW = 2;
-/** Calls that the person refuses are never closed, and a loop can earn reasons without end. */
+/** Bounds the lists: no hook reports the end of a call that the person refused, and a loop can break a rule without end. */
 const MOST_KEPT = 64;
 
 /** Keeps one agent's reasons until a hook can carry them to its model and to the person. */
@@ -24,7 +25,9 @@ export class ReasonQueue {
   private waiting: Waiting[] = [];
   private forPerson: string[] = [];
   private forNextPrompt: string[] = [];
+  /** Rules that fired on something which no tool call asked for. The person hears of each once. */
   private readonly unaskedRules = new Set<string>();
+  /** How often in a row the model has stopped and been told to go on. */
   private sendBacks = 0;
   private previous?: HookEvent["kind"];
 
@@ -41,23 +44,23 @@ export class ReasonQueue {
   }
 
   async answer(event: HookEvent, rules: Rules): Promise<HookAnswer> {
-    const model = await this.meet(event, rules);
+    const model = await this.textsFor(event, rules);
     this.previous = event.kind;
     return { model: paragraphs(model), person: paragraphs(this.forPerson.splice(0)) };
   }
 
-  private async meet(event: HookEvent, rules: Rules): Promise<string[]> {
+  private async textsFor(event: HookEvent, rules: Rules): Promise<string[]> {
     switch (event.kind) {
       case "start":
         return [rules.briefing()];
       case "prompt":
-        // Some agents pass a send-back on as a prompt. Any other is the person's, and starts a new row.
+        // A prompt straight after a stop can be our own reason for going on. Any other is the person's, and resets the count.
         if (this.previous !== "stop") this.sendBacks = 0;
-        return [...this.forNextPrompt.splice(0), ...this.missed()];
+        return [...this.forNextPrompt.splice(0), ...this.closeFailedCalls()];
       case "stop":
         return this.stop(await rules.finish());
       case "before": {
-        const missed = event.canTell ? this.missed() : [];
+        const missed = event.canTell ? this.closeFailedCalls() : [];
         this.open = [...this.open.slice(-MOST_KEPT), event.call];
         return missed;
       }
@@ -82,21 +85,21 @@ export class ReasonQueue {
   }
 
   /** Codex calls no hook after a file tool that failed, so a later hook takes its reasons along. */
-  private missed(): string[] {
+  private closeFailedCalls(): string[] {
     const failed = this.waiting.flatMap(({ causes }) => (causes.some(isShell) ? [] : causes));
     return this.close((call) => failed.includes(call));
   }
 
   /** What the model is sent back to work with. */
   private stop(fired: UnmetFinish[]): string[] {
-    const missed = this.missed();
+    const missed = this.closeFailedCalls();
     // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.
     this.close(() => true);
     const texts = [...missed, ...fired.map(({ text }) => text)];
     const sendsBack = this.sendBacks < SEND_BACKS_IN_A_ROW && (missed.length > 0 || fired.some(({ denies }) => denies));
     this.sendBacks = sendsBack ? this.sendBacks + 1 : 0;
     this.forNextPrompt = sendsBack ? [] : texts;
-    // The agent shows the person a send-back by itself.
+    // When the model is told to go on, the agent itself shows the person why.
     this.forPerson = [...this.forPerson.filter((text) => !texts.includes(text)), ...this.forNextPrompt];
     return sendsBack ? texts : [];
   }

@@ -1,45 +1,56 @@
-const PACKAGES = {
-  codex: "@openai/codex",
-  claude: "@anthropic-ai/claude-code",
-  gemini: "@google/gemini-cli",
-  opencode: "opencode-ai",
-} as const;
-
-export type AgentName = keyof typeof PACKAGES;
-export const AGENT_NAMES = Object.keys(PACKAGES) as AgentName[];
-
-/**
- * The sockets by which an agent outside the run can be made to run commands. Every run guards all of them, since
- * any command can start any agent.
- */
-export const AGENT_DAEMONS = [
-  "**/codex-daemon-*/*",
-  "**/app-server-control/*.sock",
-  "**/cc-{daemon-,socks}*/**/*.sock",
-];
+import { AGENT_NAMES, type AgentName, PROFILES } from "./catalogue.ts";
+import { optionValue } from "./options.ts";
 
 export interface Recognised {
   name: AgentName;
   /** The index in argv of the word that names the agent. Its own arguments follow. */
   at: number;
-  /** Started by `npx` or its kin, so the launched process is not the agent. */
-  fetched: boolean;
+  /** Another program comes first and starts it, so the launched process is not yet the agent. */
+  wrapped: boolean;
+  /** The folder that `env -C` starts it in. */
+  folder?: string;
 }
+
+/** Programs that run the command among their arguments, each with its options that take a value. */
+const WRAPPERS: Record<string, string[]> = {
+  env: ["-u", "--unset", "-C", "--chdir"],
+  timeout: ["-s", "--signal", "-k", "--kill-after"],
+  npx: ["-p", "--package"],
+  ...Object.fromEntries(
+    "nice ionice nohup setsid stdbuf time bunx pnpx npm pnpm yarn bun mise asdf direnv volta"
+      .split(" ")
+      .map((name) => [name, []]),
+  ),
+};
+/** What stands between a wrapper and its command: an option, a variable, a duration, a subcommand, `.` or `node@22`. */
+const WRAPPER_ARGUMENT = /^(-.*|\w+=.*|[\d.]+[smhd]?|exec|x|dlx|run|\w+@.*)$/s;
 
 const programName = (path: string): string => path.slice(path.lastIndexOf("/") + 1).replace(/\.(js|exe)$/, "");
 
-function agentOf(word: string): AgentName | undefined {
+export const isWrapper = (word: string): boolean => Object.hasOwn(WRAPPERS, programName(word));
+
+function agentNamed(word: string): AgentName | undefined {
   const unversioned = word.replace(/(?<=.)@[^/]*$/, "");
-  return AGENT_NAMES.find((name) => name === programName(word) || PACKAGES[name] === unversioned);
+  return AGENT_NAMES.find((name) => name === programName(word) || PROFILES[name].packages.includes(unversioned));
 }
 
-/** Knows `codex`, `/path/to/codex`, `node codex.js`, `npx -y @openai/codex@latest` and `pnpm dlx @openai/codex`. */
+/**
+ * The agent that a command line names: `codex`, `/path/to/codex`, `node codex.js`, `timeout 8h npx @openai/codex@latest`.
+ * One that a script starts cannot be seen here, and is recognised by its exec: see arrival.ts.
+ */
 export function recogniseAgent(argv: string[]): Recognised | undefined {
-  const first = programName(argv[0] ?? "");
-  const dlx = ["pnpm", "yarn"].includes(first) && argv[1] === "dlx";
-  const fetched = dlx || ["npx", "bunx", "pnpx"].includes(first);
-  const skipped = dlx ? 2 : fetched || first === "node" ? 1 : 0;
-  const at = argv.findIndex((word, index) => index >= skipped && !word.startsWith("-"));
-  const name = agentOf(argv[at] ?? "");
-  return name && { name, at, fetched };
+  let valued: string[] | undefined;
+  let wrapped = false;
+  for (let at = 0; at < argv.length; at++) {
+    const word = argv[at] as string;
+    if (valued?.includes(word)) at++;
+    else if (/^(-|\w+=)/.test(word) && valued) continue;
+    else {
+      const name = agentNamed(word);
+      if (name) return { name, at, wrapped, folder: optionValue(argv.slice(0, at), ["-C", "--chdir"]) };
+      wrapped ||= isWrapper(word);
+      if (isWrapper(word) || programName(word) === "node") valued = WRAPPERS[programName(word)] ?? [];
+      else if (!wrapped || !WRAPPER_ARGUMENT.test(word)) return undefined;
+    }
+  }
 }

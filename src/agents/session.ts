@@ -1,69 +1,72 @@
 import { homedir } from "node:os";
+import { resolve } from "node:path";
 import type { Layer } from "../compile/layer.ts";
-import { HARNESS } from "../policy/policy.ts";
-import { survey } from "../policy/survey.ts";
-import { readSmallFile } from "../project/files.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { SELF } from "../system/self.ts";
 import { Refusal } from "../text/refusal.ts";
+import { ATTACH } from "./attach/attach.ts";
+import type { Attachment, Launch } from "./attach/attachment.ts";
+import { PROFILES, type Profile } from "./catalogue.ts";
 import { unmetNeeds } from "./needs.ts";
-import { type Attachment, findOption, type Launch, type Profile } from "./profile.ts";
-import { PROFILES } from "./profiles.ts";
+import { findOption, optionValue } from "./options.ts";
 import type { Recognised } from "./recognise.ts";
+import { statePaths } from "./state.ts";
 
-/** One launch of a known agent, with its hooks attached to `command`. */
+/** One start of a known agent. */
 export class AgentSession {
-  /** For `Guard.harness`. */
-  readonly harness: string[];
+  readonly profile: Profile;
   /** How the paths of its state begin. */
   readonly state: string[];
-  private readonly profile: Profile;
   private readonly launch: Launch;
-  private readonly attachment: Attachment;
+  private attachment?: Attachment;
 
+  /** `cwd` is where the command is started, and `folder` takes the files that carry the hooks. */
   constructor(
-    private readonly recognised: Recognised,
-    command: CommandLine,
-    folder: string,
+    private readonly recognised: Pick<Recognised, "name" | "at">,
+    private readonly command: CommandLine,
+    { cwd, folder }: Pick<Launch, "cwd" | "folder">,
   ) {
-    const { name, at, fetched } = recognised;
-    const { words } = command;
-    const home = process.env.HOME || homedir();
-    this.profile = PROFILES[name];
-    this.launch = { args: words.slice(at + 1), self: SELF, folder, home, environment: process.env };
-    const elsewhere = findOption(this.launch.args, this.profile.elsewhere);
-    if (elsewhere) {
-      throw new Refusal(
-        `with \`${elsewhere}\`, ${this.profile.title} runs its tools outside this run, where no rule binds them`,
-        "Leave it out, or put `actplane exec` around the process that does run them.",
-      );
-    }
-    // A program that is not a shim is the harness already, and must not hand the label to a tool of the same name.
-    const shim = !fetched && (at > 0 || isScript(words[0] as string));
-    this.harness = shim ? this.profile.harness(this.launch) : [];
-    this.state = this.profile.state(this.launch).map((path) => path.replace("*", ""));
-    this.attachment = this.profile.attach(this.launch);
-    command.setWords([...words.slice(0, at + 1), ...this.attachment.args]);
+    this.profile = PROFILES[recognised.name];
+    const args = command.words.slice(recognised.at + 1);
+    const environment = command.variables;
+    const [home, works] = [environment.HOME || homedir(), optionValue(args, this.profile.folderOptions) ?? "."];
+    this.launch = { args, self: SELF, folder, cwd: resolve(cwd, works), home, environment };
+    this.state = statePaths(this.profile, this.launch).map((path) => path.replace("*", ""));
+    const elsewhere = findOption(args, this.profile.elsewhere);
+    if (!elsewhere) return;
+    throw new Refusal(
+      `with \`${elsewhere}\`, ${this.profile.title} runs its tools outside this run, where no rule binds them`,
+      "Leave it out, or put `actplane exec` around the process that does run them.",
+    );
+  }
+
+  /** Edits the command so that the agent calls actplane's hooks. */
+  attach(): void {
+    const { command, recognised, launch } = this;
+    if (this.profile.utilities?.includes(launch.args[0] ?? "")) return;
+    this.attachment = ATTACH[recognised.name](launch);
+    command.setWords([...command.words.slice(0, recognised.at + 1), ...this.attachment.args]);
     command.setVariables(this.attachment.environment ?? {});
   }
 
+  /** The option or variable that switches its hooks off. */
+  get hooksOff(): string | undefined {
+    const { args, environment } = this.launch;
+    const { hookless, hooklessVariables } = this.profile;
+    return findOption(args, hookless) ?? hooklessVariables?.find((name) => /^(1|true)$/i.test(environment[name] ?? ""));
+  }
+
   warnings(layers: Layer[]): string[] {
-    const { title, hookless } = this.profile;
-    const warnings = unmetNeeds(this.profile, this.launch, layers);
-    const off = findOption(this.launch.args, hookless);
-    if (off) warnings.push(`\`${off}\` turns off the hooks of ${title}, so only its shell commands get reasons`);
-    if (this.recognised.fetched && layers.some(testsHarness)) {
-      warnings.push(`${HARNESS} is on the package runner, not on ${title}\n  Install it, and launch it directly.`);
-    }
-    return warnings;
+    const { profile, hooksOff } = this;
+    const warnings = unmetNeeds(profile, this.launch, layers);
+    if (!hooksOff) return warnings;
+    return [
+      ...warnings,
+      `\`${hooksOff}\` turns off the hooks of ${profile.title}, so only its shell commands get reasons`,
+    ];
   }
 
   close(): void {
-    this.attachment.detach?.();
+    this.attachment?.detach?.();
   }
 }
-
-const testsHarness = ({ policy }: Layer): boolean =>
-  survey(policy).terms.some((term) => term.kind === "label" && term.name === HARNESS);
-
-const isScript = (program: string): boolean => readSmallFile(Bun.which(program) ?? "", 2) === "#!";

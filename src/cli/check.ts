@@ -6,6 +6,7 @@ import { type Loaded, type LoadOptions, loadSources, policyFilesOr } from "../pr
 import { findSite } from "../project/site.ts";
 import { differencesOf } from "../prototype/differences.ts";
 import { canReread, fleetSources, labelsOf, loadLayers } from "../run/policies.ts";
+import { safeJson } from "../text/display.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
 import { print } from "./print.ts";
 
@@ -19,12 +20,12 @@ interface CheckOptions {
 export async function check(named: string[], options: CheckOptions): Promise<number> {
   try {
     const report = examine([...named, ...allOf("policy", options.policy)], options);
-    await print(options.json ? JSON.stringify(reportJson(report), null, 2) : reportText(report));
+    await print(options.json ? safeJson(reportJson(report), 2) : reportText(report));
     return failuresOf(report).length > 0 ? 1 : 0;
   } catch (error) {
     if (!options.json || !(error instanceof PolicyError)) throw error;
     const failed = { ok: false, errors: [diagnosticJson(error)], warnings: [], notes: [], rules: [], tests: [] };
-    await print(JSON.stringify(failed, null, 2));
+    await print(safeJson(failed, 2));
     return 1;
   }
 }

@@ -9,7 +9,7 @@ cli
   .command("exec [...command]", "Run a command under the policy")
   .alias("run")
   .usage("exec [options] -- COMMAND...")
-  .option("--policy <file>", "A policy file; repeatable (default: the nearest AGENTS.ap)")
+  .option("--policy <file>", "A policy file; repeatable (default: the repository's AGENTS.ap files)")
   .option("--rule <text>", "A rule in the policy language; repeatable")
   .option("--domain <name>", "The domain to take from a YAML policy that has several")
   .option("--engine <name>", "auto, bpf or seccomp")
@@ -35,7 +35,7 @@ cli
   .command("init", "Write an AGENTS.ap that fits this repository")
   .option("--pack <name>", "Also use this pack; repeatable")
   .option("--from <file>", "Have your agent translate an instruction file, such as AGENTS.md")
-  .option("--agent <name>", "With --from: codex, claude, gemini or opencode (default: the first installed)")
+  .option("--agent <name>", "With --from: the agent to ask, such as codex (default: the first installed)")
   .option("-y, --yes", "With --from: write the draft without asking")
   .action(async (options) => (await import("./init.ts")).init(options));
 
@@ -109,8 +109,8 @@ cli
   .action(async (options) => (await import("./setup.ts")).setup(options));
 
 cli
-  .command("hook", "Answer one event of an agent's hook, given as JSON on standard input")
-  .action(async () => (await import("./hook.ts")).hook());
+  .command("hook [agent]", "Answer one event of an agent's hook, given as JSON on standard input")
+  .action(async (agent) => (await import("./hook.ts")).hook(agent));
 
 // cac would list every command a second time.
 cli.help((sections) => sections.filter(({ title }) => !title?.startsWith("For more info")));

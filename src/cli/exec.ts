@@ -1,5 +1,6 @@
 import { insideRun } from "../control/inside.ts";
 import { becomeInvoker, sudoInvoker } from "../control/sudo.ts";
+import { fromBytes, toBytes } from "../evaluate/operation.ts";
 import { CommandProcess, Interrupted } from "../launch/command-process.ts";
 import { candidatesFor, ENGINE_NAMES, type EngineChoice, openEngine } from "../launch/engines.ts";
 import { captureInheritedState, exactEnvironment } from "../launch/inherited-state.ts";
@@ -7,15 +8,18 @@ import type { Opened } from "../launch/launch.ts";
 import type { ExecOptions } from "../launch/options.ts";
 import { CommandLine } from "../run/command-line.ts";
 import { exitNow } from "../system/process.ts";
+import { escapeLine, showBytes } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
 
 type Flags = Record<"policy" | "rule" | "domain" | "engine" | "audit" | "log" | "quiet", OptionValue>;
 
+const FOLDER_VARIABLE = /^(HOME|XDG_STATE_HOME|XDG_CONFIG_HOME)=/;
+
 function readOptions(flags: Flags): ExecOptions {
   const engine = oneOf("engine", flags.engine) ?? "auto";
   if (!["auto", ...ENGINE_NAMES].includes(engine)) {
-    throw new Refusal(`there is no engine \`${engine}\``, `Choose auto, ${ENGINE_NAMES.join(" or ")}.`);
+    throw new Refusal(`there is no engine \`${escapeLine(engine)}\``, `Choose auto, ${ENGINE_NAMES.join(" or ")}.`);
   }
   return {
     policies: allOf("policy", flags.policy),
@@ -38,6 +42,16 @@ async function leaveSudo(command: CommandLine, { engine }: ExecOptions): Promise
   return { bpf };
 }
 
+/** Paths are text in this process, so rules that were built on such a folder's name would match nothing. */
+function requireUtf8Folders({ environment }: CommandLine): void {
+  const inexact = environment.find((entry) => FOLDER_VARIABLE.test(entry) && toBytes(fromBytes(entry)) !== entry);
+  if (!inexact) return;
+  throw new Refusal(
+    `the folder in ${showBytes(inexact)} has a name that is not UTF-8, so no rule could protect its files`,
+    "Rename it, or set the variable to another folder.",
+  );
+}
+
 export async function exec(stray: string[], flags: Flags): Promise<never> {
   const inheritedState = captureInheritedState();
   const options = readOptions(flags);
@@ -45,9 +59,10 @@ export async function exec(stray: string[], flags: Flags): Promise<never> {
   if (stray.length || command.argv.length === 0) {
     throw new Refusal(
       "the command goes after `--`",
-      `As in: actplane exec -- ${[...stray, ...command.words].join(" ") || "codex"}`,
+      `As in: actplane exec -- ${escapeLine([...stray, ...command.words].join(" ")) || "codex"}`,
     );
   }
+  requireUtf8Folders(command);
   const nested = insideRun();
   const opened = nested ? {} : await leaveSudo(command, options);
   // First, so that its start-up overlaps with reading and compiling the policy.

@@ -2,17 +2,17 @@ import { readFileSync, writeSync } from "node:fs";
 import { eventOf, type Payload, type Reply, replyTo } from "../agents/hook-protocol.ts";
 import { ask } from "../control/inside.ts";
 
-function answer(): Reply {
+function answer(dialect?: string): Reply {
   const payload: Payload = JSON.parse(readFileSync(0, "utf8"));
   const event = eventOf(payload);
-  return event ? replyTo(payload, ask({ command: "hook", event })) : {};
+  return event ? replyTo(payload, ask({ command: "hook", event }), dialect) : {};
 }
 
 /** Outside a run, and on any failure, it has nothing to say: a hook that fails could fail the agent's tool call. */
-export function hook(): void {
+export function hook(dialect?: string): void {
   let reply: Reply = {};
   try {
-    reply = answer();
+    reply = answer(dialect);
   } catch {}
   writeSync(1, `${JSON.stringify(reply)}\n`);
 }

@@ -17,7 +17,8 @@ const first = process.argv[2] ?? "";
 
 async function dispatch(): Promise<unknown> {
   // An agent waits for this around every tool call, so it skips the parser too.
-  if (first === "hook" && process.argv.length === 3) return (await import("./hook.ts")).hook();
+  if (first === "hook" && /^\w*$/.test(process.argv.slice(3).join(" ")))
+    return (await import("./hook.ts")).hook(process.argv[3]);
   return Object.hasOwn(INTERNAL, first) ? INTERNAL[first]?.() : (await import("./commands.ts")).runCommand();
 }
 

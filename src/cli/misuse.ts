@@ -1,5 +1,6 @@
 import type { CAC } from "cac";
 import { didYouMean } from "../policy/suggest.ts";
+import { escapeLine } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 
 /** Words the refusal of a command line that names no command, or about which cac has made `complaint`. */
@@ -8,9 +9,12 @@ export function misuse(cli: CAC, complaint: unknown): Refusal {
   if (!command) {
     const [name = ""] = cli.args;
     const names = [...cli.commands.map((each) => each.name), "--version"];
-    return new Refusal(`unknown command \`${name}\``, didYouMean(name, names, "`actplane --help` lists them."));
+    return new Refusal(
+      `unknown command \`${escapeLine(name)}\``,
+      didYouMean(name, names, "`actplane --help` lists them."),
+    );
   }
-  const { message } = complaint as Error;
+  const message = escapeLine((complaint as Error).message);
   const usage = `Usage: actplane ${command.usageText ?? command.rawName}`;
   const unknown = /^Unknown option `(.*)`$/s.exec(message)?.[1];
   if (unknown === undefined) return new Refusal(message.replace(/^Unused args:/, "unexpected argument"), usage);

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { AGENT_NAMES } from "../agents/recognise.ts";
+import { AGENT_NAMES } from "../agents/catalogue.ts";
 import { SELF } from "../system/self.ts";
 import { Refusal } from "../text/refusal.ts";
 import { print } from "./print.ts";

@@ -10,6 +10,7 @@ import {
   type Source,
 } from "../policy/policy.ts";
 import { Conditions, type Scope } from "./conditions.ts";
+import { Confinement } from "./confinement.ts";
 import { Events, isNetwork } from "./events.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { type AddClause, addGuard } from "./guard.ts";
@@ -43,6 +44,7 @@ class Compiler {
   private readonly clauses: CompiledClause[] = [];
   private readonly events: Events;
   private readonly conditions: Conditions;
+  private readonly confinement?: Confinement;
 
   constructor(
     private readonly policy: Policy,
@@ -50,6 +52,7 @@ class Compiler {
   ) {
     this.events = new Events(this.tables, options.site, this.trusted("exec"));
     this.conditions = new Conditions(this.events, options, policy.sources);
+    if (options.site.confined) this.confinement = new Confinement(this.events, this.conditions);
   }
 
   layer(): Layer {
@@ -127,6 +130,7 @@ class Compiler {
     };
     const index = clauses.push({ rule, clause, effect, slots: scope.slots }) - 1;
     const holds = all(
+      this.confinement?.of(clause, scope) ?? true,
       clause.if ? conditions.compile(clause.if, "restricts", scope) : true,
       clause.unless ? not(conditions.compile(clause.unless, "relaxes", scope)) : true,
     );

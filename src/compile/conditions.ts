@@ -35,6 +35,11 @@ const MOUNT_POINTS = "**/.{agents,aws,claude,codex}";
 const NAMES_MOUNT_POINT = /(^|[/{,])\.(agents|aws|claude|codex)($|[},])/;
 const NAMES_GIT = /(^|[/{,])\.git($|[/},])/;
 
+function runInFolder({ event, exits }: Happened): Happened {
+  if (event.op !== "exec" || event.command.in.length) return { event, exits };
+  return { event: { ...event, command: { ...event.command, in: [builtInPattern("./**")] } }, exits };
+}
+
 /** Compiles `if` and `unless`, along with the triggers that keep the state which they test. */
 export class Conditions {
   readonly labels: SlotPool<string>;
@@ -167,7 +172,9 @@ export class Conditions {
     for (const happened of since) this.happens(happened, ACTION.stale, gate, flip(polarity));
   }
 
-  private happens({ event, exits }: Happened, action: number, gate: number, polarity: Polarity): void {
+  private happens(happened: Happened, action: number, gate: number, polarity: Polarity): void {
+    // The tests of another folder say nothing of this one's code.
+    const { event, exits } = this.options.site.confined && action === ACTION.open ? runInFolder(happened) : happened;
     const { events } = this;
     const { tables } = events;
     const relaxes = polarity === "relaxes";

@@ -9,6 +9,8 @@ export interface Site {
   worktrees: string[];
   /** Repositories that were cloned into the project during the run, with an `AGENTS.ap` of their own. */
   clones?: string[];
+  /** The policy is a subfolder's: it binds only the files under `root`, and the commands that are run there. */
+  confined?: boolean;
   /** Where a path leads once its symlinks are followed, as far as it exists. */
   resolve(path: string): string;
   /** The environment at launch: a `LD_PRELOAD` that is already there was not set by the run. */

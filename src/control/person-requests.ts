@@ -2,6 +2,7 @@ import type { Grant } from "../engine/engine.ts";
 import { didYouMean } from "../policy/suggest.ts";
 import { type CompiledLayer, type LayerInput, ruleNames } from "../run/domain-tree.ts";
 import { launchLayerInput, rereadSources } from "../run/launch-layers.ts";
+import { isSameOrigin } from "../run/policies.ts";
 import type { Run } from "../run/run.ts";
 import { clock, escapeLine, plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -59,7 +60,7 @@ export async function reload(run: Run): Promise<string> {
   const arrivals: CompiledLayer[] = [];
   for (const index of loaded.keys()) {
     const input = launchLayerInput(loaded, index, [...launched, ...arrivals], layerOptions);
-    const compiled = launched.find((each) => each.input.author === input.author);
+    const compiled = launched.find((each) => isSameOrigin(each.input, input));
     if (compiled) inputs.set(compiled, input);
     else arrivals.push(tree.compile(input));
   }

@@ -1,6 +1,5 @@
 /** Has the user's agent turn prose into a policy, until the draft passes `check`. */
-import { PROFILES } from "../agents/profiles.ts";
-import { AGENT_NAMES, type AgentName } from "../agents/recognise.ts";
+import { AGENT_NAMES, type AgentName, PROFILES } from "../agents/catalogue.ts";
 import { SELF } from "../system/self.ts";
 import { plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";

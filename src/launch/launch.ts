@@ -1,7 +1,6 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { resolve } from "node:path";
-import { AGENT_DAEMONS, recogniseAgent } from "../agents/recognise.ts";
-import type { AgentSession } from "../agents/session.ts";
+import { AGENT_DAEMONS } from "../agents/catalogue.ts";
 import { markSupervisor, Server } from "../control/server.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
 import { Log } from "../feedback/log.ts";
@@ -12,7 +11,7 @@ import { causeOf, followLinks } from "../project/files.ts";
 import type { ConnectAgent } from "../run/agent.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { DomainTree } from "../run/domain-tree.ts";
-import { compileLaunchLayers, type LayerOptions, launchLine, launchSources } from "../run/launch-layers.ts";
+import { compileLaunchLayers, type LayerOptions, launchLine, launchSources, projectOf } from "../run/launch-layers.ts";
 import { LaunchSite } from "../run/launch-site.ts";
 import { type LoadedPolicy, loadLayers, type PolicySource, reserveUserFolder } from "../run/policies.ts";
 import { Run } from "../run/run.ts";
@@ -25,6 +24,7 @@ import { sessionOf } from "../system/process-control.ts";
 import { killDescendants } from "../system/process-tree.ts";
 import { escapeLine, escapeLines } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
+import { AgentLaunch } from "./agent-launch.ts";
 import type { CommandProcess } from "./command-process.ts";
 import { endRun } from "./ending.ts";
 import { candidatesFor, fallbackWarning, noEngine, openEngine } from "./engines.ts";
@@ -62,6 +62,7 @@ class Launcher {
   private readonly id = newRunId();
   private readonly cwd = process.cwd();
   private readonly argv: string[];
+  private readonly agent: AgentLaunch;
   private readonly project: PolicySource;
   private readonly policies: LoadedPolicy[];
   private readonly state: StateFolder;
@@ -72,7 +73,6 @@ class Launcher {
   private log!: Log;
   private reporter!: Reporter;
   private layerOptions!: LayerOptions;
-  private agent?: AgentSession;
   private engine?: Engine;
   private telemetry?: Telemetry;
   private run?: Run;
@@ -84,28 +84,26 @@ class Launcher {
     private readonly options: ExecOptions,
   ) {
     this.argv = command.words;
-    const sources = launchSources(options, this.cwd);
-    this.project = sources.at(-1) as PolicySource;
+    this.agent = new AgentLaunch(command, this.cwd);
+    const { workFolder } = this.agent;
+    const sources = launchSources(options, this.cwd, workFolder);
+    this.project = projectOf(sources);
     this.policies = loadLayers(sources);
     this.state = StateFolder.create();
-    const files = this.project.files;
-    this.launchSite = new LaunchSite({ cwd: this.cwd, files, inheritedFiles: inheritedFiles(child.inheritedState) });
+    const files = this.project.files.map((file) => resolve(file));
+    this.launchSite = new LaunchSite({ cwd: workFolder, files, inheritedFiles: inheritedFiles(child.inheritedState) });
     this.root = this.launchSite.site.root;
     this.tree = new DomainTree(this.argv);
   }
 
   async adaptAgent(): Promise<void> {
-    const recognised = recogniseAgent(this.argv);
-    if (!recognised) return;
-    const { AgentSession } = await import("../agents/session.ts");
-    const folder = this.state.folderOf(this.id);
     try {
-      mkdirSync(folder, { mode: 0o700 });
-      this.agent = new AgentSession(recognised, this.command, folder);
+      await this.agent.attach(this.state.folderOf(this.id));
     } catch (error) {
       throw "syscall" in (error as Error) ? unwritable(this.state.path, error) : error;
     }
-    this.tree.root.agent = await connectAgent(sessionOf(this.child.pid), this.agent.state);
+    const { session } = this.agent;
+    if (session) this.tree.root.agent = await connectAgent(sessionOf(this.child.pid), session.state);
   }
 
   compile(): void {
@@ -117,7 +115,7 @@ class Launcher {
     }
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
     const folders = [...new Set([new StateFolder().path, usualStateFolder(), reserveUserFolder()])];
-    const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent?.harness };
+    const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent.workers };
     this.layerOptions = {
       audit: options.audit,
       launchSite: this.launchSite,
@@ -172,7 +170,13 @@ class Launcher {
       connectAgent,
     });
     const held = { pid: child.pid, pidfd: child.pidfd, listener };
-    await engine.govern({ process: held, layers, root, knownAgent: agent !== undefined, events: this.events(run) });
+    await engine.govern({
+      process: held,
+      layers,
+      root,
+      knownAgent: agent.session !== undefined,
+      events: this.events(run),
+    });
     if (!(await child.prove())) throw new EngineUnavailable("a probe that it should have denied went through");
     await run.names.prepare(layers);
     return run;
@@ -221,8 +225,9 @@ class Launcher {
     this.log.write({ type: "start", engine, root, command, policies, audit: options.audit });
     this.telemetry = openTelemetry({ run: id, engine, root });
     reporter.listeners.record = this.telemetry?.send;
-    if (!options.quiet) tell(escapeLine(launchLine(tree.root.layers, engine)));
-    for (const warning of agent?.warnings(run.layersOf(tree.root)) ?? []) tell(escapeLines(`actplane: ${warning}`));
+    if (!options.quiet) tell(escapeLine(launchLine(tree.root.layers, engine) + agent.phrase));
+    for (const warning of agent.session?.warnings(run.layersOf(tree.root)) ?? [])
+      tell(escapeLines(`actplane: ${warning}`));
     reporter.listeners.agentOf = (domain) => tree.agentOf(domain);
     await this.child.release();
     state.prune(id);
@@ -255,7 +260,7 @@ class Launcher {
   async cleanUp(): Promise<void> {
     this.child.kill();
     await this.engine?.close();
-    this.agent?.close();
+    this.agent.session?.close();
     this.state.retire(this.id);
     if (!this.run) rmSync(this.state.logOf(this.id), { force: true });
   }

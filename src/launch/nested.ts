@@ -27,7 +27,8 @@ export async function launchNested(child: CommandProcess, command: CommandLine, 
   using cleanUp = new DisposableStack();
   const folder = mkdtempSync(join(tmpdir(), "actplane-"));
   cleanUp.defer(() => rmSync(folder, { recursive: true, force: true }));
-  const agent = new AgentSession(recognised, command, folder);
+  const agent = new AgentSession(recognised, command, { cwd: process.cwd(), folder });
+  agent.attach();
   cleanUp.defer(() => agent.close());
   return await runInDomain(child, command, options, { argv: words, agentState: agent.state });
 }

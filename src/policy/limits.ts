@@ -11,6 +11,8 @@ export const LIMITS = {
   gateEvents: 1024,
   /** Layers on one process, the launch's own included. */
   layers: 40,
+  /** Each is a layer, and room is left for the other kinds. */
+  folderPolicies: 32,
   pathBytes: 4096,
   nesting: 64,
   /** What one pattern's braces may expand to. */

@@ -13,6 +13,12 @@ export class CommandLine {
     return this.argv.map(fromBytes);
   }
 
+  get variables(): Environment {
+    const entries = this.environment.map(fromBytes).map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []);
+    // Of two entries with one name, `getenv` finds the first.
+    return Object.fromEntries(entries.reverse());
+  }
+
   setWords(words: string[]): void {
     const exact = new Map(this.argv.map((bytes) => [fromBytes(bytes), bytes]));
     this.argv = words.map((word) => exact.get(word) ?? toBytes(word));

@@ -1,4 +1,5 @@
-import type { CompileOptions, Guard, Layer } from "../compile/layer.ts";
+import { join, relative } from "node:path";
+import type { CompileOptions, Guard, Layer, Site } from "../compile/layer.ts";
 import { ROOT_DOMAIN } from "../engine/engine.ts";
 import { PolicyError } from "../policy/error.ts";
 import { SourcedError } from "../policy/format-error.ts";
@@ -16,6 +17,8 @@ const FORMER_LAYERS = 64;
 export interface LayerInput {
   /** `launch` is a nested `exec`'s, and `added` came from `rule add`. */
   author: Author | "launch" | "added";
+  /** For a subfolder's policy, the folder that it is confined to. */
+  folder?: string;
   policy: Policy;
   audit: boolean;
   launchSite: LaunchSite;
@@ -142,8 +145,13 @@ const compile = (policy: Policy, options: CompileOptions): Layer =>
 
 type Context = Pick<CompileOptions, "id" | "inherited" | "previous">;
 
-function build({ policy, audit, launchSite, guard }: LayerInput, context: Context, cache?: TableCache): Layer {
-  const options = { ...context, site: launchSite.site, guard, audit };
+function confinedSite(site: Site, folder: string): Site {
+  const worktrees = site.worktrees.map((root) => join(root, relative(site.root, folder)));
+  return { ...site, root: folder, worktrees, confined: true };
+}
+
+function build({ policy, audit, launchSite, guard, folder }: LayerInput, context: Context, cache?: TableCache): Layer {
+  const options = { ...context, site: folder ? confinedSite(launchSite.site, folder) : launchSite.site, guard, audit };
   try {
     return cache ? cache.compile(policy, options, compile) : compile(policy, options);
   } catch (error) {

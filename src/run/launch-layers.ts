@@ -1,9 +1,10 @@
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import type { Guard } from "../compile/layer.ts";
+import { LIMITS } from "../policy/limits.ts";
 import { namedTexts } from "../policy/lines.ts";
 import { survey } from "../policy/survey.ts";
 import { followLinks } from "../project/files.ts";
-import { findPolicy } from "../project/load.ts";
+import { type FoundPolicies, findPolicies } from "../project/policy-folders.ts";
 import { plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import type { CompiledLayer, DomainTree, LayerInput } from "./domain-tree.ts";
@@ -12,6 +13,7 @@ import {
   canReread,
   fleetFolders,
   fleetSources,
+  isSameOrigin,
   type LoadedPolicy,
   labelsOf,
   loadLayers,
@@ -27,18 +29,47 @@ export interface PolicyChoice {
   domain?: string;
 }
 
-/** The launch's policies, outermost first. The project's is always there, since it carries the built-in rules. */
-export function launchSources({ policies, rules, domain }: PolicyChoice, cwd: string): PolicySource[] {
-  const nearest = policies.length ? undefined : findPolicy(cwd);
+/**
+ * The launch's policies, outermost first. The project's is always there, since it carries the built-in rules.
+ * `workFolder` is where the command will work, if its arguments send it away from `cwd`.
+ */
+export function launchSources(
+  { policies, rules, domain }: PolicyChoice,
+  cwd: string,
+  workFolder = cwd,
+): PolicySource[] {
+  const searched = policies.length ? [] : [...new Set([workFolder, cwd])];
+  const found = searched.map(findPolicies);
+  const nearest = found[0]?.project;
   const files = nearest ? [nearest] : policies;
-  const fleet = fleetSources();
-  if (fleet.length + files.length + rules.length === 0) {
+  const project: PolicySource = { author: "project", files, rules, domain, cwd, searched };
+  const [fleet, folders] = [fleetSources(), folderSources(project, found)];
+  if (fleet.length + files.length + folders.length + rules.length === 0) {
     throw new Refusal(
-      "there is no AGENTS.ap in this folder or above it",
+      `there is no AGENTS.ap in ${workFolder === cwd ? "this folder" : workFolder} or above it`,
       "Run `actplane init` to write one, or name a policy with --policy or --rule.",
     );
   }
-  return [...fleet, { author: "project", files, rules, domain, cwd }];
+  return [...fleet, project, ...folders];
+}
+
+export const projectOf = (sources: PolicySource[]): PolicySource =>
+  sources.find(({ author }) => author === "project") as PolicySource;
+
+/** Every policy that was found, other than the project's. Each is a layer. */
+function folderSources({ files: [own], cwd }: PolicySource, found: FoundPolicies[]): PolicySource[] {
+  const files = new Set(found.flatMap(({ project, folders }) => [project ?? [], folders].flat()));
+  files.delete(own ?? "");
+  if (files.size > LIMITS.folderPolicies) {
+    throw new Refusal(
+      `this repository has ${files.size} policies in subfolders, and a run can have at most ${LIMITS.folderPolicies}`,
+      "Move rules that they share into the AGENTS.ap at the top, or name a policy with --policy.",
+    );
+  }
+  const [first] = found;
+  // They are named by their path from the top, so that no two are called AGENTS.ap.
+  const top = own ? dirname(own) : (first?.top ?? cwd);
+  return [...files].map((file) => ({ author: "folder", files: [file], folder: dirname(file), cwd: top }));
 }
 
 export interface LayerOptions {
@@ -69,10 +100,10 @@ function ownFiles(): string[] {
 /** Labels are settled in the order of the layers, and one that a reload brought in stands last. */
 function layersAbove(loaded: LoadedPolicy[], index: number, compiled: CompiledLayer[]): CompiledLayer[] {
   const { source, policy } = loaded[index] as LoadedPolicy;
-  const own = compiled.findIndex(({ input }) => input.author === source.author);
+  const own = compiled.findIndex(({ input }) => isSameOrigin(input, source));
   const earlier = own < 0 ? compiled : compiled.slice(0, own);
   return loaded.slice(0, index).flatMap((outer) => {
-    const layer = earlier.find(({ input }) => input.author === outer.source.author);
+    const layer = earlier.find(({ input }) => isSameOrigin(input, outer.source));
     if (layer) return layer;
     const labels = labelsOf(outer.policy);
     if (!survey(policy).terms.some((term) => term.kind === "label" && labels.includes(term.name))) return [];
@@ -91,10 +122,11 @@ export function launchLayerInput(
   options: LayerOptions,
 ): LayerInput {
   const { source, policy, inherits } = loaded[index] as LoadedPolicy;
-  const { author } = source;
+  const { author, folder } = source;
   const above = inherits ? layersAbove(loaded, index, compiled) : [];
   // `--audit` is for trying a project's policy. It is no way around those above it.
-  if (author !== "project") return { author, policy, above, audit: false, launchSite: options.launchSite };
+  const audit = author === "folder" && options.audit;
+  if (author !== "project") return { author, folder, policy, above, audit, launchSite: options.launchSite };
   const named = loaded.flatMap((each) => [...each.source.files.map((file) => resolve(file)), ...each.policy.files]);
   const fleet = fleetFolders().map(([, folder]) => join(folder, "policy.ap"));
   const { folders } = options.guard;
@@ -127,7 +159,7 @@ export function compileLaunchLayers(tree: DomainTree, loaded: LoadedPolicy[], op
 }
 
 /**
- * The launch's policies as they are now. An organisation's or user's may have been created since, or removed, which
+ * The launch's policies as they are now. An organisation's, user's or subfolder's may have been created since, or removed, which
  * leaves its layer empty.
  */
 export function rereadSources(project: PolicySource, compiled: CompiledLayer[]): LoadedPolicy[] {
@@ -136,7 +168,11 @@ export function rereadSources(project: PolicySource, compiled: CompiledLayer[]):
     const emptied = compiled.some(({ input }) => input.author === author) ? { author, files: [] } : [];
     return present.find((source) => source.author === author) ?? emptied;
   });
-  const sources = [...fleet, project];
+  const folders = folderSources(project, project.searched?.map(findPolicies) ?? []);
+  const removed = compiled.flatMap(({ input: { author, folder } }): PolicySource[] =>
+    author === "folder" && !folders.some((source) => source.folder === folder) ? [{ author, folder, files: [] }] : [],
+  );
+  const sources = [...fleet, project, ...folders, ...removed];
   if (sources.every(canReread)) return loadLayers(sources);
   throw new Refusal("this run's policy came from a pipe, which cannot be read again");
 }

@@ -5,13 +5,22 @@ import type { Policy } from "../policy/policy.ts";
 import { type LoadOptions, loadPolicy } from "../project/load.ts";
 import { xdgFolder } from "./state-folder.ts";
 
-export type Author = "organisation" | "user" | "project";
+export type Author = "organisation" | "user" | "project" | "folder";
 
 /** Where one of the launch's layers comes from. */
 export interface PolicySource extends LoadOptions {
   author: Author;
   files: string[];
+  /** For a subfolder's policy, the folder that it is confined to. */
+  folder?: string;
+  /** For the project's, the folders whose repositories were searched for policies. */
+  searched?: string[];
 }
+
+type Origin = { author: string; folder?: string };
+
+export const isSameOrigin = (one: Origin, other: Origin): boolean =>
+  one.author === other.author && one.folder === other.folder;
 
 const userFolder = (): string => xdgFolder("XDG_CONFIG_HOME", ".config");
 

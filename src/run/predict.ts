@@ -7,7 +7,7 @@ import { formatReason, type Reason, wordReport } from "../feedback/reason.ts";
 import { followLinks } from "../project/files.ts";
 import { escapeLine } from "../text/display.ts";
 import { DomainTree } from "./domain-tree.ts";
-import { compileLaunchLayers, launchSources } from "./launch-layers.ts";
+import { compileLaunchLayers, launchSources, projectOf } from "./launch-layers.ts";
 import { LaunchSite } from "./launch-site.ts";
 import { loadLayers } from "./policies.ts";
 
@@ -34,7 +34,7 @@ export async function predict(
 export function predictAtStart(planned: Planned): Promise<string> {
   const cwd = process.cwd();
   const sources = launchSources({ policies: [], rules: [] }, cwd);
-  const launchSite = new LaunchSite({ cwd, files: sources.at(-1)?.files });
+  const launchSite = new LaunchSite({ cwd, files: projectOf(sources).files });
   const tree = new DomainTree([]);
   compileLaunchLayers(tree, loadLayers(sources), {
     audit: false,

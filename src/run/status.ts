@@ -17,6 +17,7 @@ const TITLES = {
   organisation: "the organisation's policy",
   user: "the user's policy",
   project: "the project's policy",
+  folder: "a folder's policy",
   launch: "launched with",
   added: "added while running",
 };

@@ -3,9 +3,9 @@ import { escapeLine } from "../policy/escape.ts";
 
 export { escapeLine };
 
-/** One line of JSON that is as safe to display. JSON itself leaves DEL, C1 and the direction marks as they are. */
-export const safeJson = (value: unknown): string =>
-  JSON.stringify(value).replace(/[^ -~]/g, (character) =>
+/** JSON that is as safe to display. JSON itself leaves DEL, C1 and the direction marks as they are. */
+export const safeJson = (value: unknown, indent?: number): string =>
+  JSON.stringify(value, null, indent).replace(/[^ -~\n]/g, (character) =>
     escapeLine(character) === character ? character : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 

@@ -1,12 +1,13 @@
 /** Drives the real agent CLIs against the mock model, with only loopback, a throwaway home and a made-up key. */
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { AgentName } from "../../src/agents/recognise.ts";
+import type { AgentName } from "../../src/agents/catalogue.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 import { IS_ROOT, mustRun, NOBODY } from "../support/process.ts";
 import type { Turn } from "./mock-model.ts";
 
 export interface Job {
+  agent: AgentName;
   command: string[];
   cwd: string;
   env: Record<string, string>;
@@ -26,6 +27,7 @@ export interface Outcome {
 const CLIS = join(import.meta.dir, "clis/node_modules");
 /** Long enough for an emulated guest that shares its cores. */
 export const AGENT_DEADLINE_MS = 600_000;
+const BUN_ARCH = process.arch === "arm64" ? "aarch64" : "x64";
 const KEY = "made-up-key";
 
 /** What points each agent at the mock. Files are relative to the home folder. */
@@ -80,6 +82,33 @@ wire_api = "responses"
       }),
     },
   },
+  copilot: {
+    env: { COPILOT_OFFLINE: "true", COPILOT_PROVIDER_BASE_URL: "{MODEL_URL}/v1", COPILOT_MODEL: "mock" },
+    files: {},
+  },
+  qwen: { env: { OPENAI_BASE_URL: "{MODEL_URL}/v1", OPENAI_API_KEY: KEY, OPENAI_MODEL: "mock" }, files: {} },
+  pi: {
+    env: { PI_OFFLINE: "1" },
+    files: {
+      ".pi/agent/settings.json": JSON.stringify({ defaultProvider: "mock", defaultModel: "mock" }),
+      ".pi/agent/models.json": JSON.stringify({
+        providers: {
+          mock: { baseUrl: "{MODEL_URL}/v1", api: "openai-completions", apiKey: KEY, models: [{ id: "mock" }] },
+        },
+      }),
+    },
+  },
+};
+
+/** With which each agent works on the prompt "go", and asks nobody. */
+export const HEADLESS: Record<AgentName, string[]> = {
+  codex: ["exec", "-s", "danger-full-access", "go"],
+  claude: ["-p", "go", "--permission-mode", "acceptEdits", "--allowedTools", "Bash,Read,Edit,Write"],
+  gemini: ["--yolo", "-p", "go"],
+  opencode: ["run", "go"],
+  copilot: ["--allow-all", "-p", "go"],
+  qwen: ["--yolo", "-p", "go"],
+  pi: ["-p", "go"],
 };
 
 export interface Drive {
@@ -104,9 +133,12 @@ export async function drive({ agent, command, cwd, home, script, env, files, ord
   if (!node || !existsSync(CLIS)) throw new Error("needs node, and `bun install --cwd test/agents/clis`");
   const modules = join(temporaryFolder(), "node_modules");
   mkdirSync(modules);
+  // pi needs a newer Node.js than Debian has. It also runs on Bun, which Qwen Code's package brings.
+  if (agent === "pi") symlinkSync(join(modules, `@oven/bun-linux-${BUN_ARCH}/bin/bun`), join(modules, "../node"));
   const setup = SETUPS[agent];
-  const PATH = `${modules}/.bin:${env?.PATH ?? "/usr/bin:/bin"}:${dirname(node)}`;
+  const PATH = `${dirname(modules)}:${modules}/.bin:${env?.PATH ?? "/usr/bin:/bin"}:${dirname(node)}`;
   const job: Job = {
+    agent,
     command,
     cwd,
     script,

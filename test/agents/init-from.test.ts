@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { AGENT_NAMES } from "../../src/agents/recognise.ts";
+import { AGENT_NAMES } from "../../src/agents/catalogue.ts";
 import { BINARY } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 import { drive } from "./drive.ts";

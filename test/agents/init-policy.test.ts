@@ -1,17 +1,10 @@
 // What an agent does unasked, and the environment that it gives its tools, must not trip the policy from `init`.
 import { expect, test } from "bun:test";
-import { AGENT_NAMES } from "../../src/agents/recognise.ts";
+import { AGENT_NAMES } from "../../src/agents/catalogue.ts";
 import { confineWorkspace } from "../host/workspace.ts";
 import { BINARY } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
-import { drive } from "./drive.ts";
-
-const ARGUMENTS = {
-  codex: ["exec", "-s", "danger-full-access", "go"],
-  claude: ["-p", "go", "--permission-mode", "acceptEdits", "--allowedTools", "Bash,Read,Edit,Write"],
-  gemini: ["--yolo", "-p", "go"],
-  opencode: ["run", "go"],
-};
+import { drive, HEADLESS } from "./drive.ts";
 
 test.each(AGENT_NAMES)("%s edits, tests, commits and pushes with one refusal", async (agent) => {
   const files = { Makefile: "test:\n\ttrue\n" };
@@ -23,7 +16,7 @@ test.each(AGENT_NAMES)("%s edits, tests, commits and pushes with one refusal", a
   confineWorkspace(project);
   const { status, stderr } = await drive({
     agent,
-    command: [BINARY, "exec", "--log", `${project.top}/log`, "--", agent, ...ARGUMENTS[agent]],
+    command: [BINARY, "exec", "--log", `${project.top}/log`, "--", agent, ...HEADLESS[agent]],
     cwd: project.root,
     home: project.home,
     env: { TMPDIR: `${project.top}/tmp` },

@@ -5,7 +5,7 @@ import type { Job, Outcome } from "./drive.ts";
 import { startMockModel } from "./mock-model.ts";
 
 const job: Job = await Bun.stdin.json();
-const model = startMockModel(job.script);
+const model = startMockModel(job.agent, job.script);
 const fill = (text: string) => text.replaceAll("{MODEL_URL}", model.url).replaceAll("{HOME}", job.env.HOME ?? "");
 
 if (job.uid !== undefined) {

@@ -91,12 +91,26 @@ const chatCompletions: Api = {
   read: (filePath) => ({ name: "read", input: { filePath } }),
   events(answer, id) {
     if (typeof answer === "string") return [{ id, choices: [{ delta: { content: answer }, finish_reason: "stop" }] }];
-    const call = { index: 0, id, function: { name: answer.name, arguments: JSON.stringify(answer.input) } };
-    return [{ id, choices: [{ delta: { tool_calls: [call] }, finish_reason: "tool_calls" }] }];
+    const call = {
+      index: 0,
+      id,
+      type: "function",
+      function: { name: answer.name, arguments: JSON.stringify(answer.input) },
+    };
+    return [
+      { id, choices: [{ index: 0, delta: { role: "assistant", tool_calls: [call] }, finish_reason: "tool_calls" }] },
+    ];
   },
 };
 
 const APIS = [responses, messages, generateContent, chatCompletions];
+
+/** An agent's own tools, where they are not those that are usual with its API. */
+const TOOLS: Record<string, Partial<Api>> = {
+  copilot: { write: (path, file_text) => ({ name: "create", input: { path, file_text } }) },
+  qwen: { shell: generateContent.shell, write: generateContent.write, read: generateContent.read },
+  pi: { write: (path, content) => ({ name: "write", input: { path, content } }) },
+};
 
 function answerFor(api: Api, turn: Turn): Call | string {
   if ("shell" in turn) return api.shell(turn.shell);
@@ -112,7 +126,7 @@ function serverSentEvents(events: object[]): Response {
 }
 
 /** `requests[n]` is the body that turn `n` answered, so it holds what came of the turns before it. */
-export function startMockModel(script: Turn[]) {
+export function startMockModel(agent: string, script: Turn[]) {
   const requests: string[] = [];
   const server = Bun.serve({
     hostname: "127.0.0.1",
@@ -123,7 +137,7 @@ export function startMockModel(script: Turn[]) {
       const body = await request.text();
       const turn = script[requests.length] ?? { say: "done" };
       requests.push(body);
-      return serverSentEvents(api.events(answerFor(api, turn), `call_${requests.length}`));
+      return serverSentEvents(api.events(answerFor({ ...api, ...TOOLS[agent] }, turn), `call_${requests.length}`));
     },
   });
   return { url: `http://127.0.0.1:${server.port}`, requests, stop: () => server.stop(true) };

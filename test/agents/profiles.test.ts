@@ -1,8 +1,10 @@
 import { expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
+import { ATTACH } from "../../src/agents/attach/attach.ts";
+import { PROFILES } from "../../src/agents/catalogue.ts";
 import { unmetNeeds } from "../../src/agents/needs.ts";
-import { PROFILES } from "../../src/agents/profiles.ts";
 import { recogniseAgent } from "../../src/agents/recognise.ts";
+import { statePaths } from "../../src/agents/state.ts";
 import { compile } from "../../src/compile/compile.ts";
 import { briefing } from "../../src/feedback/briefing.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
@@ -21,6 +23,7 @@ const launchOf = (rest = {}) => ({
   args: [],
   self: ["/opt/it's here/actplane"],
   folder: "",
+  cwd: site.root,
   home: site.home,
   environment: {},
   ...rest,
@@ -32,6 +35,9 @@ test.each([
   ["node --no-warnings /x/bundle/gemini.js -p go", "gemini", 2],
   ["npx -y @openai/codex@latest", "codex", 2],
   ["pnpm dlx opencode-ai run", "opencode", 2],
+  ["env -u claude A=/bin/pi timeout -k 5 8h nice -n 10 codex", "codex", 11],
+  ["mise exec node@22 -- npm exec @github/copilot", "copilot", 6],
+  ["timeout 5 grep qwen notes", undefined, undefined],
   ["echo codex", undefined, undefined],
   ["npx eslint codex", undefined, undefined],
   ["./codex-tools", undefined, undefined],
@@ -45,7 +51,7 @@ test("Codex gets the user's -c hooks first and ours after, however they are spel
   const theirs = (command: string) => `[{hooks=[{type="command",command="${command}"}]}]`;
   const given = ["--no-daemon", `-chooks.Stop=${theirs("a")}`, "exec", `--config=hooks.PreToolUse=${theirs("b")}`];
   const rest = ["-c", "model=x", "--", "-c", "hooks.Stop=[]"];
-  const { args } = PROFILES.codex.attach(launchOf({ args: [...given, ...rest] }));
+  const { args } = ATTACH.codex(launchOf({ args: [...given, ...rest] }));
   expect(args.toSpliced(given.length, 4)).toEqual([...given, ...rest]);
   const ours = { hooks: [{ command: `'/opt/it'\\''s here/actplane' hook` }] };
   expect(Bun.TOML.parse(args[given.length + 1] as string)).toMatchObject({
@@ -56,16 +62,14 @@ test("Codex gets the user's -c hooks first and ours after, however they are spel
       state: { "/<session-flags>/config.toml:stop:1:0": {} },
     },
   });
-  expect(() => PROFILES.codex.attach(launchOf({ args: ["-c", "hooks.Stop=[{"] }))).toThrow(
-    "`-c hooks.Stop` is not TOML",
-  );
+  expect(() => ATTACH.codex(launchOf({ args: ["-c", "hooks.Stop=[{"] }))).toThrow("`-c hooks.Stop` is not TOML");
 });
 
 test("Gemini's extension stays while another run needs it, and not for one that died", () => {
   const home = temporaryFolder();
   const extension = `${home}/.gemini/extensions/actplane-run`;
   const launchBeside = (pid: number) => {
-    const { detach } = PROFILES.gemini.attach(launchOf({ home }));
+    const { detach } = ATTACH.gemini(launchOf({ home }));
     writeFileSync(`${extension}/runs/${pid}`, "");
     detach?.();
     return existsSync(extension);
@@ -82,7 +86,7 @@ test.each([
   ['block exec "*"', "hook"],
 ])("the warning for `%s` names words that end it", (policy, need) => {
   for (const profile of Object.values(PROFILES)) {
-    for (const environment of [{}, { [profile.model.variable ?? ""]: "http://localhost:8080/v1" }]) {
+    for (const environment of [{}, { [profile.urlVariable ?? ""]: "http://localhost:8080/v1" }]) {
       const warnings = (text: string) =>
         unmetNeeds(profile, launchOf({ environment, args: ["--sandbox=read-only"] }), [layerOf(text)]);
       expect(warnings(policy)).toEqual([expect.stringMatching(`AGENTS.ap:1.* stops ${profile.title} from .*${need}`)]);
@@ -96,6 +100,24 @@ test("Codex is warned of a rule that denies the mount points of its sandbox", ()
   const words = '"./.agents" "./.aws" "./.codex" "/tmp/"';
   expect(warnings('block write "./**" except "src/"')).toEqual([expect.stringContaining(words)]);
   expect(warnings(`block write "./**" except "src/" ${words}`)).toEqual([]);
+});
+
+test("a rule that lets Claude Code reach its model and not its login is warned of", () => {
+  const layer = layerOf('block connect "*" except "api.anthropic.com"');
+  expect(unmetNeeds(PROFILES.claude, launchOf(), [layer])).toEqual([expect.stringMatching(/login.*platform.claude/s)]);
+});
+
+test("Codex ignores OPENAI_BASE_URL, and so does the check", () => {
+  const launch = launchOf({ environment: { OPENAI_BASE_URL: "http://localhost:1/v1" } });
+  expect(unmetNeeds(PROFILES.codex, launch, [layerOf('block connect "*" except "localhost"')])).toHaveLength(1);
+});
+
+test("variables move an agent's state", () => {
+  const state = (name, environment) => statePaths(PROFILES[name], { home: "/h", environment });
+  expect(state("claude", {})).toEqual(["/h/.claude", "/h/.claude.json*", "/tmp/claude-*"]);
+  expect(state("claude", { CLAUDE_CONFIG_DIR: "/c", TMPDIR: "/t" })).toEqual(["/c", "/c/.claude.json*", "/t/claude-*"]);
+  expect(state("gemini", { GEMINI_CLI_HOME: "/g" })).toEqual(["/g/.gemini"]);
+  expect(state("copilot", { XDG_CACHE_HOME: "/x", COPILOT_HOME: "" })).toEqual(["/h/.copilot", "/x/copilot"]);
 });
 
 test("the packs leave every agent what it needs", () => {

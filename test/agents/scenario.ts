@@ -1,6 +1,6 @@
 /** One session that every agent goes through under `actplane exec`, and what must come of it. */
 import { expect } from "bun:test";
-import type { AgentName } from "../../src/agents/recognise.ts";
+import type { AgentName } from "../../src/agents/catalogue.ts";
 import { BINARY, ENGINE } from "../support/process.ts";
 import { createProject, type Project, readLog } from "../support/project.ts";
 import { type Drive, drive } from "./drive.ts";

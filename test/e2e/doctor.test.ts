@@ -31,7 +31,7 @@ test("doctor tries every kind of rule, also behind a proxy, and auto takes the e
   expect(status).toBe(0);
   const [, chosen] = /will use the (\w+) engine\.\n/.exec(stdout) ?? [];
   const { stderr } = await project.actplane(["exec", "--", "true"]);
-  expect(stderr).toBe(`actplane: enforcing 1 rule from AGENTS.ap (${chosen} engine)\n`);
+  expect(stderr).toBe(`actplane: enforcing 1 rule from AGENTS.ap (${chosen} engine); no known agent found\n`);
 });
 
 test("where nothing is enforced, no check of the trial holds", async () => {

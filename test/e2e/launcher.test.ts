@@ -39,7 +39,9 @@ test("the exit status is the command's, or says why there is none", async () => 
 
   const blocked = await project.exec(["git", "tag", "v1"], { flags: ["--rule", 'block exec "git" "tag"'] });
   expect([blocked.status, blocked.stdout]).toEqual([126, ""]);
-  expect(blocked.stderr).toStartWith(`actplane: enforcing 2 rules from AGENTS.ap, --rule (${ENGINE} engine)\n`);
+  expect(blocked.stderr).toStartWith(
+    `actplane: enforcing 2 rules from AGENTS.ap, --rule (${ENGINE} engine); no known agent found\n`,
+  );
 });
 
 test("a signal to the launcher reaches the command, and one to the command's group spares the supervisor", async () => {

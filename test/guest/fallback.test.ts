@@ -5,7 +5,7 @@ import { atEnd } from "../support/cleanup.ts";
 import { BINARY, mustRun, NOBODY, run } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
-const LAUNCH_LINE = "actplane: enforcing 1 rule from AGENTS.ap (seccomp engine)";
+const LAUNCH_LINE = "actplane: enforcing 1 rule from AGENTS.ap (seccomp engine); no known agent found";
 const DAEMON = 1;
 const setup = (uid) => mustRun([BINARY, "setup"], { env: { SUDO_UID: String(uid) } });
 

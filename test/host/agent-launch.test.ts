@@ -75,3 +75,16 @@ test("no run can reach an agent's daemon outside it", async () => {
   );
   expect((await project.steps(steps.join("\n"))).fired).toEqual(["actplane-escape"]);
 });
+
+test("Claude Code's own commands get their arguments as typed, and the launch line names the agent", async () => {
+  const project = await createProject({ policy: POLICY, programs: { claude: '#!/bin/sh\necho "$@"' } });
+  const stopped = await project.exec(["claude", "stop", "1a2b"]);
+  expect(stopped).toMatchObject({
+    stdout: "stop 1a2b\n",
+    stderr: expect.stringContaining("engine) for Claude Code\n"),
+  });
+  expect((await project.exec(["claude", "new-command", "--", "x"])).stdout).toMatch(
+    /^new-command --plugin-dir=\S+ -- x/,
+  );
+  expect((await project.exec(["claude", "--remote", "go"])).status).toBe(125);
+});

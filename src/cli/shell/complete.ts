@@ -1,6 +1,6 @@
 /** Completions for every shell, taken from the commands that the dispatcher really has. */
 import type { CAC } from "cac";
-import { AGENT_NAMES } from "../../agents/recognise.ts";
+import { AGENT_NAMES } from "../../agents/catalogue.ts";
 import { findPack, PACK_NAMES } from "../../init/catalogue.ts";
 import { SHELLS } from "./scripts.ts";
 

@@ -1,6 +1,6 @@
-import { join } from "node:path";
-import { Refusal } from "../text/refusal.ts";
-import { type AgentHome, findOption, hookCommand, mcpServer, optionsOf, type Profile } from "./profile.ts";
+import { Refusal } from "../../text/refusal.ts";
+import { findOption, optionsOf } from "../options.ts";
+import { type Attachment, hookCommand, type Launch, mcpServer } from "./attachment.ts";
 
 const EVENTS = [
   "SessionStart",
@@ -12,37 +12,19 @@ const EVENTS = [
   "Stop",
 ];
 const DEFAULT_TIMEOUT_SECONDS = 600;
-const NO_WRITABLE_SANDBOX =
-  /(^|=)"?(danger-full-access|read-only)"?$|^--(yolo|dangerously-bypass-approvals-and-sandbox)$/;
 
 type Table = Record<string, unknown>;
 
-const codexHome = ({ home, environment }: AgentHome): string => environment.CODEX_HOME || join(home, ".codex");
-
-export const codex: Profile = {
-  title: "Codex",
-  state: (where) => [codexHome(where)],
-  sandboxFiles({ args, environment }) {
-    if (optionsOf(args).some((arg) => NO_WRITABLE_SANDBOX.test(arg))) return [];
-    return ["./.agents", "./.aws", "./.codex", ...new Set(["/tmp/", join(environment.TMPDIR || "/tmp", "/")])];
-  },
-  model: { hosts: ["chatgpt.com", "api.openai.com", "auth.openai.com"], variable: "OPENAI_BASE_URL" },
-  harness: () => ["**/vendor/*/{bin,codex}/codex"],
-  elsewhere: ["--remote", "--cloud"],
-  hookless: [],
-  oneShot: ["exec", "--sandbox", "read-only", "--skip-git-repo-check", "--ephemeral", "-"],
-
-  attach({ args, self }) {
-    const { hooks, end } = userHooks(args);
-    const overrides = [
-      `hooks=${inlineToml(withOurHooks(hooks, hookCommand(self)))}`,
-      `mcp_servers.actplane=${inlineToml(mcpServer(self))}`,
-    ];
-    // Without this flag the TUI hands its tools to a shared daemon, which may be outside the run.
-    const inTree = findOption(args, ["--no-daemon"]) ? [] : ["--no-daemon"];
-    return { args: [...inTree, ...args.toSpliced(end, 0, ...overrides.flatMap((override) => ["-c", override]))] };
-  },
-};
+export function attachCodex({ args, self }: Launch): Attachment {
+  const { hooks, end } = userHooks(args);
+  const overrides = [
+    `hooks=${inlineToml(withOurHooks(hooks, hookCommand(self)))}`,
+    `mcp_servers.actplane=${inlineToml(mcpServer(self))}`,
+  ];
+  // Without this flag the TUI hands its tools to a shared daemon, which may be outside the run.
+  const inTree = findOption(args, ["--no-daemon"]) ? [] : ["--no-daemon"];
+  return { args: [...inTree, ...args.toSpliced(end, 0, ...overrides.flatMap((override) => ["-c", override]))] };
+}
 
 /** The hooks that the user's own `-c` options set, and where the last of them ends: a later `-c` replaces them. */
 function userHooks(args: string[]): { hooks: Table; end: number } {
