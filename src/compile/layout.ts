@@ -93,6 +93,9 @@ export const FACT = {
   installer: 1 << 22,
   /** The unix socket was bound by the run itself. */
   own: 1 << 23,
+  /** The process is starting a TCP connection to the endpoint, or names it for UDP. */
+  dialling: 1 << 24,
+  datagram: 1 << 25,
 } as const;
 
 /** The facts of word 0 that last for one view of a command. */

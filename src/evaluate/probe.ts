@@ -150,13 +150,21 @@ export function probesOf(
     case "exec":
       return [new ExecProbe(operation)];
     case "network": {
-      const { endpoint, connect, recv, held, id } = operation;
+      const { endpoint, connect, recv, held, id, outgoing } = operation;
       const facts = (connect ? FACT.connect : 0) | (recv ? FACT.recv : 0) | (held ? FACT.held : 0);
       if (endpoint.kind === "name") return [new EndpointProbe(endpoint, facts, id, [endpoint.name], lookupPort)];
       if (endpoint.kind === "unix")
         return [new EndpointProbe(endpoint, facts | (endpoint.own ? FACT.own : 0), id, [], 0)];
       const known = names.size ? names.get(endpoint.address) : undefined;
-      return [new EndpointProbe(endpoint, facts, id, known ? [...known] : [], endpoint.port)];
+      return [
+        new EndpointProbe(
+          endpoint,
+          facts | (outgoing ? FACT[outgoing] : 0),
+          id,
+          known ? [...known] : [],
+          endpoint.port,
+        ),
+      ];
     }
     case "finish": {
       const walk = (walker: Walker): void => walker.emit(walker.at(HEADER.finish));
