@@ -1,12 +1,13 @@
-import { fstatSync, type Stats } from "node:fs";
+import { fstatSync } from "node:fs";
 import { O, POLL } from "../system/constants.ts";
-import { isOpenForWriting, openFlagsOf, reopen, writeSome } from "../system/descriptors.ts";
+import { reopen, writeSome } from "../system/descriptors.ts";
 import { close, ERRNO } from "../system/libc.ts";
-import { pidfdGetfd, pidfdOpen, pollOne } from "../system/pidfd.ts";
-import { readLink, readStat } from "../system/proc.ts";
+import { pollOne } from "../system/pidfd.ts";
+import { readLink } from "../system/proc.ts";
 import { ancestry, SHELLS } from "../system/process-tree.ts";
 import { isTerminal } from "../system/terminal.ts";
-import { isUnixSocket, sendNow } from "../system/unix.ts";
+import { sendNow } from "../system/unix.ts";
+import { takeErrorOutput } from "./error-output.ts";
 
 /** How long a reader that is behind gets to make room. The whole run may be waiting meanwhile. */
 const PATIENCE_MS = 250;
@@ -14,9 +15,6 @@ const PATIENCE_MS = 250;
 const LONG_PATIENCE_MS = 60_000;
 /** What a pipe that polls as writable is sure to take. */
 const PIPE_BUF = 4096;
-const NULL_DEVICE = 0x103;
-/** Where a shell keeps a descriptor while it is redirected, latest first, and then its standard output. */
-const SAVED_DESCRIPTORS = [15, 14, 13, 12, 11, 10, 1];
 
 /** Words a message for where it goes: a terminal may get colour. */
 export type Wording = (terminal: boolean) => string;
@@ -62,32 +60,11 @@ export function capturedCall(pid: number): number | undefined {
   })?.pid;
 }
 
-/** Writes into the output of the tool call that `leader` leads. */
+/** Writes to the standard error of the tool call that `leader` leads. */
 export function writeToCall(leader: number, wording: Wording): boolean {
-  const pidfd = pidfdOpen(leader);
-  if (pidfd < 0) return false;
-  const isShell = () => SHELLS.includes(readStat(leader)?.name ?? "");
-  // In `{ ...; } 2>/dev/null` the leader has silenced itself, and still holds the call's output somewhere.
-  let output = takeOutput(pidfd, 2, false);
-  if (output === undefined && isShell()) for (const fd of SAVED_DESCRIPTORS) output ??= takeOutput(pidfd, fd, true);
-  close(pidfd);
+  const output = takeErrorOutput(leader);
   if (output === undefined) return false;
   const written = writeShared(output, wording);
   close(output);
   return written;
-}
-
-function takeOutput(pidfd: number, number: number, guessed: boolean): number | undefined {
-  const fd = pidfdGetfd(pidfd, number);
-  if (fd < 0) return undefined;
-  if (isOutput(fd, fstatSync(fd), guessed)) return fd;
-  close(fd);
-}
-
-function isOutput(fd: number, stat: Stats, guessed: boolean): boolean {
-  if (!isOpenForWriting(fd)) return false;
-  // A reason quotes what a labelled process did, so the supervisor must not carry it onto a network.
-  if (stat.isSocket()) return isUnixSocket(fd);
-  if (stat.isFile()) return !guessed || (openFlagsOf(fd) & O.APPEND) !== 0;
-  return stat.rdev !== NULL_DEVICE;
 }

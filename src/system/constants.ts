@@ -22,6 +22,10 @@ export const O = {
   TMPFILE: 0o20000000,
 } as const;
 
+/** The flag by which `openat2` opens only a regular file, and its errno for any other. */
+export const OPENAT2_REGULAR = 2 ** 32;
+export const EFTYPE = 134;
+
 export const AT = {
   FDCWD: -100,
   SYMLINK_NOFOLLOW: 0x100,
@@ -29,6 +33,7 @@ export const AT = {
   EACCESS: 0x200,
   SYMLINK_FOLLOW: 0x400,
   EMPTY_PATH: 0x1000,
+  EXECVE_CHECK: 0x10000,
 } as const;
 
 /** The file types of `st_mode`. */
@@ -51,6 +56,9 @@ export const F = {
   SETFL: 4,
   SETOWN: 8,
   SETOWN_EX: 15,
+  OFD_GETLK: 36,
+  OFD_SETLK: 37,
+  SETLEASE: 1024,
   DUPFD_CLOEXEC: 1030,
 } as const;
 
@@ -94,3 +102,6 @@ export const RESOLVE = {
 } as const;
 /** `struct open_how` is the open flags, the mode and the `RESOLVE` flags, in 64 bits each. */
 export const OPEN_HOW_BYTES = 24;
+
+/** Asks `kcmp` whether two descriptors share one open file. */
+export const KCMP_FILE = 0;

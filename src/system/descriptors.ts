@@ -1,4 +1,4 @@
-import { AT, F, O } from "./constants.ts";
+import { AT, F, KCMP_FILE, O } from "./constants.ts";
 import { attempt, call, check, close, ERRNO } from "./libc.ts";
 
 const W_OK = 2;
@@ -8,6 +8,10 @@ const FD_CLOEXEC = 1;
 export const openFlagsOf = (fd: number): number => attempt("fcntl", fd, F.GETFL);
 
 export const isOpenForWriting = (fd: number): boolean => (openFlagsOf(fd) & O.ACCMODE) !== O.RDONLY;
+
+/** Whether one of the process's descriptors is a copy of the other. */
+export const isSameOpenFile = (pid: number, a: number, b: number): boolean =>
+  attempt("kcmp", pid, pid, KCMP_FILE, a, b) === 0;
 
 /** Whether the descriptor outlasts an `execve`. Undefined if it is not open. */
 export function isInheritable(fd: number): boolean | undefined {

@@ -31,7 +31,7 @@ test("a reason is in the tool call's output when it ends, however that is made o
     says pipe 'git tag a 2>/dev/null; true' 'Tags are made by CI.'
     says pipe 'x=$(git tag a 2>&1 | tail -n 0)' 'Tags are made by CI.'
     says pipe '{ : >vendor/x; } >/dev/null 2>&1; true' 'Patch it upstream.'
-    says pipe 'exec 2>/dev/null; git tag a; true' 'Tags are made by CI.'
+    says pipe '{ git tag a; } 2>/dev/null; true' 'Tags are made by CI.'
     says pipe 'echo >>src/main.go' 'Update the docs too.'
     says pipe 'cat .env' 'Use .env.example.'
     tool-call pipe 'for i in 1 2 3; do git tag a; touch vendor/$i; done' >repeated
@@ -40,6 +40,32 @@ test("a reason is in the tool call's output when it ends, however that is made o
   expect(project.read("ordinary")).not.toContain("actplane");
   expect(run.stderr).not.toContain("Tags are made by CI.");
   expect(run.stderr).toMatch(/\n {2}10× +blocked +no-tag +`git tag a`\n/);
+});
+
+test("a reason goes only where errors go, and with no such place to actplane's standard error", async () => {
+  const calls = `
+import subprocess
+def call(script, stderr):
+    done = subprocess.run(["bash", "-c", script], start_new_session=True, stdout=subprocess.PIPE, stderr=stderr)
+    print(done.stdout, b"Patch it upstream." in (done.stderr or b""))
+for script in [
+    "exec {fd}>>out.csv; echo a >&$fd; touch vendor/x; echo b >&$fd; cat out.csv",
+    "touch vendor/x; echo data",
+    "{ touch vendor/x; } >>log; cat log",
+    "{ touch vendor/x; } > >(cat); echo data",
+    "exec 3>&1; { touch vendor/x; } >&3; echo data",
+    "coproc cat; touch vendor/x; echo data >&\${COPROC[1]}; head -n1 <&\${COPROC[0]}",
+]:
+    call(script, subprocess.DEVNULL)
+for redirection in ["2>/dev/null", "2>/dev/null >/dev/null"]:
+    call(f"{{ touch vendor/x; }} {redirection}; echo data", subprocess.PIPE)`;
+  const run = await (await create()).exec(["python3", "-ISc", calls]);
+  const data = "b'data\\n' False";
+  expect(run.stdout.split("\n"), run.stderr).toEqual([
+    ...["b'a\\nb\\n' False", data, "b'' False", data, data, data],
+    ...["b'data\\n' True", data, ""],
+  ]);
+  expect(count(run.stderr, "Patch it upstream.")).toBe(7);
 });
 
 test("an agent that starts no sessions gets the reason in each call's output too", async () => {
