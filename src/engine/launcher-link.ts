@@ -13,6 +13,7 @@ import {
   type Failure,
   type Invocation,
   type Message,
+  type TraceEvent,
 } from "./protocol.ts";
 
 const CHUNK_BYTES = 1 << 16;
@@ -43,7 +44,7 @@ export class LauncherLink {
   ) {}
 
   /** Queues an event, which goes out with the next message that wants or gives an answer. */
-  tell(...[name, ...args]: EngineEvent): void {
+  tell(...[name, ...args]: EngineEvent | TraceEvent): void {
     this.#unsent.push(...encodeFrame({ name, args }));
   }
 

@@ -40,6 +40,9 @@ export type Served<Methods> = {
     : never;
 };
 
+/** The seccomp engine's own event, which its part in the launcher handles: it calls a method of the tracer there. */
+export type TraceEvent = [name: "onTrace", step: "follow" | "release" | "letInterrupt", tid: number, call: number];
+
 export type EventName = Exclude<keyof EngineEvents, "onFailure">;
 /** The name of an event, then its arguments. */
 export type EngineEvent<Name extends EventName = EventName> = Name extends unknown

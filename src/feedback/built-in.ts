@@ -1,6 +1,7 @@
 /** The words of the built-in rules, which have no `because` of an author's. */
 import { basename, relative } from "node:path";
 import type { Actor } from "../engine/engine.ts";
+import { UNRUNNABLE } from "../engine/unrunnable.ts";
 import { type Firing, fromBytes } from "../evaluate/operation.ts";
 import { escapeGlob } from "../policy/glob.ts";
 import { type Clause, POLICY_NAME, SELF_RULE } from "../policy/policy.ts";
@@ -53,5 +54,23 @@ export function escapeWords({ target }: Firing): Words {
   return {
     because: "This service starts processes outside the run, where no rule binds them.",
     next: `work without it, or ask a person to add \`${line}\` to the policy and run \`actplane reload\`.`,
+  };
+}
+
+/** What an operation is reported under when the engine could not judge it. */
+const FAULT_RULE = "actplane-fault";
+
+const UNRUNNABLE_NEXT = new Map<string, string>([
+  [UNRUNNABLE.snap, "use a build of the program that is not a snap, or ask a person to run it outside the run."],
+  [UNRUNNABLE.bits32, "use a 64-bit build of the program, or ask a person to run it outside the run."],
+]);
+
+export function faultWords(cause: string): Words & { rule: string } {
+  const next = UNRUNNABLE_NEXT.get(cause);
+  return {
+    rule: FAULT_RULE,
+    because: next ? "This program cannot work under actplane." : "What actplane cannot judge, it denies.",
+    why: cause,
+    next: next ?? "do it in a simpler way, or tell the person you work for.",
   };
 }

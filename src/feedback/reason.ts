@@ -4,12 +4,10 @@ import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
 import { escapeLine, shorten } from "../text/display.ts";
-import { escapeWords, SELF_WORDS, selfWords } from "./built-in.ts";
+import { escapeWords, faultWords, SELF_WORDS, selfWords } from "./built-in.ts";
 import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
 import { explain } from "./why.ts";
 
-/** What an operation is reported under when the engine could not judge it. */
-const FAULT_RULE = "actplane-fault";
 const LONGEST_TARGET = 8192;
 const STRENGTH: Record<Effect, number> = { notify: 0, block: 1, kill: 2 };
 
@@ -82,13 +80,6 @@ function attempted({ op, target }: { op: Attempt; target: Bytes }, { actor }: Re
     program: fromBytes(actor.program),
   };
 }
-
-const faultWords = (cause: string) => ({
-  rule: FAULT_RULE,
-  because: "What actplane cannot judge, it denies.",
-  why: cause,
-  next: "do it in a simpler way, or tell the person you work for.",
-});
 
 function clauseWords(
   firing: Firing,

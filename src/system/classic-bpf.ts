@@ -27,3 +27,21 @@ export function assemble(program: Block): Uint8Array {
   }
   return new Uint8Array(words.buffer);
 }
+
+/** What an assembled program returns for `data`. It may use only the instructions that a seccomp filter needs. */
+export function evaluate(program: Uint8Array, data: Uint32Array): number {
+  const words = new Uint32Array(program.buffer, program.byteOffset, program.length / 4);
+  for (let at = 0, value = 0; ; at++) {
+    const [first = 0, operand = 0] = words.subarray(at * 2, at * 2 + 2);
+    const jumpIf = (test: boolean): number => (first >>> (test ? 16 : 24)) & 0xff;
+    const code = first & 0xffff;
+    if (code === OP.return) return operand;
+    if (code === OP.load) value = data[operand / 4] as number;
+    else if (code === OP.and) value = (value & operand) >>> 0;
+    else if (code === OP.jump) at += operand;
+    else if (code === OP.equal) at += jumpIf(value === operand);
+    else if (code === OP.above) at += jumpIf(value > operand);
+    else if (code === OP.anyBit) at += jumpIf((value & operand) !== 0);
+    else throw new Error(`unknown classic BPF instruction ${code}`);
+  }
+}

@@ -1,10 +1,9 @@
 import { constants } from "node:os";
-import { AT, O } from "./constants.ts";
+import { AT, F, O } from "./constants.ts";
 import { attempt, close, ERRNO, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
 const F_SETSIG = 10;
-const F_SETLEASE = 1024;
 const LEASE = { writing: 0, anything: 1 } as const;
 
 /**
@@ -16,7 +15,7 @@ export function isOpenFor(fd: number, purpose: keyof typeof LEASE): boolean | un
   if (probe < 0) return undefined;
   // Someone may break the lease in the moment that it lasts, and the usual signal for that is fatal.
   syscall(NR.fcntl, probe, F_SETSIG, constants.signals.SIGURG);
-  const result = syscall(NR.fcntl, probe, F_SETLEASE, LEASE[purpose]);
+  const result = syscall(NR.fcntl, probe, F.SETLEASE, LEASE[purpose]);
   close(probe);
   return result === 0 ? false : result === -ERRNO.EAGAIN ? true : undefined;
 }

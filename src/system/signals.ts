@@ -1,5 +1,6 @@
 import { constants } from "node:os";
 import { attempt, call } from "./libc.ts";
+import { procField, readProcFile } from "./proc.ts";
 
 export const SIGNAL = constants.signals;
 export const LAST_SIGNAL = 64;
@@ -11,6 +12,40 @@ const SET_BYTES = 8;
 export type SignalSet = bigint;
 
 export const signalBit = (signal: number): SignalSet => 1n << BigInt(signal - 1);
+
+const IGNORED_BY_DEFAULT = [SIGNAL.SIGCHLD, SIGNAL.SIGCONT, SIGNAL.SIGURG, SIGNAL.SIGWINCH]
+  .map(signalBit)
+  .reduce((set, bit) => set | bit);
+
+export interface SignalState {
+  /** Of its process. */
+  pid: number;
+  threads: number;
+  /** The thread that traces it, or 0. */
+  tracer: number;
+  caught: SignalSet;
+  /** Whether a signal that it neither blocks nor ignores is pending for the thread, and for its whole process. */
+  signalled: boolean;
+  processSignalled: boolean;
+}
+
+/** All zero for a thread that is gone. */
+export function readSignalState(tid: number): SignalState {
+  const status = readProcFile(`/proc/${tid}/status`) ?? "";
+  const number = (name: string): number => Number(procField(status, name) ?? 0);
+  const set = (name: string): SignalSet => BigInt(`0x${procField(status, name) ?? 0}`);
+  const caught = set("SigCgt");
+  // The kernel queues even an ignored signal for a thread that is traced.
+  const heeded = ~(set("SigBlk") | set("SigIgn") | (IGNORED_BY_DEFAULT & ~caught));
+  return {
+    pid: number("Tgid"),
+    threads: number("Threads"),
+    tracer: number("TracerPid"),
+    caught,
+    signalled: (set("SigPnd") & heeded) !== 0n,
+    processSignalled: (set("ShdPnd") & heeded) !== 0n,
+  };
+}
 
 /** The kernel's `struct sigaction`, which begins with the handler. */
 const action = (handler: bigint = SIG.DFL) => BigUint64Array.of(handler, 0n, 0n, 0n);

@@ -2,7 +2,7 @@ import { dlopen } from "bun:ffi";
 import { constants } from "node:os";
 import { CLONE } from "./constants.ts";
 import { call, close, ERRNO, errno, LIBC, Memory, syscall } from "./libc.ts";
-import { pidfdSignal } from "./pidfd.ts";
+import { hasExited, pidfdSignal } from "./pidfd.ts";
 import { IS_ARM64, NR } from "./syscalls.ts";
 
 /** A system call's number, then its arguments. */
@@ -44,6 +44,16 @@ const PROGRAM = IS_ARM64
       "c3", // ret
     ];
 
+/** On x86-64 a signal handler needs this to return to: `mov eax, 15; syscall`, which is `rt_sigreturn`. */
+const RESTORER = IS_ARM64 ? "" : "b80f0000000f05";
+const PROGRAM_BYTES = PROGRAM.join("").length / 2;
+/** The program's last instruction is a `ret`, which also serves as a handler that does nothing. */
+const HANDLER_AT = PROGRAM_BYTES - (IS_ARM64 ? 4 : 1);
+const SA_RESTORER = IS_ARM64 ? 0 : 0x4000000;
+const SIG_UNBLOCK = 1;
+const { SIGKILL, SIGUSR1 } = constants.signals;
+const MOST_INTERRUPTS = 1000;
+
 const MFD_CLOEXEC = 1;
 const PROT_READ_EXEC = 5;
 const MAP_PRIVATE = 2;
@@ -51,20 +61,40 @@ const P_PIDFD = 3;
 /** `WEXITED | __WALL`: such a process sends no SIGCHLD, and an ordinary wait for any child does not see it. */
 const WAIT_FOR_EXIT = 0x40000004;
 const PR_SET_PDEATHSIG = 1;
-const STACK_BYTES = 256;
+/** A signal handler needs room for all of the processor's registers. */
+const STACK_BYTES = { plain: 256, interruptible: 16384 } as const;
 
-function load(): (stack: number, steps: number, pidfd: number) => number {
-  const code = Buffer.from(PROGRAM.join(""), "hex");
+interface Runner {
+  start(stack: number, steps: number, pidfd: number): number;
+  /** Steps after which SIGUSR1 makes a call that waits fail with EINTR. */
+  catchSignal: Step[];
+  /** The struct that those point to, kept from being collected. */
+  action: Memory;
+}
+
+function load(): Runner {
+  const code = Buffer.from(PROGRAM.join("") + RESTORER, "hex");
   // Mapped from a file like a library, since a binary built ahead of time may not make written memory executable.
   const file = call("memfd_create", "syscall-process", MFD_CLOEXEC);
   call("write", file, code, code.length);
   const program = call("mmap", 0, code.length, PROT_READ_EXEC, MAP_PRIVATE, file, 0);
   close(file);
   const { clone } = dlopen(LIBC, { clone: { args: ["i64", "i64", "i32", "i64", "i64"], returns: "i32" } }).symbols;
-  return (stack, steps, pidfd) => clone(program, stack, CLONE.VM | CLONE.FILES | CLONE.PIDFD, steps, pidfd);
+  // The kernel's `struct sigaction`: the handler, its flags, where it returns to, and a set of signals.
+  const action = new Memory(32);
+  const fields = [program + HANDLER_AT, SA_RESTORER, program + PROGRAM_BYTES, 2 ** (SIGUSR1 - 1)];
+  for (const [index, value] of fields.entries()) action.set64(index * 8, value);
+  return {
+    start: (stack, steps, pidfd) => clone(program, stack, CLONE.VM | CLONE.FILES | CLONE.PIDFD, steps, pidfd),
+    catchSignal: [
+      [NR.rt_sigaction, SIGUSR1, action.address, 0, 8],
+      [NR.rt_sigprocmask, SIG_UNBLOCK, action.address + 24, 0, 8],
+    ],
+    action,
+  };
 }
 
-let start: ReturnType<typeof load> | undefined;
+let runner: Runner | undefined;
 
 /**
  * System calls made by a short-lived process that shares this one's memory and descriptors. Unlike a
@@ -80,21 +110,22 @@ export class SyscallProcess {
   private readonly memory: Memory;
   private readonly results: number[];
 
-  /** `last` is made only if all of `preparation` succeeds. */
-  constructor(preparation: Step[], last: Step) {
+  /** `last` is made only if all of `preparation` succeeds. Only one that is `interruptible` may be cancelled. */
+  constructor(preparation: Step[], last: Step, interruptible = false) {
+    runner ??= load();
+    const catching = interruptible ? runner.catchSignal : [];
     // A change of credentials clears the death signal, so it is asked for after the preparation.
-    const steps = [...preparation, [NR.prctl, PR_SET_PDEATHSIG, constants.signals.SIGKILL], last];
+    const steps = [...preparation, [NR.prctl, PR_SET_PDEATHSIG, SIGKILL], ...catching, last];
     const end = (steps.length + 1) * STEP.size;
-    const memory = new Memory(end + STACK_BYTES);
+    const memory = new Memory(end + STACK_BYTES[interruptible ? "interruptible" : "plain"]);
     for (const [index, step] of [...steps, [NR.exit]].entries()) {
       for (const [word, value] of step.entries()) memory.set64(index * STEP.size + word * 8, value);
       memory.set64(index * STEP.size + STEP.result, -ERRNO.EINTR);
     }
     this.memory = memory;
     this.results = steps.map((_, index) => index * STEP.size + STEP.result);
-    start ??= load();
     const stack = memory.address + memory.size;
-    this.pid = start(stack - (stack % 16), memory.address, memory.address + end);
+    this.pid = runner.start(stack - (stack % 16), memory.address, memory.address + end);
     this.pidfd = this.pid < 0 ? -errno() : (memory.i32[end >> 2] as number);
     if (this.pid > 0) SyscallProcess.running.add(this.pid);
   }
@@ -109,9 +140,15 @@ export class SyscallProcess {
     return results.find((result) => result < 0) ?? (results.at(-1) as number);
   }
 
-  /** Ends it now. It may have finished first, so the result still counts. */
+  /**
+   * Ends it now. It may have finished first, so the result still counts. Killing it is the last resort: that could
+   * come between its call's success and the storing of the result, which may be a descriptor.
+   */
   cancel(): number {
-    pidfdSignal(this.pidfd, constants.signals.SIGKILL);
+    for (let sent = 0; sent <= MOST_INTERRUPTS; sent++) {
+      pidfdSignal(this.pidfd, sent < MOST_INTERRUPTS ? SIGUSR1 : SIGKILL);
+      if (hasExited(this.pidfd, 1)) break;
+    }
     return this.finish();
   }
 }

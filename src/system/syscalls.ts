@@ -174,6 +174,7 @@ const NUMBERS = {
   symlink: [88, ABSENT],
   symlinkat: [266, 36],
   tgkill: [234, 131],
+  timer_create: [222, 107],
   tkill: [200, 130],
   truncate: [76, 45],
   umask: [95, 166],

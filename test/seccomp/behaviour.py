@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 
-from raw import CWD, checked, in_child, libc, openat2, outcome, syscall
+from raw import CWD, EMPTY_PATH, checked, in_child, libc, openat2, outcome, syscall
 
 PATHS = """file file/ file/x folder folder/ folder/. folder/.. missing missing/ missing/x link link/ to-folder to-folder/
 to-folder/../file dangling dangling/ loop closed/x unreadable . / /proc/self/cwd/file""".split() + ["", "x" * 256, "x/" * 2048]
@@ -165,6 +165,107 @@ def unix_sockets():
     print(os.read(reader, 9))
 
 
+def out_of_descriptors():
+    server = socket.create_server(("127.0.0.1", 0))
+    client = socket.create_connection(server.getsockname())
+    with open("precious", "w") as file:
+        file.write("kept")
+
+    def attempts():
+        last = os.dup(0)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (last + 1, last + 1))
+        failed = [outcome(each) for each in (lambda: open("precious", "w"), lambda: open("unborn", "x"), server.accept)]
+        os.close(0)
+        return failed, os.open("born", os.O_CREAT)
+
+    print("EMFILE", in_child(attempts), open("precious").read(), os.path.exists("unborn"))
+    server.settimeout(5)
+    show("the connection still waits", lambda: server.accept()[1] == client.getsockname())
+
+
+def closing():
+    """A copy that the supervisor had not yet closed would show in some of the rounds."""
+    other, server = os.open("lock", os.O_RDWR | os.O_CREAT), socket.create_server(("127.0.0.1", 0))
+    whole_file = lambda kind: struct.pack("hhqqi", kind, 0, 0, 0, 0)
+    os.mkfifo("stream")
+    reader = os.open("stream", os.O_RDONLY | os.O_NONBLOCK)
+
+    def whole_lock():
+        with open("lock") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+        fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(other, fcntl.LOCK_UN)
+
+    def range_lock():
+        with open("lock", "a") as held:
+            fcntl.fcntl(held, fcntl.F_OFD_SETLKW, whole_file(fcntl.F_WRLCK))
+        return fcntl.fcntl(other, fcntl.F_OFD_GETLK, whole_file(fcntl.F_WRLCK))[0] == fcntl.F_UNLCK
+
+    def sent():
+        near, far = socket.socketpair()
+        near.sendmsg([b"x"])
+        near.close()
+        return far.recv(1), far.recv(1, socket.MSG_DONTWAIT)
+
+    def accepted():
+        client = socket.create_connection(server.getsockname())
+        os.close(server._accept()[0])
+        return client.recv(1, socket.MSG_DONTWAIT)
+
+    def fifo():
+        os.close(os.open("stream", os.O_WRONLY | os.O_NONBLOCK))
+        return os.read(reader, 1)
+
+    for each in whole_lock, range_lock, sent, accepted, fifo:
+        print(each.__name__, {outcome(each) for _ in range(50)})
+
+
+def leases():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+    with open("leased", "w") as file:
+        file.write("#!/bin/true")
+    os.chmod("leased", 0o755)
+    actions = {
+        "open": lambda: os.close(os.open("leased", os.O_WRONLY)),
+        "exec": lambda: os.execv("leased", ["leased"]),
+        "truncate": lambda: os.truncate("leased", 0),
+    }
+    for name, action in actions.items():
+        held = os.open("leased", os.O_RDONLY)
+        fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        if (child := os.fork()) == 0:
+            os.close(held)
+            os._exit(action() or 0)
+        signal.sigwait([signal.SIGIO])
+        show("beside a lease", lambda: os.open("leased", os.O_WRONLY | os.O_NONBLOCK))
+        signal.sigtimedwait([signal.SIGIO], 0)
+        print(name, "still waits", os.waitpid(child, os.WNOHANG))
+        os.close(held)
+        print(name, "went on", os.waitpid(child, 0)[1])
+
+
+def newer_flags():
+    only_regular, only_check = 1 << 32, 0x10000
+    for path, flags in itertools.product(("file", "folder", "link", "missing", "/dev/null"), FLAGS[:5]):
+        print("regular", path, flags, in_new_tree(lambda: describe(openat2(CWD, path, flags | only_regular))))
+    os.chdir(home)
+    for path in "/bin/false", "0/file", "missing":
+        show(f"check {path}", lambda: syscall("execveat", CWD, path.encode(), None, None, only_check))
+    show("times by descriptor", lambda: syscall("utimensat", os.open("0/file", os.O_RDONLY), None, None, EMPTY_PATH))
+
+    def truncations():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGXFSZ])
+        os.truncate("0/file", 500)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        return [(outcome(lambda: os.truncate("0/file", size)), signal.sigpending()) for size in (400, 50, 100, 101)]
+
+    def path_beside_a_thread():
+        threading.Thread(target=time.sleep, args=(9,)).start()
+        return os.fstat(openat2(CWD, "0/file", os.O_PATH)).st_size
+
+    print("file size limit", in_child(truncations), in_child(path_beside_a_thread))
+
+
 def sandboxes():
     def landlocked():
         ruleset = syscall("landlock_create_ruleset", struct.pack("Q", 1 << 1 | 1 << 8), 8, 0)
@@ -197,6 +298,6 @@ def sandboxes():
 
 home = os.path.abspath(sys.argv[1])
 os.mkdir(home)
-for part in paths, surroundings, waiting, unix_sockets, sandboxes:
+for part in paths, surroundings, waiting, unix_sockets, out_of_descriptors, closing, leases, newer_flags, sandboxes:
     os.chdir(home)
     part()

@@ -26,6 +26,13 @@ test("calls have the same results as without actplane", async () => {
   expect(printed).toContain("no writer interrupted");
 });
 
+test("a signal fails only the calls that wait, and debuggers can still attach", async () => {
+  const project = await createProject({ policy: WATCHFUL_POLICY, files: scripts("signals.py") });
+  const printed = await compare(project, () => [...PYTHON, "signals.py"]);
+  expect(printed).toContain("under_a_timer {0}");
+  expect(printed).toContain("calls_that_wait ['EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR']");
+});
+
 test("children that end do not disturb the calls of /bin/sh", async () => {
   const project = await createProject({ policy: WATCHFUL_POLICY });
   const script = "true & true & true & true & : >file; sleep 9 & kill $!; true & exec true";

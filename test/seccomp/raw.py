@@ -24,6 +24,7 @@ NUMBERS = {
     "renameat2": 276 if ARM64 else 316,
     "execveat": 281 if ARM64 else 322,
     "open_by_handle_at": 265 if ARM64 else 304,
+    "utimensat": 88 if ARM64 else 280,
     "seccomp": 277 if ARM64 else 317,
     "clone": 220 if ARM64 else 56,
 }

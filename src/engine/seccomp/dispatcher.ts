@@ -33,7 +33,7 @@ export class Dispatcher implements Work {
   ) {
     this.listener = new Listener(listener);
     this.syncWakeUp = new SyncWakeUp(this.listener);
-    this.waitingCalls = new WaitingCalls(this.listener, run.epoll, (call, rest) => {
+    this.waitingCalls = new WaitingCalls(this.listener, run.epoll, run.tracer, (call, rest) => {
       run.writeWatcher.drain();
       this.settle(call, rest);
     });
@@ -103,10 +103,9 @@ export class Dispatcher implements Work {
       result = rest ? rest() : this.handle(call);
     } catch (error) {
       if (error instanceof NeedsAnswer) return void this.ask(call, error);
-      if (error instanceof RetryLater) call.firstRetryMs ??= performance.now();
       result =
         error instanceof RetryLater
-          ? call.suspend({ resume: () => this.handle(call) })
+          ? call.retry(error, () => this.handle(call))
           : this.refuse(call.notification, call, error);
     }
     const { reports } = this.run;

@@ -2,9 +2,11 @@ import { adoptSocket } from "../../system/adopted-socket.ts";
 import { socketPair } from "../../system/unix.ts";
 import { type Engine, EngineUnavailable } from "../engine.ts";
 import { EngineLink } from "../engine-link.ts";
+import type { TraceEvent } from "../protocol.ts";
 import { requireKernel } from "./availability.ts";
 import { trappedCalls } from "./calls/table.ts";
 import { buildFilter } from "./notify/filter.ts";
+import { Tracer } from "./tracer/tracer.ts";
 
 /**
  * Starts the supervisor on a thread of its own, so that a trapped call never waits for the log, the stub resolver or
@@ -21,23 +23,29 @@ export async function openSeccompEngine(): Promise<Engine> {
     const error = new Error(`the supervisor's thread has ended: ${message}`);
     if (link.end(error)) link.events?.onFailure(error);
   });
+  // The same whatever the layers, since it cannot be changed once a later one needs more.
+  const filter = buildFilter(
+    trappedCalls().map(([name]) => name),
+    process.pid,
+  );
+  let tracer: Tracer | undefined;
   return link.asEngine({
     name: "seccomp",
-    /** The same whatever the layers, since it cannot be changed once a later one needs more. */
-    filter: () =>
-      buildFilter(
-        trappedCalls().map(([name]) => name),
-        process.pid,
-      ),
+    filter: () => filter,
     async govern({ events, ...run }) {
       if (run.process.listener === undefined)
         throw new EngineUnavailable("the command's process has no seccomp listener");
-      link.events = events;
+      const onTrace = (step: TraceEvent[1], tid: number, call: number): void => {
+        tracer ??= new Tracer(filter, run.process.pid);
+        tracer[step](tid, call);
+      };
+      link.events = Object.assign({ onTrace }, events);
       await link.call("govern", run);
     },
     async close() {
       // The call fails only if the thread has ended, which the launcher has been told.
       await link.call("close").catch(() => {});
+      tracer?.close();
       if (link.end(new Error("the run is not live"))) socket.close();
     },
   });

@@ -26,8 +26,18 @@ export class Fault extends Error {
   }
 }
 
-/** Another process is in the middle of something that decides this call, which should be tried again shortly. */
-export class RetryLater {}
+/**
+ * The call is to be handled again from its start. Without a delay, another process is in the middle of something that
+ * decides it, and `Call.canRetry` says for how long that is waited for.
+ */
+export class RetryLater {
+  constructor(readonly delayMs = 0) {}
+}
+
+/** The file has a lease, whose holder has now been told to give it up. The kernel ends the lease if it does not. */
+export function waitForLease(): never {
+  throw new RetryLater(10);
+}
 
 export function fail(errno: number): never {
   throw new Failure(errno);

@@ -46,6 +46,7 @@ export function createSupervisor(spec: Omit<RunSpec, "events">, launcher: Launch
     monitor,
     layers,
     tree,
+    tracer: reports.tracer,
     credentials,
     paths,
     resolver,

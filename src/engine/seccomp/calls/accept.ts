@@ -23,11 +23,12 @@ export function accept(run: Needs, call: Call, flags: number): number {
   const deadlineMs = performance.now() + socketTimeoutMs(listener, SO.RCVTIMEO);
   const resume = (): number => {
     call.confirm();
+    call.requireFreeDescriptor();
     const socket = withoutBlocking(listener, () =>
       syscall(NR.accept4, listener, scratch.address, fullLength(), flags | O.CLOEXEC),
     );
     if (socket === -ERRNO.EAGAIN && isBlocking(listener))
-      return call.suspend({ fd: listener, events: POLL.IN, resume, deadlineMs });
+      return call.suspend({ fd: listener, events: POLL.IN, resume, deadlineMs, repeatable: true });
     call.keep(socket);
     const peer = Buffer.from(scratch.bytes.subarray(0, length.i32[0]));
     call.afterAnswer = () => {

@@ -1,8 +1,10 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
 import { AT, F, O, S } from "../../../system/constants.ts";
-import { ERRNO, syscall } from "../../../system/libc.ts";
+import { close, ERRNO, syscall } from "../../../system/libc.ts";
+import { RLIMIT, softLimitOf } from "../../../system/limits.ts";
+import { SIGNAL } from "../../../system/signals.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { fail } from "../failure.ts";
+import { fail, must, waitForLease } from "../failure.ts";
 import { guardSupervisorEntry } from "../files/procfs.ts";
 import { EXECUTABLE } from "../files/records.ts";
 import { linkTo, type Target } from "../files/target.ts";
@@ -46,7 +48,21 @@ function change(run: Needs, call: Call, target: Target, makesProgram: boolean, m
 }
 
 export function truncate(run: Needs, call: Call, target: Target, length: number): number {
-  return change(run, call, target, true, (link) => call.credentials.perform(NR.truncate, link, length));
+  const { credentials, tracee, tid } = call;
+  return change(run, call, target, true, (link) => {
+    if (target.stat.type === S.IFREG) {
+      // `truncate` has no flag that keeps it from waiting for a lease.
+      const probe = credentials.perform(NR.openat, AT.FDCWD, link, O.WRONLY | O.NONBLOCK | O.CLOEXEC);
+      if (probe === -ERRNO.EAGAIN) waitForLease();
+      if (probe >= 0) close(probe);
+      if (length > Math.max(target.stat.size, softLimitOf(tid, RLIMIT.FSIZE) ?? 0)) {
+        must(probe);
+        syscall(NR.tgkill, tracee.pid, tid, SIGNAL.SIGXFSZ);
+        return -ERRNO.EFBIG;
+      }
+    }
+    return credentials.perform(NR.truncate, link, length);
+  });
 }
 
 export function chmod(run: Needs, call: Call, target: Target, mode: number): number {

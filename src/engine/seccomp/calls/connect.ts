@@ -157,11 +157,10 @@ function awaitConnection(call: Call, socket: number, first: number, attempt: () 
   // A unix socket whose listener has a full backlog gives nothing to wait on.
   const fd = first === -ERRNO.EAGAIN ? undefined : socket;
   const abandon = (otherwise: number): number => (otherwise === -ERRNO.EAGAIN ? first : otherwise);
+  const wait = (): number => call.suspend({ fd, events: POLL.OUT, resume, deadlineMs, abandon, repeatable: true });
   const resume = (): number => {
     const result = attempt();
-    return mustWait(result) ? call.suspend({ fd, events: POLL.OUT, resume, deadlineMs, abandon }) : result;
+    return mustWait(result) ? wait() : result;
   };
-  return fd === undefined || !pollOne(fd, POLL.OUT)
-    ? call.suspend({ fd, events: POLL.OUT, resume, deadlineMs, abandon })
-    : resume();
+  return fd === undefined || !pollOne(fd, POLL.OUT) ? wait() : resume();
 }

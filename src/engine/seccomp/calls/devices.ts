@@ -3,6 +3,7 @@ import { ERRNO, syscall } from "../../../system/libc.ts";
 import { listNumbers, readStat } from "../../../system/proc.ts";
 import { type Stat, statAt, statPath } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
+import { DEVICE_MAJOR, isHarmlessCharacterDevice } from "../../devices.ts";
 import { fail } from "../failure.ts";
 import type { Target } from "../files/target.ts";
 import type { Call } from "../notify/call.ts";
@@ -12,23 +13,18 @@ import { trustMemory } from "./trusted-memory.ts";
 
 type Needs = Pick<Parts, "tree" | "paths">;
 
-const MAJOR = { memory: 1, tty: 4, console: 5, firstPty: 136, lastPty: 143 } as const;
-/** null, zero, full, random and urandom. */
-const EMPTY_DEVICES = [3, 5, 7, 8, 9];
-
 /** Whether it is a terminal, or /dev/null or one of its kin. */
-export function isHarmlessDevice({ type, major, minor }: Stat): boolean {
-  if (type !== S.IFCHR) return false;
-  if (major === MAJOR.memory) return EMPTY_DEVICES.includes(minor);
-  return major === MAJOR.tty || major === MAJOR.console || (major >= MAJOR.firstPty && major <= MAJOR.lastPty);
-}
+export const isHarmlessDevice = ({ type, major, minor }: Stat): boolean =>
+  type === S.IFCHR && isHarmlessCharacterDevice(major, minor);
 
 export const isDevTty = ({ type, major, minor }: Stat): boolean =>
-  type === S.IFCHR && major === MAJOR.console && minor === 0;
+  type === S.IFCHR && major === DEVICE_MAJOR.console && minor === 0;
 
 /** A serial line waits for its carrier, and any other device might wait for anything. */
 export function isSlowDevice(stat: Stat): boolean {
-  return stat.type === S.IFBLK || (stat.type === S.IFCHR && (stat.major === MAJOR.tty || !isHarmlessDevice(stat)));
+  return (
+    stat.type === S.IFBLK || (stat.type === S.IFCHR && (stat.major === DEVICE_MAJOR.tty || !isHarmlessDevice(stat)))
+  );
 }
 
 /** Whether the open would give the process its controlling terminal, and it can safely be left to the kernel. */
@@ -60,7 +56,7 @@ export function openTerminal(run: Needs, call: Call, devTty: number, how: number
   const held = [call.tid, session].flatMap((pid) =>
     listNumbers(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`),
   );
-  const named = `/proc/${call.tid}/root/dev/${major === MAJOR.tty ? `tty${minor}` : `pts/${minor}`}`;
+  const named = `/proc/${call.tid}/root/dev/${major === DEVICE_MAJOR.tty ? `tty${minor}` : `pts/${minor}`}`;
   const path = [...held, named].find((each) => isIt(statPath(each))) ?? fail(ERRNO.ENXIO);
   const pinned = call.keep(syscall(NR.openat, AT.FDCWD, call.pin(path), O.PATH | O.CLOEXEC));
   // The descriptor could have been swapped for a protected file since it was looked at.

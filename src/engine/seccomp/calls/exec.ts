@@ -2,7 +2,7 @@ import type { Verdict } from "../../../evaluate/monitor.ts";
 import { AT } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { readStrings } from "../../../system/proc.ts";
-import { fail } from "../failure.ts";
+import { Fault, fail } from "../failure.ts";
 import { Command } from "../files/command.ts";
 import { describeCommand, describeRunning } from "../files/programs.ts";
 import type { OpenObject } from "../labels/open-objects.ts";
@@ -10,7 +10,7 @@ import { LabelPropagation } from "../labels/propagation.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { Image, isMarked, readFilename } from "../process/image.ts";
 import { readStringArray } from "../process/memory.ts";
-import { type JudgedExec, TRAIT, type Tracee } from "../process/tracee.ts";
+import { actorOf, type JudgedExec, TRAIT, type Tracee } from "../process/tracee.ts";
 import { requireAnswer } from "../verdicts/questions.ts";
 import type { Parts } from "./parts.ts";
 
@@ -34,6 +34,8 @@ type Needs = Pick<
 /** `first` is the index of the path among the call's arguments. */
 export function exec(run: Needs, call: Call, dirfd: number, first: number, flags: number): number {
   const { tracee, tid } = call;
+  // This runs nothing, and a register cannot be rewritten.
+  if (flags & AT.EXECVE_CHECK) return PROCEED;
   const path = call.path(first);
   if (flags & ~(AT.EMPTY_PATH | AT.SYMLINK_NOFOLLOW)) fail(ERRNO.EINVAL);
   const filename = path[0] === "/" || dirfd === AT.FDCWD ? path : `/dev/fd/${dirfd}${path && `/${path}`}`;
@@ -147,7 +149,14 @@ function commit(run: Needs, tracee: Tracee, verdict: Verdict): boolean {
   monitor.commit(verdict);
   for (const object of inputs) propagation.absorb(tracee, object);
   if (after & ~before) propagation.startFrom(tracee);
-  propagation.complete();
+  try {
+    propagation.complete();
+  } catch (error) {
+    if (!(error instanceof Fault)) throw error;
+    // The program is running already, so failing its call would not keep the labels in.
+    run.reports.fault(actorOf(tracee), "exec", tracee.state.program, error.message);
+    return false;
+  }
   if (propagation.denied) run.judge.denyFor(tracee, propagation);
   else run.judge.keep(tracee, propagation);
   return !propagation.denied;

@@ -1,5 +1,6 @@
 import type { Domain } from "../../../evaluate/monitor.ts";
 import { F, O, RLIMIT_LOCKS } from "../../../system/constants.ts";
+import { isSameOpenFile } from "../../../system/descriptors.ts";
 import { ERRNO, syscall } from "../../../system/libc.ts";
 import { listNumbers, procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
 import { NR } from "../../../system/syscalls.ts";
@@ -8,7 +9,7 @@ import { linkTo } from "../files/target.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { readMemory, readString, writeMemory } from "../process/memory.ts";
 import { isSupervisor } from "../process/supervisor-tasks.ts";
-import { TRAIT, type Tracee } from "../process/tracee.ts";
+import { TRAIT } from "../process/tracee.ts";
 import type { Parts } from "./parts.ts";
 
 type Needs = Pick<Parts, "tree" | "openObjects" | "judge">;
@@ -25,7 +26,7 @@ const MS_MAGIC = { mask: 0xffff0000, value: 0xc0ed0000 } as const;
 const describe = (pid: number): string => `process ${pid} (${readStat(pid)?.name ?? "gone"})`;
 
 /** In a pid namespace of the run's making, a number can only mean a process of the run. */
-const seesOutside = ({ credentials }: Call): boolean => credentials.innerPids.length === 0;
+export const seesOutside = ({ credentials }: Call): boolean => credentials.innerPids.length === 0;
 
 /** `pid` is as `kill` takes it. */
 export function signal(call: Call, pid: number): number {
@@ -72,24 +73,29 @@ export function guardTrace(run: Needs, call: Call, pid: number, target?: string)
   if (!mayTrace(run, call, pid)) throw new Guarded("trace", target ?? describe(pid));
 }
 
-/** The processes of the run that have this number in some pid namespace at the caller's depth, and are in its. */
-function withInnerPid(run: Needs, call: Call, pid: number): Tracee[] {
+/** The threads of the run that have this number in some pid namespace at the caller's depth, and are in its. */
+function withInnerPid(run: Needs, call: Call, pid: number): number[] {
   const namespace = readLink(`/proc/${call.tid}/ns/pid`);
-  return run.tree.list().filter((each) => {
-    if (readLink(`/proc/${each.pid}/ns/pid`) !== namespace) return false;
+  return run.tree.list().flatMap((each) => {
+    if (readLink(`/proc/${each.pid}/ns/pid`) !== namespace) return [];
     const innerId = (tid: number) =>
       procField(readProcFile(`/proc/${tid}/status`) ?? "", "NSpid")
         ?.split("\t")
         .at(-1);
-    return listNumbers(`/proc/${each.pid}/task`).some((tid) => innerId(tid) === `${pid}`);
+    return listNumbers(`/proc/${each.pid}/task`).filter((tid) => innerId(tid) === `${pid}`);
   });
+}
+
+/** The supervisor's number for the thread that the caller knows as `pid`, or 0. */
+export function outerTid(run: Needs, call: Call, pid: number): number {
+  return seesOutside(call) ? pid : (withInnerPid(run, call, pid)[0] ?? 0);
 }
 
 export function trace(run: Needs, call: Call, pid: number): number {
   if (seesOutside(call)) {
     if (pid > 0 && syscall(NR.getpgid, pid) >= 0) guardTrace(run, call, pid);
   } else if (call.tracee.state.domain.parent) {
-    for (const target of withInnerPid(run, call, pid)) guardTrace(run, call, target.pid);
+    for (const tid of withInnerPid(run, call, pid)) guardTrace(run, call, tid);
   }
   return PROCEED;
 }
@@ -150,14 +156,12 @@ export function alter(run: Needs, { tracee }: Call, traits: number = TRAIT.ownCr
   return PROCEED;
 }
 
-const KCMP_FILE = 0;
-
 export function restrictSelf(run: Needs, call: Call): number {
   const { tracee } = call;
   if (call.int(0) < 0) return PROCEED;
   const ruleset = call.descriptor(call.int(0));
   // Some runtimes put the same ruleset on each thread in turn.
-  const isSame = (fd: number): boolean => syscall(NR.kcmp, process.pid, process.pid, KCMP_FILE, fd, ruleset) === 0;
+  const isSame = (fd: number): boolean => isSameOpenFile(process.pid, fd, ruleset);
   if (readLink(linkTo(ruleset)) !== "anon_inode:[landlock-ruleset]" || tracee.rulesets.some(isSame)) return PROCEED;
   run.tree.addRuleset(tracee, must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0)));
   return alter(run, call);

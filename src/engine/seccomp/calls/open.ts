@@ -1,15 +1,15 @@
 import type { Verdict } from "../../../evaluate/monitor.ts";
 import type { Bytes, Operation } from "../../../evaluate/operation.ts";
-import { AT, O, PATH_MAX, S } from "../../../system/constants.ts";
+import { AT, EFTYPE, F, O, OPENAT2_REGULAR, PATH_MAX, S } from "../../../system/constants.ts";
 import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { Failure, fail } from "../failure.ts";
+import { Failure, fail, waitForLease } from "../failure.ts";
 import { guardSupervisorEntry, subjectOf } from "../files/procfs.ts";
 import { type FolderEntry, linkTo, type Target } from "../files/target.ts";
 import { linkText, MAX_SYMLINKS } from "../files/walk.ts";
 import type { LabelPropagation } from "../labels/propagation.ts";
-import { ANSWERED, type Call, PROCEED } from "../notify/call.ts";
+import { type Call, GIVEN, PROCEED } from "../notify/call.ts";
 import type { Plan } from "../verdicts/judge.ts";
 import { requireAnswer } from "../verdicts/questions.ts";
 import { movesGates } from "../verdicts/write-watcher.ts";
@@ -46,12 +46,13 @@ export function open(run: Needs, call: Call, dirfd: number, path: Bytes, flags: 
   // Before the command starts, the only opens are Bun's own, which reads /proc when it collects garbage.
   if (call.tracee.beforeCommand) return PROCEED;
   const follow = !(flags & O.NOFOLLOW);
+  if (flags & (O.CREAT | O.TRUNC)) call.requireFreeDescriptor();
   if (flags & O.TMPFILE) return createNameless(run, call, run.resolver.find(call, dirfd, path, follow), flags, mode);
   if (!(flags & O.CREAT)) {
     const target = run.regularPaths.open(call, path, flags) ?? run.resolver.search(call, dirfd, path, follow);
     if (typeof target === "number") return target;
     const result = openExisting(run, call, target, flags);
-    if (result === ANSWERED && !target.readable) run.regularPaths.add(call, path, flags, target);
+    if (result === GIVEN && !target.readable) run.regularPaths.add(call, path, flags, target);
     return result;
   }
   if (flags & O.DIRECTORY) fail(ERRNO.EINVAL);
@@ -103,7 +104,7 @@ function create(run: Needs, call: Call, { folder, name, path }: FolderEntry, fla
     },
     after: (verdict) => noteWriter(run, call, verdict, fd, stat, flags | O.TRUNC),
   });
-  return result < 0 ? result : call.give(fd, flags);
+  return result < 0 ? result : call.giveFile(fd, flags);
 }
 
 /** A file from O_TMPFILE is judged when it is given a name, but its labels and origin are recorded from the start. */
@@ -116,7 +117,7 @@ function createNameless(run: Needs, call: Call, folder: Target, flags: number, m
   run.monitor.flow.spill(tracee.state, stat.id, "file", "");
   run.records.remember(stat);
   run.records.mark(tracee, stat);
-  return call.give(fd, flags);
+  return call.giveFile(fd, flags);
 }
 
 function noteWriter(run: Needs, call: Call, verdict: Verdict, fd: number, stat: Stat, flags: number): void {
@@ -128,11 +129,9 @@ function noteWriter(run: Needs, call: Call, verdict: Verdict, fd: number, stat: 
 function openExisting(run: Needs, call: Call, target: Target, flags: number, entry?: FolderEntry): number {
   const { stat } = target;
   const changes = writesBy(flags) || Boolean(flags & O.TRUNC);
-  if (stat.type === S.IFLNK) fail(ERRNO.ELOOP);
-  if (stat.type === S.IFSOCK) fail(ERRNO.ENXIO);
-  if (stat.type === S.IFDIR && (changes || flags & O.CREAT)) fail(ERRNO.EISDIR);
+  requireOpenable(stat, flags);
   if (target.proc) guardSupervisorEntry(target, changes);
-  if (stat.type === S.IFDIR) return call.give(call.keep(reopen(run, call, target, flags)), flags);
+  if (stat.type === S.IFDIR) return call.giveFile(call.keep(reopen(run, call, target, flags)), flags);
   const read = readsBy(flags);
   const write = changes && stat.type !== S.IFIFO && isWritable(target);
   const operation: Operation = { op: "open", file: run.records.refer(target, read), read, write, create: false };
@@ -141,7 +140,7 @@ function openExisting(run: Needs, call: Call, target: Target, flags: number, ent
     perform() {
       if (target.readable) return target.fd;
       if (changes) call.confirm();
-      const fd = reopen(run, call, target, flags, entry);
+      const fd = (stat.type === S.IFREG ? reopenRegular : reopen)(run, call, target, flags, entry);
       if (fd >= 0) call.keep(fd);
       if (fd >= 0 && target.proc) guardMemory(run, call, target, changes);
       return fd;
@@ -154,10 +153,22 @@ function openExisting(run: Needs, call: Call, target: Target, flags: number, ent
   };
   if (write && stat.type === S.IFREG) plan.written = target;
   else if (changes && operation.file.id) plan.connect = (propagation) => spillInto(propagation, call, target);
+  // Opening a FIFO or a device has effects of its own.
+  if (stat.type !== S.IFREG) call.requireFreeDescriptor();
   if (mayBlock(target, flags)) return openSlowly(run, call, target, flags, plan);
   const fd = run.judge.carryOut(call, plan);
   if (fd < 0) return fd;
+  if (stat.type === S.IFREG) return call.giveFile(fd, flags);
   return mayTakeTerminal(run, call, target, flags) ? PROCEED : call.give(fd, flags);
+}
+
+/** Fails as the kernel would for a file of this type. */
+function requireOpenable({ type }: Stat, flags: number): void {
+  if (type === S.IFDIR && flags & O.CREAT) fail(ERRNO.EISDIR);
+  if (type !== S.IFREG && flags >= OPENAT2_REGULAR) fail(EFTYPE);
+  if (type === S.IFLNK) fail(ERRNO.ELOOP);
+  if (type === S.IFSOCK) fail(ERRNO.ENXIO);
+  if (type === S.IFDIR && (writesBy(flags) || flags & O.TRUNC)) fail(ERRNO.EISDIR);
 }
 
 /** Writing to a pipe or a nameless file is no `write`, but labels go there all the same. */
@@ -192,6 +203,15 @@ function reopen(run: Needs, call: Call, target: Target, flags: number, entry?: F
   return credentials.inspect(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
 }
 
+/** As `reopen`, but a lease on the file keeps only the caller waiting. */
+function reopenRegular(run: Needs, call: Call, target: Target, flags: number, entry?: FolderEntry): number {
+  const fd = reopen(run, call, target, flags | O.NONBLOCK, entry);
+  if (flags & O.NONBLOCK) return fd;
+  if (fd === -ERRNO.EAGAIN) waitForLease();
+  if (fd >= 0) syscall(NR.fcntl, fd, F.SETFL, flags);
+  return fd;
+}
+
 /** A FIFO waits for its other end. */
 function mayBlock({ stat, seen }: Target, flags: number): boolean {
   if (stat.type === S.IFIFO) return seen[0] === "/" && !(flags & O.NONBLOCK) && (flags & O.ACCMODE) !== O.RDWR;
@@ -199,12 +219,13 @@ function mayBlock({ stat, seen }: Target, flags: number): boolean {
 }
 
 /** Judged before the open begins, and again when it ends, since labels may have arrived meanwhile. */
-function openSlowly(run: Needs, call: Call, { fd }: Target, flags: number, plan: Plan): number {
+function openSlowly(run: Needs, call: Call, { fd, stat }: Target, flags: number, plan: Plan): number {
   const verdict = plan.operation && run.monitor.judge(call.tracee.state, plan.operation);
   if (verdict?.denied) return run.judge.deny(call.tracee, verdict);
   if (verdict) requireAnswer(run.monitor, call, verdict);
   call.confirm();
-  const child = call.credentials.begin([NR.openat, AT.FDCWD, call.pin(linkTo(fd)), reopenFlags(flags)]);
+  if (stat.type === S.IFIFO) call.fifoEnd = { id: stat.id, writes: writesBy(flags) };
+  const child = call.credentials.beginWaiting([NR.openat, AT.FDCWD, call.pin(linkTo(fd)), reopenFlags(flags)]);
   return call.waitFor(child, (opened) => {
     call.keep(opened);
     const result = run.judge.carryOut(call, { ...plan, perform: () => opened, begun: true });

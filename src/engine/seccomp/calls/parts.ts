@@ -8,6 +8,7 @@ import type { OpenObjects } from "../labels/open-objects.ts";
 import type { DnsRedirect } from "../net/dns-redirect.ts";
 import type { SocketNotes } from "../net/socket-notes.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
+import type { Tracing } from "../process/tracing.ts";
 import type { Tree } from "../process/tree.ts";
 import type { Judge } from "../verdicts/judge.ts";
 import type { Reports } from "../verdicts/reports.ts";
@@ -18,6 +19,7 @@ export interface Parts {
   monitor: Monitor;
   layers: ActiveLayers;
   tree: Tree;
+  tracer: Tracing;
   /** The supervisor's own. */
   credentials: CallerCredentials;
   paths: LauncherPaths;

@@ -74,7 +74,7 @@ function receive(run: Needs, call: Call, flags: number, room: () => Room): numbe
       sourceLength,
     );
     if (length === -ERRNO.EAGAIN && !(flags & MSG.DONTWAIT) && isBlocking(socket)) {
-      return call.suspend({ fd: socket, events: POLL.IN, resume, deadlineMs });
+      return call.suspend({ fd: socket, events: POLL.IN, resume, deadlineMs, repeatable: true });
     }
     if (length < 0) return length;
     const sender = ipEndpoint(source);

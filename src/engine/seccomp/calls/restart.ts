@@ -1,25 +1,56 @@
-import { readLink } from "../../../system/proc.ts";
+import { processGroupOf } from "../../../system/process-control.ts";
+import { ERESTARTNOINTR } from "../../../system/ptrace.ts";
+import { LAST_SIGNAL, readSignalState, signalBit } from "../../../system/signals.ts";
+import { RetryLater } from "../failure.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
-import { readMemory, writeMemory } from "../process/memory.ts";
+import { readMemory } from "../process/memory.ts";
+import type { Tracee } from "../process/tracee.ts";
+import { isTracedByLauncher, needsTracer, WATCHED_SIGNALS } from "../process/tracing.ts";
+import type { Parts } from "./parts.ts";
+
+type Needs = Pick<Parts, "tree" | "tracer">;
+
+// The calls that decide which processes the launcher traces, so that signals do not fail their trapped calls.
 
 /** Byte offsets in the kernel's `struct sigaction`. */
 const ACTION = { handler: 0, flags: 8 } as const;
 const SA_RESTART = 0x10000000;
 const SIG_IGN = 1;
-/** These wait with `sigsuspend` and `poll`, which no flag restarts, so they lose nothing by the flag. */
-const SHELLS = /\/(dash|ash|busybox)$/;
 
-/**
- * Before Linux 7.4, a signal that arrives before the supervisor has received a call makes it fail with EINTR, unless
- * the handler asks for a restart. The usual /bin/sh does not ask, and gets SIGCHLD all the time: its `kill` and `exec`
- * would fail at random. So the flag is added for it, in the C library's temporary copy of the action.
- */
-export function setChildHandler(call: Call): number {
+function follow(run: Needs, tracee: Tracee, tid: number): void {
+  if (!tracee.beforeCommand && !tracee.debuggedThreads.size && !readSignalState(tid).tracer) run.tracer.follow(tid);
+}
+
+export function sigaction(run: Needs, call: Call): number {
   const action = readMemory(call.tid, call.long(1), 16);
-  const flags = action.u32[ACTION.flags / 4] as number;
-  const interrupts = action.get64(ACTION.handler) > SIG_IGN && !(flags & SA_RESTART);
-  if (interrupts && SHELLS.test(readLink(`/proc/${call.tid}/exe`) ?? "")) {
-    writeMemory(call.tid, call.long(1) + ACTION.flags, Uint32Array.of(flags | SA_RESTART));
-  }
+  const restarts = (action.u32[ACTION.flags / 4] as number) & SA_RESTART;
+  if (action.get64(ACTION.handler) > SIG_IGN && !restarts) follow(run, call.tracee, call.tid);
   return PROCEED;
+}
+
+/** Such a timer can raise any signal. */
+export function createTimer(run: Needs, call: Call): number {
+  follow(run, call.tracee, call.tid);
+  return PROCEED;
+}
+
+/** Call before letting a signal through. `pid` is as `kill` takes it, in the supervisor's pid namespace. */
+export function followRecipients(run: Needs, call: Call, pid: number, signal: number): void {
+  if (signal < 1 || signal > LAST_SIGNAL || WATCHED_SIGNALS.includes(signal) || !needsTracer()) return;
+  const group = pid === 0 ? processGroupOf(call.tid) : -pid;
+  const recipients =
+    pid > 0 ? [run.tree.find(pid)] : run.tree.list().filter((each) => processGroupOf(each.pid) === group);
+  for (const each of recipients) {
+    if (each && readSignalState(each.pid).caught & signalBit(signal)) follow(run, each, each.pid);
+  }
+}
+
+/** A thread has only one tracer, so the launcher lets go of one that a debugger wants. */
+export function yieldToDebugger(run: Needs, call: Call, tid: number): number {
+  run.tree.find(tid)?.debuggedThreads.add(tid);
+  if (!isTracedByLauncher(tid)) return PROCEED;
+  run.tracer.release(tid);
+  // The caller cannot stop while it waits for its answer, so it is sent back to make the call again.
+  if (tid === call.tid) return -ERESTARTNOINTR;
+  throw new RetryLater();
 }

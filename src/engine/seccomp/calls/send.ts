@@ -116,7 +116,7 @@ export function sendmmsg(run: Needs, call: Call): number {
     const header = call.long(1) + index * HEADER.stride;
     const record = (sent: number): number => {
       if (sent >= 0) writeMemory(call.tid, header + HEADER.sent, Uint32Array.of(sent));
-      return sent < 0 ? sent : index + 1;
+      return sent < 0 ? index || sent : index + 1;
     };
     let result: number;
     try {
@@ -127,7 +127,7 @@ export function sendmmsg(run: Needs, call: Call): number {
       throw error;
     }
     if (result === WAITING) return result;
-    if (result < 0) return index || result;
+    if (result !== index + 1) return index || result;
   }
   return count;
 }

@@ -1,13 +1,15 @@
 import type { Attempt } from "../../../evaluate/operation.ts";
 import { AT, CLONE, F, IOCTL, O } from "../../../system/constants.ts";
-import { kernelIsAtLeast } from "../../../system/kernel.ts";
 import { ERRNO } from "../../../system/libc.ts";
+import { PTRACE } from "../../../system/ptrace.ts";
 import type { SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
-import { type Call, PROCEED } from "../notify/call.ts";
+import { fail } from "../failure.ts";
+import { type Call, PROCEED, TRAPS_UMASK } from "../notify/call.ts";
 import { holdsCapabilities } from "../process/credentials.ts";
 import { pidfdKeepsStatus } from "../process/exit-status.ts";
 import { TRAIT } from "../process/tracee.ts";
+import { needsTracer } from "../process/tracing.ts";
 import { accept } from "./accept.ts";
 import * as file from "./attributes.ts";
 import { bind } from "./bind.ts";
@@ -20,7 +22,7 @@ import { open } from "./open.ts";
 import { openat2 } from "./openat2.ts";
 import type { Parts } from "./parts.ts";
 import { getpeername, recvfrom, recvmsg } from "./receive.ts";
-import { setChildHandler } from "./restart.ts";
+import { createTimer, followRecipients, sigaction, yieldToDebugger } from "./restart.ts";
 import { sendmmsg, sendmsg, sendto } from "./send.ts";
 import { exposeMemory } from "./trusted-memory.ts";
 
@@ -35,7 +37,8 @@ const NOFOLLOW = AT.SYMLINK_NOFOLLOW;
 const named = (run: Parts, call: Call, flags = 0) => file.byPath(run, call, CWD, call.path(0), flags);
 const namedAt = (run: Parts, call: Call, flags = 0) => file.byPath(run, call, call.int(0), call.path(1), flags);
 const opened = (run: Parts, call: Call) => file.byDescriptor(run, call, call.int(0));
-const eitherAt = (run: Parts, call: Call, flags = 0) => (call.long(1) ? namedAt(run, call, flags) : opened(run, call));
+const eitherAt = (run: Parts, call: Call, flags = 0) =>
+  call.long(1) ? namedAt(run, call, flags) : flags ? fail(ERRNO.EINVAL) : opened(run, call);
 const entry = (run: Parts, call: Call, index: number) => run.resolver.locate(call, CWD, call.path(index));
 const entryAt = (run: Parts, call: Call, index: number) =>
   run.resolver.locate(call, call.int(index), call.path(index + 1));
@@ -118,18 +121,34 @@ const RECEIVING: Handlers = {
 };
 
 const signalFirst: Handler = (_, call) => guard.signal(call, call.int(0));
+const sendSignal: Handler = (run, call) => {
+  const result = signalFirst(run, call);
+  if (guard.seesOutside(call)) followRecipients(run, call, call.int(0), call.int(1));
+  return result;
+};
 const SIGNALLING: Handlers = {
-  kill: signalFirst,
-  tkill: signalFirst,
+  kill: sendSignal,
+  tkill: sendSignal,
   tgkill: signalFirst,
-  rt_sigqueueinfo: signalFirst,
+  rt_sigqueueinfo: sendSignal,
   rt_tgsigqueueinfo: signalFirst,
   pidfd_send_signal: (_, call) => guard.signalByDescriptor(call),
-  fcntl: (_, call) => guard.setOwner(call, call.int(1) === F.SETOWN ? "value" : "struct"),
+  fcntl(_, call) {
+    const command = call.int(1);
+    if (command !== F.SETOWN && command !== F.SETOWN_EX) return PROCEED;
+    return guard.setOwner(call, command === F.SETOWN ? "value" : "struct");
+  },
 };
 
+// A test for a lock or a lease, here or by `fcntl`, only has to wait until the supervisor has closed what it handed over.
+const LOCKING: Handlers = { flock: () => PROCEED };
+
 const TRACING: Handlers = {
-  ptrace: (run, call) => guard.trace(run, call, call.int(1)),
+  ptrace(run, call) {
+    if (call.int(0) === PTRACE.TRACEME) return yieldToDebugger(run, call, call.tid);
+    guard.trace(run, call, call.int(1));
+    return yieldToDebugger(run, call, guard.outerTid(run, call, call.int(1)));
+  },
   process_vm_readv: (run, call) => guard.trace(run, call, call.int(0)),
   process_vm_writev(run, call) {
     const result = guard.trace(run, call, call.int(0));
@@ -165,13 +184,16 @@ const ALTERING: Handlers = {
     if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
     return call.int(1) === REQUEST.open ? run.reports.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
   },
+  capset: alter,
+  landlock_restrict_self: guard.restrictSelf,
+  prlimit64: (_, call) => guard.setLimit(call),
+};
+
+const MASKING: Handlers = {
   umask({ tree }, { tracee }) {
     tree.addTraits(tracee, TRAIT.ownUmask);
     return PROCEED;
   },
-  capset: alter,
-  landlock_restrict_self: guard.restrictSelf,
-  prlimit64: (_, call) => guard.setLimit(call),
 };
 
 const CHANGING_IDS: Handlers = Object.fromEntries(
@@ -203,7 +225,9 @@ export function trappedCalls(): [name: SyscallName, handler: Handler, op: Attemp
     [ALTERING, "tamper"],
     // Under no_new_privs, only a process that starts with capabilities has other ids to take.
     [holdsCapabilities() ? CHANGING_IDS : {}, "tamper"],
-    [kernelIsAtLeast(7, 4) ? {} : { rt_sigaction: (_, call) => setChildHandler(call) }, "signal"],
+    [LOCKING, "read"],
+    [TRAPS_UMASK ? MASKING : {}, "tamper"],
+    [needsTracer() ? { rt_sigaction: sigaction, timer_create: createTimer } : {}, "signal"],
     [pidfdKeepsStatus() ? {} : EXITING, "exec"],
   ];
   return groups.flatMap(([handlers, op]) =>

@@ -1,8 +1,9 @@
 import type { Bytes, Origin, Program } from "../../../evaluate/operation.ts";
 import { AT, O, S } from "../../../system/constants.ts";
 import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { NR } from "../../../system/syscalls.ts";
-import { Failure, fail, must } from "../failure.ts";
+import { IS_ARM64, NR } from "../../../system/syscalls.ts";
+import { SNAP_LAUNCHER, UNRUNNABLE } from "../../unrunnable.ts";
+import { Failure, Fault, fail, must, waitForLease } from "../failure.ts";
 import type { Call } from "../notify/call.ts";
 import { type Chain, Command, type Strings } from "./command.ts";
 import { joinPath, type LauncherPaths } from "./launcher-paths.ts";
@@ -27,6 +28,8 @@ export interface Invocation {
 /** The kernel's limits on a `#!` line, and on scripts that interpret scripts. */
 const HEADER_BYTES = 256;
 const MOST_INTERPRETERS = 5;
+/** The machines are ARM, or i386 and x86-64, whose 32-bit programs are x32. */
+const ELF = { magic32: "\x7fELF\x01", machineAt: 18, ownMachines: IS_ARM64 ? [40] : [3, 62] };
 const X_OK = 1;
 const SHEBANG = /^#![ \t]*([^ \t\n\0]+)[ \t]*([^\n\0]*)/;
 
@@ -108,16 +111,24 @@ function requireExecutable(call: Call, file: Target): Target {
   const { type } = file.stat;
   if (type !== S.IFREG) fail(type === S.IFLNK ? ERRNO.ELOOP : ERRNO.EACCES);
   must(call.credentials.look(NR.faccessat2, file.fd, text.setString(""), X_OK, AT.EMPTY_PATH | AT.EACCESS));
+  if (file.seen.endsWith(`/${SNAP_LAUNCHER}`)) throw new Fault(UNRUNNABLE.snap, file.seen);
   return file;
 }
 
-/** The interpreter, and its one option if it has any. */
-function readShebang(run: Needs, { fd, stat }: Target): Bytes[] | undefined {
+/** A program for another kind of processor does not count: it runs in an emulator, or not at all. */
+const is32Bit = (header: Buffer): boolean =>
+  header.toString("latin1", 0, ELF.magic32.length) === ELF.magic32 &&
+  ELF.ownMachines.includes(header.readUInt16LE(ELF.machineAt));
+
+/** The interpreter, and its one option if it has any. A 32-bit program is refused: the filter would fail all its calls. */
+function readShebang(run: Needs, { fd, stat, path, seen }: Target): Bytes[] | undefined {
   if (binaries.get(stat.id) === stat.changedMs) return undefined;
-  const file = syscall(NR.openat, run.paths.descriptors, text.setString(`${fd}`), O.RDONLY | O.CLOEXEC);
+  const file = syscall(NR.openat, run.paths.descriptors, text.setString(`${fd}`), O.RDONLY | O.NONBLOCK | O.CLOEXEC);
+  if (file === -ERRNO.EAGAIN) waitForLease();
   if (file < 0) return undefined;
   const length = syscall(NR.read, file, text.address, HEADER_BYTES - 1);
   close(file);
+  if (length >= ELF.machineAt + 2 && is32Bit(text.bytes)) throw new Fault(UNRUNNABLE.bits32, path ?? seen);
   const [, interpreter, rest = ""] = SHEBANG.exec(text.bytes.toString("latin1", 0, Math.max(length, 0))) ?? [];
   if (binaries.size >= BINARIES_REMEMBERED) binaries.clear();
   if (!interpreter && length > 0 && Date.now() - stat.changedMs > COARSEST_CLOCK_MS)

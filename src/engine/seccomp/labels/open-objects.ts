@@ -63,8 +63,9 @@ export interface WriteEffect {
 
 /** The link /proc/PID/fd/N has these permissions when its file is open for reading, and for writing. */
 const ACCESS = { read: 0o400, write: 0o200 } as const;
-/** More messages than a socket's buffer holds. */
-const MOST_IN_FLIGHT = 1024;
+/** Of the descriptors that have been sent to one socket since it was last found empty. */
+const MOST_IN_FLIGHT = 16384;
+const MOST_LISTINGS = 32;
 const MAPPING = /^0*([0-9a-f]+)-0*([0-9a-f]+) ...([sp]) \S+ ([0-9a-f]+):([0-9a-f]+) ([1-9]\d*) +(.*)$/gm;
 
 interface Needs {
@@ -99,20 +100,25 @@ export class OpenObjects {
 
   /** Notes descriptors that are being sent to whoever reads `inbox`. */
   sendTo(inbox: ObjectId, passed: OpenObject[]): void {
-    this.inFlight.set(inbox, [...(this.inFlight.get(inbox) ?? []), ...passed].slice(-MOST_IN_FLIGHT));
+    const waiting = this.inFlight.getOrInsert(inbox, []);
+    if (waiting.length + passed.length > MOST_IN_FLIGHT) throw new Fault("too many descriptors wait to be received");
+    waiting.push(...passed);
     this.run.records.expectEnd(inbox);
   }
 
-  descriptors(tracee: Tracee): OpenObject[] {
+  /** With `complete`, it throws if they keep changing while it looks. */
+  descriptors(tracee: Tracee, complete = false): OpenObject[] {
     const found: OpenObject[] = [];
     const folder = descriptorFolder(tracee);
     // A descriptor that moves while they are being listed could be missed at both of its numbers.
-    for (let rounds = 0, steady = false; !steady && rounds < 4; rounds++) {
+    for (let listings = 0; listings < MOST_LISTINGS; listings++) {
       const numbers = listNumbers(folder);
       const waiting = this.inFlight.size;
       for (const fd of numbers) found.push(...this.describe(tracee, `${folder}/${fd}`, fd));
-      steady = waiting === this.inFlight.size && `${listNumbers(folder)}` === `${numbers}`;
+      if (waiting === this.inFlight.size && `${listNumbers(folder)}` === `${numbers}`) return found;
     }
+    if (complete)
+      throw new Fault(`the descriptors of process ${tracee.pid} change faster than a label can be followed`);
     return found;
   }
 

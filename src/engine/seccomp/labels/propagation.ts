@@ -2,7 +2,7 @@ import type { Monitor, Verdict } from "../../../evaluate/monitor.ts";
 import type { ObjectId } from "../../../evaluate/operation.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
 import { readStat } from "../../../system/proc.ts";
-import { RetryLater } from "../failure.ts";
+import { Fault, RetryLater } from "../failure.ts";
 import type { ObjectRecords } from "../files/records.ts";
 import type { Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
@@ -36,8 +36,8 @@ export interface PropagationOptions {
   beforeExec?: boolean;
 }
 
-/** Only a fork storm keeps producing processes that have not been looked at. */
-const MOST_IDLE_ROUNDS = 16;
+/** Only processes that fork without end, and make no trapped call, keep producing some that have not been looked at. */
+const MOST_IDLE_ROUNDS = 256;
 
 /**
  * Reads and writes are not trapped, so a label moves when a way for it opens, to everything that it could reach:
@@ -101,7 +101,7 @@ export class LabelPropagation {
     let survey = this.surveys.get(tracee);
     if (!survey) {
       const stat = this.options.mayRetry ? readStat(tracee.pid) : undefined;
-      survey = { busy: stat?.state === "R" && stat.threads === 1, descriptors: openObjects.descriptors(tracee) };
+      survey = { busy: stat?.state === "R" && stat.threads === 1, descriptors: openObjects.descriptors(tracee, true) };
       if (tracee === this.actor && this.options.beforeExec) {
         survey.descriptors = survey.descriptors.filter((each) => openObjects.survivesExec(tracee, each));
         survey.mappings = [];
@@ -124,6 +124,7 @@ export class LabelPropagation {
       if (this.surveys.size === surveyed) return;
       idleRounds++;
     }
+    throw new Fault("new processes appear faster than a label can be followed to them");
   }
 
   /** Call if the moves are kept. */

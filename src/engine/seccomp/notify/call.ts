@@ -1,23 +1,25 @@
-import type { Bytes } from "../../../evaluate/operation.ts";
-import { AT, O, PATH_MAX, POLL, RESOLVE } from "../../../system/constants.ts";
+import type { Bytes, ObjectId } from "../../../evaluate/operation.ts";
+import { AT, KCMP_FILE, O, PATH_MAX, POLL, RESOLVE } from "../../../system/constants.ts";
 import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { RLIMIT, softLimitOf } from "../../../system/limits.ts";
 import { pidfdGetfd } from "../../../system/pidfd.ts";
-import { procField, readProcFile } from "../../../system/proc.ts";
+import { listNumbers, procField, readProcFile } from "../../../system/proc.ts";
 import { statPath } from "../../../system/stat.ts";
 import type { SyscallProcess } from "../../../system/syscall-process.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { Fault, fail, must } from "../failure.ts";
+import { Fault, fail, must, type RetryLater } from "../failure.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
 import { readMemory, readString } from "../process/memory.ts";
 import { TRAIT, type Tracee } from "../process/tracee.ts";
+import { needsTracer } from "../process/tracing.ts";
 import { type Listener, Notification } from "./listener.ts";
 
 /**
  * A handler returns the call's value, a negative errno, or one of these. PROCEED: the kernel makes the call itself.
- * ANSWERED: the handler has already answered. WAITING: it has called `suspend`, and the answer comes later.
+ * GIVEN: it has called `give`. WAITING: it has called `suspend`, and the answer comes later.
  */
 export const PROCEED = -5000;
-export const ANSWERED = -5001;
+export const GIVEN = -5001;
 export const WAITING = -5002;
 
 export const DENIED = -ERRNO.EPERM;
@@ -29,13 +31,22 @@ export interface Wait {
   events?: number;
   /** The call's result, which may be WAITING again. */
   resume(): number;
+  /** Without a descriptor: the earliest time to try. */
+  retryAtMs?: number;
   deadlineMs?: number;
+  /** The call would not be waiting without actplane, so a signal must not fail it. */
+  uninterruptible?: boolean;
+  /** If it is abandoned with no result of its own, the call can be handled again from its start. */
+  repeatable?: boolean;
   /**
    * Called instead of `resume` after a signal, the deadline or the thread's death. Returns the call's result, which is
    * `otherwise` by default.
    */
   abandon?(otherwise: number): number;
 }
+
+/** Not where a signal could fail it: the C library would return the errno as the old mask, and a caller restore that. */
+export const TRAPS_UMASK = !needsTracer();
 
 const PIDFD_THREAD = O.EXCL;
 const procPath = new Memory(64);
@@ -50,7 +61,7 @@ export class Call {
   readonly tid: number;
   wait: Wait | undefined;
   /** When its handler first threw `RetryLater`. */
-  firstRetryMs: number | undefined;
+  private firstRetryMs: number | undefined;
   /** The subjects of its questions that the launcher has said yes to. */
   readonly allowed: string[] = [];
   /** Runs after such a yes in place of the whole handler, once that has done something which must not be repeated. */
@@ -61,7 +72,14 @@ export class Call {
   resolve = 0;
   /** One of its paths went through a link in /proc. */
   crossedProc = false;
+  /** A signal for its whole process was pending when that was last checked. */
+  sawSharedSignal = false;
+  /** For an open of a FIFO, which waits for one of the other end. */
+  fifoEnd: { id: ObjectId; writes: boolean } | undefined;
+  /** The earliest of its waits' deadlines. */
+  deadlineMs = Infinity;
   private readonly descriptors: number[] = [];
+  private given: { fd: number; closeOnExec: boolean; file: boolean } | undefined;
   private readonly pinned: Memory[] = [];
   private rootFd: number | undefined;
 
@@ -142,9 +160,17 @@ export class Call {
     if (!this.listener.isWaiting(this.notification)) fail(ERRNO.ESRCH);
   }
 
+  /** Fails with EMFILE as the kernel would. Call it before doing anything that cannot be undone for a new descriptor. */
+  requireFreeDescriptor(): void {
+    const { tid } = this;
+    const limit = softLimitOf(tid, RLIMIT.NOFILE) ?? fail(ERRNO.ESRCH);
+    if (limit > 0 && syscall(NR.kcmp, tid, tid, KCMP_FILE, limit - 1, limit - 1) === -ERRNO.EBADF) return;
+    if (listNumbers(`/proc/${tid}/fd`).filter((fd) => fd < limit).length >= limit) fail(ERRNO.EMFILE);
+  }
+
   /** Runs something that creates a file under the thread's umask. */
   withUmask<Result>(create: () => Result): Result {
-    if (!(this.tracee.traits & TRAIT.ownUmask)) return create();
+    if (TRAPS_UMASK && !(this.tracee.traits & TRAIT.ownUmask)) return create();
     const umask = procField(readProcFile(`/proc/${this.tid}/status`) ?? "", "Umask") ?? fail(ERRNO.ESRCH);
     const own = syscall(NR.umask, Number.parseInt(umask, 8));
     try {
@@ -172,10 +198,19 @@ export class Call {
     return memory.address;
   }
 
-  /** Answers with a descriptor. Of `flags`, only O_CLOEXEC counts. */
+  /** Makes a descriptor the call's result. Of `flags`, only O_CLOEXEC counts. */
   give(fd: number, flags: number): number {
-    this.listener.give(this.notification, fd, Boolean(flags & O.CLOEXEC));
-    return ANSWERED;
+    this.given = { fd, closeOnExec: Boolean(flags & O.CLOEXEC), file: false };
+    return GIVEN;
+  }
+
+  /**
+   * As `give`, for a regular file or a folder. It saves a round trip by letting the thread go on while the supervisor
+   * still has its copy. Only a lock, a lease or an exec could show that, and their calls are trapped, and so come after.
+   */
+  giveFile(fd: number, flags: number): number {
+    this.given = { fd, closeOnExec: Boolean(flags & O.CLOEXEC), file: true };
+    return GIVEN;
   }
 
   /** Replaces one of the thread's descriptors with /dev/null, open for reading only. */
@@ -187,7 +222,15 @@ export class Call {
   suspend(wait: Wait): number {
     this.notification = new Notification(this.notification.words.slice());
     this.wait = wait;
+    this.deadlineMs = Math.min(this.deadlineMs, wait.deadlineMs ?? Infinity);
     return WAITING;
+  }
+
+  /** Waits, with no descriptor open for it, until `handle` starts it again. */
+  retry({ delayMs }: RetryLater, handle: () => number): number {
+    if (!delayMs) this.firstRetryMs ??= performance.now();
+    this.release();
+    return this.suspend({ resume: handle, retryAtMs: performance.now() + delayMs, uninterruptible: !delayMs });
   }
 
   /** Waits for a `SyscallProcess`, and goes on with its result. */
@@ -196,14 +239,27 @@ export class Call {
       const result = child.cancel();
       return result === -ERRNO.EINTR ? otherwise : then(result);
     };
-    return this.suspend({ fd: must(child.pidfd), events: POLL.IN, resume: () => then(child.finish()), abandon });
+    const resume = (): number => then(child.finish());
+    return this.suspend({ fd: must(child.pidfd), events: POLL.IN, resume, abandon, repeatable: true });
   }
 
+  /** The supervisor's descriptors are closed first, so that a `close` by the thread is the last, and ends the stream. */
   finish(result: number): void {
-    if (result === PROCEED) this.listener.proceed(this.notification);
-    else if (result !== ANSWERED) this.listener.answer(this.notification, result);
+    const { listener, notification } = this;
+    const given = result === GIVEN ? this.given : undefined;
+    if (given?.file) listener.give(notification, given.fd, given.closeOnExec);
+    const value = given && !given.file ? listener.add(notification, given.fd, given.closeOnExec) : result;
+    this.release();
+    if (value === PROCEED) listener.proceed(notification);
+    else if (value !== GIVEN) listener.answer(notification, value);
+  }
+
+  private release(): void {
     for (const fd of this.descriptors) close(fd);
     for (const memory of this.pinned) if (memory.size === PATH_MAX && spare.length < SPARES) spare.push(memory);
+    this.descriptors.length = 0;
+    this.pinned.length = 0;
+    this.rootFd = undefined;
   }
 
   private openOwn(entry: string): number {

@@ -1,18 +1,20 @@
-import { constants } from "node:os";
-import { assemble, type Block, type Instruction, OP } from "../../../system/classic-bpf.ts";
+import { assemble, type Block, evaluate, type Instruction, OP } from "../../../system/classic-bpf.ts";
 import { CLONE, F, IOCTL, O, RLIMIT_LOCKS } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { PR } from "../../../system/process.ts";
+import { PTRACE } from "../../../system/ptrace.ts";
 import { AF, FILTER_OPTIONS, SOCK, SOL_SOCKET } from "../../../system/socket.ts";
 import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
+import { WATCHED_SIGNALS } from "../process/tracing.ts";
 
 /** Offsets in `struct seccomp_data`. */
 const DATA = { number: 0, architecture: 4, arguments: 16 } as const;
 const ARCHITECTURE = IS_ARM64 ? 0xc00000b7 : 0xc000003e;
 
 const ALLOW: Block = [[OP.return, 0, 0, 0x7fff0000]];
-const TRAP: Block = [[OP.return, 0, 0, 0x7fc00000]];
+const RET_USER_NOTIF = 0x7fc00000;
+const TRAP: Block = [[OP.return, 0, 0, RET_USER_NOTIF]];
 const answer = (errno: number): Block => [[OP.return, 0, 0, 0x00050000 | errno]];
 const load = (offset: number): Instruction => [OP.load, 0, 0, offset];
 const low = (argument: number): Instruction => load(DATA.arguments + 8 * argument);
@@ -62,7 +64,8 @@ const LAST_KNOWN = NR.file_setattr;
 
 const SECCOMP_NEW_LISTENER = 1 << 3;
 const IPPROTO_SCTP = 132;
-const PTRACE = { ATTACH: 16, SEIZE: 0x4206 } as const;
+const SO_ZEROCOPY = 60;
+const LOCK_NB = 4;
 
 /** The calls that their arguments decide. One that falls through is allowed. */
 function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
@@ -74,7 +77,8 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
     recvfrom: [...ifNull(4, ALLOW), ...TRAP],
     clone: [...ifHas(0, CLONE.THREAD, ALLOW), ...ifHas(0, CLONE.NAMESPACES | CLONE.FILES | CLONE.FS, TRAP)],
     ioctl: trapEach(1, Object.values(IOCTL)),
-    fcntl: trapEach(1, [F.SETOWN, F.SETOWN_EX]),
+    fcntl: trapEach(1, [F.SETOWN, F.SETOWN_EX, F.OFD_GETLK, F.OFD_SETLK, F.SETLEASE]),
+    flock: ifHas(1, LOCK_NB, TRAP),
     prctl: [
       ...ifIs(0, REQUEST_PRCTL, [...ifIs(1, REQUEST.probe, answer(ERRNO.EPERM)), ...TRAP]),
       // A process that is not dumpable would hide its memory from the supervisor.
@@ -93,12 +97,16 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
       ...ifIs(2, IPPROTO_SCTP, answer(ERRNO.EPROTONOSUPPORT)),
       ...ifHas(1, SOCK.DGRAM, trapEach(0, [AF.INET, AF.INET6])),
     ],
-    setsockopt: ifIs(1, SOL_SOCKET, trapEach(2, Object.values(FILTER_OPTIONS))),
-    rt_sigaction: [...ifNull(1, ALLOW), ...ifIs(0, constants.signals.SIGCHLD, TRAP)],
+    setsockopt: ifIs(1, SOL_SOCKET, [
+      // The supervisor sends a copy, so the sender would wait for ever to hear that its own pages are free.
+      ...ifIs(2, SO_ZEROCOPY, answer(ERRNO.ENOPROTOOPT)),
+      ...trapEach(2, Object.values(FILTER_OPTIONS)),
+    ]),
+    rt_sigaction: [...ifNull(1, ALLOW), ...trapEach(0, WATCHED_SIGNALS)],
     kill: [...ifIs(1, 0, ALLOW), ...TRAP],
     tgkill: ifIs(0, supervisor, TRAP),
     rt_tgsigqueueinfo: ifIs(0, supervisor, TRAP),
-    ptrace: trapEach(0, Object.values(PTRACE)),
+    ptrace: trapEach(0, [PTRACE.TRACEME, PTRACE.ATTACH, PTRACE.SEIZE]),
   };
 }
 
@@ -117,4 +125,13 @@ export function buildFilter(handled: SyscallName[], supervisor: number): Uint8Ar
     if (NR[name] !== ABSENT) program.push([OP.equal, 0, block.length, NR[name]], ...block);
   program.push(...ALLOW);
   return assemble(program);
+}
+
+/** Whether the filter hands this call to the supervisor. */
+export function isTrapped(filter: Uint8Array, number: number, args: bigint[]): boolean {
+  const data = new Uint32Array(DATA.arguments / 4 + args.length * 2);
+  data[DATA.number / 4] = number;
+  data[DATA.architecture / 4] = ARCHITECTURE;
+  new BigInt64Array(data.buffer, DATA.arguments).set(args);
+  return evaluate(filter, data) === RET_USER_NOTIF;
 }

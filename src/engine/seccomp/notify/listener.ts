@@ -79,6 +79,11 @@ export class Listener {
     if (result < 0) this.answer(notification, result);
   }
 
+  /** Gives the waiting thread a copy of `fd`. Returns its number there, or a negative errno. */
+  add(notification: Notification, fd: number, closeOnExec: boolean): number {
+    return this.tell(NOTIF.ADDFD, notification, 0, fd, 0, closeOnExec ? O.CLOEXEC : 0);
+  }
+
   /** Puts a copy of `fd` in place of the waiting thread's descriptor `theirs`. */
   replace(notification: Notification, theirs: number, fd: number): number {
     return this.tell(NOTIF.ADDFD, notification, ADDFD.SETFD, fd, theirs, 0);

@@ -1,64 +1,96 @@
 import type { Epoll } from "../../../system/epoll.ts";
 import { ERRNO } from "../../../system/libc.ts";
-import { procField, readProcFile } from "../../../system/proc.ts";
+import { ERESTARTNOINTR, ERESTARTSYS } from "../../../system/ptrace.ts";
+import { readSignalState } from "../../../system/signals.ts";
+import { RetryLater } from "../failure.ts";
+import { DESCRIPTOR_SHARES } from "../process/descriptor-shares.ts";
+import type { Tracing } from "../process/tracing.ts";
 import type { Call, Wait } from "./call.ts";
 import type { Listener } from "./listener.ts";
 
-/** The kernel turns this into a restart or EINTR, as the signal's handler asks. */
-const ERESTARTSYS = 512;
 const RETRY_MS = 1;
 /** A thread that waits for its answer sleeps through signals, so the supervisor looks for them. */
 const SIGNAL_CHECK_MS = 20;
-
-interface Waiting {
-  wait: Wait;
-  /** A signal for its whole process was pending at the last check. */
-  sawSharedSignal: boolean;
-}
+/** The longest that a call is set aside for, for each call that waits. So the retries of all take a bounded effort. */
+const ASIDE_MS = 10;
 
 /** The trapped calls that wait for something, such as a peer, while the supervisor goes on serving others. */
 export class WaitingCalls {
-  private readonly calls = new Map<Call, Waiting>();
+  private readonly calls = new Map<Call, Wait>();
+  /** Those that hold descriptors and could give them up. */
+  private readonly repeatable = new Set<Call>();
   private checkedMs = 0;
-  private retriedMs = 0;
-  private retrying = 0;
+  private retryAtMs = Infinity;
 
   /** `settle` runs the rest of a call's handler and answers it. */
   constructor(
     private readonly listener: Listener,
     private readonly epoll: Epoll,
+    private readonly tracer: Tracing,
     private readonly settle: (call: Call, rest: () => number) => void,
   ) {}
 
   /** How long the loop may sleep before the next `tick`. */
   get nextTickMs(): number {
-    return this.retrying ? RETRY_MS : this.calls.size ? SIGNAL_CHECK_MS : Infinity;
+    if (!this.calls.size) return Infinity;
+    return Math.max(RETRY_MS, Math.min(SIGNAL_CHECK_MS, this.retryAtMs - performance.now()));
   }
 
   add(call: Call, wait: Wait): void {
-    this.calls.set(call, { wait, sawSharedSignal: false });
-    const resume = (): void => this.release(call, wait, wait.resume);
-    if (wait.fd === undefined) this.retrying++;
+    if (wait.repeatable && this.repeatable.size >= DESCRIPTOR_SHARES.waitingCalls) this.setOneAside();
+    if (wait.repeatable) this.recall(call, "other end");
+    this.calls.set(call, wait);
+    if (wait.repeatable) this.repeatable.add(call);
+    const resume = (): void => {
+      this.release(call, wait, wait.resume);
+      this.recall(call, "same end");
+    };
+    if (wait.fd === undefined)
+      this.retryAtMs = Math.min(this.retryAtMs, wait.retryAtMs ?? performance.now() + RETRY_MS);
     else if (this.epoll.watch(wait.fd, wait.events ?? 0, resume) < 0) this.abandon(call, wait, -ERRNO.ENOMEM);
   }
 
   tick(nowMs: number): void {
     const checking = nowMs - this.checkedMs >= SIGNAL_CHECK_MS;
-    if (!this.calls.size || !(checking || (this.retrying && nowMs - this.retriedMs >= RETRY_MS))) return;
-    this.retriedMs = nowMs;
+    if (!this.calls.size || !(checking || nowMs >= this.retryAtMs)) return;
+    this.retryAtMs = Infinity;
     if (checking) this.checkedMs = nowMs;
-    for (const [call, waiting] of [...this.calls]) {
-      const { wait } = waiting;
-      const reason = checking ? this.reasonToLeave(call, waiting, nowMs) : 0;
+    for (const [call, wait] of [...this.calls]) {
+      if (this.calls.get(call) !== wait) continue;
+      const reason = checking ? this.reasonToLeave(call, nowMs) : 0;
+      const { fd, retryAtMs = nowMs } = wait;
       if (reason) this.abandon(call, wait, -reason);
-      else if (wait.fd === undefined) this.release(call, wait, wait.resume);
+      else if (fd === undefined && retryAtMs <= nowMs) this.release(call, wait, wait.resume);
+      else if (fd === undefined) this.retryAtMs = Math.min(this.retryAtMs, retryAtMs);
     }
   }
 
   /** Drops the calls of a process that has ended, or all of them. */
   evict(pid?: number): void {
-    for (const [call, { wait }] of this.calls) {
+    for (const [call, wait] of this.calls) {
       if (pid === undefined || call.tracee.pid === pid) this.abandon(call, wait, -ERRNO.ESRCH);
+    }
+  }
+
+  /** By chance and not in turn, so that the two ends of a FIFO cannot keep missing each other. */
+  private setOneAside(): void {
+    const call = [...this.repeatable][Math.floor(Math.random() * this.repeatable.size)] as Call;
+    const wait = this.calls.get(call) as Wait;
+    this.release(call, wait, () => {
+      const result = wait.abandon?.(-ERESTARTNOINTR) ?? -ERESTARTNOINTR;
+      if (result === -ERESTARTNOINTR) throw new RetryLater(RETRY_MS + Math.random() * ASIDE_MS * this.calls.size);
+      return result;
+    });
+  }
+
+  /** Brings back at once the opens of the call's FIFO that were set aside. */
+  private recall({ fifoEnd }: Call, which: "same end" | "other end"): void {
+    if (!fifoEnd) return;
+    const writes = fifoEnd.writes === (which === "same end");
+    for (const [other, wait] of this.calls) {
+      if (!wait.retryAtMs || other.fifoEnd?.id !== fifoEnd.id || other.fifoEnd.writes !== writes) continue;
+      wait.retryAtMs = performance.now();
+      this.retryAtMs = wait.retryAtMs;
     }
   }
 
@@ -68,28 +100,28 @@ export class WaitingCalls {
 
   private release(call: Call, wait: Wait, rest: () => number): void {
     this.calls.delete(call);
-    if (wait.fd === undefined) this.retrying--;
-    else this.epoll.unwatch(wait.fd);
+    this.repeatable.delete(call);
+    if (wait.fd !== undefined) this.epoll.unwatch(wait.fd);
     this.settle(call, rest);
   }
 
-  private reasonToLeave(call: Call, waiting: Waiting, nowMs: number): number {
-    const { deadlineMs = Infinity } = waiting.wait;
+  private reasonToLeave(call: Call, nowMs: number): number {
+    const { tid, tracee, deadlineMs, sawSharedSignal } = call;
     if (nowMs >= deadlineMs) return ERRNO.EAGAIN;
     if (!this.listener.isWaiting(call.notification)) return ERRNO.ESRCH;
-    const status = readProcFile(`/proc/${call.tid}/status`) ?? "";
-    const set = (name: string): bigint => BigInt(`0x${procField(status, name) ?? 0}`);
-    const pending = (name: string): boolean => (set(name) & ~set("SigBlk")) !== 0n;
-    // As in the kernel, a call with a timeout is never restarted.
-    const interrupted = deadlineMs === Infinity ? ERESTARTSYS : ERRNO.EINTR;
-    if (pending("SigPnd")) return interrupted;
-    const { sawSharedSignal } = waiting;
-    waiting.sawSharedSignal = pending("ShdPnd");
-    if (!waiting.sawSharedSignal) return 0;
-    if (procField(status, "Threads") === "1") return interrupted;
-    // The signal has been pending for the whole process since the last check, so no other thread is going to take it.
-    // The kernel prefers the leader. For another thread it may not have chosen this one, and ERESTARTSYS would then
-    // reach the program as an errno.
-    return !sawSharedSignal ? 0 : call.tid === call.tracee.pid ? interrupted : ERRNO.EINTR;
+    const { signalled, processSignalled, threads, tracer } = readSignalState(tid);
+    const traced = tracer === process.pid;
+    // It must stop, to be handed over to a debugger.
+    if (traced && tracee.debuggedThreads.has(tid)) return ERESTARTNOINTR;
+    if (call.wait?.uninterruptible) return 0;
+    call.sawSharedSignal = processSignalled;
+    const certain = signalled || (processSignalled && threads === 1);
+    // A signal that has been pending for the whole process since the last check is one that no other thread will take.
+    if (!certain && !(processSignalled && sawSharedSignal)) return 0;
+    // As in the kernel, a call with a timeout is never restarted. And the kernel prefers the leader: for another thread
+    // it may not have chosen this one, and ERESTARTSYS would then reach the program as an errno.
+    if (deadlineMs !== Infinity || !(certain || tid === tracee.pid)) return ERRNO.EINTR;
+    if (traced) this.tracer.letInterrupt(tid, call.notification.number);
+    return ERESTARTSYS;
   }
 }

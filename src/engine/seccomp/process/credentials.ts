@@ -81,7 +81,8 @@ export class CallerCredentials {
   /** The supervisor may look into processes that the thread may not. */
   private seesMore = false;
   /** Steps that take on its ids and namespaces, then its capabilities, then its Landlock rules. */
-  private entering: Step[] = [];
+  private becoming: Step[] = [];
+  private joining: (() => Step) | undefined;
   private limiting: Step[] = [];
   private sandboxing: Step[] = [];
   private sameRights = true;
@@ -132,9 +133,9 @@ export class CallerCredentials {
     // Capabilities inside a user namespace are not those outside it, even where the bits are the same.
     caller.sameRights = sameIds && theirs.effective === own.effective && !(caller.nested && theirs.effective);
     const raise = caller.setCapabilities(own.permitted, own.permitted);
-    if (own.permitted) caller.entering.push(raise);
-    if (!sameIds) caller.entering.push(...caller.takeIds(own), raise);
-    if (namespaces) caller.entering.push([NR.setns, tracee.pidfd, namespaces]);
+    if (own.permitted) caller.becoming.push(raise);
+    if (!sameIds) caller.becoming.push(...caller.takeIds(own), raise);
+    if (namespaces) caller.joining = () => [NR.setns, tracee.pidfd, namespaces];
     caller.limiting = [caller.setCapabilities(theirs.effective, theirs.effective)];
     caller.sandboxing = tracee.rulesets.map((ruleset) => [NR.landlock_restrict_self, ruleset, 0]);
     if (tracee.rulesets.length) caller.sandboxing.unshift([NR.prctl, PR.SET_NO_NEW_PRIVS, 1]);
@@ -175,7 +176,12 @@ export class CallerCredentials {
     return this.seesMore ? this.begin([number, a, b, c]).finish() : this.performInside(number, a, b, c);
   }
 
-  /** Starts a call that may block, or that needs a working folder or root of its own. */
+  /** Starts a call that may block, and so may have to be cancelled. */
+  beginWaiting(step: Step): SyscallProcess {
+    return new SyscallProcess([...this.entering, ...this.limiting, ...this.sandboxing], step, true);
+  }
+
+  /** Starts a call, which may need a working folder or root of its own. */
   begin(step: Step, cwd?: number, root?: number): SyscallProcess {
     const moving: Step[] = [];
     if (root !== undefined && (this.nested || this.task.permitted & CAP_SYS_CHROOT)) {
@@ -183,6 +189,10 @@ export class CallerCredentials {
     }
     if (cwd !== undefined) moving.push([NR.fchdir, cwd]);
     return new SyscallProcess([...this.entering, ...moving, ...this.limiting, ...this.sandboxing], step);
+  }
+
+  private get entering(): Step[] {
+    return this.joining ? [...this.becoming, this.joining()] : this.becoming;
   }
 
   private setCapabilities(effective: bigint, permitted: bigint): Step {

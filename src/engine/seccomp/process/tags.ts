@@ -1,6 +1,6 @@
 import { RLIMIT_LOCKS } from "../../../system/constants.ts";
 import { check, ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { readProcFile } from "../../../system/proc.ts";
+import { softLimitOf } from "../../../system/limits.ts";
 import { SyscallProcess } from "../../../system/syscall-process.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { holdsCapabilities, readCredentials } from "./credentials.ts";
@@ -13,7 +13,6 @@ import { holdsCapabilities, readCredentials } from "./credentials.ts";
 export class Tags {
   /** The soft limit, then the hard one, which all of the run shares with the supervisor. */
   private readonly limit = new Memory(16);
-  private readonly found = new Memory(16);
   private readonly privileged = holdsCapabilities();
 
   constructor() {
@@ -22,10 +21,7 @@ export class Tags {
 
   /** 0 for a thread that is gone or out of reach. */
   read(tid: number): number {
-    const result = tid > 0 ? syscall(NR.prlimit64, tid, RLIMIT_LOCKS, 0, this.found.address) : -ERRNO.ESRCH;
-    if (result === 0) return this.found.get64(0);
-    if (result !== -ERRNO.EPERM || !this.privileged) return 0;
-    return Number(/^Max file locks +(\d+)/m.exec(readProcFile(`/proc/${tid}/limits`) ?? "")?.[1] ?? 0);
+    return (tid > 0 && softLimitOf(tid, RLIMIT_LOCKS, this.privileged)) || 0;
   }
 
   /** Fails only for a process whose real, effective and saved ids differ, as between two calls of `seteuid`. */

@@ -70,14 +70,21 @@ export class Tracee {
   readonly requests = new Set<number>();
   /** What it was started with and a rule forbids it to use. These are taken away when it execs its command. */
   forbiddenDescriptors: { fd: number | undefined; id: ObjectId | undefined; verdict: Verdict }[] = [];
+  /** Those of its threads that a debugger has asked for. The launcher then no longer traces the process. */
+  readonly debuggedThreads = new Set<number>();
   /** What it passed to `exit_group`, where that is trapped. */
   exitStatus: number | undefined;
 
   constructor(
     readonly pid: number,
-    readonly pidfd: number,
     readonly state: Process,
+    private readonly pidfds: { of(tracee: Tracee): number },
   ) {}
+
+  /** Negative if the process has gone. Use it at once, and do not close it. */
+  get pidfd(): number {
+    return this.pidfds.of(this);
+  }
 }
 
 export function describeActor(pid: number, domain: number, harness: boolean, program: Bytes): Actor {

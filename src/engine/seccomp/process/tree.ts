@@ -1,13 +1,13 @@
 import { constants } from "node:os";
 import { KILLED, type Monitor, type Process, type Verdict } from "../../../evaluate/monitor.ts";
 import type { ObjectId } from "../../../evaluate/operation.ts";
-import { POLL } from "../../../system/constants.ts";
 import type { Epoll } from "../../../system/epoll.ts";
 import { check, close, ERRNO, syscall } from "../../../system/libc.ts";
 import { pidfdOpen, pidfdSignal } from "../../../system/pidfd.ts";
 import { listNumbers, procField, readChildren, readProcFile, readStat } from "../../../system/proc.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Fault } from "../failure.ts";
+import { Pidfds } from "./pidfds.ts";
 import { Tags } from "./tags.ts";
 import { type Inherited, Tracee } from "./tracee.ts";
 
@@ -39,13 +39,22 @@ export class Tree {
   /** No two live supervisors have the same pid, so runs do not share tags. A tag stays below 2^53. */
   private readonly firstTag = (process.pid + 1) * 2 ** 30;
   private readonly tags = new Tags();
+  private readonly pidfds: Pidfds;
   private tagsGiven = 0;
   private nextSweep = FIRST_SWEEP;
 
   constructor(
     private readonly monitor: Monitor,
-    private readonly epoll: Epoll,
-  ) {}
+    epoll: Epoll,
+  ) {
+    this.pidfds = new Pidfds(epoll, {
+      onExit: (tracee) => {
+        this.processes.delete(tracee.pid);
+        monitor.flow.permanently(() => this.onExit(tracee));
+      },
+      isAwaited: ({ state }) => monitor.awaitsExit(state),
+    });
+  }
 
   /** Adds the run's first process. `traits` say how it already differs from the supervisor. */
   launch(pid: number, traits: number): Tracee {
@@ -60,11 +69,11 @@ export class Tree {
    * a tag that its call is about to replace, and must be followed by `ensureTagged`.
    */
   find(tid: number, tagLater = false): Tracee | undefined {
-    const known = this.processes.get(tid);
+    const known = this.known(tid);
     if (known) return known;
     const owner = this.threads.get(tid);
     // A thread's exit goes unseen, so its id may be another's by now.
-    if (owner && this.processes.get(owner.pid) === owner && syscall(NR.tgkill, owner.pid, tid, 0) === 0) return owner;
+    if (owner && this.known(owner.pid) === owner && syscall(NR.tgkill, owner.pid, tid, 0) === 0) return owner;
     const tag = this.tags.read(tid);
     const saved = this.forkStates.get(tag);
     if (!saved) return undefined;
@@ -96,6 +105,8 @@ export class Tree {
    */
   update<Result>(tracee: Tracee, change: (inherited: Inherited) => Result): Result {
     const result = change(tracee);
+    // Its exit may matter from now on.
+    this.pidfds.of(tracee);
     this.retag(tracee);
     return result;
   }
@@ -146,6 +157,7 @@ export class Tree {
 
   /** Drops the states whose tags no process carries any more. One sweep could miss a process, so it takes two. */
   sweep(): void {
+    this.pidfds.noticeExits();
     const carried = new Set(this.list().map(({ tag }) => tag));
     const rulesets = new Set<number>();
     for (const [tag, saved] of this.forkStates) {
@@ -158,9 +170,14 @@ export class Tree {
   }
 
   close(): void {
-    for (const { pidfd } of this.processes.values()) close(pidfd);
+    this.pidfds.close();
     for (const ruleset of this.rulesets) close(ruleset);
     this.processes.clear();
+  }
+
+  private known(pid: number): Tracee | undefined {
+    const tracee = this.processes.get(pid);
+    return tracee && !this.pidfds.noticeExit(tracee) ? tracee : undefined;
   }
 
   private retag(tracee: Tracee): void {
@@ -210,14 +227,8 @@ export class Tree {
   }
 
   private enrol(pid: number, pidfd: number, state: Process): Tracee {
-    const tracee = new Tracee(pid, pidfd, state);
-    const watched = this.epoll.watchOnce(pidfd, POLL.IN, () => {
-      this.processes.delete(pid);
-      this.onExit(tracee);
-      close(pidfd);
-    });
-    if (watched < 0) close(pidfd);
-    check(watched, "cannot watch a process");
+    const tracee = new Tracee(pid, state, this.pidfds);
+    this.pidfds.add(tracee, pidfd);
     this.processes.set(pid, tracee);
     return tracee;
   }

@@ -3,10 +3,11 @@ import type { Attempt, Bytes } from "../../../evaluate/operation.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
 import type { Actor } from "../../engine.ts";
 import type { LauncherLink } from "../../launcher-link.ts";
-import type { EngineEvent } from "../../protocol.ts";
+import type { EngineEvent, TraceEvent } from "../../protocol.ts";
 import type { Guarded } from "../failure.ts";
 import { DENIED } from "../notify/call.ts";
 import { actorOf, type Tracee } from "../process/tracee.ts";
+import type { Tracing } from "../process/tracing.ts";
 
 /** How many unused requests of one process are kept. Most only ask, and are never used for a change. */
 const REQUESTS_REMEMBERED = 256;
@@ -15,6 +16,11 @@ const REQUESTS_REMEMBERED = 256;
 export class Reports {
   /** Something has been told that the launcher may not yet have dealt with. */
   undelivered = false;
+  readonly tracer: Tracing = {
+    follow: (tid) => this.raise("onTrace", "follow", tid, 0),
+    release: (tid) => this.raise("onTrace", "release", tid, 0),
+    letInterrupt: (tid, call) => this.raise("onTrace", "letInterrupt", tid, call),
+  };
   private requestCount = 0;
 
   constructor(
@@ -66,7 +72,7 @@ export class Reports {
     });
   }
 
-  private raise(...event: EngineEvent): void {
+  private raise(...event: EngineEvent | TraceEvent): void {
     this.undelivered = true;
     this.launcher.tell(...event);
   }

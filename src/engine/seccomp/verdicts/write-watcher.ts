@@ -1,16 +1,18 @@
 import { readFileSync } from "node:fs";
 import { ACTION } from "../../../compile/layout.ts";
 import { KILLED, type Monitor, type Process, type Verdict } from "../../../evaluate/monitor.ts";
+import type { ObjectId } from "../../../evaluate/operation.ts";
 import { AT, O, S } from "../../../system/constants.ts";
+import { reopen } from "../../../system/descriptors.ts";
 import { isOpenFor } from "../../../system/lease.ts";
-import { attempt, close, ERRNO, Memory, SystemError, syscall } from "../../../system/libc.ts";
+import { attempt, close, Memory, syscall } from "../../../system/libc.ts";
 import { statAt } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { Fault } from "../failure.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
 import type { ObjectRecords } from "../files/records.ts";
-import type { Target } from "../files/target.ts";
+import { linkTo, type Target } from "../files/target.ts";
 import type { OpenObjects } from "../labels/open-objects.ts";
+import { DESCRIPTOR_SHARES } from "../process/descriptor-shares.ts";
 import type { Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
 
@@ -23,12 +25,17 @@ interface Needs {
 }
 
 interface Watch {
+  /** Its descriptor is negative if the supervisor had none to spare. The file is then found by its path. */
   target: Target;
+  /** Its inotify watch, or negative if it could not have one. */
+  key: number;
   /** Whoever opened it. A write counts for each, since the kernel does not say whose it was. */
   writers: Set<Process>;
-  /** It was opened for reading too, and so can be changed through a mapping, which raises no event. */
-  mappable: boolean;
+  /** It can change with no event: it has no inotify watch, or was opened for reading too, and so can be mapped. */
+  silent: boolean;
   digest?: string;
+  /** Without an inotify watch: its size and modification time when it was last looked at. */
+  stamp?: string;
 }
 
 const IN = { MODIFY: 2, CLOSE_WRITE: 8, OVERFLOW: 0x4000 } as const;
@@ -37,7 +44,6 @@ const EVENT = { watch: 0, mask: 1, size: 4 } as const;
 /** A larger file is compared by its modification time alone. */
 const HASHED_BYTES = 4 << 20;
 const MOST_STAND_INS = 32;
-const OWNER_READ = 0o400;
 
 export const movesGates = ({ rulings }: Verdict): boolean =>
   rulings.some(({ actions }) => actions.some(({ kind }) => kind === ACTION.stale || kind === ACTION.open));
@@ -48,7 +54,10 @@ export const movesGates = ({ rulings }: Verdict): boolean =>
  */
 export class WriteWatcher {
   private inotify = -1;
-  private readonly watches = new Map<number, Watch>();
+  private readonly watches = new Map<ObjectId, Watch>();
+  private readonly byKey = new Map<number, Watch>();
+  /** Those with no inotify watch, which are looked at before every call. */
+  private readonly polled = new Set<Watch>();
   /** Stand-ins for writers that have exited, whose children may still hold the file. */
   private readonly departed = new Set<Process>();
   private readonly strangers = new WeakSet<Process>();
@@ -56,24 +65,14 @@ export class WriteWatcher {
 
   constructor(private readonly run: Needs) {}
 
-  /** `fd` is any descriptor of the file. */
+  /** `fd` is any descriptor of the file. This comes after the open, and so must not fail it. */
   watch(writer: Process, tid: number, fd: number, mappable: boolean): void {
-    const link = `/proc/self/fd/${fd}`;
-    if (this.inotify < 0) this.inotify = attempt("inotify_init1", O.NONBLOCK | O.CLOEXEC);
-    const key = this.inotify < 0 ? this.inotify : this.addWatch(fd, link);
-    // This happens only for another user's write-only file, or one in /proc. Its open has already counted as one write.
-    if (key === -ERRNO.EACCES) return;
-    if (key < 0) throw new Fault(new SystemError(-key, "cannot watch the file for writes").message);
-    let watch = this.watches.get(key);
-    if (!watch) {
-      const pinned = attempt("openat", AT.FDCWD, link, O.PATH | O.CLOEXEC);
-      if (pinned < 0) throw new Fault(new SystemError(-pinned, "cannot watch the file for writes").message);
-      watch = { target: this.run.paths.describe(tid, pinned), writers: new Set(), mappable };
-      this.watches.set(key, watch);
-    }
+    const target = this.run.paths.describe(tid, fd);
+    const watch = this.watches.get(target.stat.id) ?? this.begin(target);
+    if (watch.target.fd < 0) watch.target = { ...target, fd: -1 };
     watch.writers.add(writer);
-    watch.mappable ||= mappable;
-    if (mappable) watch.digest ??= digestOf(watch.target.fd);
+    watch.silent ||= mappable;
+    if (watch.silent) watch.digest ??= digestOf(fd);
   }
 
   /** The file has a new name, under which a gate depends on it. */
@@ -99,23 +98,25 @@ export class WriteWatcher {
   /** Counts the writes made since the last call. Nothing wakes the supervisor for them, so call it before judging. */
   drain(): void {
     const { i32, address, size } = this.events;
-    const closed: number[] = [];
-    for (let length = size; length === size && this.watches.size; ) {
+    const closed = new Set<Watch>();
+    for (let length = size; length === size && this.byKey.size; ) {
       length = syscall(NR.read, this.inotify, address, size);
       for (let at = 0; at * 4 < length; at += EVENT.size) {
         const [key, mask] = [i32[at + EVENT.watch] as number, i32[at + EVENT.mask] as number];
-        const watch = this.watches.get(key);
-        if (mask & IN.OVERFLOW) for (const each of this.watches.values()) this.count(each);
+        const watch = this.byKey.get(key);
+        if (mask & IN.OVERFLOW) for (const each of this.byKey.values()) this.count(each);
         else if (watch && mask & IN.MODIFY) this.count(watch);
-        else if (watch && mask & IN.CLOSE_WRITE) closed.push(key);
+        else if (watch && mask & IN.CLOSE_WRITE) closed.add(watch);
       }
     }
-    for (const key of closed) this.release(key);
+    for (const watch of closed) if (isWritten(watch) === false || !this.isHeld(watch)) this.release(watch);
+    for (const watch of this.polled) this.poll(watch);
   }
 
   /** Counts the writes made through mappings. That takes reading the files, so it is done only as commands start and end. */
   compare(): void {
     for (const watch of this.watches.values()) this.compareOne(watch);
+    for (const watch of this.polled) if (isWritten(watch) === undefined && !this.isHeld(watch)) this.release(watch);
   }
 
   /** Call before the process loses its state. */
@@ -136,24 +137,40 @@ export class WriteWatcher {
 
   close(): void {
     for (const { target } of this.watches.values()) close(target.fd);
-    this.watches.clear();
+    for (const each of [this.watches, this.byKey, this.polled]) each.clear();
     close(this.inotify);
   }
 
-  /** A watch takes the right to read, which `tar` and `install` withhold from a file that they are still writing. */
-  private addWatch(fd: number, link: string): number {
-    const add = () => attempt("inotify_add_watch", this.inotify, link, IN.MODIFY | IN.CLOSE_WRITE);
-    const first = add();
-    const mode = first === -ERRNO.EACCES ? statAt(fd)?.mode : undefined;
-    if (mode === undefined || attempt("fchmodat", AT.FDCWD, link, mode | OWNER_READ) < 0) return first;
-    const second = add();
-    attempt("fchmodat", AT.FDCWD, link, mode);
-    return second;
+  /** The user's inotify watches may be used up, and one takes the right to read, which `tar` withholds at first. */
+  private begin(target: Target): Watch {
+    if (this.inotify < 0) this.inotify = attempt("inotify_init1", O.NONBLOCK | O.CLOEXEC);
+    const key = attempt("inotify_add_watch", this.inotify, linkTo(target.fd), IN.MODIFY | IN.CLOSE_WRITE);
+    const fd = this.watches.size < DESCRIPTOR_SHARES.watchedFiles ? reopen(target.fd, O.PATH | O.CLOEXEC) : -1;
+    const watch: Watch = {
+      target: { ...target, fd },
+      key,
+      writers: new Set(),
+      silent: key < 0,
+      stamp: stampOf(target.fd),
+    };
+    this.watches.set(target.stat.id, watch);
+    if (key < 0) this.polled.add(watch);
+    else this.byKey.set(key, watch);
+    return watch;
+  }
+
+  private poll(watch: Watch): void {
+    // Asked first, so that no write can fall between the last look and the release.
+    const written = isWritten(watch);
+    const stamp = withFile(watch, stampOf);
+    if (stamp !== watch.stamp) this.count(watch);
+    watch.stamp = stamp;
+    if (written === false) this.release(watch);
   }
 
   private compareOne(watch: Watch): void {
-    if (!watch.mappable) return;
-    const digest = digestOf(watch.target.fd);
+    if (!watch.silent) return;
+    const digest = withFile(watch, digestOf);
     if (watch.digest !== undefined && watch.digest !== digest) this.count(watch);
     watch.digest = digest;
   }
@@ -162,17 +179,16 @@ export class WriteWatcher {
     const { monitor, paths, records } = this.run;
     const { fd, stat, path } = watch.target;
     watch.digest = undefined;
-    if (!statAt(fd)?.links) return;
-    const file = { id: records.identify(stat), path: paths.current(watch.target) ?? path };
+    if (fd >= 0 && !statAt(fd)?.links) return;
+    const file = { id: records.identify(stat), path: (fd >= 0 && paths.current(watch.target)) || path };
     for (const writer of watch.writers) monitor.commit(monitor.judge(writer, { op: "held", file }));
   }
 
-  private release(key: number): void {
-    const watch = this.watches.get(key);
-    if (!watch || (isOpenFor(watch.target.fd, "writing") !== false && this.isHeld(watch))) return;
+  private release(watch: Watch): void {
     this.compareOne(watch);
-    this.watches.delete(key);
-    syscall(NR.inotify_rm_watch, this.inotify, key);
+    this.watches.delete(watch.target.stat.id);
+    this.polled.delete(watch);
+    if (this.byKey.delete(watch.key)) syscall(NR.inotify_rm_watch, this.inotify, watch.key);
     close(watch.target.fd);
     for (const writer of watch.writers) if (this.departed.delete(writer)) this.run.monitor.exit(writer, KILLED);
   }
@@ -189,13 +205,34 @@ export class WriteWatcher {
   }
 }
 
+/** `use` gets a negative descriptor for a file that has none of its own and is no longer at its path. */
+function withFile<Result>({ target }: Watch, use: (fd: number) => Result): Result {
+  if (target.fd >= 0) return use(target.fd);
+  const fd = attempt("openat", AT.FDCWD, Buffer.from(`${target.path ?? ""}\0`, "latin1"), O.PATH | O.CLOEXEC);
+  const result = use(statAt(fd)?.id === target.stat.id ? fd : -1);
+  close(fd);
+  return result;
+}
+
+/** Whether anyone has it open for writing, if the kernel will say. */
+const isWritten = (watch: Watch): boolean | undefined => withFile(watch, (fd) => isOpenFor(fd, "writing"));
+
+function stampOf(fd: number): string {
+  const { size, modifiedMs } = statAt(fd) ?? {};
+  return `${size} ${modifiedMs}`;
+}
+
 function digestOf(fd: number): string {
-  const { size = 0, modifiedMs } = statAt(fd) ?? {};
+  const { size = 0 } = statAt(fd) ?? {};
   if (size === 0) return "";
+  // Its mode may have changed since it was opened, and it may have a lease.
+  const readable = size > HASHED_BYTES ? -1 : reopen(fd, O.RDONLY | O.NONBLOCK | O.CLOEXEC);
+  if (readable < 0) return stampOf(fd);
   try {
-    return size > HASHED_BYTES ? `${modifiedMs}` : `${Bun.hash(readFileSync(`/proc/self/fd/${fd}`))}`;
+    return `${Bun.hash(readFileSync(readable))}`;
   } catch {
-    // Its mode may have changed since it was opened.
-    return `${modifiedMs}`;
+    return stampOf(fd);
+  } finally {
+    close(readable);
   }
 }
