@@ -1,6 +1,7 @@
 import { accessSync, constants, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import type { Bytes } from "../evaluate/operation.ts";
+import { awaitedChildren } from "../system/process-tree.ts";
 import { Refusal } from "../text/refusal.ts";
 
 /** A run can make git wait for ever, by putting a FIFO where it expects a file. */
@@ -47,10 +48,11 @@ export async function runGit(args: string[], invocation: Invocation = {}): Promi
     timeout: PATIENCE_MS,
     killSignal: "SIGKILL",
   });
+  awaitedChildren.add(child.pid);
   const [output, errors, status] = await Promise.all([
     new Response(child.stdout).arrayBuffer(),
     new Response(child.stderr).text(),
-    child.exited,
+    child.exited.finally(() => awaitedChildren.delete(child.pid)),
   ]);
   if (status === 0 || answers.includes(status)) return Buffer.from(output);
   throw new Error(`git ${args[0]} failed: ${errors.trim().split("\n").at(-1) || `it ended with status ${status}`}`);

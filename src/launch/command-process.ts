@@ -6,6 +6,7 @@ import { hasExited, pidfdOpen, pidfdSignal } from "../system/pidfd.ts";
 import { listNumbers, readLink, readThreadChildren } from "../system/proc.ts";
 import { WAIT, waitChild } from "../system/process.ts";
 import { adoptOrphans, processGroupOf } from "../system/process-control.ts";
+import { awaitedChildren } from "../system/process-tree.ts";
 import { spawnSelf } from "../system/self.ts";
 import { SIGNAL, setBlocked } from "../system/signals.ts";
 import { socketPair } from "../system/unix.ts";
@@ -146,7 +147,7 @@ export class CommandProcess {
     while (this.foreign) {
       const child = waitChild("any", WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT | WAIT.NOTHREAD);
       if (!child) return;
-      if (child.kind === "traced" || this.foreign.has(child.pid)) {
+      if (child.kind === "traced" || this.foreign.has(child.pid) || awaitedChildren.has(child.pid)) {
         return void setTimeout(() => this.reap(), RETRY_MS).unref();
       }
       if (child.pid === this.pid) this.follow();

@@ -4,6 +4,9 @@ import { SIGNAL } from "./signals.ts";
 
 export const SHELLS = ["sh", "bash", "dash", "zsh", "ksh", "ash"];
 
+/** Children that `Bun.spawn` waits for. Whoever collects orphans must leave them their exit status. */
+export const awaitedChildren = new Set<number>();
+
 /** Each is stopped before its children are listed, so none can fork, or be orphaned, out of sight. */
 export function killDescendants(pid: number): void {
   const found = new Set<number>();
