@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # The places where scripts/test runs tests, and which tests run in each.
 
+# A whole run starts them in this order. The short ones come last, and fill the core that is free first.
 # shellcheck disable=SC2034 # scripts/test reads it.
 PLACES=(host 6.1 newest ptrace-scope no-bpf-lsm 6.12 6.18)
 
@@ -43,7 +44,7 @@ share_of_whole_run() {
     host) grep -v '/agents/codex.test' ;;
     6.1) grep -vE '/(codex|domains|launcher|names|room|setup|terminal).test' ;;
     newest) grep -vE '/(differential|labels|load|sharing).test' ;;
-    6.12 | 6.18) grep -E '/(programs-load|npm-project).test' ;;
+    6.12 | 6.18) grep '/programs-load.test' ;;
     ptrace-scope) grep -E '/(family|npm-project).test' ;;
     no-bpf-lsm) cat ;;
   esac

@@ -38,11 +38,11 @@ test.each([
   if (FULL) console.log(`${count} ${what}:`, figures, `${Math.round((performance.now() - startMs) / 1000)} s`);
 });
 
-// At a small size, test/seccomp/memory.test.ts says more about that engine.
-if (FULL || ENGINE === "bpf")
+// Only a long run shows in the size of a process. For a short one, each engine's memory.test.ts counts objects.
+if (FULL)
   test("the supervisor's memory stays flat when the run is ten times longer", async () => {
     const project = await makeProject();
-    const count = FULL ? 1000 : Math.ceil(2000 / SHRINK);
+    const count = 1000;
     const script = `${load} churn ${count}; echo short; read line; ${load} churn ${9 * count}; echo long; read line`;
     const { running, finished } = project.start(["sh", "-ec", script], {
       stdin: "pipe",
@@ -58,7 +58,7 @@ if (FULL || ENGINE === "bpf")
       await running.child.stdin.flush();
     }
     audit(await finished);
-    if (FULL) console.log(`memory after ${count} and ${10 * count} commands: ${megabytes.join(" and ")} MB`);
+    console.log(`memory after ${count} and ${10 * count} commands: ${megabytes.join(" and ")} MB`);
     // The allowance is for the JIT and for garbage that has yet to be collected.
     expect(megabytes[1] - megabytes[0]).toBeLessThan(32);
   });

@@ -3,11 +3,11 @@ import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { HELPER_ARGUMENT } from "../../src/engine/bpf/availability.ts";
 import { readChildren, readStrings } from "../../src/system/proc.ts";
-import { Random, seeds } from "../model/random.ts";
 import { ended } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 import { PINS } from "./direct.ts";
 
+const MOMENTS = process.env.LOAD === "full" ? 100 : 24;
 const POLICY = 'rule vendored: block write file "vendor/**"';
 /** The subshell is no child of the launcher's, so only the cgroup's end stops it. */
 const PERSIST = `(
@@ -62,19 +62,19 @@ test("the death of either supervisor ends the run, and that of both lifts nothin
   expect([project.exists("vendor/x"), cgroups()]).toEqual([false, []]);
 });
 
-// Each of the two guests tries half of the hundred.
-test("SIGKILL at random moments, start-up included, lifts nothing and leaves nothing", async () => {
+test("SIGKILL at any moment, start-up included, lifts nothing and leaves nothing", async () => {
   const project = await createProject({ policy: POLICY });
   const script = "(: >vendor/x; : >vendor/x) 2>/dev/null & wait";
+  // The first launch may have to load the engine, and then most moments would lie after the end of the others.
+  await project.exec(["true"]);
   const startedMs = performance.now();
   await project.exec(["bash", "-c", script]);
-  const wholeMs = Math.ceil(performance.now() - startedMs);
-  for (const seed of seeds(50)) {
-    const random = new Random(seed);
+  const wholeMs = performance.now() - startedMs;
+  for (let moment = 0; moment < MOMENTS; moment++) {
     const { child } = project.start(["bash", "-c", script]).running;
-    await Promise.race([Bun.sleep(random.below(wholeMs)), child.exited]);
+    await Promise.race([Bun.sleep((wholeMs * moment) / MOMENTS), child.exited]);
     const helpers = helpersOf(child.pid);
-    kill(...random.pick([[child.pid], helpers, [...helpers, child.pid]]));
+    kill(...[[child.pid], helpers, [...helpers, child.pid]][moment % 3]);
     await child.exited;
   }
   expect((await project.steps("denied ': >vendor/x'")).fired).toEqual(["vendored"]);

@@ -1,0 +1,35 @@
+import "./only-in-guest.ts";
+import { expect, test } from "bun:test";
+import { audit, POLICY, PROGRAM } from "../e2e/load.ts";
+import { buildProgram } from "../e2e/native.ts";
+import { createProject, readLog } from "../support/project.ts";
+
+const COMMANDS = process.env.LOAD === "full" ? 1000 : 30;
+
+test("what the launcher and the root helper retain stays flat when the run is ten times longer", async () => {
+  const load = await buildProgram("load", PROGRAM);
+  const project = await createProject({ policy: POLICY, setup: "mkdir work ../counts" });
+  const [COUNT, log] = [`${project.top}/counts`, `${project.top}/log`];
+  // Each churn has a denial, and the last one wakes the helper.
+  const script = `
+    for commands in ${COMMANDS} ${9 * COMMANDS}; do
+      ${load} churn $commands
+      for name in helper launcher; do
+        : >$COUNT/$name; ${load} churn 1
+        until [ -e $COUNT/$name.done ]; do sleep .1; done
+        cat $COUNT/$name.done >>../$name; rm $COUNT/$name.done
+      done
+    done`;
+  const flags = ["--quiet", "--engine", "bpf", "--log", log];
+  const command = [process.execPath, `${import.meta.dir}/counted.ts`, "exec", ...flags, "--", "bash", "-ec", script];
+  audit({ ...(await project.spawn(command, { env: { COUNT } }).finished), ...readLog(log) });
+
+  for (const name of ["helper", "launcher"]) {
+    const [short, long] = Bun.JSONL.parse(project.read(`../${name}`));
+    const figures = `${name}: ${JSON.stringify([short, long])}`;
+    console.log(figures);
+    // One object kept for each command would add twice this many.
+    expect(long.objects - short.objects, figures).toBeLessThan((9 * COMMANDS) / 2);
+    expect(long.descriptors - short.descriptors, figures).toBeLessThan(3);
+  }
+});
