@@ -5,11 +5,21 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
+  # The newest kernel changes without a commit.
+  schedule:
+    - cron: "17 4 * * 1"
 
 permissions:
   contents: read
 
 jobs:
+  quick:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    steps:
+      - uses: actions/checkout@v4
+      - run: scripts/test --quick
+
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
@@ -23,7 +33,7 @@ jobs:
     if: startsWith(github.ref, 'refs/tags/v')
     needs: test
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 60
     permissions:
       contents: write
     steps:

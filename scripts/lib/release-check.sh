@@ -1,6 +1,6 @@
 #!/bin/bash
-# Run in a guest by scripts/release: on each engine, the binary beside this script must refuse an untested commit
-# and a protected write, and then accept the tested commit.
+# Run in a guest by scripts/release: on each engine, the binary beside this script must pass `doctor`, refuse an
+# untested commit and a protected write, and then accept the tested commit.
 set -euo pipefail
 
 # cp would fetch the shared file a page at a time.
@@ -8,8 +8,10 @@ dd if="${0%/*}/actplane" of="$TMPDIR/actplane" bs=4M status=none
 chmod +x "$TMPDIR/actplane"
 git config --global user.name Release
 git config --global user.email release@example.com
+"$TMPDIR/actplane" doctor | tee "$TMPDIR/doctor.txt"
 
 for engine in seccomp bpf; do
+  grep -qE "^ *$engine +works" "$TMPDIR/doctor.txt"
   cd "$(mktemp -d)"
   git init --quiet
   cat >AGENTS.ap <<'END'

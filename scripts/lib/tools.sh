@@ -37,9 +37,14 @@ need() {
   ((EUID == 0)) || sudo=(sudo)
   echo "Installing ${missing[*]}" >&2
   local apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o DPkg::Use-Pty=0)
-  # An unreachable third-party source fails the update, yet the install may need nothing from it.
-  "${apt[@]}" update >&2 </dev/null || true
-  "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null </dev/null
+  mkdir -p "$CACHE"
+  (
+    # Scripts run side by side, and an update does not wait for apt's own lock.
+    flock 9
+    # An unreachable third-party source fails the update, yet the install may need nothing from it.
+    "${apt[@]}" update >&2 </dev/null || true
+    "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null </dev/null
+  ) 9>"$CACHE/apt.lock"
 }
 
 bun_version() {
