@@ -2,6 +2,7 @@ import { renameSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { $ } from "bun";
 import { renderHeader } from "../../src/engine/bpf/header.ts";
+import { assemble } from "./assemble.ts";
 import { embedLibraries } from "./libraries.ts";
 import { filesMatching, runStep } from "./step.ts";
 
@@ -87,6 +88,7 @@ async function compileBinary(): Promise<void> {
 const GENERATORS: Record<string, () => Promise<void>> = {
   parser: generateParser,
   bpf: compileBpf,
+  assembly: () => assemble(options.arch, target.triplet),
   libraries: () => embedLibraries(libraryFolders),
 };
 

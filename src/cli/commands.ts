@@ -13,6 +13,7 @@ cli
   .option("--rule <text>", "A rule in the policy language; repeatable")
   .option("--domain <name>", "The domain to take from a YAML policy that has several")
   .option("--engine <name>", "auto, bpf or seccomp")
+  .option("--reserve <kind>", "Let rules on `reads` or the `network` be added later; repeatable")
   .option("--audit", "Report what would be denied, and deny nothing")
   .option("--log <file>", "Where to write the log")
   .option("--quiet", "Print reasons only: no launch line and no summary")

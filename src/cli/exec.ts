@@ -1,8 +1,9 @@
 import { insideRun } from "../control/inside.ts";
 import { becomeInvoker, sudoInvoker } from "../control/sudo.ts";
+import { RESERVATIONS, type Reservation } from "../engine/reservations.ts";
 import { fromBytes, toBytes } from "../evaluate/operation.ts";
 import { CommandProcess, Interrupted } from "../launch/command-process.ts";
-import { candidatesFor, ENGINE_NAMES, type EngineChoice, openEngine } from "../launch/engines.ts";
+import { candidatesFor, ENGINE_NAMES, type EngineChoice, isSeccompFirst, openEngine } from "../launch/engines.ts";
 import { captureInheritedState, exactEnvironment } from "../launch/inherited-state.ts";
 import type { Opened } from "../launch/launch.ts";
 import type { ExecOptions } from "../launch/options.ts";
@@ -12,7 +13,7 @@ import { escapeLine, showBytes } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
 
-type Flags = Record<"policy" | "rule" | "domain" | "engine" | "audit" | "log" | "quiet", OptionValue>;
+type Flags = Record<"policy" | "rule" | "domain" | "engine" | "reserve" | "audit" | "log" | "quiet", OptionValue>;
 
 const FOLDER_VARIABLE = /^(HOME|XDG_STATE_HOME|XDG_CONFIG_HOME)=/;
 
@@ -21,11 +22,17 @@ function readOptions(flags: Flags): ExecOptions {
   if (!["auto", ...ENGINE_NAMES].includes(engine)) {
     throw new Refusal(`there is no engine \`${escapeLine(engine)}\``, `Choose auto, ${ENGINE_NAMES.join(" or ")}.`);
   }
+  const reserved = allOf("reserve", flags.reserve);
+  const unknown = reserved.find((kind) => !Object.hasOwn(RESERVATIONS, kind));
+  if (unknown !== undefined) {
+    throw new Refusal(`\`${unknown}\` cannot be reserved`, `Choose ${Object.keys(RESERVATIONS).join(" or ")}.`);
+  }
   return {
     policies: allOf("policy", flags.policy),
     rules: allOf("rule", flags.rule),
     domain: oneOf("domain", flags.domain),
     engine: engine as EngineChoice,
+    reserved: reserved as Reservation[],
     audit: [flags.audit].flat().at(-1) === true,
     log: oneOf("log", flags.log),
     quiet: [flags.quiet].flat().at(-1) === true,
@@ -64,11 +71,16 @@ export async function exec(stray: string[], flags: Flags): Promise<never> {
   }
   requireUtf8Folders(command);
   const nested = insideRun();
-  const opened = nested ? {} : await leaveSudo(command, options);
+  const opened: Opened = nested ? {} : await leaveSudo(command, options);
   // First, so that its start-up overlaps with reading and compiling the policy.
   const child = new CommandProcess(inheritedState);
   try {
     if (nested) exitNow(await (await import("../launch/nested.ts")).launchNested(child, command, options));
+    // So does the start of the supervisor's thread.
+    if (await isSeccompFirst(options.engine)) {
+      opened.seccomp = openEngine("seccomp");
+      await opened.seccomp.catch(() => {});
+    }
     exitNow(await (await import("../launch/launch.ts")).launch(child, command, options, opened));
   } catch (error) {
     child.kill();

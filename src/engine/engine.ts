@@ -2,6 +2,7 @@ import type { LayerTables, SlotIndexes } from "../compile/layer.ts";
 import type { Ask, Attempt, Bytes, Firing } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import type { Address } from "../policy/endpoint.ts";
+import type { Reservation } from "./reservations.ts";
 
 export type EngineName = "bpf" | "seccomp";
 
@@ -11,10 +12,11 @@ export const ROOT_DOMAIN = 0;
 /**
  * The reserved `prctl(REQUEST_PRCTL, kind, fd)` by which a process in a run reaches its supervisor.
  * Outside a run it fails with EINVAL. Inside, `probe` is denied with EPERM, and `open` raises
- * `onRequest` and succeeds, or fails with EINPROGRESS where a BPF program answers it.
+ * `onRequest` and succeeds, or fails with EINPROGRESS where a BPF program answers it. `separate` succeeds
+ * if the caller must enter a Landlock domain before it runs a command, and otherwise fails with EINVAL.
  */
 export const REQUEST_PRCTL = 0x41435450;
-export const REQUEST = { probe: 1, open: 2 } as const;
+export const REQUEST = { probe: 1, open: 2, separate: 4 } as const;
 
 /** A process of the run. Pids are as the launcher sees them. */
 export interface Actor {
@@ -124,7 +126,7 @@ export type Grant = { once: true } | { forMs: number };
 export interface Engine {
   readonly name: EngineName;
   /** A classic BPF program that the held process must install, with a listener, before `govern`. */
-  filter(layers: LayerTables[]): Uint8Array | undefined;
+  filter(layers: LayerTables[], reserved: Reservation[]): Uint8Array | undefined;
   govern(run: RunSpec): Promise<void>;
 
   /** Moves the requester into a new child of its domain, launched with `layers`, and returns that domain. */

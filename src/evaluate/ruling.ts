@@ -31,6 +31,8 @@ export class Ruling implements StateReader {
   readonly spends: [slot: number, target: Bytes][] = [];
   /** The exec is of an `env` line: what it relaxes waits for the interpreter. */
   chains = false;
+  /** A condition looked at labels, lineage, a gate or an approval, so another process might be ruled on otherwise. */
+  readState = false;
   private labels: Labels;
   private readonly marks: Marks | undefined;
   private probe: Probe | undefined;
@@ -66,6 +68,7 @@ export class Ruling implements StateReader {
   }
 
   read(test: number, index: number): number {
+    this.readState = true;
     if (test === TEST.gate) return Number(isOpen(this.layer.gates.get(index)));
     if (test === TEST.approved) return Number(this.approved(index));
     if (test === TEST.marks)

@@ -14,6 +14,16 @@ export const candidatesFor = (choice: EngineChoice): EngineName[] => (choice ===
 
 export const openEngine = (name: EngineName): Promise<Engine> => OPENERS[name]();
 
+/** Whether it is plain, before anything is loaded, that the seccomp engine will be the one to try. */
+export async function isSeccompFirst(choice: EngineChoice): Promise<boolean> {
+  if (choice !== "auto") return choice === "seccomp";
+  const { requireKernel, requirePrivilege } = await import("../engine/bpf/availability.ts");
+  return Promise.try(() => [requireKernel(), requirePrivilege()]).then(
+    () => false,
+    () => true,
+  );
+}
+
 /** The refusal to launch when each of these engines had its reason not to enforce. */
 export function noEngine(failures: [EngineName, EngineUnavailable][]): EngineUnavailable {
   const lines = failures.map(([name, { message }]) => `the ${name} engine cannot enforce here: ${message}`);

@@ -2,11 +2,13 @@ import { existsSync } from "node:fs";
 import { encodeLine, receiveLine, sendLine } from "../control/blocking-messages.ts";
 import { ask, insideRun } from "../control/inside.ts";
 import type { Answer, Ask, Reply } from "../control/protocol.ts";
+import { REQUEST, REQUEST_PRCTL } from "../engine/engine.ts";
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { duplicate, setInheritable, writeAll } from "../system/descriptors.ts";
+import { enterLandlockDomain } from "../system/landlock.ts";
 import { ERRNO, SystemError } from "../system/libc.ts";
 import { CAP, dropCapabilities, execve, exitNow, installFilter } from "../system/process.ts";
-import { dieWithParent, forbidNewPrivileges } from "../system/process-control.ts";
+import { dieWithParent, forbidNewPrivileges, reservedPrctl } from "../system/process-control.ts";
 import { escapeLine } from "../text/display.ts";
 import { EXIT_FAILED, Refusal } from "../text/refusal.ts";
 import { type InheritedState, restoreInheritedState } from "./inherited-state.ts";
@@ -51,6 +53,7 @@ export function hold(): never {
     prepare(instructions, launcher);
     next();
     const proven = insideRun();
+    if (reservedPrctl(REQUEST_PRCTL, REQUEST.separate) === 0) separate();
     reply({ value: proven });
     next();
     if (proven) start(instructions);
@@ -68,6 +71,15 @@ function prepare({ inheritedState, filter, enter }: Instructions, launcher: numb
   const ready = encodeLine({ value: { entered, listener } } satisfies Reply<Ready>);
   if (filter && listener) installFilter(Buffer.from(filter, "base64"), listener, launcher, ready);
   else writeAll(launcher, ready);
+}
+
+function separate(): void {
+  try {
+    enterLandlockDomain();
+  } catch (error) {
+    const remedy = "Landlock domains nest 16 deep. Launch the outermost run with `--reserve reads`, which needs none.";
+    throw new Refusal((error as Error).message, remedy);
+  }
 }
 
 function start({ argv, environment }: Instructions): never {

@@ -154,7 +154,7 @@ class Launcher {
   private async govern(engine: Engine): Promise<Run> {
     const { child, tree, log, reporter, agent, root } = this;
     const layers = tree.root.layers.map(({ layer }) => layer);
-    const filter = engine.filter(layers);
+    const filter = engine.filter(layers, this.options.reserved);
     const { argv, environment } = this.command;
     const ready = await child.prepare({ argv, environment, filter: filter?.toBase64() });
     const listener = ready.listener === undefined ? undefined : takeListener(child.pidfd, ready.listener);

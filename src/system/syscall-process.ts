@@ -3,7 +3,7 @@ import { constants } from "node:os";
 import { CLONE } from "./constants.ts";
 import { call, close, ERRNO, errno, LIBC, Memory, syscall } from "./libc.ts";
 import { hasExited, pidfdSignal } from "./pidfd.ts";
-import { IS_ARM64, NR } from "./syscalls.ts";
+import { NR } from "./syscalls.ts";
 
 /** A system call's number, then its arguments. */
 export type Step = readonly number[];
@@ -11,45 +11,7 @@ export type Step = readonly number[];
 /** Each step is eight 64-bit words: the number, six arguments and the result. */
 const STEP = { result: 56, size: 64 } as const;
 
-/** Makes the calls listed at its argument until one fails. It needs no runtime, which is the point of it. */
-const PROGRAM = IS_ARM64
-  ? [
-      "e90300aa", // mov x9, x0
-      "280140a9", // next: ldp x8, x0, [x9]
-      "210941a9", // ldp x1, x2, [x9, #16]
-      "231142a9", // ldp x3, x4, [x9, #32]
-      "251940f9", // ldr x5, [x9, #48]
-      "010000d4", // svc #0
-      "201d00f9", // str x0, [x9, #56]
-      "29010191", // add x9, x9, #64
-      "20ffffb6", // tbz x0, #63, next
-      "c0035fd6", // ret
-    ]
-  : [
-      "53", // push rbx
-      "4889fb", // mov rbx, rdi
-      "488b03", // next: mov rax, [rbx]
-      "488b7b08", // mov rdi, [rbx + 8]
-      "488b7310", // mov rsi, [rbx + 16]
-      "488b5318", // mov rdx, [rbx + 24]
-      "4c8b5320", // mov r10, [rbx + 32]
-      "4c8b4328", // mov r8, [rbx + 40]
-      "4c8b4b30", // mov r9, [rbx + 48]
-      "0f05", // syscall
-      "48894338", // mov [rbx + 56], rax
-      "4883c340", // add rbx, 64
-      "4885c0", // test rax, rax
-      "79d6", // jns next
-      "5b", // pop rbx
-      "c3", // ret
-    ];
-
-/** On x86-64 a signal handler needs this to return to: `mov eax, 15; syscall`, which is `rt_sigreturn`. */
-const RESTORER = IS_ARM64 ? "" : "b80f0000000f05";
-const PROGRAM_BYTES = PROGRAM.join("").length / 2;
-/** The program's last instruction is a `ret`, which also serves as a handler that does nothing. */
-const HANDLER_AT = PROGRAM_BYTES - (IS_ARM64 ? 4 : 1);
-const SA_RESTORER = IS_ARM64 ? 0 : 0x4000000;
+const SA_RESTORER = 0x4000000;
 const SIG_UNBLOCK = 1;
 const { SIGKILL, SIGUSR1 } = constants.signals;
 const MOST_INTERRUPTS = 1000;
@@ -73,19 +35,23 @@ interface Runner {
 }
 
 function load(): Runner {
-  const code = Buffer.from(PROGRAM.join("") + RESTORER, "hex");
+  // Built from the .S file beside this one. Loaded here, so that importing this module needs no assembler.
+  const { SYSCALL_PROCESS }: typeof import("../../build/assembly.js") = require("../../build/assembly.js");
+  const code = Buffer.from(SYSCALL_PROCESS.code, "hex");
   // Mapped from a file like a library, since a binary built ahead of time may not make written memory executable.
   const file = call("memfd_create", "syscall-process", MFD_CLOEXEC);
   call("write", file, code, code.length);
   const program = call("mmap", 0, code.length, PROT_READ_EXEC, MAP_PRIVATE, file, 0);
   close(file);
+  const addressOf = (label: string): number => program + (SYSCALL_PROCESS.labels[label] as number);
   const { clone } = dlopen(LIBC, { clone: { args: ["i64", "i64", "i32", "i64", "i64"], returns: "i32" } }).symbols;
   // The kernel's `struct sigaction`: the handler, its flags, where it returns to, and a set of signals.
   const action = new Memory(32);
-  const fields = [program + HANDLER_AT, SA_RESTORER, program + PROGRAM_BYTES, 2 ** (SIGUSR1 - 1)];
+  const fields = [addressOf("ignore_signal"), SA_RESTORER, addressOf("restore_after_signal"), 2 ** (SIGUSR1 - 1)];
   for (const [index, value] of fields.entries()) action.set64(index * 8, value);
   return {
-    start: (stack, steps, pidfd) => clone(program, stack, CLONE.VM | CLONE.FILES | CLONE.PIDFD, steps, pidfd),
+    start: (stack, steps, pidfd) =>
+      clone(addressOf("run_steps"), stack, CLONE.VM | CLONE.FILES | CLONE.PIDFD, steps, pidfd),
     catchSignal: [
       [NR.rt_sigaction, SIGUSR1, action.address, 0, 8],
       [NR.rt_sigprocmask, SIG_UNBLOCK, action.address + 24, 0, 8],

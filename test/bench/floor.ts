@@ -6,12 +6,13 @@ import { buildFilter } from "../../src/engine/seccomp/notify/filter.ts";
  * It opens an absolute path for reading in the caller's place, and lets every other call through unread.
  */
 export function floorProgram(): string {
-  const names = trappedCalls().map(([name]) => name);
+  const coverage = { reads: true, network: true };
+  const names = trappedCalls(coverage).map(([name]) => name);
   const headers =
     "errno fcntl linux/filter linux/seccomp signal string sys/ioctl sys/prctl sys/syscall sys/uio sys/wait unistd";
   return `#define _GNU_SOURCE
 ${headers.replace(/(\S+) ?/g, "#include <$1.h>\n")}
-static unsigned char filter[] __attribute__((aligned(8))) = {${buildFilter(names, 1).join()}};
+static unsigned char filter[] __attribute__((aligned(8))) = {${buildFilter(names, coverage, 1).join()}};
 enum { SET_FLAGS = 0x40082104, SYNC_WAKE_UP = 1, WAIT_KILLABLE = 32 };
 
 static void finish(int signal) {

@@ -160,7 +160,10 @@ test.each(ENGINE === "bpf" ? seeds(4).map((seed) => (process.env.SEED ? seed : 1
       for name in ${PROGRAMS.join(" ")}; do cp ${puppet} ../bin/$name; cp ${puppet} ../spare/$name; done`,
     });
 
-    const { running, finished } = project.start([puppet], { stdin: "pipe", flags: ["--quiet"] });
+    const { running, finished } = project.start([puppet], {
+      stdin: "pipe",
+      flags: ["--quiet", "--reserve", "network"],
+    });
     const puppets = new Puppets(running);
     const { pid = 0 } = (await puppets.answer()) ?? {};
     expect(pid, running.output).toBeGreaterThan(0);

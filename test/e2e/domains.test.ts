@@ -239,7 +239,8 @@ test("a reload takes in a user's policy that is newer than the run, and drops on
     policy: 'rule vendored: block write "vendor/**"',
     files: { "../user.ap": 'source SECRET = file ".env"\nrule quiet: block write "docs/**" if SECRET' },
   });
-  await project.steps(`
+  await project.steps(
+    `
     allowed 'cp .env docs/before'; allowed 'mkdir -p ~/.config/tool'
     denied 'rm -rf ~/.config'; denied 'mv ~/.config ~/.old'
     mkdir ../forged; denied 'mv -T ../forged ~/.config/actplane'; denied 'ln -s $TOP/user.ap ~/.config/actplane/policy.ap'
@@ -248,7 +249,9 @@ test("a reload takes in a user's policy that is newer than the run, and drops on
     fails_with "not this domain's to remove" 'actplane rule remove quiet'; denied 'actplane exec -- cp .env docs/leak'
     outside 'cp AGENTS.ap ../own.ap; echo "rule late: block finish if SECRET" >>AGENTS.ap; ! actplane reload 2>../refused'
     outside 'cp ../own.ap AGENTS.ap; rm ~/.config/actplane/policy.ap; actplane reload >../dropped'
-    allowed 'cp .env docs/after'; denied 'touch vendor/x'`);
+    allowed 'cp .env docs/after'; denied 'touch vendor/x'`,
+    { flags: ["--reserve", "reads"] },
+  );
   expect(project.read("../added")).toBe("reloaded: 2 rules in force\n  + quiet\n");
   expect(project.read("../refused")).toContain("a label of the user's, which this run was launched without");
   expect(project.read("../dropped")).toBe("reloaded: 1 rule in force\n  - quiet\n");

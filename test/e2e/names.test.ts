@@ -112,7 +112,8 @@ test("a secret placed in a subdomain reaches no resolver", async () => {
 
 test("layers that come later, and servers that a client chooses", async () => {
   const project = await lab.project({ policy: 'block exec "never"' });
-  const run = await project.steps(`${GET}
+  const run = await project.steps(
+    `${GET}
     get evil.test
     actplane exec --rule 'rule nested: block connect "*" except "api.test" "localhost"' -- bash -ec '
       query go api.test 127.0.0.54
@@ -125,7 +126,9 @@ test("layers that come later, and servers that a client chooses", async () => {
     actplane rule remove later
     get other.test
     actplane rule add 'rule no-dns: block connect "*:53"'
-    denied 'query go evil.test'`);
+    denied 'query go evil.test'`,
+    { flags: ["--reserve", "network"] },
+  );
   expect(run.violations.map(({ rule, target }) => `${rule} ${target}`)).toEqual([
     "nested 192.0.2.66:80",
     "nested 192.0.2.66:53",

@@ -31,7 +31,8 @@ test("a new rule stops a connection that is already open, or is refused", async 
   const [first, second, third] = [await listenOnLoopback(), await listenOnLoopback(), await listenOnLoopback()];
   const project = await createProject({ policy: SECRETS });
   const block = (name, { port }) => `'rule ${name}: block connect "*:${port}"'`;
-  const run = await project.steps(`
+  const run = await project.steps(
+    `
     trap '' PIPE
     exec 5<>/dev/tcp/127.0.0.1/${first.port} 6<>/dev/tcp/127.0.0.1/${second.port} 7<>/dev/udp/127.0.0.1/${third.port}
     actplane exec --rule ${block("nested", first)} -- bash -ec 'echo child >&6; if echo child >&5; then exit 1; fi'
@@ -49,7 +50,9 @@ test("a new rule stops a connection that is already open, or is refused", async 
     touch docs/other
     exec 8>&-
     actplane rule add 'rule kept: block write "docs/**" if SECRET'
-    denied 'touch docs/third'`);
+    denied 'touch docs/third'`,
+    { flags: ["--reserve", "network"] },
+  );
   expect(run.fired).toEqual(["added", "kept", "nested", "reloaded"]);
   const received = await Promise.all([first, second, third].map((each) => each.received()));
   expect(received).toEqual(["parent\nshared\n", "child\nparent\n", ""]);

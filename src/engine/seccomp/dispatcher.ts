@@ -1,5 +1,6 @@
 import type { Attempt } from "../../evaluate/operation.ts";
 import { ERRNO, SystemError } from "../../system/libc.ts";
+import { Listener, type Notification } from "../../system/seccomp-listener.ts";
 import { NR } from "../../system/syscalls.ts";
 import { ROOT_DOMAIN } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
@@ -7,12 +8,12 @@ import { settleExecs } from "./calls/exec.ts";
 import { type Handler, trappedCalls } from "./calls/table.ts";
 import { Failure, Fault, Guarded, RetryLater } from "./failure.ts";
 import { Call, DENIED, WAITING } from "./notify/call.ts";
-import { Listener, Notification } from "./notify/listener.ts";
 import { Loop, type Work } from "./notify/loop.ts";
 import { SyncWakeUp } from "./notify/sync-wake-up.ts";
 import { WaitingCalls } from "./notify/waiting-calls.ts";
 import { exitStatusOf } from "./process/exit-status.ts";
 import { actorOf, credentialsFor, describeActor, type Tracee } from "./process/tracee.ts";
+import { ReaderPool } from "./readers/pool.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { NeedsAnswer } from "./verdicts/questions.ts";
 
@@ -23,6 +24,7 @@ export class Dispatcher implements Work {
   readonly loop: Loop;
   private readonly listener: Listener;
   private readonly syncWakeUp: SyncWakeUp;
+  private readonly readers: ReaderPool;
   private readonly waitingCalls: WaitingCalls;
   private readonly handlers: ([Handler, Attempt] | undefined)[] = [];
 
@@ -33,13 +35,15 @@ export class Dispatcher implements Work {
   ) {
     this.listener = new Listener(listener);
     this.syncWakeUp = new SyncWakeUp(this.listener);
+    this.readers = new ReaderPool(run, listener);
     this.waitingCalls = new WaitingCalls(this.listener, run.epoll, run.tracer, (call, rest) => {
       run.writeWatcher.drain();
       this.settle(call, rest);
     });
     this.loop = new Loop(listener, run.epoll.fd, launcher.input, this);
     run.tree.onExit = (tracee) => this.onExit(tracee);
-    for (const [name, handler, op] of trappedCalls()) if (NR[name] >= 0) this.handlers[NR[name]] = [handler, op];
+    for (const [name, handler, op] of trappedCalls(run.coverage))
+      if (NR[name] >= 0) this.handlers[NR[name]] = [handler, op];
   }
 
   /** Brings the state up to date with the exits and writes that have happened, before the launcher looks at it. */
@@ -48,11 +52,17 @@ export class Dispatcher implements Work {
     this.run.writeWatcher.compare();
   }
 
+  get otherSource(): number | undefined {
+    return this.readers.source;
+  }
+
   dropWaitingCalls(): void {
+    this.readers.endRound();
     this.waitingCalls.evict();
   }
 
   onEvents(): void {
+    this.readers.endRound();
     this.run.writeWatcher.drain();
     this.run.epoll.dispatch();
   }
@@ -66,10 +76,10 @@ export class Dispatcher implements Work {
   }
 
   onNotification(): void {
-    const notification = this.listener.receive();
+    const notification = this.readers.source === undefined ? this.listener.receive() : this.readers.receive();
     if (!notification) return;
     const { run } = this;
-    this.syncWakeUp.adapt();
+    this.syncWakeUp.beforeAnswer(notification.tid);
     run.writeWatcher.drain();
     let tracee: Tracee | undefined;
     let call: Call | undefined;
@@ -82,14 +92,13 @@ export class Dispatcher implements Work {
       if (tracee.execs.length) tracee.credentials = undefined;
       call = new Call(this.listener, notification, tracee, credentialsFor(run.credentials, tracee, notification.tid));
     } catch (error) {
-      const [result, kept] = [
-        this.refuse(notification, undefined, error),
-        new Notification(notification.words.slice()),
-      ];
+      const [result, kept] = [this.refuse(notification, undefined, error), notification.copy()];
       run.reports.afterDelivery(() => this.listener.answer(kept, result));
     }
     if (call) this.settle(call);
     if (tracee) run.tree.ensureTagged(tracee);
+    this.syncWakeUp.afterAnswer();
+    if (!this.loop.paused) this.readers.noteCall(notification, tracee);
   }
 
   private handle(call: Call): number {
@@ -98,6 +107,7 @@ export class Dispatcher implements Work {
   }
 
   private settle(call: Call, rest?: () => number): void {
+    this.readers.endRound();
     let result: number;
     try {
       result = rest ? rest() : this.handle(call);
@@ -114,7 +124,7 @@ export class Dispatcher implements Work {
       this.waitingCalls.add(call, call.wait);
     } else if (reports.undelivered) {
       // Only this thread of the run waits, so that its reason is out before its tool call can end.
-      call.notification = new Notification(call.notification.words.slice());
+      call.notification = call.notification.copy();
       reports.afterDelivery(() => call.finish(result));
     } else call.finish(result);
   }
@@ -125,7 +135,7 @@ export class Dispatcher implements Work {
     // The program is running already if it is not the one that its exec was judged as.
     const running =
       question.command !== undefined && call.tracee.execs.length > 0 && !EXECS.includes(call.notification.number);
-    call.notification = new Notification(call.notification.words.slice());
+    call.notification = call.notification.copy();
     this.launcher.ask("onQuestion", [question], (allowed) => {
       if (!this.listener.isWaiting(call.notification)) return call.finish(DENIED);
       if (!allowed && running) tree.killWithDescendants(call.tracee);
@@ -153,6 +163,8 @@ export class Dispatcher implements Work {
 
   private onExit(tracee: Tracee): void {
     const { monitor, writeWatcher } = this.run;
+    this.readers.endRound();
+    this.readers.forget(tracee);
     this.waitingCalls.evict(tracee.pid);
     const awaited = monitor.awaitsExit(tracee.state);
     writeWatcher.drain();

@@ -5,6 +5,7 @@ import { EngineLink } from "../engine-link.ts";
 import type { TraceEvent } from "../protocol.ts";
 import { requireKernel } from "./availability.ts";
 import { trappedCalls } from "./calls/table.ts";
+import { type Coverage, coverageFor } from "./coverage.ts";
 import { buildFilter } from "./notify/filter.ts";
 import { Tracer } from "./tracer/tracer.ts";
 
@@ -23,24 +24,26 @@ export async function openSeccompEngine(): Promise<Engine> {
     const error = new Error(`the supervisor's thread has ended: ${message}`);
     if (link.end(error)) link.events?.onFailure(error);
   });
-  // The same whatever the layers, since it cannot be changed once a later one needs more.
-  const filter = buildFilter(
-    trappedCalls().map(([name]) => name),
-    process.pid,
-  );
+  let prepared: { coverage: Coverage; filter: Uint8Array } | undefined;
   let tracer: Tracer | undefined;
   return link.asEngine({
     name: "seccomp",
-    filter: () => filter,
+    filter(layers, reserved) {
+      const coverage = coverageFor(layers, reserved);
+      const names = trappedCalls(coverage).map(([name]) => name);
+      prepared = { coverage, filter: buildFilter(names, coverage, process.pid) };
+      return prepared.filter;
+    },
     async govern({ events, ...run }) {
-      if (run.process.listener === undefined)
+      if (!prepared || run.process.listener === undefined)
         throw new EngineUnavailable("the command's process has no seccomp listener");
+      const { coverage, filter } = prepared;
       const onTrace = (step: TraceEvent[1], tid: number, call: number): void => {
         tracer ??= new Tracer(filter, run.process.pid);
         tracer[step](tid, call);
       };
       link.events = Object.assign({ onTrace }, events);
-      await link.call("govern", run);
+      await link.call("govern", run, coverage);
     },
     async close() {
       // The call fails only if the thread has ended, which the launcher has been told.

@@ -9,6 +9,7 @@ import type { Actor, Asking, Grant, Request, RunSpec } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
 import type { RemotePart, Served } from "../protocol.ts";
 import { requireReach } from "./availability.ts";
+import { type Coverage, requireCovered } from "./coverage.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { updateUdpFilters } from "./net/udp-filter.ts";
 import { actorOf, TRAIT, type Tracee } from "./process/tracee.ts";
@@ -42,10 +43,10 @@ export class Service implements Served<RemotePart> {
   }
 
   /** Makes the launched process, which waits just before its `execve`, the run's first. */
-  govern(order: RunOrder): void {
+  govern(order: RunOrder, coverage: Coverage): void {
     const { pid, listener = -1 } = order.process;
     requireReach(order.process);
-    this.dispatcher = new Dispatcher(createSupervisor(order, this.launcher), listener, this.launcher);
+    this.dispatcher = new Dispatcher(createSupervisor(order, coverage, this.launcher), listener, this.launcher);
     // The kernel then keeps the run out of the supervisor's memory and descriptors, whatever a handler misses.
     attempt("prctl", PR.SET_DUMPABLE, 0);
     this.act((run) => {
@@ -57,6 +58,7 @@ export class Service implements Served<RemotePart> {
 
   createDomain(request: Request, layers: LayerTables[]): number {
     return this.changeLayers((run) => {
+      requireCovered(run.coverage, layers);
       const tracee = requester(run, request);
       const { state } = tracee;
       const parent = state.domain;
@@ -78,6 +80,7 @@ export class Service implements Served<RemotePart> {
 
   addLayer(request: Request | undefined, layer: LayerTables): void {
     this.changeLayers((run) => {
+      requireCovered(run.coverage, [layer]);
       const domain = request ? requester(run, request).state.domain : run.monitor.root;
       const review = new Review(run, run.tree.list(), "running");
       run.monitor.addLayer(domain, layer);
@@ -91,6 +94,7 @@ export class Service implements Served<RemotePart> {
 
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): void {
     this.changeLayers((run) => {
+      requireCovered(run.coverage, [layer]);
       const review = new Review(run, run.tree.list(), "running");
       const old = run.monitor.swapTables(layer);
       review.apply([layer], () => run.monitor.swapTables(old));

@@ -1,3 +1,4 @@
+import { setProcessName } from "../../system/process-control.ts";
 import { blockSignals, separateUmask } from "../../system/thread.ts";
 import { LauncherLink } from "../launcher-link.ts";
 import { Service } from "./service.ts";
@@ -8,6 +9,7 @@ import { Service } from "./service.ts";
 // A signal must not cut short the passing of a descriptor, nor run a handler inside a `SyscallProcess`.
 blockSignals();
 separateUmask();
+setProcessName("supervisor");
 
 const socket = Number(process.argv[2]);
 const launcher = new LauncherLink(socket, socket, (name, args) => service.serve(name, args));

@@ -5,6 +5,7 @@ import type { RunSpec } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
 import { ActiveLayers } from "./active-layers.ts";
 import type { Parts } from "./calls/parts.ts";
+import type { Coverage } from "./coverage.ts";
 import { LauncherPaths } from "./files/launcher-paths.ts";
 import { ObjectRecords } from "./files/records.ts";
 import { RegularPaths } from "./files/regular-paths.ts";
@@ -25,7 +26,11 @@ export interface Supervisor extends Parts {
 }
 
 /** Makes the parts, each from those before it. */
-export function createSupervisor(spec: Omit<RunSpec, "events">, launcher: LauncherLink): Supervisor {
+export function createSupervisor(
+  spec: Omit<RunSpec, "events">,
+  coverage: Coverage,
+  launcher: LauncherLink,
+): Supervisor {
   const epoll = new Epoll();
   const monitor = new Monitor(spec.layers, spec.knownAgent);
   const layers = new ActiveLayers(monitor);
@@ -45,6 +50,7 @@ export function createSupervisor(spec: Omit<RunSpec, "events">, launcher: Launch
     epoll,
     monitor,
     layers,
+    coverage,
     tree,
     tracer: reports.tracer,
     credentials,

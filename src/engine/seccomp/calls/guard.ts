@@ -12,7 +12,7 @@ import { isSupervisor } from "../process/supervisor-tasks.ts";
 import { TRAIT } from "../process/tracee.ts";
 import type { Parts } from "./parts.ts";
 
-type Needs = Pick<Parts, "tree" | "openObjects" | "judge">;
+type Needs = Pick<Parts, "coverage" | "tree" | "openObjects" | "judge">;
 
 // The calls that `actplane-self` stops whatever the policy says. A pid in a register cannot be changed once it is
 // judged, so the kernel can be left to make most of those that are allowed.
@@ -65,11 +65,11 @@ function isWithin(domain: Domain | undefined, outer: Domain): boolean {
 }
 
 /** A process may take control only of one that is under all of its rules. */
-export function mayTrace(run: Needs, { tracee }: Call, pid: number): boolean {
+export function mayTrace(run: Pick<Parts, "tree">, { tracee }: Call, pid: number): boolean {
   return isWithin(run.tree.find(pid)?.state.domain, tracee.state.domain);
 }
 
-export function guardTrace(run: Needs, call: Call, pid: number, target?: string): void {
+export function guardTrace(run: Pick<Parts, "tree">, call: Call, pid: number, target?: string): void {
   if (!mayTrace(run, call, pid)) throw new Guarded("trace", target ?? describe(pid));
 }
 
@@ -156,8 +156,22 @@ export function alter(run: Needs, { tracee }: Call, traits: number = TRAIT.ownCr
   return PROCEED;
 }
 
+/**
+ * Tells a process that is about to start a domain's command whether to enter a Landlock domain. Where reads are not
+ * trapped, only that keeps the command from opening the memory of processes outside its domain.
+ */
+export function offerLandlockDomain(run: Needs, { tracee }: Call): number {
+  tracee.enteringLandlockDomain = !run.coverage.reads;
+  return tracee.enteringLandlockDomain ? 0 : -ERRNO.EINVAL;
+}
+
 export function restrictSelf(run: Needs, call: Call): number {
   const { tracee } = call;
+  // That domain forbids only binding a TCP port, which the supervisor does for the process and must be free to.
+  if (tracee.enteringLandlockDomain) {
+    tracee.enteringLandlockDomain = false;
+    return PROCEED;
+  }
   if (call.int(0) < 0) return PROCEED;
   const ruleset = call.descriptor(call.int(0));
   // Some runtimes put the same ruleset on each thread in turn.

@@ -1,5 +1,6 @@
 import type { Monitor } from "../../../evaluate/monitor.ts";
 import type { ActiveLayers } from "../active-layers.ts";
+import type { Coverage } from "../coverage.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
 import type { ObjectRecords } from "../files/records.ts";
 import type { RegularPaths } from "../files/regular-paths.ts";
@@ -18,6 +19,7 @@ import type { WriteWatcher } from "../verdicts/write-watcher.ts";
 export interface Parts {
   monitor: Monitor;
   layers: ActiveLayers;
+  coverage: Coverage;
   tree: Tree;
   tracer: Tracing;
   /** The supervisor's own. */

@@ -4,6 +4,7 @@ import { ERRNO } from "../../../system/libc.ts";
 import { PTRACE } from "../../../system/ptrace.ts";
 import type { SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
+import type { Coverage } from "../coverage.ts";
 import { fail } from "../failure.ts";
 import { type Call, PROCEED, TRAPS_UMASK } from "../notify/call.ts";
 import { holdsCapabilities } from "../process/credentials.ts";
@@ -116,6 +117,8 @@ const RECEIVING: Handlers = {
   getsockname,
   socket,
   setsockopt: setFilter,
+};
+const ACCEPTING: Handlers = {
   accept: (run, call) => accept(run, call, 0),
   accept4: (run, call) => accept(run, call, call.int(3)),
 };
@@ -182,6 +185,7 @@ const ALTERING: Handlers = {
   },
   prctl(run, call) {
     if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
+    if (call.int(1) === REQUEST.separate) return guard.offerLandlockDomain(run, call);
     return call.int(1) === REQUEST.open ? run.reports.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
   },
   capset: alter,
@@ -202,6 +206,9 @@ const CHANGING_IDS: Handlers = Object.fromEntries(
   ),
 );
 
+/** Go's runtime makes this call before anything else. */
+const STARTING: Handlers = { sched_getaffinity: () => PROCEED };
+
 const EXITING: Handlers = {
   exit_group(_, call) {
     call.tracee.exitStatus ??= call.int(0) & 0xff;
@@ -210,7 +217,7 @@ const EXITING: Handlers = {
 };
 
 /** The calls to trap, each with what a report calls it if it cannot be judged. */
-export function trappedCalls(): [name: SyscallName, handler: Handler, op: Attempt][] {
+export function trappedCalls({ reads, network }: Coverage): [name: SyscallName, handler: Handler, op: Attempt][] {
   const groups: [Handlers, Attempt][] = [
     [OPENING, "read"],
     [CREATING, "create"],
@@ -218,7 +225,8 @@ export function trappedCalls(): [name: SyscallName, handler: Handler, op: Attemp
     [CHANGING, "write"],
     [RUNNING, "exec"],
     [CONNECTING, "connect"],
-    [RECEIVING, "recv"],
+    [network ? RECEIVING : {}, "recv"],
+    [network || reads ? ACCEPTING : {}, "recv"],
     [SIGNALLING, "signal"],
     [TRACING, "trace"],
     [MOUNTING, "mount"],
@@ -228,7 +236,9 @@ export function trappedCalls(): [name: SyscallName, handler: Handler, op: Attemp
     [LOCKING, "read"],
     [TRAPS_UMASK ? MASKING : {}, "tamper"],
     [needsTracer() ? { rt_sigaction: sigaction, timer_create: createTimer } : {}, "signal"],
-    [pidfdKeepsStatus() ? {} : EXITING, "exec"],
+    // An exec is checked at the next trapped call. Without reads, one with no C library might otherwise make none.
+    [reads ? {} : STARTING, "exec"],
+    [reads && pidfdKeepsStatus() ? {} : EXITING, "exec"],
   ];
   return groups.flatMap(([handlers, op]) =>
     Object.entries(handlers).map(([name, handler]): [SyscallName, Handler, Attempt] => [

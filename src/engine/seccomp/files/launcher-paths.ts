@@ -35,7 +35,7 @@ export class LauncherPaths {
   private readonly foreign = new Map<string, Mount | null>();
 
   constructor(
-    private readonly root: Bytes,
+    readonly root: Bytes,
     epoll: Epoll,
   ) {
     epoll.watch(this.changes, POLL.PRI, () => this.refresh());

@@ -9,10 +9,10 @@ import { openHow } from "./walk.ts";
 
 const REMEMBERED = 4096;
 /** The open flags, besides O_RDONLY, that change nothing about what is opened. */
-const PLAIN = O.CLOEXEC | O.NOCTTY | O.NONBLOCK | O.NOFOLLOW | O.LARGEFILE;
+export const PLAIN_READ_FLAGS = O.CLOEXEC | O.NOCTTY | O.NONBLOCK | O.NOFOLLOW | O.LARGEFILE;
 
 const isPlain = (call: Call, flags: number): boolean =>
-  !(flags & ~PLAIN) && !call.resolve && call.credentials.direct && call.root === undefined;
+  !(flags & ~PLAIN_READ_FLAGS) && !call.resolve && call.credentials.direct && call.root === undefined;
 
 /**
  * The paths that led to a regular file, through no symlink, when they were last read. Merely opening a FIFO or a device

@@ -4,6 +4,7 @@ import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import { RLIMIT, softLimitOf } from "../../../system/limits.ts";
 import { pidfdGetfd } from "../../../system/pidfd.ts";
 import { listNumbers, procField, readProcFile } from "../../../system/proc.ts";
+import type { Listener, Notification } from "../../../system/seccomp-listener.ts";
 import { statPath } from "../../../system/stat.ts";
 import type { SyscallProcess } from "../../../system/syscall-process.ts";
 import { NR } from "../../../system/syscalls.ts";
@@ -12,7 +13,6 @@ import type { CallerCredentials } from "../process/credentials.ts";
 import { readMemory, readString } from "../process/memory.ts";
 import { TRAIT, type Tracee } from "../process/tracee.ts";
 import { needsTracer } from "../process/tracing.ts";
-import { type Listener, Notification } from "./listener.ts";
 
 /**
  * A handler returns the call's value, a negative errno, or one of these. PROCEED: the kernel makes the call itself.
@@ -220,7 +220,7 @@ export class Call {
   }
 
   suspend(wait: Wait): number {
-    this.notification = new Notification(this.notification.words.slice());
+    this.notification = this.notification.copy();
     this.wait = wait;
     this.deadlineMs = Math.min(this.deadlineMs, wait.deadlineMs ?? Infinity);
     return WAITING;
@@ -254,7 +254,8 @@ export class Call {
     else if (value !== GIVEN) listener.answer(notification, value);
   }
 
-  private release(): void {
+  /** Closes what was opened to serve it, without answering. */
+  release(): void {
     for (const fd of this.descriptors) close(fd);
     for (const memory of this.pinned) if (memory.size === PATH_MAX && spare.length < SPARES) spare.push(memory);
     this.descriptors.length = 0;

@@ -6,6 +6,7 @@ import { PTRACE } from "../../../system/ptrace.ts";
 import { AF, FILTER_OPTIONS, SOCK, SOL_SOCKET } from "../../../system/socket.ts";
 import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
+import type { Coverage } from "../coverage.ts";
 import { WATCHED_SIGNALS } from "../process/tracing.ts";
 
 /** Offsets in `struct seccomp_data`. */
@@ -37,11 +38,11 @@ const ifNull = (argument: number, then: Block): Block => {
 };
 
 /** A descriptor for a path or a folder gives access to nothing that a rule covers. */
-const opening = (flags: number): Block => [
+const opening = (flags: number, trapsReads: boolean): Block => [
   ...ifHas(flags, O.PATH, ALLOW),
   ...ifHas(flags, O.CREAT | O.TMPFILE, TRAP),
   ...ifHas(flags, O.DIRECTORY, ALLOW),
-  ...TRAP,
+  ...(trapsReads ? TRAP : ifHas(flags, O.ACCMODE | O.TRUNC, TRAP)),
 ];
 
 /** A call that could go around the supervisor fails as on a kernel without it, so that programs fall back. */
@@ -68,13 +69,13 @@ const SO_ZEROCOPY = 60;
 const LOCK_NB = 4;
 
 /** The calls that their arguments decide. One that falls through is allowed. */
-function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
+function byArguments(coverage: Coverage, supervisor: number): Partial<Record<SyscallName, Block>> {
   const trapEach = (argument: number, values: number[]): Block => values.flatMap((each) => ifIs(argument, each, TRAP));
   return {
-    openat: opening(2),
-    open: opening(1),
+    openat: opening(2, coverage.reads),
+    open: opening(1, coverage.reads),
     sendto: [...ifNull(4, ALLOW), ...TRAP],
-    recvfrom: [...ifNull(4, ALLOW), ...TRAP],
+    recvfrom: coverage.network ? [...ifNull(4, ALLOW), ...TRAP] : [],
     clone: [...ifHas(0, CLONE.THREAD, ALLOW), ...ifHas(0, CLONE.NAMESPACES | CLONE.FILES | CLONE.FS, TRAP)],
     ioctl: trapEach(1, Object.values(IOCTL)),
     fcntl: trapEach(1, [F.SETOWN, F.SETOWN_EX, F.OFD_GETLK, F.OFD_SETLK, F.SETLEASE]),
@@ -95,12 +96,12 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
     socket: [
       // SCTP can connect through `setsockopt`.
       ...ifIs(2, IPPROTO_SCTP, answer(ERRNO.EPROTONOSUPPORT)),
-      ...ifHas(1, SOCK.DGRAM, trapEach(0, [AF.INET, AF.INET6])),
+      ...(coverage.network ? ifHas(1, SOCK.DGRAM, trapEach(0, [AF.INET, AF.INET6])) : []),
     ],
     setsockopt: ifIs(1, SOL_SOCKET, [
       // The supervisor sends a copy, so the sender would wait for ever to hear that its own pages are free.
       ...ifIs(2, SO_ZEROCOPY, answer(ERRNO.ENOPROTOOPT)),
-      ...trapEach(2, Object.values(FILTER_OPTIONS)),
+      ...trapEach(2, coverage.network ? Object.values(FILTER_OPTIONS) : []),
     ]),
     rt_sigaction: [...ifNull(1, ALLOW), ...trapEach(0, WATCHED_SIGNALS)],
     kill: [...ifIs(1, 0, ALLOW), ...TRAP],
@@ -111,8 +112,8 @@ function byArguments(supervisor: number): Partial<Record<SyscallName, Block>> {
 }
 
 /** Traps the calls in `handled`, except where their arguments show that no rule could depend on them. */
-export function buildFilter(handled: SyscallName[], supervisor: number): Uint8Array {
-  const blocks = new Map(Object.entries(byArguments(supervisor)) as [SyscallName, Block][]);
+export function buildFilter(handled: SyscallName[], coverage: Coverage, supervisor: number): Uint8Array {
+  const blocks = new Map(Object.entries(byArguments(coverage, supervisor)) as [SyscallName, Block][]);
   for (const [name, block] of blocks) blocks.set(name, [...block, ...ALLOW]);
   if (!handled.includes("rt_sigaction")) blocks.delete("rt_sigaction");
   for (const name of handled) if (!blocks.has(name)) blocks.set(name, TRAP);

@@ -5,6 +5,8 @@ export interface Work {
   /** The epoll set is ready. This comes first, so that an exit is known before the parent's next call. */
   onEvents(): void;
   onNotification(): void;
+  /** The descriptor that notifications come through while that is not the listener. */
+  readonly otherSource: number | undefined;
   /** Returns how long the loop may sleep. */
   onTick(nowMs: number): number;
 }
@@ -34,6 +36,10 @@ export class Loop {
     this.pauses++;
   }
 
+  get paused(): boolean {
+    return this.pauses > 0;
+  }
+
   resume(): void {
     this.pauses--;
   }
@@ -42,7 +48,7 @@ export class Loop {
   turn(): boolean {
     const { polled, work } = this;
     const timeoutMs = this.pauses ? Infinity : work.onTick(performance.now());
-    polled.set(INDEX.listener, this.pauses ? -1 : this.listener);
+    polled.set(INDEX.listener, this.pauses ? -1 : (work.otherSource ?? this.listener));
     polled.set(INDEX.events, this.pauses ? -1 : this.events);
     polled.wait(timeoutMs);
     if (polled.eventsOf(INDEX.events)) work.onEvents();

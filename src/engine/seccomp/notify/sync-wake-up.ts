@@ -1,35 +1,30 @@
-import { readProcFile } from "../../../system/proc.ts";
-import type { Listener } from "./listener.ts";
-
-const PERIOD_MS = 10;
-/** With more calls than this in a period, the run is doing little else. */
-const RAPID_CALLS = 250;
-
-/** The threads that are running or waiting to, on the whole machine. */
-const runnable = (): number => Number(/(\d+)\//.exec(readProcFile("/proc/loadavg") ?? "")?.[1] ?? Infinity);
+import type { Listener } from "../../../system/seccomp-listener.ts";
 
 /**
- * Switches the kernel's SYNC_WAKE_UP, with which a caller and the supervisor wake each other on the same processor.
- * That is the quickest round trip, but it also gathers the run's processes on one processor while others are idle.
+ * With the kernel's SYNC_WAKE_UP, a caller and the supervisor wake each other on one processor, which is several times
+ * quicker than waking another. But a caller that trapped while the supervisor was serving someone else would be pulled
+ * onto that one's processor, and a parallel build would gather there. So the flag is on, except while answering a
+ * thread other than the last one.
  */
 export class SyncWakeUp {
-  private readonly processors = navigator.hardwareConcurrency;
-  private direct = false;
-  private startMs = -Infinity;
-  private calls = 0;
+  private lastTid = 0;
+  private on = false;
 
-  constructor(private readonly listener: Listener) {}
+  constructor(private readonly listener: Listener) {
+    this.afterAnswer();
+  }
 
-  /** Call for each notification, while its thread waits. */
-  adapt(): void {
-    this.calls++;
-    const nowMs = performance.now();
-    const periods = (nowMs - this.startMs) / PERIOD_MS;
-    if (periods < 1) return;
-    const direct = this.calls > RAPID_CALLS * periods || runnable() > this.processors;
-    if (direct !== this.direct) this.listener.setSyncWakeUp(direct);
-    this.direct = direct;
-    this.startMs = nowMs;
-    this.calls = 0;
+  beforeAnswer(tid: number): void {
+    if (tid !== this.lastTid) this.set(false);
+    this.lastTid = tid;
+  }
+
+  afterAnswer(): void {
+    this.set(true);
+  }
+
+  private set(on: boolean): void {
+    if (on !== this.on) this.listener.setSyncWakeUp(on);
+    this.on = on;
   }
 }

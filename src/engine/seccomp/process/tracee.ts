@@ -62,6 +62,8 @@ export class Tracee {
   credentials: Map<number, CallerCredentials> | undefined;
   /** It is the launched process, and still runs actplane rather than the command. */
   beforeCommand = false;
+  /** Its next Landlock ruleset is actplane's own, and not a sandbox that calls made for it must stay within. */
+  enteringLandlockDomain = false;
   /** Something other than its own threads may write its memory. */
   memoryExposed = false;
   /** Its last trapped call was let through because of what its memory held, which the kernel will read again. */

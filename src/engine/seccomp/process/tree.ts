@@ -4,7 +4,8 @@ import type { ObjectId } from "../../../evaluate/operation.ts";
 import type { Epoll } from "../../../system/epoll.ts";
 import { check, close, ERRNO, syscall } from "../../../system/libc.ts";
 import { pidfdOpen, pidfdSignal } from "../../../system/pidfd.ts";
-import { listNumbers, procField, readChildren, readProcFile, readStat } from "../../../system/proc.ts";
+import { listNumbers, procField, readProcFile, readStat } from "../../../system/proc.ts";
+import { killDescendants } from "../../../system/process-tree.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Fault } from "../failure.ts";
 import { Pidfds } from "./pidfds.ts";
@@ -141,14 +142,13 @@ export class Tree {
     if (tracee.tagSource === "parent") this.retag(tracee);
   }
 
-  killWithDescendants({ pid }: Tracee): void {
-    const doomed = [pid];
-    for (const each of doomed) doomed.push(...readChildren(each));
-    for (const each of doomed) this.kill(this.find(each));
+  killWithDescendants(tracee: Tracee): void {
+    killDescendants(tracee.pid);
+    this.kill(tracee);
   }
 
-  kill(tracee: Tracee | undefined): void {
-    if (tracee) pidfdSignal(tracee.pidfd, constants.signals.SIGKILL);
+  kill(tracee: Tracee): void {
+    pidfdSignal(tracee.pidfd, constants.signals.SIGKILL);
   }
 
   get needsSweep(): boolean {

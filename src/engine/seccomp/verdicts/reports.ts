@@ -35,7 +35,7 @@ export class Reports {
     snapshot ??= this.monitor.snapshot(tracee.state, verdict);
     this.raise("onReport", { kind: "rules", actor: actorOf(tracee), firings, snapshot, kills });
     // The reason is written to the process's own stderr, which must still be there.
-    if (kills || verdict.kills || !verdict.denied) this.launcher.waitForDelivery();
+    if (kills || verdict.kills) this.launcher.waitForDelivery();
   }
 
   /** Reports what `actplane-self` stopped, and returns the result for the call. */
