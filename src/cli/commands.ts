@@ -17,6 +17,7 @@ cli
   .option("--audit", "Report what would be denied, and deny nothing")
   .option("--log <file>", "Where to write the log")
   .option("--quiet", "Print reasons only: no launch line and no summary")
+  .option("--strict", "Exit with 123 if the command succeeds while a `finish` rule is unmet")
   .action(async (stray, options) => (await import("./exec.ts")).exec(stray, options));
 
 cli
@@ -51,6 +52,7 @@ const onRun = (usage: string, description: string) =>
 
 cli
   .command("ps", "List your live runs")
+  .option("-a, --all", "Also those that have ended")
   .option("--json", "Print an array")
   .action(async (options) => (await import("./ps.ts")).ps(options));
 
@@ -66,6 +68,21 @@ onRun("log", "Print a run's log")
   .option("-f, --follow", "Keep printing until the run ends")
   .option("--json", "Print the records as JSON Lines")
   .action(async (options) => (await import("./log.ts")).log(options));
+
+onRun("diff [...paths]", "Show what a run changed")
+  .option("--from <checkpoint>", "Since this checkpoint (default: the launch's)")
+  .option("--names", "Only name the files")
+  .action(async (paths, options) => (await import("./checkpoints/diff.ts")).diff(paths, options));
+
+onRun("undo [...paths]", "Take back what a run changed: files, the index and branches")
+  .option("--to <checkpoint>", "Go back to this checkpoint (default: the launch's)")
+  .option("--list", "List the project's checkpoints, and change nothing")
+  .option("-y, --yes", "Do not ask first")
+  .action(async (paths, options) => (await import("./checkpoints/undo.ts")).undo(paths, options));
+
+onRun("redo", "Take back the last undo")
+  .option("-y, --yes", "Do not ask first")
+  .action(async (options) => (await import("./checkpoints/undo.ts")).redo(options));
 
 cli
   .command("rule <action> <argument>", "Inside a run: add a rule to your domain, or remove one that it added")

@@ -13,7 +13,10 @@ import { escapeLine, showBytes } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
 
-type Flags = Record<"policy" | "rule" | "domain" | "engine" | "reserve" | "audit" | "log" | "quiet", OptionValue>;
+type Flags = Record<
+  "policy" | "rule" | "domain" | "engine" | "reserve" | "audit" | "log" | "quiet" | "strict",
+  OptionValue
+>;
 
 const FOLDER_VARIABLE = /^(HOME|XDG_STATE_HOME|XDG_CONFIG_HOME)=/;
 
@@ -35,6 +38,7 @@ function readOptions(flags: Flags): ExecOptions {
     reserved: reserved as Reservation[],
     audit: [flags.audit].flat().at(-1) === true,
     log: oneOf("log", flags.log),
+    strict: [flags.strict].flat().at(-1) === true,
     quiet: [flags.quiet].flat().at(-1) === true,
   };
 }

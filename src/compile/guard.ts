@@ -33,7 +33,7 @@ const ESCAPE: Rule = { name: ESCAPE_RULE, clauses: [], span: BUILT_IN_SPAN };
 
 /** Compiles the built-in rules, and what the engines must notice in every run. */
 export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause): void {
-  const block = (rule: Rule, op: "write" | "connect", values: string[], condition: Formula): void => {
+  const block = (rule: Rule, op: "read" | "write" | "connect", values: string[], condition: Formula): void => {
     const include = values.map(builtInPattern);
     const clause: Clause = {
       effect: "block",
@@ -46,6 +46,9 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   const folders = guard.folders.map((folder) => `${escapeGlob(folder)}/`);
   block(SELF, "write", [...guard.files.map(escapeGlob), ...folders, ...ENGINE_PATHS], write);
   block(SELF, "connect", folders.map(unix), connect);
+  // Checkpoints hold copies of the project's files, which would come without their rules and labels.
+  const copies = folders.map((folder) => `${folder}checkpoints/`);
+  block(SELF, "read", copies, all(builtIn("read"), not(builtIn("held")), not(builtIn("moved"))));
 
   block(SELF, "write", [POLICY_NAME], changesPolicy(events, write));
 

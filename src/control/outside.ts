@@ -21,7 +21,7 @@ export function callersState(): StateFolder {
 }
 
 /** Those whose root holds the current folder, or else those of its repository. */
-function ofThisProject(records: RunRecord[]): RunRecord[] {
+export function ofThisProject(records: RunRecord[]): RunRecord[] {
   const here = followLinks(process.cwd());
   const repository = findRepository(here)?.common;
   const around = records.filter(({ root }) => isWithin(here, root));
@@ -45,7 +45,7 @@ export function findRun(id: string | undefined, orEnded = false): RunRecord | un
   if (id !== undefined) {
     const record = state.records().find((each) => each.id === id);
     if (record && (orEnded || isLive(record))) return record;
-    throw new Refusal(record ? `run ${id} has ended` : `there is no run ${id}`, "`actplane ps` lists the live ones.");
+    throw new Refusal(record ? `run ${id} has ended` : `there is no run ${id}`, "`actplane ps --all` lists them.");
   }
   const live = ofThisProject(state.live());
   if (live.length <= 1) return live[0] ?? (orEnded ? ofThisProject(state.records()).at(-1) : undefined);

@@ -46,8 +46,9 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
     const { last } = run.parts.reporter;
     return last ? describeViolation(last) : NO_VIOLATION;
   },
-  hook(run, { event }, request) {
+  async hook(run, { event }, request) {
     const { actor } = fromInside(request);
+    if (event.kind === "stop") await run.parts.checkpointer.take("turn");
     const view = {
       layers: () => run.layersOf(run.parts.tree.domain(actor.domain)),
       finish: async () =>

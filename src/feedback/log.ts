@@ -1,4 +1,6 @@
 import { fchmodSync, fstatSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import type { Occasion } from "../checkpoints/store.ts";
+import type { Changes } from "../checkpoints/summary.ts";
 import type { Attempt } from "../evaluate/operation.ts";
 import type { Effect } from "../policy/policy.ts";
 import { causeOf } from "../project/files.ts";
@@ -22,17 +24,51 @@ export interface Violation {
   count?: number;
 }
 
+export interface Start {
+  engine: string;
+  root: string;
+  command: string[];
+  policies: string[];
+  audit: boolean;
+  /** Logs of 0.2.0 have none of these. */
+  version?: string;
+  /** The SHA-256 of each text that the rules were read from, by its name. */
+  digests?: Record<string, string>;
+  checkpoint?: number;
+  /** What the checkpoint lacks. */
+  warnings?: string[];
+}
+
+export interface End {
+  status: number;
+  violations: number;
+  lost: number;
+  unlogged: number;
+  /** The `finish` rules that still fired. Logs of 0.2.0 have none of these. */
+  unmet?: string[];
+  changes?: Changes;
+  warnings?: string[];
+}
+
 export type LogEntry =
   | ({ type: "violation" } & Violation)
-  | { type: "start"; engine: string; root: string; command: string[]; policies: string[]; audit: boolean }
+  | ({ type: "start" } & Start)
+  | { type: "checkpoint"; number: number; occasion: Occasion; command?: string }
   | { type: "layer"; action: "enter" | "add" | "remove" | "reload" | "worktree"; domain: number; rules: string[] }
   | { type: "approval"; rule: string; forMs?: number }
   | { type: "clear"; label: string }
   | { type: "refusal"; request: string; cause: string; pid?: number }
   | { type: "lost" | "unlogged"; count: number }
-  | { type: "end"; status: number; violations: number; lost: number; unlogged: number };
+  | ({ type: "end" } & End);
 
-export type LogRecord = { v: number; time: string; run: string } & LogEntry;
+interface Stamp {
+  v: number;
+  time: string;
+  run: string;
+}
+
+export type LogRecord = Stamp & LogEntry;
+export type RecordOf<Type extends LogEntry["type"]> = Extract<LogRecord, { type: Type }>;
 
 /** A run's log. Each record is one write, so it is there as soon as the operation has its answer. */
 export class Log {
@@ -66,8 +102,13 @@ export class Log {
     return this.unlogged + (this.start ? 1 : 0);
   }
 
-  write(entry: LogEntry): LogRecord {
+  write<Entry extends LogEntry>(entry: Entry): Stamp & Entry {
     const record = this.stamp(entry);
+    this.store(record);
+    return record;
+  }
+
+  private store(record: LogRecord): void {
     if (record.type === "start") this.start = record;
     const gap = this.gap ? this.stamp({ type: "unlogged", count: this.gap }) : undefined;
     try {
@@ -77,14 +118,13 @@ export class Log {
     } catch (error) {
       if (!this.failed) this.onFirstFailure(error as Error);
       this.failed = true;
-      if (record === this.start) return record;
+      if (record === this.start) return;
       this.gap++;
       this.unlogged++;
     }
-    return record;
   }
 
-  private stamp(entry: LogEntry): LogRecord {
+  private stamp<Entry extends LogEntry>(entry: Entry): Stamp & Entry {
     return { v: FORMAT_VERSION, time: new Date().toISOString(), run: this.run, ...entry };
   }
 

@@ -22,6 +22,8 @@ function summarise(record: LogRecord): string {
     }
     case "start":
       return `start ${showCommand(record.command)} in ${record.root} (run ${record.run}, ${record.engine} engine)`;
+    case "checkpoint":
+      return `checkpoint ${record.number}${record.command ? ` before ${record.command}` : ""}`;
     case "layer":
       return `${record.action} in domain ${record.domain}: ${record.rules.join(", ") || "no rules"}`;
     case "approval":

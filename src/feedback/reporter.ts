@@ -3,7 +3,7 @@ import { type Attempt, type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { processGroupOf, sessionOf } from "../system/process-control.ts";
 import { killDescendants } from "../system/process-tree.ts";
 import { escapeLine, plural } from "../text/display.ts";
-import type { Log, LogRecord, Violation } from "./log.ts";
+import type { Log, RecordOf, Violation } from "./log.ts";
 import { capturedCall, type Wording, writeShared, writeToCall } from "./output.ts";
 import { formatReason, identityOf, type Reason, type WordingContext, wordReport } from "./reason.ts";
 import { Tally } from "./tally.ts";
@@ -43,7 +43,7 @@ export interface ReasonReceiver {
 export interface Listeners {
   /** The known agent that takes a domain's reasons. With one, nothing is printed into the terminal that it draws on. */
   agentOf?: (domain: number) => ReasonReceiver | undefined;
-  record?: (record: LogRecord & Violation) => void;
+  record?: (record: RecordOf<"violation">) => void;
 }
 
 /** Takes the engine's reports to the tool call that earned them, and to the log. */
@@ -53,7 +53,7 @@ export class Reporter {
   readonly tallies = new Map<number, Tally>();
   readonly listeners: Listeners = {};
   /** The latest violation, which `why` shows. */
-  last?: LogRecord & Violation;
+  last?: RecordOf<"violation">;
   lost = 0;
   private readonly repeats = new Map<string, Repeats>();
   private readonly session = sessionOf(0);
@@ -153,7 +153,7 @@ export class Reporter {
   }
 
   private write(violation: Violation): void {
-    this.last = this.log.write({ type: "violation", ...violation }) as LogRecord & Violation;
+    this.last = this.log.write({ type: "violation", ...violation });
     this.listeners.record?.(this.last);
   }
 }

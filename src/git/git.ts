@@ -48,14 +48,12 @@ export const hashNameOf = (common: string): HashName =>
  * repository's settings, hooks, attributes, refs or replacements, and what it writes stays in that folder.
  */
 export class Git {
-  readonly hash: HashName;
-
   /** `folder` must be one that no run can write. It is made if need be, and may be kept and used again. */
   constructor(
     readonly common: string,
     readonly folder: string,
+    readonly hash: HashName = hashNameOf(common),
   ) {
-    this.hash = hashNameOf(common);
     for (const name of ["objects/info", "refs", "info"])
       mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
     this.keep("HEAD", "ref: refs/heads/none\n");

@@ -1,26 +1,16 @@
 import { readdirSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readRegularFile } from "./files.ts";
-import type { Git } from "./git.ts";
-import { readVarint } from "./reftable.ts";
+import type { Git, HashName } from "./git.ts";
+import { forEachIndexEntry } from "./index-entries.ts";
 
-const HEADER_BYTES = 12;
-const STAT_BYTES = 40;
-const FLAG = { assumeUnchanged: 0x80, extended: 0x40 } as const;
+const ASSUME_UNCHANGED = 0x80;
 
 /** Git does not look at a file that is marked `--assume-unchanged`. It checks no index against its checksum. */
-function clearAssumeUnchanged(index: Buffer, idBytes: number): void {
-  const compressed = index.readUInt32BE(4) === 4;
-  let start = HEADER_BYTES;
-  for (let left = index.readUInt32BE(8); left > 0; left--) {
-    const flagsAt = start + STAT_BYTES + idBytes;
-    const flags = index.readUInt8(flagsAt);
-    index[flagsAt] = flags & ~FLAG.assumeUnchanged;
-    const nameAt = flagsAt + (flags & FLAG.extended ? 4 : 2);
-    const end = index.indexOf(0, compressed ? readVarint(index, nameAt)[1] : nameAt);
-    if (end < 0) throw new Error("git's index is damaged");
-    start = compressed ? end + 1 : start + ((end - start + 8) & ~7);
-  }
+function clearAssumeUnchanged(index: Buffer, hash: HashName): void {
+  forEachIndexEntry(index, hash, (_path, _start, flagsAt) => {
+    index[flagsAt] = index.readUInt8(flagsAt) & ~ASSUME_UNCHANGED;
+  });
 }
 
 /**
@@ -42,7 +32,7 @@ export async function copyIndex(git: Git, own: string, to: string): Promise<void
     await git.run(["update-index", "--no-split-index"], { index: to });
     index = readRegularFile(to) as Buffer;
   }
-  clearAssumeUnchanged(index, git.hash === "sha1" ? 20 : 32);
+  clearAssumeUnchanged(index, git.hash);
   writeFileSync(to, index);
   // Git reads a file that is as new as the index, since its times cannot show a change within the same second.
   utimesSync(to, written, written);

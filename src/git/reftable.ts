@@ -3,7 +3,7 @@
 import type { Bytes } from "../evaluate/operation.ts";
 
 const REF_BLOCK = "r".charCodeAt(0);
-const VALUE = { deleted: 0, id: 1, idAndPeeled: 2, symbolic: 3 } as const;
+export const VALUE = { deleted: 0, id: 1, idAndPeeled: 2, symbolic: 3 } as const;
 
 /** A number in git's own variable-length form, and the offset after it. Index files use it too. */
 export function readVarint(bytes: Buffer, start: number): [value: number, end: number] {

@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { resolve } from "node:path";
+import { version } from "../../package.json";
 import { AGENT_DAEMONS } from "../agents/catalogue.ts";
 import { markSupervisor, Server } from "../control/server.ts";
 import { type Engine, type EngineEvents, type EngineName, EngineUnavailable } from "../engine/engine.ts";
@@ -9,11 +10,18 @@ import { Reporter } from "../feedback/reporter.ts";
 import { openTelemetry, type Telemetry } from "../feedback/telemetry/telemetry.ts";
 import { causeOf, followLinks } from "../project/files.ts";
 import type { ConnectAgent } from "../run/agent.ts";
+import { Checkpointer } from "../run/checkpointer.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { DomainTree } from "../run/domain-tree.ts";
 import { compileLaunchLayers, type LayerOptions, launchLine, launchSources, projectOf } from "../run/launch-layers.ts";
 import { LaunchSite } from "../run/launch-site.ts";
-import { type LoadedPolicy, loadLayers, type PolicySource, reserveUserFolder } from "../run/policies.ts";
+import {
+  identifyPolicies,
+  type LoadedPolicy,
+  loadLayers,
+  type PolicySource,
+  reserveUserFolder,
+} from "../run/policies.ts";
 import { Run } from "../run/run.ts";
 import { newRunId, type RunRecord, StateFolder, unwritable, usualStateFolder } from "../run/state-folder.ts";
 import { TableCache } from "../run/table-cache.ts";
@@ -72,6 +80,8 @@ class Launcher {
   private readonly server = new Server(() => this.run);
   private log!: Log;
   private reporter!: Reporter;
+  private checkpointer!: Checkpointer;
+  private checkpointed?: Promise<void>;
   private layerOptions!: LayerOptions;
   private engine?: Engine;
   private telemetry?: Telemetry;
@@ -127,6 +137,8 @@ class Launcher {
       this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
     );
     this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => tree.layer(id) });
+    const places = { root: this.root, folder: this.state.checkpoints, ownPaths: [this.state.path, ...folders, named] };
+    this.checkpointer = new Checkpointer({ ...places, run: this.id, log: this.log });
   }
 
   /** The first engine that really denies the held process's probe. */
@@ -156,6 +168,8 @@ class Launcher {
     const layers = tree.root.layers.map(({ layer }) => layer);
     const filter = engine.filter(layers, this.options.reserved);
     const { argv, environment } = this.command;
+    // The command's process and the engine are still starting, so this time is not lost.
+    this.checkpointed ??= this.checkpointer.take("launch");
     const ready = await child.prepare({ argv, environment, filter: filter?.toBase64() });
     const listener = ready.listener === undefined ? undefined : takeListener(child.pidfd, ready.listener);
     const run = new Run({
@@ -164,6 +178,7 @@ class Launcher {
       tree,
       log,
       reporter,
+      checkpointer: this.checkpointer,
       commandPid: child.pid,
       project: this.project,
       layerOptions: this.layerOptions,
@@ -192,6 +207,7 @@ class Launcher {
       command: this.argv,
       started: new Date().toISOString(),
       log: this.log.path,
+      checkpoints: this.checkpointer.storePath,
     };
   }
 
@@ -215,21 +231,25 @@ class Launcher {
   async start(run: Run): Promise<void> {
     const { state, server, reporter, agent, tree, options } = this;
     const { id, engine, root, command } = run.parts.record;
+    await this.checkpointed;
     this.run = run;
     markSupervisor();
     process.on("uncaughtException", (error) => this.fail(run, error));
     this.saveRecord(run);
     server.listen(state.runs, `${id}.sock`);
     this.child.onWoken = () => server.waitingPerson();
-    const policies = this.policies.flatMap(({ policy }) => policy.files);
-    this.log.write({ type: "start", engine, root, command, policies, audit: options.audit });
+    const facts = { engine, root, command, audit: options.audit, version, checkpoint: this.checkpointer.firstNumber };
+    const warnings = this.checkpointer.takeWarnings();
+    const started = this.log.write({ type: "start", ...facts, ...identifyPolicies(this.policies), warnings });
     this.telemetry = openTelemetry({ run: id, engine, root });
     reporter.listeners.record = this.telemetry?.send;
     if (!options.quiet) tell(escapeLine(launchLine(tree.root.layers, engine) + agent.phrase));
     for (const warning of agent.session?.warnings(run.layersOf(tree.root)) ?? [])
       tell(escapeLines(`actplane: ${warning}`));
+    for (const warning of warnings) tell(escapeLine(`actplane: ${warning}`));
     reporter.listeners.agentOf = (domain) => tree.agentOf(domain);
     await this.child.release();
+    this.telemetry?.send(started);
     state.prune(id);
   }
 
@@ -240,21 +260,23 @@ class Launcher {
       this.resave = undefined;
     } catch (error) {
       const cause = `cannot write to ${this.state.path}: ${causeOf(error)}`;
-      if (!this.resave)
+      if (!this.resave && !run.parts.record.ended)
         tell(escapeLine(`actplane: ${cause}. The rules hold, but other terminals will not find this run`));
       this.resave = setTimeout(() => this.saveRecord(run), RESAVE_MS).unref();
     }
   }
 
   async end(run: Run, commandStatus: number): Promise<number> {
-    const { status, words } = await endRun(run, commandStatus, this.options);
+    const { record, words } = await endRun(run, commandStatus, this.options);
     this.engine = undefined;
-    if (this.resave) this.saveRecord(run);
+    Object.assign(run.parts.record, { ended: record.time, status: record.status });
+    this.saveRecord(run);
+    this.telemetry?.send(record);
     this.child.close();
     for (const text of words) tell(text);
     const unexported = await this.telemetry?.close();
     if (unexported) tell(escapeLine(`actplane: ${unexported}`));
-    return status;
+    return record.status;
   }
 
   async cleanUp(): Promise<void> {

@@ -9,7 +9,7 @@ import type { Policy } from "../policy/policy.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { escapeLine } from "../text/display.ts";
 import type { CommandProcess } from "./command-process.ts";
-import type { ExecOptions } from "./options.ts";
+import { type ExecOptions, statusWith } from "./options.ts";
 
 async function readPolicy({ policies: files, rules, domain }: ExecOptions): Promise<Policy | undefined> {
   if (files.length + rules.length === 0) return undefined;
@@ -59,5 +59,5 @@ async function runInDomain(
   const { unmet, summary } = ask({ command: "leave", domain: entered.domain });
   for (const text of unmet) tell(text);
   if (summary && (audit || !quiet)) tell(summary);
-  return status;
+  return statusWith(unmet, status, options);
 }

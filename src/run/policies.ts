@@ -91,3 +91,12 @@ function loadLayer(source: PolicySource, inheritedLabels: string[]): LoadedPolic
 
 export const canReread = ({ files = [] }: LoadOptions): boolean =>
   files.every((file) => statSync(file, { throwIfNoEntry: false })?.isFile() ?? true);
+
+/** For the start record: the files that were read, and the SHA-256 of every text, packs and `--rule` included. */
+export function identifyPolicies(loaded: LoadedPolicy[]): { policies: string[]; digests: Record<string, string> } {
+  const texts = loaded.flatMap(({ policy }) => Object.entries(policy.texts));
+  return {
+    policies: loaded.flatMap(({ policy }) => policy.files),
+    digests: Object.fromEntries(texts.map(([name, text]) => [name, Bun.SHA256.hash(text, "hex")])),
+  };
+}

@@ -6,6 +6,7 @@ import type { Log } from "../feedback/log.ts";
 import type { Reason } from "../feedback/reason.ts";
 import type { Reporter } from "../feedback/reporter.ts";
 import type { ConnectAgent } from "./agent.ts";
+import type { Checkpointer } from "./checkpointer.ts";
 import { type CompiledLayer, type Domain, type DomainTree, type LayerInput, ruleNames } from "./domain-tree.ts";
 import type { LayerOptions } from "./launch-layers.ts";
 import { NameResolution } from "./name-resolution.ts";
@@ -18,6 +19,7 @@ export interface RunParts {
   tree: DomainTree;
   log: Log;
   reporter: Reporter;
+  checkpointer: Checkpointer;
   /** The launched command's process. */
   commandPid: number;
   /** What a reload starts from. */

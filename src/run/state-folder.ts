@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import type { EngineName } from "../engine/engine.ts";
@@ -20,6 +20,11 @@ export interface RunRecord {
   command: string[];
   started: string;
   log: string;
+  /** The project's store of checkpoints. */
+  checkpoints?: string;
+  /** Set once the run has ended, unless its supervisor was killed. */
+  ended?: string;
+  status?: number;
 }
 
 const STATE_HOME = ".local/state";
@@ -56,10 +61,12 @@ export class StateFolder {
   readonly runs: string;
   /** Compiled layers. */
   readonly tables: string;
+  readonly checkpoints: string;
 
   constructor(readonly path = xdgFolder("XDG_STATE_HOME", STATE_HOME)) {
     this.runs = join(path, "runs");
     this.tables = join(path, "tables");
+    this.checkpoints = join(path, "checkpoints");
   }
 
   static create(): StateFolder {
@@ -82,7 +89,11 @@ export class StateFolder {
   }
 
   save(record: RunRecord): void {
-    writeFileSync(join(this.runs, `${record.id}.json`), JSON.stringify(record), { mode: 0o600 });
+    const file = `${this.folderOf(record.id)}.json`;
+    // The record of a run that has ended replaces one that others may be reading.
+    const draft = record.ended ? `${this.folderOf(record.id)}.new` : file;
+    writeFileSync(draft, JSON.stringify(record), { mode: 0o600 });
+    if (draft !== file) renameSync(draft, file);
   }
 
   /** Oldest first. */
@@ -98,7 +109,7 @@ export class StateFolder {
 
   /** Removes what only a live run needs. */
   retire(id: string): void {
-    for (const path of [`${this.folderOf(id)}.sock`, this.folderOf(id)]) rmSync(path, { recursive: true, force: true });
+    for (const suffix of [".new", ".sock", ""]) rmSync(this.folderOf(id) + suffix, { recursive: true, force: true });
   }
 
   /** Clears up after supervisors that were killed, and removes the oldest logs. */

@@ -27,6 +27,12 @@ export const plural = (count: number, noun: string): string => `${count} ${noun}
 /** The local time of day, as `14:02:11`. Locale formatting would load ICU, which costs milliseconds. */
 export const clock = (timeMs: number): string => new Date(timeMs).toTimeString().slice(0, 8);
 
+/** The local date and time, as `2026-03-14 14:02`. */
+export function dayAndTime(timeMs: number): string {
+  const local = new Date(timeMs - new Date(timeMs).getTimezoneOffset() * 60_000);
+  return local.toISOString().slice(0, 16).replace("T", " ");
+}
+
 /** Rows with their columns lined up. */
 export function table(rows: string[][], indent = ""): string {
   const widths: number[] = [];

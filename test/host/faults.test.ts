@@ -34,7 +34,7 @@ test("an engine that governs without denying the probe is passed over, and with 
     "the bpf engine cannot enforce here: a probe that it should have denied went through",
   );
   expect(project.exists("started")).toBe(false);
-  expect(readdirSync(`${project.home}/.local/state/actplane`)).toEqual(["runs"]);
+  expect(readdirSync(`${project.home}/.local/state/actplane`)).not.toContainEqual(expect.stringMatching(/jsonl$/));
 
   expect((await launch("auto")).stderr).toContain("(seccomp engine)");
   expect([project.exists("started"), project.exists("vendor/x")]).toEqual([true, false]);

@@ -14,7 +14,7 @@ const [engine, ...argv] = process.argv.slice(2);
 if (engine === "__held") hold();
 
 const inert = { name: "bpf", filter() {}, async govern() {}, async close() {} } as unknown as Engine;
-const options = { policies: [], rules: [], engine: engine as EngineChoice, audit: false, quiet: false };
+const options = { policies: [], rules: [], reserved: [], engine: engine as EngineChoice, audit: false, quiet: false };
 const child = new CommandProcess(captureInheritedState());
 await launch(child, new CommandLine(argv, exactEnvironment()), options, { bpf: Promise.resolve(inert) }).catch(
   (error) => console.error(formatError(error)),

@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { once } from "node:events";
 import { createServer } from "node:http2";
+import { version } from "../../package.json";
 import { atEnd } from "../support/cleanup.ts";
 import { listenOnLoopback } from "../support/listener.ts";
 import { createProject } from "../support/project.ts";
@@ -27,7 +28,7 @@ function collector(status = 200) {
 
 const valuesOf = (attributes) => Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
 
-test("violations arrive as log records, with the standard headers and resource", async () => {
+test("the start, violations and the end arrive as log records, with the standard headers and resource", async () => {
   const { requests, env } = collector();
   const project = await createProject({ policy, env });
   const run = await project.steps(STEPS, {
@@ -44,7 +45,13 @@ test("violations arrive as log records, with the standard headers and resource",
     "service.name": "actplane",
     "deployment.environment.name": "ci",
   });
-  const records = batches.flatMap(({ scopeLogs }) => scopeLogs[0].logRecords);
+  const [start, ...records] = batches.flatMap(({ scopeLogs }) => scopeLogs[0].logRecords);
+  const end = records.pop();
+  expect([start.eventName, end.eventName]).toEqual(["actplane.start", "actplane.end"]);
+  const digest = (await project.shell("sha256sum AGENTS.ap")).trim();
+  expect(valuesOf(start.attributes)["actplane.policies"].values).toEqual([{ stringValue: digest }]);
+  expect(valuesOf(start.attributes)["actplane.version"]).toBe(version);
+  expect(valuesOf(end.attributes)).toMatchObject({ "actplane.status": 0, "actplane.violations": 2 });
   expect(records.map(({ body }) => body.stringValue)).toEqual(run.violations.map(({ reason }) => reason));
   expect(records.map(({ attributes }) => valuesOf(attributes))).toMatchObject([
     { "actplane.rule": "docs", "actplane.denied": true, "actplane.root": project.root },
@@ -52,16 +59,15 @@ test("violations arrive as log records, with the standard headers and resource",
   ]);
 });
 
-test("protobuf is the default, and nothing is sent without a violation or when switched off", async () => {
+test("protobuf is the default, a clean run is sent too, and nothing is when switched off", async () => {
   const { requests, env } = collector();
   const project = await createProject({ policy, env });
-  await project.steps("true");
   await project.steps(STEPS, { env: { OTEL_SDK_DISABLED: "true" } });
   await project.steps(STEPS, { env: { OTEL_LOGS_EXPORTER: "none" } });
   expect(requests).toEqual([]);
-  await project.steps(STEPS);
+  await project.steps("true");
   expect(requests[0].headers.get("content-type")).toBe("application/x-protobuf");
-  expect(requests[0].body).toContain("Leave the docs alone.");
+  expect(requests.map(({ body }) => body).join()).toMatch(/actplane\.start.*actplane\.end/s);
 });
 
 test("gRPC", async () => {
@@ -90,7 +96,7 @@ test("a collector that is gone, silent, failing or misconfigured changes nothing
   const listen = () => Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
   const [gone, silent] = [listen(), listen()];
   const at = ({ port }) => ({ OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${port}` });
-  const lost = "the OpenTelemetry collector did not take 2 violations";
+  const lost = "the OpenTelemetry collector did not take 4 records";
   const cases = [
     [at(gone), lost],
     // An hour's timeout outlasts the test's own, so a run that waited for it would fail.

@@ -15,6 +15,7 @@ const ORDER = [
   "project",
   "engine",
   "git",
+  "checkpoints",
   "net",
   "feedback",
   "run",

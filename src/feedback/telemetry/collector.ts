@@ -1,9 +1,9 @@
-/** Sends violations to an OpenTelemetry collector, as log records. */
+/** Sends records of the log to an OpenTelemetry collector, as log records. */
 import { SeverityNumber } from "@opentelemetry/api";
 import { detectResources, envDetector, hostDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BatchLogRecordProcessor, LoggerProvider, type LogRecordExporter } from "@opentelemetry/sdk-logs";
 import { version } from "../../../package.json";
-import type { LogRecord, Violation } from "../log.ts";
+import type { RecordOf } from "../log.ts";
 
 /** How long the end of a run waits for a collector. */
 const FLUSH_MS = 1000;
@@ -15,8 +15,10 @@ const EXPORTERS = {
   grpc: () => import("./grpc.ts"),
 };
 
+export type Exported = RecordOf<"start" | "violation" | "end">;
+
 export interface Collector {
-  send(violation: LogRecord & Violation): void;
+  send(record: Exported): void;
   /** Resolves, within a bounded time, to the number of records that the collector took. */
   close(): Promise<number>;
 }
@@ -31,6 +33,22 @@ async function openExporter(): Promise<LogRecordExporter> {
   const endpoint = process.env.OTEL_EXPORTER_OTLP_LOGS_ENDPOINT || process.env.OTEL_EXPORTER_OTLP_ENDPOINT;
   if (endpoint && protocol !== "grpc" && !URL.canParse(endpoint)) throw new Error("the OTLP endpoint is not a URL");
   return new (await EXPORTERS[protocol as keyof typeof EXPORTERS]()).OTLPLogExporter();
+}
+
+/** The launched command's arguments stay out, since they often hold a prompt. */
+function describe(record: Exported): { body: string; warns: boolean; facts: object; others?: object } {
+  if (record.type === "start") {
+    const { version, audit, command, digests = {} } = record;
+    const policies = Object.entries(digests).map(([name, digest]) => `${digest}  ${name}`);
+    return { body: "the run started", warns: false, facts: { version, audit, program: command[0], policies } };
+  }
+  if (record.type === "end") {
+    const { status, violations, lost, unmet = [] } = record;
+    return { body: "the run ended", warns: unmet.length > 0, facts: { status, violations, lost, unmet } };
+  }
+  const { reason, pid, program, rule, effect, denied, op, target, domain, count = 1 } = record;
+  const others = { "process.pid": pid, "process.executable.path": program };
+  return { body: reason, warns: denied, facts: { rule, effect, denied, op, target, domain, count }, others };
 }
 
 /** `run` describes the run, and is added to every record. */
@@ -53,20 +71,17 @@ export async function openCollector(run: Record<string, string>): Promise<Collec
   });
   const logger = provider.getLogger("actplane", version);
   return {
-    send({ time, reason, pid, program, rule, effect, denied, op, target, domain, count = 1 }) {
-      const facts = Object.entries({ ...run, rule, effect, denied, op, target, domain, count });
-      const severityText = denied ? "WARN" : "INFO";
+    send(record) {
+      const { body, warns, facts, others } = describe(record);
+      const severityText = warns ? "WARN" : "INFO";
+      const own = Object.entries({ ...run, ...facts }).map(([key, value]) => [`actplane.${key}`, value]);
       logger.emit({
-        eventName: "actplane.violation",
-        timestamp: new Date(time),
+        eventName: `actplane.${record.type}`,
+        timestamp: new Date(record.time),
         severityText,
         severityNumber: SeverityNumber[severityText],
-        body: reason,
-        attributes: {
-          ...Object.fromEntries(facts.map(([key, value]) => [`actplane.${key}`, value])),
-          "process.pid": pid,
-          "process.executable.path": program,
-        },
+        body,
+        attributes: { ...Object.fromEntries(own), ...others },
       });
     },
     async close() {

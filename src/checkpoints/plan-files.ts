@@ -1,0 +1,98 @@
+/** Decides which files can be taken from their present state to a checkpoint's without losing anything. */
+
+import type { Bytes } from "../evaluate/operation.ts";
+import type { Oid } from "../git/git.ts";
+import { type Change, compare, entryAt, isChosen } from "./compare.ts";
+import { OWNER_ALL, OWNER_READS } from "./file-copier.ts";
+import { type Entry, isSame, OMISSIONS, splitPath } from "./listing.ts";
+import type { Store } from "./store.ts";
+import { DRAFT } from "./tree-writer.ts";
+
+/** A new folder takes this bit from its parent. */
+const SET_GROUP_ID = 0o2000;
+export const CHANGED_SINCE = "changed since";
+
+/** Something that stays as it is. */
+export interface Left {
+  name: Bytes;
+  cause: string;
+  /** It is a change that was to be taken back, and that git does not ignore. */
+  matters: boolean;
+}
+
+export interface FilePlan {
+  /** From now to the target, a folder before what it holds. */
+  steps: Change[];
+  left: Left[];
+}
+
+export interface FileAim {
+  now: Oid | undefined;
+  target: Oid;
+  /** The listings whose version of a file may be replaced: the run's last, and any that `undo` brought back. */
+  replaceable: (Oid | undefined)[];
+  paths: Bytes[];
+  /** An earlier attempt was cut short. */
+  resumed: boolean;
+  isSame?(path: Bytes, a: Entry | undefined, b: Entry | undefined): boolean;
+}
+
+/** Whether `now` is how an attempt that was killed can have left an entry on its way from `start` to `target`. */
+function isHalfway(now: Entry | undefined, start: Entry | undefined, target: Entry | undefined): boolean {
+  if (!now) return !!start && !!target && (start.kind === "folder") !== (target.kind === "folder");
+  if (now.kind !== "folder") return !!start && isSame(now, { ...start, mode: start.mode | OWNER_READS });
+  const modes = [start, target].flatMap((entry) =>
+    entry?.kind === "folder" ? [OWNER_ALL, entry.mode | OWNER_ALL] : [],
+  );
+  return modes.includes(now.mode) || modes.includes(now.mode & ~SET_GROUP_ID);
+}
+
+function obstacle({ before, after }: Change): string | undefined {
+  if (before?.omission && (before.kind === "omitted" || after?.kind !== "folder"))
+    return `no checkpoint has it as it is now (${OMISSIONS[before.omission]})`;
+  if (after?.omission && (after.kind === "omitted" || before?.kind !== "folder"))
+    return `the checkpoint does not have it (${OMISSIONS[after.omission]})`;
+  return undefined;
+}
+
+export function planFiles(store: Store, aim: FileAim): FilePlan {
+  const same = aim.isSame ?? ((_, a, b) => isSame(a, b));
+  const plan: FilePlan = { steps: [], left: [] };
+  /** Folders that the target has, and that will not be there. */
+  const missing = new Set<Bytes>();
+  for (const change of compare(store, aim.now, aim.target)) {
+    const { path, before, after } = change;
+    const [parent, name] = splitPath(path);
+    const leadsToChosen = after?.kind === "folder" && aim.paths.some((each) => each.startsWith(`${path}/`));
+    if (!(name === DRAFT || leadsToChosen || isChosen(path, aim.paths)) || same(path, before, after)) continue;
+    const starts = aim.replaceable.map((listing) => entryAt(store, listing, path));
+    const replaceable =
+      !missing.has(parent) &&
+      (name === DRAFT ||
+        starts.some((start) => same(path, before, start) || (aim.resumed && isHalfway(before, start, after))));
+    const cause = replaceable ? obstacle(change) : CHANGED_SINCE;
+    // Of a large ignored folder, the checkpoint has the tracked files.
+    const inPart = replaceable && !before && after?.kind === "folder" && store.listing(after.id).size > 0;
+    if (!cause || inPart) plan.steps.push(change);
+    else if (after?.kind === "folder" && before?.kind !== "folder") missing.add(path);
+    const [ignored, wasChanged] = [(before ?? after)?.ignored, !same(path, starts[0], after)];
+    if (cause && (wasChanged || !ignored)) plan.left.push({ name: path, cause, matters: wasChanged && !ignored });
+  }
+  return keepFoldersOfLeft(plan);
+}
+
+/** A folder cannot go while something in it stays. */
+function keepFoldersOfLeft({ steps, left }: FilePlan): FilePlan {
+  const holding = new Set<Bytes>();
+  for (const { name } of left) {
+    for (let [folder] = splitPath(name); folder && !holding.has(folder); [folder] = splitPath(folder))
+      holding.add(folder);
+  }
+  const stays = ({ path, before, after }: Change): boolean =>
+    before?.kind === "folder" && after?.kind !== "folder" && holding.has(path);
+  const blocked = steps.filter((step) => stays(step) && step.after);
+  return {
+    steps: steps.filter((step) => !stays(step)),
+    left: [...left, ...blocked.map(({ path }) => ({ name: path, cause: "a folder is in the way", matters: true }))],
+  };
+}

@@ -1,0 +1,115 @@
+/** Decides how HEAD, the refs, the index and git's other files can be taken to a checkpoint's. */
+
+import { join } from "node:path";
+import { type Bytes, fromBytes, toBytes } from "../evaluate/operation.ts";
+import { stagedDigest } from "../git/index-entries.ts";
+import { BRANCHES, type Refs, readStoredRefs, resolveRef } from "../git/refs.ts";
+import { listFolder } from "../system/proc.ts";
+import { decodeRefs } from "./capture.ts";
+import { type Entry, isSame } from "./listing.ts";
+import { CHANGED_SINCE, type FilePlan, type Left, planFiles } from "./plan-files.ts";
+import type { RepositoryState, State, Store, Subject } from "./store.ts";
+
+/** A remote's refs say what the remote has, which no undo changes. */
+const LOCAL_REF = /^(HEAD$|refs\/(heads|tags)\/|refs\/stash$)/;
+/** Git's files that make sense only with the HEAD that they were written for. */
+const GOES_WITH_HEAD = /^(index$|[A-Z_]+$|rebase-|sequencer)/;
+
+export interface RefChange {
+  name: Bytes;
+  before?: string;
+  after?: string;
+}
+
+export interface RepositoryPlan extends FilePlan {
+  refs: RefChange[];
+  target: RepositoryState;
+}
+
+export const refsOf = (store: Store, { repository }: State): Refs =>
+  repository ? decodeRefs(store.require(repository.refs)) : new Map();
+
+export function compareRefs(before: Refs, after: Refs): RefChange[] {
+  const names = [...new Set([...before.keys(), ...after.keys()])].sort();
+  return names
+    .map((name) => ({ name, before: before.get(name), after: after.get(name) }))
+    .filter((change) => change.before !== change.after);
+}
+
+export const isLocal = ({ name }: RefChange): boolean => LOCAL_REF.test(name);
+
+/** `git status` rewrites the index and changes nothing by it. */
+export function sameGitFile(store: Store, { hash }: Subject) {
+  const staged = (entry: Entry): string => {
+    try {
+      return stagedDigest(store.require(entry.id), hash);
+    } catch {
+      return entry.id;
+    }
+  };
+  return (path: Bytes, a: Entry | undefined, b: Entry | undefined): boolean =>
+    isSame(a, b) || (path === "index" && a?.kind === "file" && b?.kind === "file" && staged(a) === staged(b));
+}
+
+function branchesElsewhere({ own, common }: NonNullable<Subject["git"]>): Set<Bytes> {
+  const linked = listFolder(toBytes(join(common, "worktrees"))).map((name) =>
+    join(common, "worktrees", fromBytes(name)),
+  );
+  const others = [common, ...linked].filter((folder) => folder !== own);
+  return new Set(others.map((folder) => resolveRef(readStoredRefs(folder, common), "HEAD").name).filter(isBranch));
+}
+
+const isBranch = (name: Bytes): boolean => name.startsWith(BRANCHES);
+
+export interface Aim {
+  now: State;
+  target: State;
+  /** The states whose version of anything may be replaced. The first is the one whose changes are taken back. */
+  replaceable: State[];
+  paths: Bytes[];
+  resumed: boolean;
+}
+
+export function planRepository(store: Store, subject: Subject, aim: Aim): RepositoryPlan | undefined {
+  const target = aim.target.repository;
+  if (!subject.git || !target || aim.paths.length > 0) return undefined;
+  const { refs, left, keepsHead } = planRefs(store, subject.git, aim);
+  const files = planFiles(store, {
+    ...aim,
+    now: aim.now.repository?.files,
+    target: target.files,
+    replaceable: aim.replaceable.map(({ repository }) => repository?.files),
+    isSame: sameGitFile(store, subject),
+  });
+  const steps = files.steps.filter(({ path }) => !(keepsHead && GOES_WITH_HEAD.test(path)));
+  return {
+    target,
+    refs,
+    steps,
+    left: [...left, ...files.left.map((each) => ({ ...each, name: `.git/${each.name}` }))],
+  };
+}
+
+function planRefs(store: Store, git: NonNullable<Subject["git"]>, aim: Aim) {
+  const now = refsOf(store, aim.now);
+  const starts = aim.replaceable.map((state) => refsOf(store, state));
+  const elsewhere = branchesElsewhere(git);
+  const wasLost = starts[0]?.size === 0;
+  const changes = compareRefs(now, refsOf(store, aim.target)).filter((change) => wasLost || isLocal(change));
+  const changedSince = (name: Bytes): boolean =>
+    changes.some((change) => change.name === name) && !starts.some((start) => start.get(name) === now.get(name));
+  const current = resolveRef(now, "HEAD").name;
+  // Someone has switched branches or committed since, and goes on from there.
+  const keepsHead = changedSince("HEAD") || changedSince(current);
+  const causeFor = ({ name, before }: RefChange): string | undefined => {
+    if (!starts.some((start) => start.get(name) === before)) return CHANGED_SINCE;
+    if (keepsHead && (name === "HEAD" || name === current)) return "in use since";
+    return elsewhere.has(name) ? "checked out in another worktree" : undefined;
+  };
+  const left: Left[] = changes.flatMap((change) => {
+    const cause = causeFor(change);
+    const matters = starts[0]?.get(change.name) !== change.after && !elsewhere.has(change.name);
+    return cause ? { name: change.name, cause, matters } : [];
+  });
+  return { refs: changes.filter((change) => !causeFor(change)), left, keepsHead };
+}

@@ -1,0 +1,212 @@
+/** Lists a tree of folders into the store. What has not changed since the last scan costs one `statx`. */
+
+import type { Bytes } from "../evaluate/operation.ts";
+import type { HashName, Oid } from "../git/git.ts";
+import { S } from "../system/constants.ts";
+import type { Folder } from "../system/folder.ts";
+import type { Stat } from "../system/stat.ts";
+import { FileCopier, type Found, OWNER_ALL, omitted, PERMISSIONS, withPermission } from "./file-copier.ts";
+import { IgnoreRules } from "./ignore-rules.ts";
+import { LIMITS } from "./limits.ts";
+import { below, type Entry, encodeListing, type Listing, type Omitted } from "./listing.ts";
+import { Stamps } from "./stamp.ts";
+import type { Store } from "./store.ts";
+import type { TrackedFiles } from "./tracked.ts";
+
+export interface ScanOptions {
+  /** The name under which the store remembers this tree's last scan. */
+  tree: string;
+  hash: HashName;
+  wants(path: Bytes): boolean;
+  mostEntries: number;
+  rules?: IgnoreRules;
+  tracked?: TrackedFiles;
+  /** No process of a run is at work in the tree. */
+  atRest: boolean;
+}
+
+/** How a folder is treated, which holds for as long as `key` is the same. */
+interface Treatment {
+  key: string;
+  ignored: boolean;
+  /** It is ignored and large, so only what is tracked or was listed before is looked at. */
+  partial: boolean;
+}
+
+/** What the store remembers of a folder. */
+interface Scanned extends Treatment {
+  /** Joined by `/`. */
+  names: Bytes;
+  /** Stands for the entries of its subfolders. */
+  subfolders: string;
+  id: Oid;
+  omitted: Omitted[];
+}
+
+interface Place extends Treatment {
+  folder: Folder;
+  path: Bytes;
+  depth: number;
+  rules: IgnoreRules | undefined;
+}
+
+/** Devices, sockets and FIFOs have no content to keep. */
+const isKept = ({ type }: Stat): boolean => type === S.IFREG || type === S.IFDIR || type === S.IFLNK;
+
+/** Takes what the folder holds from `room`, and stops once that is used up. */
+function fitsIn(folder: Folder, room: { entries: number; bytes: number }): boolean {
+  const names = folder.names() ?? [];
+  room.entries -= names.length;
+  return (
+    room.entries >= 0 &&
+    names.every((name) => {
+      const stat = folder.stat(name);
+      if (stat?.type === S.IFREG && stat.size <= LIMITS.ignoredFileBytes) room.bytes -= stat.size;
+      using child = stat?.type === S.IFDIR ? folder.child(name) : undefined;
+      return room.bytes >= 0 && (!child || fitsIn(child, room));
+    })
+  );
+}
+
+export class Scan {
+  /** What a limit kept out, other than what git ignores. */
+  readonly omitted: Omitted[] = [];
+  /** The folders of the last scan that this one has not yet left. */
+  private readonly last = new Map<Bytes, Scanned & { stamps: Stamps }>();
+  private readonly copier: FileCopier;
+  private readonly startMs = Date.now();
+  private entries = 0;
+
+  /** Use it within a transaction. */
+  constructor(
+    private readonly store: Store,
+    private readonly options: ScanOptions,
+  ) {
+    this.copier = new FileCopier(store, options.hash, options.tracked, options.atRest);
+    const rows = store.database.query("SELECT path, json, stamps FROM scanned WHERE tree = ?").values(options.tree);
+    for (const [path, json, stamps] of rows as [Bytes, string, Uint8Array][]) {
+      this.last.set(path, Object.assign(JSON.parse(json), { stamps: Stamps.from(stamps) }));
+    }
+  }
+
+  /** Returns the id of the top folder's listing. */
+  run(folder: Folder | undefined): Oid {
+    const { store, options } = this;
+    const top = { path: "", depth: 0, rules: options.rules, key: "", ignored: false, partial: false };
+    const id = folder ? this.list({ ...top, folder }) : store.add(options.hash, encodeListing(new Map()));
+    if (!id) throw new Error("the folder cannot be read");
+    const forget = store.database.query("DELETE FROM scanned WHERE tree = ? AND path = ?");
+    for (const path of this.last.keys()) forget.run(options.tree, path);
+    return id;
+  }
+
+  private list(place: Place): Oid | undefined {
+    const { path, key, ignored, partial } = place;
+    const found = this.look(place);
+    if (!found) return undefined;
+    const inner = { ...place, rules: this.rulesIn(place, found) };
+    const subfolders = new Map<Bytes, Entry>();
+    for (const each of found) if (each.stat.type === S.IFDIR) subfolders.set(each.name, this.subfolder(inner, each));
+    const names = found.map(({ name }) => name).join("/");
+    const now = { key, ignored, partial, names, subfolders: subfolders.size ? digestOf(subfolders) : "" };
+    const last = this.last.get(path);
+    this.last.delete(path);
+    const unchanged =
+      last?.key === key &&
+      last.names === names &&
+      last.subfolders === now.subfolders &&
+      found.every(({ stat }, index) => last.stamps.matches(index, stat));
+    const scanned = unchanged ? last : this.remember(path, now, this.relist(inner, found, subfolders, last), found);
+    for (const each of scanned.omitted) this.omitted.push(each);
+    return scanned.id;
+  }
+
+  private look({ folder, path: parent, partial }: Place): Found[] | undefined {
+    const last = this.last.get(parent);
+    const names = partial ? this.knownNames(parent, last?.names) : folder.names();
+    if (!names) return undefined;
+    const found: Found[] = [];
+    for (const name of names.sort()) {
+      const path = below(parent, name);
+      const stat = this.options.wants(path) ? folder.stat(name) : undefined;
+      if (stat && isKept(stat)) found.push({ folder, name, path, stat });
+    }
+    this.entries += found.length;
+    return found;
+  }
+
+  private knownNames(path: Bytes, last: Bytes | undefined): Bytes[] {
+    return [...new Set([...(last ? last.split("/") : []), ...this.newlyTracked(path)])];
+  }
+
+  private newlyTracked(path: Bytes): Iterable<Bytes> {
+    const { tracked } = this.options;
+    return (this.last.get(path)?.key.endsWith(` ${tracked?.stat?.changedMs}`) ? [] : tracked?.namesIn(path)) ?? [];
+  }
+
+  private rulesIn({ folder, path, rules, ignored }: Place, found: Found[]): IgnoreRules | undefined {
+    if (!rules || ignored || !found.some(({ name }) => name === ".gitignore")) return rules;
+    const text = folder.read(".gitignore", LIMITS.smallFileBytes)?.toString("latin1") ?? "";
+    return new IgnoreRules(text, path && `${path}/`, rules);
+  }
+
+  private subfolder(parent: Place, found: Found): Entry {
+    const { name, path, stat } = found;
+    if (name === ".git") return { ...omitted(stat, "repository"), ignored: true };
+    if (stat.isMountRoot) return omitted(stat, "mount");
+    if (parent.depth >= LIMITS.depth) return omitted(stat, "deep");
+    if (this.entries > this.options.mostEntries) return omitted(stat, "many");
+    return withPermission(found, this.options.atRest && (stat.mode & 0o500) !== 0o500 ? OWNER_ALL : 0, () => {
+      using folder = parent.folder.child(name);
+      if (!folder) return omitted(stat, "unreadable");
+      const treatment = this.treat(parent, found, folder);
+      const id = this.list({ ...treatment, folder, path, depth: parent.depth + 1, rules: parent.rules });
+      const { ignored, partial } = treatment;
+      if (!id) return { ...omitted(stat, "unreadable"), ignored };
+      return { kind: "folder", mode: stat.mode & PERMISSIONS, id, ignored, omission: partial ? "folder" : undefined };
+    });
+  }
+
+  private treat(parent: Place, { path, stat }: Found, folder: Folder): Treatment {
+    const last = this.last.get(path);
+    const rules = `${parent.rules?.key} `;
+    const ignored = last?.key.startsWith(rules) ? last.ignored : parent.ignored || !!parent.rules?.ignores(`${path}/`);
+    // What lies in a small ignored folder is small too.
+    if (!ignored || (parent.ignored && !parent.partial)) return { key: rules, ignored, partial: false };
+    const unchanged = `${rules}${stat.changedMs} `;
+    const partial = last?.key.startsWith(unchanged) || !fitsIn(folder, { ...LIMITS.ignoredFolder });
+    return { key: partial ? `${unchanged}${this.options.tracked?.stat?.changedMs}` : rules, ignored, partial };
+  }
+
+  private relist(place: Place, found: Found[], subfolders: Listing, last?: Scanned & { stamps: Stamps }): Listing {
+    const before = last && this.store.listing(last.id);
+    const positions = new Map(last?.names.split("/").map((name, index) => [name, index]));
+    const entryOf = (each: Found): Entry => {
+      const { name, path, stat } = each;
+      const known = last?.stamps.matches(positions.get(name) ?? -1, stat) && before?.get(name);
+      if (known && !(known.omission === "unreadable" && this.options.atRest)) return known;
+      const ignored = !this.options.tracked?.idOf(path) && (place.ignored || !!place.rules?.ignores(path));
+      return { ...this.copier.copy(each, ignored), ignored };
+    };
+    return new Map(found.map((each) => [each.name, subfolders.get(each.name) ?? entryOf(each)]));
+  }
+
+  private remember(path: Bytes, facts: Omit<Scanned, "id" | "omitted">, listing: Listing, found: Found[]): Scanned {
+    const { store, options } = this;
+    const left = [...listing].flatMap(([name, { omission, ignored }]) =>
+      omission && !ignored ? { path: below(path, name), omission } : [],
+    );
+    const scanned = { ...facts, id: store.add(options.hash, encodeListing(listing)), omitted: left };
+    const stats = found.map(({ stat }) => stat);
+    store.database
+      .query("INSERT OR REPLACE INTO scanned VALUES (?, ?, ?, ?)")
+      .run(options.tree, path, JSON.stringify(scanned), Stamps.of(stats, this.startMs).bytes);
+    return scanned;
+  }
+}
+
+function digestOf(subfolders: Listing): string {
+  let text = "";
+  for (const { id, ignored, omission } of subfolders.values()) text += `${id}${ignored}${omission}/`;
+  return Bun.hash(text).toString(36);
+}
