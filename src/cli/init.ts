@@ -46,6 +46,10 @@ export async function init(options: Options): Promise<number> {
   createFile(path, draft.text);
   console.log(`Wrote ${shown}.`);
   for (const note of draft.notes) console.log(`  ${escapeLine(note)}`);
+  const [prose] = from === undefined ? survey.instructions : [];
+  if (prose && survey.forbidden.length)
+    console.log(`  It leaves out \`${survey.forbidden[0]}\`, which ${prose} forbids.`);
+  if (prose) console.log(`  For rules drafted from ${prose}, delete it and run: actplane init --from ${prose}`);
   console.log("Read it and commit it: a run may not move it, even to stash or switch branches.");
   console.log("Then start your agent under it: actplane exec -- codex");
   return 0;

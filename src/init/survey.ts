@@ -1,8 +1,11 @@
 /** Works out a repository's test suites: the commands that run each, and the files that make its pass stale. */
 import { dirname, extname } from "node:path";
 import { escapeGlob } from "../policy/glob.ts";
+import { type Instructions, readInstructions } from "./instructions.ts";
+import { namedTest } from "./named-test.ts";
 import { type Repository, within } from "./repository.ts";
-import { findRunner, findToolchains, type Runner, type Task, type Tasks, type Toolchain } from "./toolchains.ts";
+import type { Task, Tasks } from "./task.ts";
+import { findRunners, findToolchains, type Runner, type Toolchain } from "./toolchains.ts";
 
 export interface Code {
   /** Patterns. */
@@ -24,12 +27,17 @@ export interface Survey {
   tasks: Tasks;
   toolchains: Toolchain[];
   defaultBranch?: string;
+  /** The files that instruct agents in prose. */
+  instructions: string[];
+  /** The usual test commands that those files forbid. */
+  forbidden: string[];
 }
 
 /** Past this many, source folders are not listed one by one. */
 const MAX_FOLDERS = 16;
 const MAX_SUBPROJECTS = 16;
-const SUBPROJECT = /^([^/]+\/){1,2}(package\.json|pyproject\.toml|Cargo\.toml|go\.mod)$/;
+const SUBPROJECT =
+  /^([^/]+\/){1,2}(package\.json|pyproject\.toml|Cargo\.toml|go\.mod|pom\.xml|settings\.gradle(\.kts)?|Gemfile|[\w.-]+\.slnx?)$/;
 const NOT_CODE = /^(\.[^/]*|docs?|examples?|samples?|website)\//;
 const USUAL = /^(src|lib|include|bin|tests?)\//;
 const FIXTURES = /(^|\/)(tests?|testdata|fixtures|templates?)\//;
@@ -128,14 +136,57 @@ function nestedSuites(repository: Repository, covered: Toolchain[]): Suite[] {
   });
 }
 
+/**
+ * Puts the first test command that the instructions name for each toolchain, and for the whole repository, in the
+ * place of the usual one, and takes out what they forbid. Returns the commands that were taken out.
+ */
+function followInstructions(
+  { named, forbids }: Instructions,
+  repository: Repository,
+  toolchains: Toolchain[],
+  runners: Runner[],
+): string[] {
+  const tests = named.flatMap((words) => namedTest(words, repository, toolchains, runners) ?? []);
+  const forbidden = [...runners, ...toolchains].flatMap(({ tasks }) => {
+    const typed = tasks.test?.typed;
+    if (!typed || !forbids(typed)) return [];
+    delete tasks.test;
+    return typed;
+  });
+  for (const toolchain of toolchains) {
+    const { task } = tests.find((test) => test.toolchain === toolchain) ?? {};
+    if (task && task.typed !== toolchain.tasks.test?.typed) toolchain.tasks.test = task;
+  }
+  const { task } = tests.find(({ toolchain }) => !toolchain) ?? {};
+  if (task) {
+    const [program = ""] = task.words;
+    const runner = runners.find((each) => each.program === program);
+    runners.unshift({
+      file: program.replace(/^\.\//, ""),
+      program,
+      targets: [],
+      ...runner,
+      tasks: { ...runner?.tasks, test: task },
+    });
+  } else if (tests.length) for (const { tasks } of runners) delete tasks.test;
+  return forbidden;
+}
+
 export function surveyRepository(repository: Repository): Survey {
   const toolchains = findToolchains(repository);
-  const runner = findRunner(repository);
-  const nested = runner?.tasks.test ? [] : nestedSuites(repository, toolchains);
+  const runners = findRunners(repository);
+  const instructions = readInstructions(repository);
+  const nested = nestedSuites(repository, toolchains).filter(
+    ({ commands }) => !instructions.forbids(commands[0].typed),
+  );
+  const forbidden = followInstructions(instructions, repository, toolchains, runners);
+  const runner = runners.find(({ tasks }) => tasks.test) ?? runners[0];
   return {
-    suites: [...rootSuites(repository, toolchains, runner), ...nested],
+    suites: [...rootSuites(repository, toolchains, runner), ...(runner?.tasks.test ? [] : nested)],
     tasks: Object.assign({}, ...toolchains.map(({ tasks }) => tasks).reverse(), runner?.tasks),
     toolchains,
     defaultBranch: repository.defaultBranch,
+    instructions: instructions.files,
+    forbidden,
   };
 }

@@ -2,10 +2,17 @@
 import { escapeLine } from "../text/display.ts";
 import { findPack, type Pack } from "./catalogue.ts";
 import { literalName, literalPattern, type Suite, type Survey } from "./survey.ts";
-import type { TaskName } from "./toolchains.ts";
+import type { TaskName } from "./task.ts";
 
 /** Packs that no ordinary work runs into. */
-const DEFAULT_PACKS = ["workspace", "no-force-push", "no-skip-hooks", "no-destructive-git", "no-publishing"];
+const DEFAULT_PACKS = [
+  "workspace",
+  "no-force-push",
+  "no-skip-hooks",
+  "no-destructive-git",
+  "no-publishing",
+  "unreadable-credentials",
+];
 /** Packs that depend on how a team works, so they are offered in a comment. */
 const OFFERED_PACKS = ["no-push-to-main", "lint-before-commit", "lockfiles-read-only", "secrets-stay-local"];
 const TASKS: string[] = ["test", "lint", "format", "generate"] satisfies TaskName[];

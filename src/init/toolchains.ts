@@ -2,19 +2,10 @@
 import { join } from "node:path";
 import { Refusal } from "../text/refusal.ts";
 import type { Repository } from "./repository.ts";
-
-export interface Task {
-  /** As a person types it. */
-  typed: string;
-  /** The program and arguments that a rule waits for. */
-  words: string[];
-}
-
-export type TaskName = "test" | "lint" | "format" | "generate";
-export type Tasks = Partial<Record<TaskName, Task>>;
+import { type Task, type TaskName, type Tasks, task } from "./task.ts";
 
 export interface Toolchain {
-  name: "node" | "python" | "cargo" | "go";
+  name: "node" | "python" | "cargo" | "go" | "maven" | "gradle" | "cmake" | "ruby" | "dotnet";
   tasks: Tasks;
   manager?: string;
   extensions: string[];
@@ -31,8 +22,6 @@ const TASK_NAMES: Record<TaskName, string[]> = {
   format: ["format", "fmt"],
   generate: ["generate", "codegen", "gen"],
 };
-
-const task = (command: string, prefix = ""): Task => ({ typed: prefix + command, words: command.split(" ") });
 
 function tasksAmong(names: string[], command: (name: string) => string): Tasks {
   const found = Object.entries(TASK_NAMES).flatMap(([key, candidates]) => {
@@ -62,30 +51,53 @@ const NODE_OUTPUT = [
   "*.{log,tsbuildinfo}",
 ];
 
-function readPackage(
-  project: Repository,
-  text: string,
-): { scripts?: Record<string, unknown>; packageManager?: unknown } {
+interface Package {
+  scripts?: Record<string, unknown>;
+  packageManager?: unknown;
+  workspaces?: unknown;
+}
+
+function readPackage(project: Repository): Package {
   try {
-    return JSON.parse(text) ?? {};
+    return JSON.parse(project.read("package.json") ?? "{}") ?? {};
   } catch (error) {
     const file = join(project.root, "package.json");
     throw new Refusal(`${file} is not valid JSON (${(error as Error).message})`, "Mend it, then try again.");
   }
 }
 
+/** Without the test script that `npm init` writes, which can only fail. */
+export function scriptsOf(project: Repository): string[] {
+  const { scripts } = readPackage(project);
+  return Object.keys(scripts ?? {}).filter((name) => !/no test specified/.test(String(scripts?.[name])));
+}
+
+/** The command that runs the test script of each package in a workspace. */
+function workspaceTest(project: Repository, manager: string): Task | undefined {
+  if (!readPackage(project).workspaces && !project.files.includes("pnpm-workspace.yaml")) return undefined;
+  const members = project.files.filter((file) => /^([^/]+\/){1,3}package\.json$/.test(file));
+  const tested = members.filter((file) => /"test"\s*:\s*"(?!echo )/.test(project.read(file) ?? ""));
+  if (!tested.length) return undefined;
+  if (manager === "npm") return task("npm test --workspaces --if-present");
+  if (manager === "pnpm") return task("pnpm --recursive test");
+  if (manager === "bun") return task("bun run --workspaces --if-present test");
+  if (project.files.includes(".yarnrc.yml")) return task("yarn workspaces foreach --all run test");
+  // Yarn 1 fails on a package without the script.
+  return tested.length === members.length ? task("yarn workspaces run test") : undefined;
+}
+
 function node(project: Repository): Toolchain | undefined {
-  const text = project.read("package.json");
-  if (text === undefined) return undefined;
-  const { scripts, packageManager } = readPackage(project, text);
+  if (project.read("package.json") === undefined) return undefined;
+  const { scripts, packageManager } = readPackage(project);
   const manager =
     /^(npm|pnpm|yarn|bun)@/.exec(String(packageManager))?.[1] ??
     Object.entries(NODE_LOCKS).find(([lock]) => project.files.includes(lock))?.[1] ??
     "npm";
-  // `npm init` writes a test script that can only fail.
-  const names = Object.keys(scripts ?? {}).filter((name) => !/no test specified/.test(String(scripts?.[name])));
+  const names = scriptsOf(project);
   // `bun test` is Bun's own runner, whatever the script says.
   const tasks = tasksAmong(names, (name) => `${manager} ${name === "test" && manager !== "bun" ? "" : "run "}${name}`);
+  const everyPackage = tasks.test ? undefined : workspaceTest(project, manager);
+  if (everyPackage) tasks.test = everyPackage;
   const bunTests = manager === "bun" && project.files.some((file) => /[._](test|spec)\.[cm]?[jt]sx?$/.test(file));
   if (scripts?.test === "bun test" || (!tasks.test && bunTests)) tasks.test = task("bun test");
   return {
@@ -139,9 +151,14 @@ function python(project: Repository): Toolchain | undefined {
 }
 
 function cargo(project: Repository): Toolchain | undefined {
-  if (project.read("Cargo.toml") === undefined) return undefined;
+  const manifest = project.read("Cargo.toml");
+  if (manifest === undefined) return undefined;
+  // Where the top of a workspace is a package too, plain `cargo test` leaves the other members out.
+  const members = /^\[package\]/m.test(manifest) && /^members\s*=/m.test(manifest) ? " --workspace" : "";
   const nextest = project.files.includes(".config/nextest.toml");
-  const test = nextest ? { typed: "cargo nextest run", words: ["cargo", "{test,nextest}"] } : task("cargo test");
+  const test = nextest
+    ? { typed: `cargo nextest run${members}`, words: ["cargo", "{test,nextest}"] }
+    : task(`cargo test${members}`);
   return {
     name: "cargo",
     tasks: { test, lint: task("cargo clippy"), format: task("cargo fmt") },
@@ -152,7 +169,8 @@ function cargo(project: Repository): Toolchain | undefined {
 }
 
 function go(project: Repository): Toolchain | undefined {
-  if ((project.read("go.mod") ?? project.read("go.work")) === undefined) return undefined;
+  // `./...` finds nothing at the top of a workspace that is no module. Its modules are found one by one.
+  if (project.read("go.mod") === undefined) return undefined;
   const everywhere = (name: string): Task => ({ typed: `go ${name} ./...`, words: ["go", name] });
   return {
     name: "go",
@@ -168,29 +186,90 @@ function go(project: Repository): Toolchain | undefined {
   };
 }
 
+const JVM_EXTENSIONS = ["java", "kt", "scala", "groovy"];
+
+/** The project's own copy of a build tool is the one to type, and the installed one counts too. */
+function wrapped(project: Repository, tool: string, wrapper: string): Task {
+  const typed = project.files.includes(wrapper) ? `./${wrapper}` : tool;
+  return { typed: `${typed} test`, words: [`{${tool},${wrapper}}`, "test"] };
+}
+
+function maven(project: Repository): Toolchain | undefined {
+  if (project.read("pom.xml") === undefined) return undefined;
+  const tasks = { test: wrapped(project, "mvn", "mvnw") };
+  return { name: "maven", tasks, extensions: JVM_EXTENSIONS, manifests: ["pom.xml"], ignore: ["target/"] };
+}
+
+function gradle(project: Repository): Toolchain | undefined {
+  const manifests = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
+  if (!manifests.some((file) => project.files.includes(file)) || project.files.includes("pom.xml")) return undefined;
+  const tasks = { test: wrapped(project, "gradle", "gradlew") };
+  return { name: "gradle", tasks, extensions: JVM_EXTENSIONS, manifests, ignore: ["build/", ".{gradle,kotlin}/"] };
+}
+
+function cmake(project: Repository): Toolchain | undefined {
+  const text = project.read("CMakeLists.txt");
+  if (text === undefined) return undefined;
+  const tested = /^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)/im.test(text);
+  return {
+    name: "cmake",
+    tasks: tested ? { test: task("ctest --test-dir build") } : {},
+    extensions: ["c", "h", "cc", "cpp", "cxx", "hpp"],
+    manifests: ["CMakeLists.txt"],
+    ignore: ["./{build,out,cmake-build}*/"],
+  };
+}
+
+function ruby(project: Repository): Toolchain | undefined {
+  if (project.read("Gemfile") === undefined) return undefined;
+  const has = (name: RegExp): boolean => project.files.some((file) => name.test(file));
+  const minitest = has(/^bin\/rails$/) ? "bin/rails test" : has(/^Rakefile$/) && "bundle exec rake test";
+  const test = has(/^spec\/.*_spec\.rb$/) ? "bundle exec rspec" : has(/^test\/.*\.rb$/) && minitest;
+  const tasks: Tasks = test ? { test: task(test) } : {};
+  if (has(/^\.rubocop\.yml$/)) tasks.lint = task("bundle exec rubocop");
+  const ignore = ["./{vendor,tmp,log,coverage}/"];
+  return { name: "ruby", tasks, extensions: ["rb", "rake", "erb"], manifests: ["Gemfile"], ignore };
+}
+
+function dotnet(project: Repository): Toolchain | undefined {
+  const atTop = (name: RegExp): string[] => project.files.filter((file) => !file.includes("/") && name.test(file));
+  const manifests = [...atTop(/\.slnx?$/), ...atTop(/\.(cs|fs|vb)proj$/)].filter((file) => /^[\w.-]+$/.test(file));
+  if (!manifests.length) return undefined;
+  const tested = project.files.some((file) => /test[^/]*\.(cs|fs|vb)proj$/i.test(file));
+  // With several to choose from, dotnet has to be told.
+  const test = task(manifests.length > 1 ? `dotnet test ${manifests[0]}` : "dotnet test");
+  const tasks = { ...(tested && { test }), format: task("dotnet format") };
+  return { name: "dotnet", tasks, extensions: ["cs", "fs", "vb"], manifests, ignore: ["{bin,obj,TestResults}/"] };
+}
+
 export const findToolchains = (project: Repository): Toolchain[] =>
-  [node, python, cargo, go].flatMap((find) => find(project) ?? []);
+  [node, python, cargo, go, maven, gradle, cmake, ruby, dotnet].flatMap((find) => find(project) ?? []);
 
 export interface Runner {
   file: string;
+  program: string;
+  targets: string[];
   tasks: Tasks;
 }
 
 const RUNNERS = [
-  { program: "just", files: ["justfile", "Justfile", ".justfile"], targets: /^@?([\w-]+)(?:[ \t][^:\n]*)?:(?!=)/gm },
-  { program: "make", files: ["GNUmakefile", "makefile", "Makefile"], targets: /^([\w-][^:=#\n]*)::?(?!:*=)/gm },
+  { program: "just", files: ["justfile", "Justfile", ".justfile"], target: /^@?([\w-]+)(?:[ \t][^:\n]*)?:(?!=)/gm },
+  { program: "make", files: ["GNUmakefile", "makefile", "Makefile"], target: /^([\w-][^:=#\n]*)::?(?!:*=)/gm },
 ];
+const TEST_SCRIPTS = ["script/test", "scripts/test", "scripts/test.sh", "bin/test"];
 
-/** The justfile or Makefile, preferring one that can run the tests. */
-export function findRunner(project: Repository): Runner | undefined {
-  const runners = RUNNERS.flatMap(({ program, files, targets }) => {
+/** The justfile, the Makefile and the test script. Those that can run the tests come first. */
+export function findRunners(project: Repository): Runner[] {
+  const runners = RUNNERS.flatMap(({ program, files, target }): Runner[] => {
     const file = files.find((name) => project.read(name) !== undefined);
     if (!file) return [];
-    const names = [...(project.read(file) ?? "").matchAll(targets)].flatMap((match) => match[1]?.split(/\s+/) ?? []);
-    const tasks = tasksAmong(names, (name) => `${program} ${name}`);
+    const targets = [...(project.read(file) ?? "").matchAll(target)].flatMap((match) => match[1]?.split(/\s+/) ?? []);
+    const tasks = tasksAmong(targets, (name) => `${program} ${name}`);
     // In GNU's conventions `check` runs the tests. Beside a language's own tools it more often means lint.
-    if (names.includes("check") && findToolchains(project).length === 0) tasks.test ??= task(`${program} check`);
-    return [{ file, tasks }];
+    if (targets.includes("check") && findToolchains(project).length === 0) tasks.test ??= task(`${program} check`);
+    return [{ file, program, targets, tasks }];
   });
-  return runners.find(({ tasks }) => tasks.test) ?? runners[0];
+  const script = TEST_SCRIPTS.find((file) => project.files.includes(file));
+  if (script) runners.push({ file: script, program: script, targets: [], tasks: { test: task(script) } });
+  return runners.sort((a, b) => Number(!a.tasks.test) - Number(!b.tasks.test));
 }

@@ -16,6 +16,12 @@ const scripts = (scripts, more = {}) => JSON.stringify({ scripts, ...more });
 const NODE = { "package.json": scripts({ test: "vitest run", lint: "biome check" }), "src/a.ts": "", "docs/x.js": "" };
 const PYTHON = { "pyproject.toml": "[tool.pytest.ini_options]\n", "app/a.py": "", "tests/test_a.py": "" };
 const GO = { "go.mod": "", "cmd/a/main.go": "" };
+const JAVA = { "pom.xml": "", "src/main/java/A.java": "" };
+const WORKSPACE = {
+  "package.json": scripts({}, { workspaces: ["packages/*"] }),
+  "packages/a/package.json": scripts({ test: "vitest run" }),
+  "packages/a/a.ts": "",
+};
 const C = { "src/a.c": "", "tests/run": "" };
 
 test.each([
@@ -53,6 +59,44 @@ test.each([
   ["make", { ...C, Makefile: ".PHONY: test\nall test: a\n" }, "make test", "make -j4 test", "src/a.h", "src/a.o"],
   ["make check", { ...C, Makefile: "test := 1\ncheck:\n" }, "make check", "make check", "tests/run", "a.out"],
   ["just", { ...C, justfile: "test *args='': build\n  run\n" }, "just test", "just test", "justfile", "notes.txt"],
+  ["maven", JAVA, "mvn test", "mvn -q test", "src/main/resources/a.xml", "target/A.java"],
+  ["maven's wrapper", { ...JAVA, mvnw: "" }, "./mvnw test", "mvn test", "pom.xml"],
+  [
+    "gradle",
+    { "build.gradle.kts": "", gradlew: "", "app/src/A.kt": "" },
+    "./gradlew test",
+    undefined,
+    "app/src/A.kt",
+    "app/build/A.kt",
+  ],
+  ["script/test", { ...C, "script/test": "" }, "script/test", undefined, "src/a.c"],
+  ["cmake", { ...C, "CMakeLists.txt": "include(CTest)" }, "ctest --test-dir build", undefined, "src/a.c", "build/a.c"],
+  ["rspec", { Gemfile: "", "spec/a_spec.rb": "" }, "bundle exec rspec", undefined, "lib/a.rb"],
+  [
+    "rails",
+    { Gemfile: "", "bin/rails": "", "test/a_test.rb": "" },
+    "bin/rails test",
+    undefined,
+    "app/a.rb",
+    "tmp/a.rb",
+  ],
+  [
+    ".NET",
+    { "A.sln": "", "t/A.Tests.csproj": "", "src/A.cs": "" },
+    "dotnet test",
+    undefined,
+    "src/B.cs",
+    "src/obj/A.cs",
+  ],
+  ["npm's workspaces", WORKSPACE, "npm test --workspaces --if-present", undefined, "packages/a/b.ts"],
+  ["pnpm's", { ...WORKSPACE, "pnpm-workspace.yaml": "" }, "pnpm --recursive test", "pnpm -r test", "packages/a/b.ts"],
+  [
+    "cargo's",
+    { "Cargo.toml": '[package]\n[workspace]\nmembers = ["a"]', "a/b.rs": "" },
+    "cargo test --workspace",
+    undefined,
+    "a/b.rs",
+  ],
   ["make over go", { ...GO, Makefile: "test:\n" }, "make test", "go test ./...", "go.mod", "bin/a"],
 ])("%s", (_name, files, typed, run = typed, counts = "src/a.ts", ignored = "README.md") => {
   const { text } = policyFor(files);
