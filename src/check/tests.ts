@@ -23,11 +23,14 @@ interface Outcome {
   denied: boolean;
 }
 
+/** Sees each operation of a test before it is judged. */
+type Observer = (monitor: Monitor, process: Process, operation: Operation) => void;
+
 const STRENGTH = ["allow", "notify", "block", "kill"] as const;
 
 /** Runs a policy's `test` blocks through the evaluator, each in a run of its own. Nothing is executed or read. */
-export function runTests(layer: Layer, site: Site): TestResult[] {
-  return layer.policy.tests.map((test) => new TestRun(layer, site).run(test));
+export function runTests(layer: Layer, site: Site, observe?: Observer): TestResult[] {
+  return layer.policy.tests.map((test) => new TestRun(layer, site, observe).run(test));
 }
 
 class TestRun {
@@ -40,6 +43,7 @@ class TestRun {
   constructor(
     private readonly layer: Layer,
     private readonly site: Site,
+    private readonly observe?: Observer,
   ) {
     this.monitor = new Monitor([layer]);
     this.launched = this.monitor.launch();
@@ -110,6 +114,7 @@ class TestRun {
   }
 
   private attempt(process: Process, operation: Operation): Outcome {
+    this.observe?.(this.monitor, process, operation);
     const verdict = this.monitor.judge(process, operation);
     const { denied, firings } = verdict;
     if (!denied) this.monitor.commit(verdict);

@@ -5,6 +5,7 @@ import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/op
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
 import { escapeLine, shorten } from "../text/display.ts";
 import { escapeWords, faultWords, SELF_WORDS, selfWords } from "./built-in.ts";
+import { exceptionLine } from "./exception.ts";
 import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
 import { explain } from "./why.ts";
 
@@ -93,6 +94,9 @@ function clauseWords(
   if (name === ESCAPE_RULE) return escapeWords(firing);
   const { file, line } = clause.clause.span;
   const { why, next, hints } = explain({ ...context, clause, layer, snapshot: report.snapshot });
+  const exception = firing.denies && exceptionLine(clause.clause, firing, context.root);
+  if (exception)
+    hints.push(`To allow it, a person can write \`${exception}\` in the policy and run \`actplane reload\`.`);
   const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");
   return { place: `${file}:${line}`, because, why: why.join("; ") || matchPhrase(clause), next: advice || undefined };
 }

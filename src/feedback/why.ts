@@ -1,7 +1,16 @@
 import type { CompiledClause, Layer } from "../compile/layer.ts";
 import { MARK, RESERVED } from "../compile/layout.ts";
 import type { LayerSnapshot, Snapshot, Trail } from "../evaluate/snapshot.ts";
-import { type After, type Command, type Expr, HARNESS, type Lineage, UNIVERSAL_LABELS } from "../policy/policy.ts";
+import { PACK_PREFIX } from "../policy/lines.ts";
+import {
+  type After,
+  type Command,
+  type Expr,
+  HARNESS,
+  type Lineage,
+  type Span,
+  UNIVERSAL_LABELS,
+} from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { quoteWord } from "../text/display.ts";
 import { commandPhrase, deedPhrase, gatePhrase, isFamily, patternsPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
@@ -33,6 +42,21 @@ const isForged = (state: LayerSnapshot | undefined): boolean => hasBit(state, MA
 
 const forbidsEvent = (expr: Expr): boolean => expr.kind === "not" && expr.term.kind === "after";
 
+const namesLineage = (expr: Expr): boolean =>
+  expr.kind === "lineage" || ("terms" in expr && expr.terms.some(namesLineage));
+
+/** A pack offers the commands that it takes as parameters. Those that it names itself spare particular tools. */
+function isPacksOwn({ program }: Command, term: Span): boolean {
+  const { file, start } = program.span;
+  return file.startsWith(PACK_PREFIX) && file === term.file && start >= term.start && start < term.end;
+}
+
+/** Whether running under the command is a way through that the rule's author offers, and that can be typed. */
+function isOffered({ command, span }: Lineage): boolean {
+  const isTypable = !isFamily(command) && ![command.program, ...command.args].some(({ value }) => /[*?[]/.test(value));
+  return isTypable && !isPacksOwn(command, span);
+}
+
 function trustHint({ program }: Command): string {
   const pattern = program.value.includes("/") ? program.value : `**/${program.value}`;
   return `If that program is sound, a person can add \`trust exec "${pattern}"\` to the policy.`;
@@ -46,21 +70,23 @@ export function explain(situation: Situation): Account {
     condition && explainer.account(condition, true),
     unless && explainer.account(unless, false),
   ];
-  const told = missing?.aside && !missing.hints.length && situation.clause.rule.because ? undefined : missing;
-  const both = [given, told].filter((account) => account !== undefined);
-  return { ...combine(both, "or"), next: told?.next ?? given?.next };
+  const isWorded = situation.clause.rule.because !== undefined;
+  const told = [missing, given]
+    .filter((account) => account !== undefined)
+    .filter(({ aside, hints }) => !aside || hints.length > 0 || !isWorded);
+  return { ...combine(told.toReversed(), "or"), next: told.find(({ next }) => next)?.next };
 }
 
 function combine(given: Account[], needs: "and" | "or"): Account {
   const direct = given.filter(({ aside, hints }) => !aside || hints.length > 0);
-  const accounts = needs === "or" && direct.some(({ next }) => next) ? direct : given;
+  const accounts = needs === "or" && direct.length > 0 ? direct : given;
   const steps = [...new Set(accounts.flatMap(({ next }) => next ?? []))];
   const possible = steps.length > 0 && (needs === "or" || accounts.every(({ next }) => next));
   return {
     why: [...new Set(accounts.flatMap(({ why }) => why))],
     next: possible ? steps.join(`, ${needs} `) : undefined,
     hints: [...new Set(accounts.flatMap(({ hints }) => hints))],
-    aside: direct.length === 0,
+    aside: direct.length === 0 || (needs === "and" && direct.length < given.length),
   };
 }
 
@@ -90,7 +116,7 @@ class Explainer {
       case "approved":
         return this.approval(value);
       default:
-        return { why: operationPhrase(expr, value), hints: [] };
+        return { why: operationPhrase(expr, value), hints: [], aside: expr.span.file.startsWith(PACK_PREFIX) };
     }
   }
 
@@ -106,7 +132,7 @@ class Explainer {
     const account = combine(this.accounts(decisive, value), "and");
     if (value) return account;
     // Running under a program is no way through when the operation has to be of a special kind as well.
-    if (unknown.length && decisive.every(({ kind }) => kind === "lineage")) return { ...account, aside: true };
+    if (unknown.length && terms.some(namesLineage)) return { ...account, next: undefined, aside: true };
     // The step that opens one gate may also open another that has to stay shut, so the rule's words are safer.
     const fragile = terms.some((term) => forbidsEvent(term) && !decisive.includes(term));
     return fragile && this.situation.clause.rule.because ? { ...account, next: undefined } : account;
@@ -190,23 +216,25 @@ class Explainer {
   private gate(after: After, open: boolean): Account {
     const gate = this.state?.gates[this.situation.clause.slots.get(after) ?? -1];
     const commands = after.events.flatMap(({ event }) => (event.op === "exec" ? [event.command] : []));
+    const deeds = (open ? after.since : after.events).filter(
+      ({ event }) => event.op !== "exec" || !isPacksOwn(event.command, after.span),
+    );
     return {
       why: [gatePhrase(after, gate, this.situation.root)],
-      next: (open ? after.since : after.events).map(deedPhrase).join(", or ") || undefined,
+      next: deeds.map(deedPhrase).join(", or ") || undefined,
       hints: gate?.refused && !open ? commands.map(trustHint) : [],
     };
   }
 
-  private lineage({ command }: Lineage, within: boolean): Account {
+  private lineage(lineage: Lineage, within: boolean): Account {
+    const { command } = lineage;
     const name = commandPhrase(command);
     if (within) return { why: [`this process runs under ${name}`], hints: [] };
-    if (!isForged(this.state)) {
-      return {
-        why: [`this process does not run under ${name}`],
-        next: `do it through ${name}`,
-        hints: [],
-        aside: isFamily(command),
-      };
+    const offered = isOffered(lineage);
+    // The mark does not say which program was refused, so it is put down to one that the reader may have tried.
+    if (!isForged(this.state) || (!offered && lineage.span.file.startsWith(PACK_PREFIX))) {
+      const why = [`this process does not run under ${name}`];
+      return offered ? { why, next: `do it through ${name}`, hints: [] } : { why, hints: [], aside: true };
     }
     return {
       why: [`the ${name} above this process does not count, because this run made that program`],

@@ -3,9 +3,10 @@ import { PolicyError } from "./error.ts";
 import { unescapeGlob } from "./glob.ts";
 import { Labels } from "./labels.ts";
 import { LIMITS } from "./limits.ts";
-import { indentOf, placeOf } from "./lines.ts";
+import { indentOf, PACK_PREFIX, placeOf } from "./lines.ts";
 import { Budget } from "./patterns.ts";
 import {
+  type Clause,
   ESCAPE_RULE,
   NAMES_RULE,
   type Policy,
@@ -83,7 +84,11 @@ export class PolicyBuilder {
       const message = `with rule ${name}, this policy has more than ${LIMITS.clauses} clauses`;
       throw new PolicyError(message, span, "give one clause several patterns");
     }
-    const rule: Rule = { name, clauses: clauses.map((clause) => checker.clause(clause)), span };
+    const rule: Rule = {
+      name,
+      clauses: clauses.map((each) => ({ ...checker.clause(each), ...exceptionsOf(each, unit) })),
+      span,
+    };
     if (because) rule.because = unescapeGlob(unit.scope.single(because.reason).value);
     this.rules.set(name, rule);
     this.policy.rules.push(rule);
@@ -135,6 +140,12 @@ export class PolicyBuilder {
     if (excluded) throw new PolicyError("a step says what happens, and excludes nothing", excluded.span, "remove this");
     return { action: happened, ...rest };
   }
+}
+
+function exceptionsOf({ event, span }: Syntax.Clause, { pack, scope }: Unit): Pick<Clause, "exceptions"> {
+  const list = "patterns" in event ? event.patterns.except.find((text) => "list" in text) : undefined;
+  if (!pack || !list || !span.file.startsWith(PACK_PREFIX)) return {};
+  return { exceptions: { pack, parameter: list.list, values: scope.expand([list]).map(({ value }) => value) } };
 }
 
 /** Layout means nothing to the grammar, so a clause whose layout says something else is refused. */

@@ -3,10 +3,9 @@ import { PolicyError } from "./error.ts";
 import { escapeGlob, type Glob, parseGlob, unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
 import type { Pattern, Span } from "./policy.ts";
-import { refuseSlips } from "./slips.ts";
+import { type Role, refuseSlips } from "./slips.ts";
 
-/** What a string stands for. */
-export type Role = "file" | "program" | "argument" | "environment" | "endpoint";
+export type { Role };
 
 /** Bounds the work that `let` lists and braces can multiply a short policy into. */
 export class Budget {

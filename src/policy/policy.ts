@@ -68,6 +68,8 @@ export interface Clause {
   event: Event | { op: "finish"; span: Span };
   if?: Expr;
   unless?: Expr;
+  /** In a built-in pack, the first parameter among the patterns after `except`, with its present value. */
+  exceptions?: { pack: string; parameter: string; values: string[] };
   span: Span;
 }
 

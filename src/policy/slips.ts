@@ -1,7 +1,9 @@
 /** Slips of the keyboard that leave a pattern well formed, and make it match nothing that was meant. */
 import { PolicyError } from "./error.ts";
-import type { Role } from "./patterns.ts";
 import type { Pattern } from "./policy.ts";
+
+/** What a string stands for. */
+export type Role = "file" | "program" | "argument" | "environment" | "endpoint";
 
 interface Slip {
   /** Without this, it applies to every kind of pattern. */

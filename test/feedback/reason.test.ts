@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { homedir } from "node:os";
 import { compile } from "../../src/compile/compile.ts";
 import { Monitor } from "../../src/evaluate/monitor.ts";
 import type { Operation } from "../../src/evaluate/operation.ts";
@@ -141,6 +142,14 @@ test("an exemption for a family of tools is named briefly, and only when there i
   expect(run.says(write("a"))[1]).toBe("why: no person has approved it");
   expect(run.says(write("a"))[2]).toContain("`actplane approve asks` in another terminal, then try again.");
   expect(run.says(write("b"))[1]).toBe("why: this process does not run under `git checkout|switch|restore|…`");
+});
+
+test("a pack gives the line that allows a file, and keeps its exemptions to itself", () => {
+  const run = start('use "workspace" also = "/data/"');
+  const creates = (path: string) => run.says(fileOperation("create", path)).join("\n");
+  expect(creates(`${homedir()}/.config/tool/cache/a`)).toContain('`use "workspace" also = "/data/" "~/.config/tool/"`');
+  expect(creates(`${homedir()}/.gitconfig.lock`)).toContain('"/data/" "~/.gitconfig*"`');
+  expect(creates("/srv/other/.git/HEAD")).not.toMatch(/through|under `/);
 });
 
 test("next defers to the rule's own words where no step is sure to help", () => {
