@@ -3,42 +3,45 @@
 #pragma once
 #include "file.h"
 
-// What a change makes of a file as a program.
-enum making { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK, UNLINKS_SYMLINK };
+// A program or symlink that the run made opens no gate and earns no exemption, so a change that makes one is recorded.
+enum change_kind { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK, UNLINKS_SYMLINK };
 
-// `seen` has no folder where a hook has no mount.
-INLINE int change(const struct domain *domain, const struct sighting *seen, u64 dentry, u64 mount, u32 facts,
-                  enum making making, enum patience patience) {
+// Judges a change of one file. `seen` has no folder, and `mount` is 0, where the hook is not told the mount.
+INLINE int change(const struct domain *domain, const struct file_position *seen, u64 dentry, u64 mount, u32 facts,
+                  enum change_kind change_kind, enum wait_mode wait_mode) {
     struct run *run = run_of(domain);
     u32 op = facts & FACT_CREATE ? ATTEMPT_CREATE : facts & FACT_UNLINK ? ATTEMPT_UNLINK : ATTEMPT_WRITE;
     if (!run)
         return 0;
     if (guarded_filesystem(PEEK(dentry, dentry, d_sb, s_magic)))
-        return guard(domain, ATTEMPT_TAMPER, patience);
-    if (making == MAKES_NOTHING && is_familiar(run, seen, facts))
-        return patience == WAIT_AT_INODE ? allow_at_inode(run) : 0;
-    BEGIN(domain, run, op, patience);
+        return deny_built_in(domain, ATTEMPT_TAMPER, wait_mode);
+    if (change_kind == MAKES_NOTHING && is_match_cached(run, seen, facts))
+        return wait_mode == WAIT_AT_INODE ? allow_at_inode(run) : 0;
+    BEGIN(domain, run, op, wait_mode);
     describe_file(slot, TARGET, dentry, mount, false);
     judge_file(s, slot, facts, op);
-    make_familiar(s, slot, seen, facts);
+    cache_match(s, slot, seen, facts);
     commit_gates(slot);
-    if (making == UNLINKS_SYMLINK && allowed(s)) {
+    if (change_kind == UNLINKS_SYMLINK && allowed(s)) {
         rebind_symlink(slot, dentry, TARGET);
-    } else if (making != MAKES_NOTHING && allowed(s)) {
-        struct holder made = making == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->is.objects[TARGET];
-        mark_made(slot, made.id, made.space, making == MAKES_SYMLINK);
+    } else if (change_kind != MAKES_NOTHING && allowed(s)) {
+        struct holder made =
+            change_kind == MAKES_SYMLINK ? symlink_holder(s, slot, dentry) : s->decision.objects[TARGET];
+        mark_made(slot, made.id, made.space, change_kind == MAKES_SYMLINK);
     }
-    return patience == WAIT_AT_INODE ? conclude_at_inode(s, slot, dentry) : conclude(s, slot, patience);
+    return wait_mode == WAIT_AT_INODE ? conclude_at_inode(s, slot, dentry) : conclude(s, slot, wait_mode);
 }
 
-INLINE int change_name(const struct path *through, struct dentry *dentry, u32 facts, enum making making,
-                       enum patience patience) {
+INLINE int change_name(const struct path *through, struct dentry *dentry, u32 facts, enum change_kind change_kind,
+                       enum wait_mode wait_mode) {
     GOVERNED();
-    struct sighting seen = making == MAKES_SYMLINK ? (struct sighting){} : sight(domain, run, dentry, through->mnt);
-    return change(domain, &seen, address_of(dentry), mount_at(through), facts | FACT_WRITE, making, patience);
+    struct file_position seen =
+        change_kind == MAKES_SYMLINK ? (struct file_position){} : position_of(domain, run, dentry, through->mnt);
+    return change(domain, &seen, address_of(dentry), mount_at(through), facts | FACT_WRITE, change_kind, wait_mode);
 }
 
-// It makes a program if it is of a program's `content`, or if `mode` lets the file run.
+// Judges a change of a file that exists. The result counts as a program of the run's making if this changes a program's
+// `content`, or if the new `mode` lets the file run.
 INLINE int change_file(const struct path *path, u32 facts, bool content, u32 mode) {
     if (!current_domain())
         return 0;
@@ -51,9 +54,9 @@ INLINE int change_file(const struct path *path, u32 facts, bool content, u32 mod
 // Judges the creation afresh. Returns whether it is denied.
 GLOBAL int judge_creation(u32 slot, u32 facts) {
     SCRATCH(slot);
-    s->is.probes = s->is.firings = s->is.effects = s->is.denied = s->is.kills = 0;
+    s->decision.probes = s->decision.firings = s->decision.effects = s->decision.denied = s->decision.kills = 0;
     judge_file(s, slot, facts, ATTEMPT_CREATE);
-    return s->is.denied;
+    return s->decision.denied;
 }
 
 SEC("lsm/path_mknod")
@@ -64,39 +67,41 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
     if (!run || magic == PROC_SUPER_MAGIC)
         return 0;
     if (guarded_filesystem(magic))
-        return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
-    struct sighting seen = sight(domain, run, dentry, folder->mnt);
-    if (is_familiar(run, &seen, FACT_CREATE | FACT_WRITE))
+        return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+    struct file_position seen = position_of(domain, run, dentry, folder->mnt);
+    if (is_match_cached(run, &seen, FACT_CREATE | FACT_WRITE))
         return allow_at_inode(run);
-    struct doubt doubt = {address_of(dentry), mount_at(folder)};
-    bool doubtful = is_doubtful(doubt.dentry, magic, mode), regular = (mode & S_IFMT) == S_IFREG;
+    struct pending_create pending = {address_of(dentry), mount_at(folder)};
+    bool may_exist = may_exist_unseen(pending.dentry, magic, mode), regular = (mode & S_IFMT) == S_IFREG;
     BEGIN(domain, run, ATTEMPT_CREATE, WAIT_SPINNING);
-    describe_file(slot, TARGET, doubt.dentry, doubt.mount, false);
-    doubt.denied = judge_creation(slot, FACT_CREATE | FACT_WRITE);
-    make_familiar(s, slot, &seen, FACT_CREATE | FACT_WRITE);
+    describe_file(slot, TARGET, pending.dentry, pending.mount, false);
+    pending.denied = judge_creation(slot, FACT_CREATE | FACT_WRITE);
+    cache_match(s, slot, &seen, FACT_CREATE | FACT_WRITE);
     // A file that may not be written is denied whether or not it exists.
-    if (doubtful && doubt.denied && !s->is.kills) {
-        doubtful = !judge_creation(slot, FACT_WRITE | FACT_CONTENT);
+    if (may_exist && pending.denied && !s->decision.kills) {
+        may_exist = !judge_creation(slot, FACT_WRITE | FACT_CONTENT);
         judge_creation(slot, FACT_CREATE | FACT_WRITE);
     }
-    if (doubtful) {
-        if ((s->is.firings || s->is.effects) && bpf_map_update_elem(&doubts, new_thread_key(s), &doubt, BPF_ANY)) {
+    if (may_exist) {
+        if ((s->decision.firings || s->decision.effects) &&
+            bpf_map_update_elem(&pending_creates, new_thread_key(s), &pending, BPF_ANY)) {
             fail(s, FAULT_FULL);
-            s->is.denied = false;
+            s->decision.denied = false;
         }
-        s->is.firings = s->is.effects = s->is.kills = 0;
+        s->decision.firings = s->decision.effects = s->decision.kills = 0;
     }
     commit_gates(slot);
-    return regular ? conclude_at_inode(s, slot, doubt.dentry) : conclude(s, slot, WAIT_SPINNING);
+    return regular ? conclude_at_inode(s, slot, pending.dentry) : conclude(s, slot, WAIT_SPINNING);
 }
 
-// A filesystem ends its lookup here. With no inode, the file does not exist and the denial stands.
+// Reports a creation that `path_mknod` denied before the file was looked up. A filesystem ends its lookup here. With no
+// inode, the file does not exist and the denial stands.
 SEC("?fentry/d_splice_alias")
 int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
-    u64 name = run ? address_of(dentry) : 0, mount = run ? settle_doubt(run, name, true) : 0;
-    u32 slot = mount && !address_of(inode) ? claim() : -1;
+    u64 name = run ? address_of(dentry) : 0, mount = run ? take_pending_create(run, name, true) : 0;
+    u32 slot = mount && !address_of(inode) ? take_scratch() : -1;
     SCRATCH(slot);
     describe_file(slot, TARGET, name, mount, false);
     judge_creation(slot, FACT_CREATE | FACT_WRITE);
@@ -153,8 +158,9 @@ int BPF_PROG(file_truncate, struct file *file) {
     return change_file(&file->f_path, FACT_CONTENT | FACT_HELD, false, 0);
 }
 
-// Times and attributes have hooks only on dentries. An overlay repeats each on its own layer, as someone else.
-INLINE int change_dentry(u64 dentry, bool attribute, enum patience patience) {
+// The hooks for times and attributes are given a dentry and no mount. An overlay filesystem repeats each change on the
+// file behind it, with borrowed credentials, and that is not judged again.
+INLINE int change_dentry(u64 dentry, bool attribute, enum wait_mode wait_mode) {
     struct domain *domain = current_domain();
     u64 task = bpf_get_current_task();
     bool borrowed = PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
@@ -163,8 +169,9 @@ INLINE int change_dentry(u64 dentry, bool attribute, enum patience patience) {
     u32 mode = mode_at(dentry);
     // An access control list can make a file executable.
     bool program = attribute && (mode & S_IFMT) == S_IFREG && !may_run(mode);
-    return (mode & S_IFMT) == S_IFCHR ? 0
-                                      : change(domain, &(struct sighting){}, dentry, 0, FACT_WRITE, program, patience);
+    return (mode & S_IFMT) == S_IFCHR
+               ? 0
+               : change(domain, &(struct file_position){}, dentry, 0, FACT_WRITE, program, wait_mode);
 }
 
 // The hook has gained a first argument since 6.1. The word before the arguments says how many there are.

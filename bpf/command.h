@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Finds the command patterns that an exec matches, as src/evaluate/command.ts does.
+// Finds the command patterns that an exec matches, as src/evaluate/command.ts does. A command has several views, each a
+// program's path with the arguments that follow it: the script and its interpreter, each as it was named and as it was
+// found, and any program that their arguments name, as in `python -m pytest`. A pattern must match within one view.
 #pragma once
 #include "judge.h"
 
@@ -15,7 +17,7 @@ INLINE void choose_kernel_string(struct scratch *s, u64 string) {
 // Makes the string at the cursor the walker's input. The environment's entries follow the last argument.
 GLOBAL int choose_string(u32 slot) {
     SCRATCH(slot);
-    s->is.stateful = true;
+    s->decision.stateful = true;
     u32 index = s->exec.at.index;
     u64 address = s->exec.at.address;
     if (s->exec.early) {
@@ -46,7 +48,7 @@ GLOBAL int next_string(u32 slot) {
 
 static long skip_string(u32 round, struct loop *loop) {
     next_string(loop->slot);
-    return stop_if(loop->s->is.fault != 0);
+    return stop_if(loop->s->decision.fault != 0);
 }
 
 // Copies as much of the string at the cursor as fits into SPARE, and returns its length.
@@ -67,15 +69,16 @@ INLINE void name_own_file(struct scratch *s, u32 slot, u32 region, u64 dentry, u
 
 INLINE void name_working_folder(struct scratch *s, u32 slot) {
     struct fs_struct *fs = PEEK(task_struct, bpf_get_current_task(), fs);
-    s->is.stateful = true;
-    if (!s->is.names[FOLDER].length)
+    s->decision.stateful = true;
+    if (!s->decision.names[FOLDER].length)
         name_own_file(s, slot, FOLDER, (u64)BPF_CORE_READ(fs, pwd.dentry), mount_of(BPF_CORE_READ(fs, pwd.mnt)));
 }
 
-// Adds one byte of SPARE to JOINED, dropping `.` and `..` as each name ends. `up.floor` is where the name began, or 0.
+// Adds one byte of SPARE to JOINED, dropping `.` and `..` as each name ends. `a` is where the text starts, and `b` its
+// length.
 static long join_byte(u32 at, struct loop *loop) {
     struct scratch *s = loop->s;
-    u32 slot = loop->slot, end = s->up.start, name = s->up.floor;
+    u32 slot = loop->slot, end = s->joining.end, name = s->joining.name;
     u8 byte = at < loop->b ? *text_at(s, loop->a + at) : '/';
     if (byte != '/') {
         if (end + 2 > (JOINED + 1) * REGION_BYTES) {
@@ -84,19 +87,20 @@ static long join_byte(u32 at, struct loop *loop) {
         }
         if (!name) {
             *text_at(s, end++) = '/';
-            s->up.floor = end;
+            s->joining.name = end;
         }
         *text_at(s, end) = byte;
-        s->up.start = end + 1;
+        s->joining.end = end + 1;
         return 0;
     }
-    s->up.floor = 0;
+    s->joining.name = 0;
     if (!name || end - name > 2 || *text_at(s, name) != '.' || *text_at(s, end - 1) != '.')
         return 0;
-    s->up.start = name - 1;
-    if (end - name == 2 && s->up.start > JOINED * REGION_BYTES) {
+    s->joining.end = name - 1;
+    if (end - name == 2 && s->joining.end > JOINED * REGION_BYTES) {
+        s->base_name = s->joining.end;
         REPEAT(REGION_BYTES, back_to_slash);
-        s->up.start--;
+        s->joining.end = s->base_name - 1;
     }
     return 0;
 }
@@ -107,28 +111,29 @@ GLOBAL int join_path(u32 slot, u32 skip, u32 length, u32 module) {
     u32 start = SPARE * REGION_BYTES + skip, folder = 0;
     if (!module && *text_at(s, start) != '/') {
         name_working_folder(s, slot);
-        folder = s->is.names[FOLDER].length > 1 ? s->is.names[FOLDER].length : 0;
+        folder = s->decision.names[FOLDER].length > 1 ? s->decision.names[FOLDER].length : 0;
         bpf_probe_read_kernel(s->text + JOINED * REGION_BYTES, BELOW(REGION_BYTES + 1, folder),
-                              text_at(s, s->is.names[FOLDER].start));
+                              text_at(s, s->decision.names[FOLDER].start));
     }
-    s->up.start = JOINED * REGION_BYTES + folder;
-    s->up.floor = 0;
+    s->joining.end = JOINED * REGION_BYTES + folder;
+    s->joining.name = 0;
     REPEAT(length - skip + 1, join_byte, start, length - skip);
-    s->is.names[JOINED] = (struct text){JOINED * REGION_BYTES, s->up.start - JOINED * REGION_BYTES};
+    s->decision.names[JOINED] = (struct text){JOINED * REGION_BYTES, s->joining.end - JOINED * REGION_BYTES};
     return 0;
 }
 
 static long read_argument(u32 round, struct table_loop *loop) {
     UNPACK(loop);
     u32 slot = loop->slot;
-    if (!s->exec.mode || s->exec.at.index >= s->exec.argc || s->is.fault)
+    if (!s->exec.mode || s->exec.at.index >= s->exec.argc || s->decision.fault)
         return 1;
     choose_string(slot);
     run_machine(s, tables, slot, s->exec.mode);
     u32 step = take_step(s, tables);
     if (!step)
         return 1;
-    fill_facts(s, tables, s->before, s->facts + BELOW(FACT_WORDS, WORD(HEADER_VIEW_WORD)), WORD(HEADER_VIEW_WORD));
+    fill_facts(s, tables, s->earlier_facts, s->facts + BELOW(FACT_WORDS, WORD(HEADER_VIEW_WORD)),
+               WORD(HEADER_VIEW_WORD));
     run_machine(s, tables, slot, WORD(step + STEP_MACHINE));
     if (!s->exec.inner_view) {
         s->exec.inner_view = WORD(step + STEP_VIEW);
@@ -151,7 +156,7 @@ static long read_variable(u32 round, struct table_loop *loop) {
     choose_string(loop->slot);
     run_machine(s, tables, loop->slot, WORD(HEADER_ENVIRONMENT));
     next_string(loop->slot);
-    return stop_if(s->is.fault != 0);
+    return stop_if(s->decision.fault != 0);
 }
 
 // One view: the program's path is in the region, and its arguments start at `exec.first`.
@@ -172,7 +177,7 @@ GLOBAL int match_view(u32 slot, u32 region, u32 facts) {
         run_on(s, tables, slot, HEADER_FOLDERS, FOLDER);
     }
     if (s->facts[0] & FACT_WANTS_ENVIRONMENT) {
-        s->is.stateful = true;
+        s->decision.stateful = true;
         s->exec.at = s->exec.first;
         REPEAT(s->exec.argc - s->exec.at.index, skip_string);
         REPEAT_IN_TABLES(s->exec.envc, read_variable, 0);
@@ -207,7 +212,7 @@ GLOBAL int enter_inner_view(u32 slot) {
 GLOBAL u32 enter_outer_view(u32 slot, u32 of_program, u32 resolved) {
     SCRATCH(slot);
     s->exec.first = of_program ? (struct cursor){s->exec.early ? 0 : s->exec.argv} : s->exec.script;
-    s->exec.facts = of_program && s->is.names[SCRIPT].length ? FACT_INTERPRETER : 0;
+    s->exec.facts = of_program && s->decision.names[SCRIPT].length ? FACT_INTERPRETER : 0;
     u32 found = of_program ? PROGRAM : SCRIPT;
     if (resolved)
         return found;
@@ -221,6 +226,7 @@ GLOBAL u32 enter_outer_view(u32 slot, u32 of_program, u32 resolved) {
     return JOINED;
 }
 
+// Takes up one effect that a `#!/usr/bin/env` script left for this exec.
 static long resume_effect(u32 at, struct ending *chain) {
     struct effect *effect = &chain->job->effects[BELOW(JOB_EFFECTS, at)];
     return stop_if(add_effect(chain->slot, effect->action, effect->argument, effect->detail));
@@ -233,7 +239,7 @@ GLOBAL int ask_about_exec(u32 slot, u32 position) {
         return 0;
     begin_probe(s, tables, slot, 0);
     for (u32 view = 0; view < 4; view++) {
-        if (!WORD(HEADER_PROGRAMS) || (view < 2 && !s->is.names[SCRIPT].length))
+        if (!WORD(HEADER_PROGRAMS) || (view < 2 && !s->decision.names[SCRIPT].length))
             continue;
         u32 region = enter_outer_view(slot, view >> 1, view & 1);
         if (!region)
@@ -251,22 +257,22 @@ GLOBAL int ask_about_exec(u32 slot, u32 position) {
 
 static long quote_argument(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    u32 used = s->is.names[TARGET].length + (round > 0), length = copy_string(s, loop->slot);
+    u32 used = s->decision.names[TARGET].length + (round > 0), length = copy_string(s, loop->slot);
     if (used >= REGION_BYTES)
         return 1;
     if (round)
         *text_at(s, used - 1) = 0;
     length = length < REGION_BYTES - used ? length : REGION_BYTES - used;
     bpf_probe_read_kernel(text_at(s, used), BELOW(REGION_BYTES, length), s->text + SPARE * REGION_BYTES);
-    s->is.names[TARGET].length = used + length;
+    s->decision.names[TARGET].length = used + length;
     return stop_if(next_string(loop->slot));
 }
 
 // Puts the command line into TARGET, for reports and notes.
 GLOBAL int quote_command(u32 slot) {
     SCRATCH(slot);
-    s->exec.at = s->is.names[SCRIPT].length ? s->exec.script : (struct cursor){s->exec.early ? 0 : s->exec.argv};
-    s->is.names[TARGET] = (struct text){};
+    s->exec.at = s->decision.names[SCRIPT].length ? s->exec.script : (struct cursor){s->exec.early ? 0 : s->exec.argv};
+    s->decision.names[TARGET] = (struct text){};
     REPEAT(s->exec.argc - s->exec.at.index, quote_argument);
     return 0;
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Records an operation that was allowed, as `commit` in src/evaluate/monitor.ts does, and reports what fired.
+// Applies the effects of an operation that was allowed, as `commit` in src/evaluate/monitor.ts does.
 #pragma once
 #include "judge.h"
-#include "link.h"
+#include "channel.h"
 
 // A layer's effects are applied in rounds: marks before the labels that they shield, and staleness before opening,
 // so that an operation never counts against itself.
@@ -18,7 +18,8 @@ INLINE void set_mark(struct scratch *s, u32 bit) {
         __sync_fetch_and_or(&own->words[BELOW(MARK_SIZE, bit >> 5)], 1U << (bit & 31));
 }
 
-// Returns the job that this exec starts in the layer, making it the first time. `deferred`: the one for its chain.
+// Returns the job that this exec starts in the layer, making it the first time. With `deferred`, it is the job that
+// holds what a `#!/usr/bin/env` script grants, until the next exec shows which interpreter runs it.
 GLOBAL u32 job_for(u32 slot, u32 deferred) {
     SCRATCH(slot);
     u32 *known = deferred ? &s->deferred_job : &s->job;
@@ -32,7 +33,8 @@ GLOBAL u32 job_for(u32 slot, u32 deferred) {
         own->deferred = *known;
         return *known;
     }
-    // A process that goes on exec'ing gate commands has a job too many: the oldest is dropped, and opens nothing.
+    // A process is part of at most JOB_DEPTH jobs. If it goes on exec'ing commands that move gates, the oldest job is
+    // dropped, and opens nothing.
     if (own->owned >> (JOB_DEPTH - 1) & 1)
         bpf_map_delete_elem(&jobs, job_key(s, own->jobs[JOB_DEPTH - 1]));
     for (int at = JOB_DEPTH - 1; at > 0; at--)
@@ -42,35 +44,35 @@ GLOBAL u32 job_for(u32 slot, u32 deferred) {
     return *known;
 }
 
-GLOBAL int apply_label(u32 slot, u32 label, u32 name, u32 alone) {
+GLOBAL int apply_label(u32 slot, u32 label, u32 name, u32 only_object) {
     SCRATCH(slot);
     u64 mask = 1ULL << (label & 63);
     s->from.space = SPACE_NONE;
     CLEAR(s->source_name);
     CLEAR(s->hop_name);
-    if (!s->is.executing) {
+    if (!s->decision.executing) {
         take_base_name(slot, name, true);
-        holder_key(&s->to, s, s->layer, &s->is.objects[name & 1]);
+        holder_key(&s->to, s, s->layer, &s->decision.objects[name & 1]);
         gain(slot, mask);
     }
     hop_through_program(s, program_name());
     process_key(&s->to, s, s->layer);
-    return alone ? 0 : gain(slot, mask & ~s->shield);
+    return only_object ? 0 : gain(slot, mask & ~s->shield);
 }
 
 // Of two processes that were both judged on one approval, the second is denied here.
 GLOBAL int apply_spend(u32 slot, u32 index, u32 name) {
     SCRATCH(slot);
-    u64 target = s->is.agent ? target_hash(s, slot, name) : 0;
+    u64 target = s->decision.agent ? target_hash(s, slot, name) : 0;
     struct layer *layer = layer_state(s);
-    if (!layer || has_fact(s->excused, index))
+    if (!layer || s->spent[BELOW(LIMIT_APPROVALS / 32, index >> 5)] >> (index & 31) & 1)
         return 0;
-    set_fact(s->excused, index);
+    s->spent[BELOW(LIMIT_APPROVALS / 32, index >> 5)] |= 1U << (index & 31);
     struct approval *approval = &layer->approvals[BELOW(LIMIT_APPROVALS, index)];
     if (__sync_fetch_and_add(&approval->tokens, -1) <= 0) {
         __sync_fetch_and_add(&approval->tokens, 1);
         fail(s, FAULT_SPENT);
-    } else if (s->is.agent) {
+    } else if (s->decision.agent) {
         approval->target = target;
     } else {
         set_mark(s, MARK_APPROVED * 32 + index);
@@ -80,14 +82,15 @@ GLOBAL int apply_spend(u32 slot, u32 index, u32 name) {
 
 // How much of committing a hook can need. The kernel verifies and keeps a copy of the code for each hook, so those
 // that need less are given less.
-enum reach {
+enum scope {
     // Gates and approvals.
-    REACH_GATES,
-    REACH_LABELS,
-    REACH_EXEC,
+    COMMIT_GATES,
+    COMMIT_LABELS,
+    COMMIT_EXEC,
 };
 
-// Whether an exec's effect waits: for the rest of an `env` chain, or for the exit. A gate also notes the start.
+// Puts off an exec's effect if it belongs to the command's exit, or to the interpreter that `env` will start, and
+// returns whether it did. For a gate that the command can open, it also notes how many writes there have been so far.
 INLINE bool postpone(struct scratch *s, u32 slot, const struct effect *effect) {
     bool deferred = s->chains[BELOW(MAX_STACK, s->position)] && effect->detail & DETAIL_RELAXES;
     bool waits = deferred || effect->detail & DETAIL_AT_EXIT, opens = !deferred && effect->action == ACTION_OPEN;
@@ -102,17 +105,17 @@ INLINE bool postpone(struct scratch *s, u32 slot, const struct effect *effect) {
     return waits;
 }
 
-INLINE long apply_effect(u32 at, struct loop *loop, enum reach reach) {
+INLINE long apply_effect(u32 at, struct loop *loop, enum scope scope) {
     struct scratch *s = loop->s;
     struct effect *effect = &s->effects[BELOW(MOST_EFFECTS, at)];
     u32 slot = loop->slot, action = effect->action, argument = effect->argument;
     u32 round = action == ACTION_OPEN                              ? ROUND_OPEN
                 : action == ACTION_STALE || action == ACTION_LABEL ? ROUND_STALE
                                                                    : ROUND_MARKS;
-    if (effect->position != s->position || round != s->round || s->is.fault)
+    if (effect->position != s->position || round != s->round || s->decision.fault)
         return 0;
     take_note(slot, effect->op, effect->name);
-    if (reach == REACH_EXEC && postpone(s, slot, effect))
+    if (scope == COMMIT_EXEC && postpone(s, slot, effect))
         return 0;
     struct gate *gate = action == ACTION_OPEN ? find_gate(s, argument) : NULL;
     if (gate)
@@ -121,20 +124,21 @@ INLINE long apply_effect(u32 at, struct loop *loop, enum reach reach) {
         make_stale(slot, argument);
     else if (action == ACTION_SPEND)
         apply_spend(slot, argument, effect->name);
-    else if (action == ACTION_LABEL && reach != REACH_GATES)
-        apply_label(slot, argument, effect->name, effect->alone);
-    else if (reach != REACH_EXEC)
+    else if (action == ACTION_LABEL && scope != COMMIT_GATES)
+        apply_label(slot, argument, effect->name, effect->only_object);
+    else if (scope != COMMIT_EXEC)
         return 0;
     else if (action == ACTION_REFUSE)
         keep_note(s, argument, NOTE_KIND_REFUSED, BPF_ANY);
     else if (action == ACTION_FLAG)
-        s->is.flags |= argument & (PROCESS_HARNESS | PROCESS_INSTALLER);
+        s->decision.flags |= argument & (PROCESS_HARNESS | PROCESS_INSTALLER);
     else if (action == ACTION_SHIELD || action == ACTION_MARK)
         set_mark(s, action == ACTION_SHIELD ? MARK_SHIELD * 32 + (argument & 63) : argument);
     return 0;
 }
 
-// What lasts until the next exec ends, and the trails of the labels that remain go through the new program.
+// At an exec: clears the marks and the `fresh` labels that belonged to the old program, and adds the new program to the
+// trails of the labels that remain.
 GLOBAL int commit_new_program(u32 slot) {
     SCRATCH(slot);
     struct marks *own = bpf_map_lookup_elem(&marks, process_key(&s->to, s, s->layer));
@@ -146,7 +150,7 @@ GLOBAL int commit_new_program(u32 slot) {
         own->deferred = 0;
         own->forbidden = 0;
     }
-    u64 held = s->is.uses & USES_LABELS ? labels_of(process_key(&s->from, s, s->layer)) : 0;
+    u64 held = s->decision.uses & USES_LABELS ? labels_of(process_key(&s->from, s, s->layer)) : 0;
     if (held) {
         hop_through_program(s, program_name());
         pass_trails(slot, held);
@@ -154,62 +158,63 @@ GLOBAL int commit_new_program(u32 slot) {
     return 0;
 }
 
-// The process reads its inputs, and writes `output`.
+// Moves labels from the operation's inputs to the process, from there to its output, and then along every channel.
 GLOBAL int commit_flow(u32 slot) {
     SCRATCH(slot);
     process_key(&s->to, s, s->layer);
-    lose(slot, s->is.executing ? s->shield : 0);
+    lose(slot, s->decision.executing ? s->shield : 0);
     hop_through_program(s, program_name());
-    absorb(s, slot, s->is.tgid, &s->is.inputs[0]);
-    absorb(s, slot, s->is.tgid, &s->is.inputs[1]);
-    if (held_by_folders(slot, s->layer, s->is.input_dentry)) {
-        s->up.dentry = s->is.input_dentry;
-        REPEAT(MOST_DEPTH, absorb_folder);
+    take_labels(s, slot, s->decision.tgid, &s->decision.inputs[0]);
+    take_labels(s, slot, s->decision.tgid, &s->decision.inputs[1]);
+    if (held_by_folders(slot, s->layer, s->decision.input_dentry)) {
+        s->ancestors.dentry = s->decision.input_dentry;
+        REPEAT(MOST_DEPTH, take_folder_labels);
     }
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     if (!run)
         return 0;
-    __sync_fetch_and_add(&run->settling, 1);
-    if (s->is.output.space) {
+    __sync_fetch_and_add(&run->propagating, 1);
+    if (s->decision.output.space) {
         take_base_name(slot, TARGET, false);
-        spill(s, slot, s->is.tgid, &s->is.output, s->is.streams);
-        // Another writer may have labelled the output, and have yet to reach its readers.
-        u32 index = filter_index(s->is.output.id);
-        s->is.settles |= run->settling > 1 && run->linked[index] && run->labelled[index];
+        give_labels(s, slot, s->decision.tgid, &s->decision.output, s->decision.streams);
+        // Another writer may have labelled the output and not yet pushed the label to its readers. This write must not
+        // get ahead of that.
+        u32 index = filter_index(s->decision.output.id);
+        s->decision.must_propagate |= run->propagating > 1 && run->has_channel[index] && run->labelled[index];
     }
-    settle_links(s, slot);
-    __sync_fetch_and_add(&run->settling, -1);
+    propagate_labels(s, slot);
+    __sync_fetch_and_add(&run->propagating, -1);
     return 0;
 }
 
-INLINE long commit_layer(u32 position, struct loop *loop, enum reach reach, void *apply) {
+INLINE long commit_layer(u32 position, struct loop *loop, enum scope scope, void *apply) {
     struct scratch *s = loop->s;
     u32 slot = loop->slot;
     if (!enter_layer(slot, position))
         return 0;
     s->job = s->deferred_job = 0;
     s->shield = 0;
-    if (reach == REACH_EXEC)
+    if (scope == COMMIT_EXEC)
         commit_new_program(slot);
-    if (s->is.effects) {
-        bpf_probe_read_kernel(s->excused, LIMIT_APPROVALS / 8, zeros);
+    if (s->decision.effects) {
+        CLEAR(s->spent);
         s->round = ROUND_MARKS;
-        LOOP(s->is.effects, apply, loop);
+        LOOP(s->decision.effects, apply, loop);
         load_marks(s);
         s->round = ROUND_STALE;
-        LOOP(s->is.effects, apply, loop);
+        LOOP(s->decision.effects, apply, loop);
         s->round = ROUND_OPEN;
-        LOOP(s->is.effects, apply, loop);
+        LOOP(s->decision.effects, apply, loop);
     }
-    if (reach != REACH_GATES && s->is.uses & USES_LABELS)
+    if (scope != COMMIT_GATES && s->decision.uses & USES_LABELS)
         commit_flow(slot);
     return 0;
 }
 
-static long find_forbidding(void *map, struct link_key *key, struct link *link, struct loop *loop) {
+static long find_forbidding(void *map, struct channel_key *key, struct channel *channel, struct loop *loop) {
     struct scratch *s = loop->s;
-    s->up.done = key->run == s->is.run_id && key->task == s->is.tgid && link->forbids;
-    return stop_if(s->up.done);
+    s->found = key->run == s->decision.run_id && key->task == s->decision.tgid && channel->forbids;
+    return stop_if(s->found);
 }
 
 // No hook could stop a write through a shared mapping, so what would bring a label that forbids it is denied.
@@ -218,118 +223,37 @@ static long check_mappings(u32 position, struct loop *loop) {
     s->layer = layer_at(s, position);
     load_marks(s);
     s->probe = s->probes[0];
-    s->up.done = false;
+    s->found = false;
     if (*labels_at(s, position) & s->marks.forbidden & ~labels_of(process_key(&s->key, s, s->layer)))
-        bpf_for_each_map_elem(&links, find_forbidding, loop, 0);
-    if (s->up.done)
+        bpf_for_each_map_elem(&channels, find_forbidding, loop, 0);
+    if (s->found)
         fire(loop->slot, s->marks.forbidding_clause, CLAUSE_BLOCK | CLAUSE_DENIES);
     return 0;
 }
 
-INLINE int commit(u32 slot, enum reach reach, void *in_layer) {
+INLINE int commit(u32 slot, enum scope scope, void *in_layer) {
     SCRATCH(slot);
     struct loop loop = {s, slot};
-    if (reach == REACH_LABELS && s->is.flags & PROCESS_MAPS)
-        LOOP(s->is.depth, check_mappings, &loop);
-    bool needed = s->is.effects || reach == REACH_EXEC || (reach == REACH_LABELS && s->is.uses & USES_LABELS);
+    if (scope == COMMIT_LABELS && s->decision.flags & PROCESS_MAPS)
+        LOOP(s->decision.depth, check_mappings, &loop);
+    bool needed =
+        s->decision.effects || scope == COMMIT_EXEC || (scope == COMMIT_LABELS && s->decision.uses & USES_LABELS);
     if (allowed(s) && needed)
-        LOOP(s->is.depth, in_layer, &loop);
+        LOOP(s->decision.depth, in_layer, &loop);
     return 0;
 }
 
-#define DEFINE_COMMIT(linkage, name, reach)                                                                            \
+#define DEFINE_COMMIT(linkage, name, scope)                                                                            \
     static long name##_effect(u32 at, struct loop *loop) {                                                             \
-        return apply_effect(at, loop, reach);                                                                          \
+        return apply_effect(at, loop, scope);                                                                          \
     }                                                                                                                  \
     static long name##_layer(u32 position, struct loop *loop) {                                                        \
-        return commit_layer(position, loop, reach, name##_effect);                                                     \
+        return commit_layer(position, loop, scope, name##_effect);                                                     \
     }                                                                                                                  \
     linkage int name(u32 slot) {                                                                                       \
-        return commit(slot, reach, name##_layer);                                                                      \
+        return commit(slot, scope, name##_layer);                                                                      \
     }
 
-DEFINE_COMMIT(GLOBAL, commit_gates, REACH_GATES)
-DEFINE_COMMIT(GLOBAL, commit_labels, REACH_LABELS)
-DEFINE_COMMIT(INLINE, commit_command, REACH_EXEC)
-
-#define SPOKEN 4096
-// The clauses that each process has been told of. A repeat is still reported, but nothing waits for it.
-u64 spoken[SPOKEN];
-
-static long note_spoken(u32 at, struct loop *loop) {
-    struct scratch *s = loop->s;
-    struct firing *firing = &s->ruling.firings[BELOW(MAX_FIRINGS, at)];
-    u64 hash = mix(mix(loop->b, firing->layer), firing->clause), *known = &spoken[hash % SPOKEN];
-    s->is.waits |= *known != hash;
-    *known = hash;
-    return 0;
-}
-
-// Returns the position in the ring to wait for, or 0.
-GLOBAL u64 send_ruling(u32 slot) {
-    SCRATCH(slot);
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    void *ring = item(&rings, s->is.run);
-    if (!domain || !run || !ring)
-        return 0;
-    struct ruling *ruling = &s->ruling;
-    bool faulted = s->is.fault && !s->is.denied;
-    ruling->head = (struct report){faulted ? REPORT_KIND_FAULT : REPORT_KIND_RULES, s->probes[0].op, s->is.fault};
-    ruling->head.kills = s->is.kills;
-    describe_actor(&ruling->head, domain->run, domain->id);
-    ruling->depth = s->is.depth;
-    ruling->count = s->is.firings < MAX_FIRINGS ? s->is.firings : MAX_FIRINGS;
-    __sync_fetch_and_add(&run->lost, s->is.firings - ruling->count);
-
-    u64 first = BELOW(REGION_BYTES + 1, s->is.names[TARGET].length),
-        second = BELOW(REGION_BYTES + 1, s->is.names[OTHER].length);
-    ruling->lengths[0] = first;
-    ruling->lengths[1] = second;
-    bpf_probe_read_kernel(ruling->targets, first, text_at(s, s->is.names[TARGET].start));
-    bpf_probe_read_kernel(ruling->targets + first, second, text_at(s, s->is.names[OTHER].start));
-
-    // The agent's own process has many tool calls in one session, and a crowded ring must drain.
-    s->is.waits =
-        faulted || s->is.kills || s->is.agent || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > MAX_RING_BYTES / 4;
-    u64 process = mix(PEEK(task_struct, bpf_get_current_task(), group_leader, start_time), s->is.tgid);
-    REPEAT(ruling->count, note_spoken, 0, mix(process, ruling->head.session));
-    u64 position = send(domain, run, ruling, __builtin_offsetof(struct ruling, targets) + first + second);
-    return s->is.waits ? position : 0;
-}
-
-// Claims a scratch for a decision, once the run is not paused. Returns its slot, or -1 after reporting why not.
-INLINE int begin(const struct domain *domain, const struct run *run, u32 op, enum patience patience) {
-    bool stalled = run->paused && !wait_for(domain->run, 0, patience);
-    int slot = stalled ? -1 : claim();
-    if (slot < 0)
-        send_plain(REPORT_KIND_FAULT, op, stalled ? FAULT_STALLED : FAULT_BUSY, 0);
-    return slot;
-}
-
-// Opens a hook's decision, with its scratch `s` in `slot`.
-#define BEGIN(domain, run, op, patience)                                                                               \
-    u32 slot = begin(domain, run, op, patience);                                                                       \
-    struct scratch *s = item(&scratches, slot);                                                                        \
-    if (!s)                                                                                                            \
-    return -EPERM
-
-INLINE u64 report_ruling(struct scratch *s, u32 slot) {
-    return s->is.firings || s->is.fault ? send_ruling(slot) : 0;
-}
-
-// Releases the scratch, waits until the reason is out, and gives the hook's result.
-INLINE int answer(struct scratch *s, u64 position, enum patience patience) {
-    bool denied = !allowed(s), kills = s->is.kills;
-    u32 run = s->is.run;
-    release(s);
-    if (position)
-        wait_for(run, position, patience);
-    if (kills)
-        bpf_send_signal(SIGKILL);
-    return deny_if(denied);
-}
-
-INLINE int conclude(struct scratch *s, u32 slot, enum patience patience) {
-    return answer(s, report_ruling(s, slot), patience);
-}
+DEFINE_COMMIT(GLOBAL, commit_gates, COMMIT_GATES)
+DEFINE_COMMIT(GLOBAL, commit_labels, COMMIT_LABELS)
+DEFINE_COMMIT(INLINE, commit_command, COMMIT_EXEC)

@@ -6,7 +6,7 @@
 
 #define IPPROTO_UDPLITE 136
 
-struct listener {
+struct datagram_reader {
     u64 cgroup;
     u32 tgid;
 };
@@ -15,8 +15,8 @@ struct {
     __uint(type, BPF_MAP_TYPE_SK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, int);
-    __type(value, struct listener);
-} listeners SEC(".maps");
+    __type(value, struct datagram_reader);
+} datagram_readers SEC(".maps");
 
 INLINE bool hears_anyone(const struct sock *sock) {
     return sock->sk_type == SOCK_DGRAM && sock->__sk_common.skc_state == TCP_CLOSE &&
@@ -24,26 +24,26 @@ INLINE bool hears_anyone(const struct sock *sock) {
            is_inet(sock->__sk_common.skc_family);
 }
 
-INLINE int note_listener(struct socket *socket) {
+INLINE int note_reader(struct socket *socket) {
     struct domain *domain = current_domain();
     struct sock *sock = domain ? socket->sk : NULL;
     if (!domain || !sock || !hears_anyone(sock))
         return 0;
-    struct listener *listener = bpf_sk_storage_get(&listeners, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
-    if (!listener)
-        return lose_track(ATTEMPT_RECV);
-    *listener = (struct listener){domain->cgroup, current_tgid()};
+    struct datagram_reader *reader = bpf_sk_storage_get(&datagram_readers, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+    if (!reader)
+        return deny_when_full(ATTEMPT_RECV);
+    *reader = (struct datagram_reader){domain->cgroup, current_tgid()};
     return 0;
 }
 
 SEC("lsm/socket_post_create")
 int BPF_PROG(recv__socket_made, struct socket *socket) {
-    return note_listener(socket);
+    return note_reader(socket);
 }
 
 SEC("lsm/socket_recvmsg")
 int BPF_PROG(recv__socket_read, struct socket *socket) {
-    return note_listener(socket);
+    return note_reader(socket);
 }
 
 // The start of an IPv6 header, or of an IPv4 header whose source is in the top half of `source[0]`.
@@ -71,21 +71,21 @@ INLINE bool admits_datagram(u64 cgroup, u32 tgid, u64 packet) {
     if (ip.version >> 4 == 4)
         from = (struct address){0, MAPPED(ip.source[0] >> 32)};
     u32 port = __builtin_bswap16(ports.from), own = __builtin_bswap16(ports.to);
-    u64 moment = mix(mix(policy_print(domain, run, port << 16 | own), run->tick), tgid);
-    moment = mix_address(moment, from);
-    if (is_quiet(moment) || (run->stub_port && is_stub(run, from, port)))
+    u64 until_change = mix(mix(policy_fingerprint(domain, run, port << 16 | own), run->changes), tgid);
+    until_change = mix_address(until_change, from);
+    if (is_cached(until_change) || (run->stub_port && is_stub(run, from, port)))
         return true;
-    u32 slot = claim_for(cgroup, tgid);
+    u32 slot = take_scratch_for(cgroup, tgid);
     SCRATCH(slot);
-    s->is.unattended = true;
-    s->is.objects[TARGET] = (struct holder){own, SPACE_PORT};
+    s->decision.only_object_gains = true;
+    s->decision.objects[TARGET] = (struct holder){own, SPACE_PORT};
     set_peer(s, from, port);
     spell_peer(s, slot, false);
     judge_endpoint(slot, FACT_RECV);
     commit_labels(slot);
     bool admitted = allowed(s);
-    remember_quiet(admitted && !s->is.expires ? moment : 0);
-    release(s);
+    add_to_cache(admitted && !s->decision.expires ? until_change : 0);
+    release_scratch(s);
     return admitted;
 }
 
@@ -93,10 +93,10 @@ SEC("lsm/socket_sock_rcv_skb")
 int BPF_PROG(recv__datagram, struct sock *sock, struct sk_buff *packet) {
     if (!hears_anyone(sock))
         return 0;
-    struct listener *known = bpf_sk_storage_get(&listeners, sock, NULL, 0), listener = {};
+    struct datagram_reader *known = bpf_sk_storage_get(&datagram_readers, sock, NULL, 0), reader = {};
     if (known && domain_of(known->cgroup))
-        listener = *known;
+        reader = *known;
     else
-        listener.cgroup = PEEK(sock, address_of(sock), sk_cgrp_data.cgroup, kn, id);
-    return deny_if(!admits_datagram(listener.cgroup, listener.tgid, address_of(packet)));
+        reader.cgroup = PEEK(sock, address_of(sock), sk_cgrp_data.cgroup, kn, id);
+    return deny_if(!admits_datagram(reader.cgroup, reader.tgid, address_of(packet)));
 }

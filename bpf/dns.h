@@ -54,7 +54,8 @@ INLINE bool is_divertible(const struct domain *domain, const struct run *run, u6
            reaches_stub(run, PEEK(sock, sock, sk_protocol), PEEK(sock, sock, __sk_common.skc_net.net, net_cookie));
 }
 
-// Returns as `send` does.
+// Tells the helper who is about to use the stub resolver. Returns the ring position to wait for, or 0 if the record was
+// lost.
 GLOBAL u64 send_lookup(u64 socket, u64 high, u64 low, u32 connecting) {
     GOVERNED();
     struct lookup lookup = {.head = {.kind = REPORT_KIND_LOOKUP, .code = connecting}};
@@ -66,9 +67,9 @@ GLOBAL u64 send_lookup(u64 socket, u64 high, u64 low, u32 connecting) {
 
 // Holds the sender until the helper has read its state, by which the query will be judged. Gives the hook's result.
 INLINE int announce_lookup(const struct domain *domain, u64 socket, struct address server, bool connecting,
-                           enum patience patience) {
+                           enum wait_mode wait_mode) {
     u64 position = send_lookup(socket, server.high, server.low, connecting);
-    return deny_if(!position || !wait_for(domain->run, position, patience));
+    return deny_if(!position || !wait_for(domain->run, position, wait_mode));
 }
 
 // The context of a cgroup program, whose layout is fixed. Each word must be accessed by itself.
@@ -82,13 +83,13 @@ struct bpf_sock_addr {
 
 enum { SOCK_ADDR_REFUSE, SOCK_ADDR_ALLOW };
 
-// The server that a socket last meant.
+// The name server that a socket last asked for.
 struct {
     __uint(type, BPF_MAP_TYPE_SK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, int);
     __type(value, struct address);
-} meant SEC(".maps");
+} asked_servers SEC(".maps");
 
 INLINE struct address address_in(const struct bpf_sock_addr *call, u32 family) {
     if (family == AF_INET)
@@ -119,7 +120,7 @@ INLINE int divert(struct bpf_sock_addr *call, u32 family) {
     struct run *run = __builtin_bswap16(call->user_port) == DNS_PORT ? diverting_run(call) : NULL;
     if (!run)
         return SOCK_ADDR_ALLOW;
-    struct address *server = bpf_sk_storage_get(&meant, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+    struct address *server = bpf_sk_storage_get(&asked_servers, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
     if (!server)
         return SOCK_ADDR_REFUSE;
     struct address given = address_in(call, family);
@@ -129,8 +130,8 @@ INLINE int divert(struct bpf_sock_addr *call, u32 family) {
 }
 
 // A client may discard an answer that does not come from the server it asked.
-INLINE int disguise(struct bpf_sock_addr *call, u32 family) {
-    struct address *server = bpf_sk_storage_get(&meant, call->sk, NULL, 0);
+INLINE int restore_server(struct bpf_sock_addr *call, u32 family) {
+    struct address *server = bpf_sk_storage_get(&asked_servers, call->sk, NULL, 0);
     struct run *run = server ? diverting_run(call) : NULL;
     if (server && run && is_stub(run, address_in(call, family), __builtin_bswap16(call->user_port)))
         rewrite(call, family, *server, DNS_PORT);
@@ -147,5 +148,5 @@ INLINE int disguise(struct bpf_sock_addr *call, u32 family) {
 
 ON_BOTH_FAMILIES(connect, divert)
 ON_BOTH_FAMILIES(sendmsg, divert)
-ON_BOTH_FAMILIES(recvmsg, disguise)
-ON_BOTH_FAMILIES(getpeername, disguise)
+ON_BOTH_FAMILIES(recvmsg, restore_server)
+ON_BOTH_FAMILIES(getpeername, restore_server)

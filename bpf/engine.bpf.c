@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The kernel engine. A program whose name starts with a `USES` bit, as in `labels__`, is needed only by runs that
-// have that bit. Programs in a section that starts with `?` are for hooks that only some kernels have.
+// The kernel engine. Each hook finds the task's domain, describes the operation, asks each layer's tables about it, and
+// applies the effects if all allow it. open.h is the shortest example.
+//
+// A program whose name starts with a USES bit, as in `labels__`, is loaded only for runs that have that bit. One whose
+// section starts with `?` is left out on a kernel that lacks its hook. Any other hook that is missing refuses the run.
 #include "change.h"
 #include "control.h"
 #include "datagram.h"

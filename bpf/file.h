@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // What the hooks on files share. Each names its operation as probes, as src/evaluate/probe.ts does.
 #pragma once
-#include "commit.h"
-#include "doubt.h"
-#include "handover.h"
-#include "likeness.h"
+#include "verdict.h"
+#include "pending-create.h"
+#include "saved-verdict.h"
+#include "match-hash.h"
 #include "origin.h"
 
 GLOBAL int ask_about_file(u32 slot, u32 probe) {
@@ -31,22 +31,23 @@ GLOBAL u32 mode_at(u64 dentry) {
 GLOBAL int describe_file(u32 slot, u32 region, u64 dentry, u64 mount, u32 reading) {
     SCRATCH(slot);
     u64 inode = (u64)PEEK(dentry, dentry, d_inode);
-    s->is.objects[region & 1] = holder_of(inode);
+    s->decision.objects[region & 1] = holder_of(inode);
     if (!inode || reading || PEEK(inode, inode, i_nlink))
         name_file(slot, region, dentry, mount);
     return 0;
 }
 
-// Must come before the file is described. A shared mapping may forbid a label, and that takes the whole decision.
+// Says that no rule need be asked, before the file is described. A process with a shared mapping is still judged in
+// full, since a label that it gains could make that mapping forbidden.
 INLINE void skip_rules(struct scratch *s) {
-    s->is.brief = !(s->is.flags & PROCESS_MAPS);
+    s->decision.labels_only = !(s->decision.flags & PROCESS_MAPS);
 }
 
 // Judges an operation that is one probe of TARGET.
 INLINE void judge_file(struct scratch *s, u32 slot, u32 facts, u32 op) {
-    s->is.jobs_exempt = facts & FACT_WRITE;
+    s->decision.jobs_exempt = facts & FACT_WRITE;
     add_probe(s, facts, op, TARGET, TARGET, PROBE_PLAIN);
-    REPEAT(s->is.brief ? 0 : s->is.depth, judge_file_in_layer);
+    REPEAT(s->decision.labels_only ? 0 : s->decision.depth, judge_file_in_layer);
 }
 
 INLINE u64 mount_at(const struct path *path) {
@@ -57,8 +58,9 @@ INLINE struct holder holder_at(struct inode *inode) {
     return (struct holder){inode->i_ino, (u64)inode->i_sb->s_dev << 32 | inode->i_generation};
 }
 
-// Says that the current process created the file. If that is forgotten, renaming it away is an `unlink` as any other.
-INLINE u64 creator_print(const struct run *run, struct holder file) {
+// Cached to say that the current process created the file. If the entry is lost, renaming the file over another counts
+// as deleting it, as for any file.
+INLINE u64 creator_fingerprint(const struct run *run, struct holder file) {
     return mix(mix(mix(secret ^ run->id, current_tgid()), file.id), file.space);
 }
 
@@ -76,29 +78,31 @@ INLINE bool is_folder_moving(void) {
     return bpf_ktime_get_ns() - last_move_ns < MOVE_NS;
 }
 
-// An open file's name, which is cheaper than its path and as good while no folder moves. It is remembered for reading
-// once the sources have seen the file, and for writing if no rule or gate has anything to say.
-INLINE u64 held_print(const struct domain *domain, const struct run *run, struct dentry *dentry, struct inode *inode,
-                      bool writing) {
-    u64 hash = policy_print(domain, run, folder_moves << 2 | !inode->i_nlink << 1 | writing);
+// The fingerprint of a read or write through an open descriptor. It takes the file's own name and a count of renamed
+// folders, which is cheaper than the whole path. It is cached for reading once the label sources have been tried on the
+// file, and for writing if no rule or gate applies.
+INLINE u64 held_fingerprint(const struct domain *domain, const struct run *run, struct dentry *dentry,
+                            struct inode *inode, bool writing) {
+    u64 hash = policy_fingerprint(domain, run, folder_moves << 2 | !inode->i_nlink << 1 | writing);
     return mix_dentry(mix(hash, inode->i_ino), dentry);
 }
 
-// Says that no label is left to move between the current process and a file, until anything in the run changes.
-INLINE u64 settled_print(u64 policy, u64 tick, struct holder file, bool writing) {
-    return mix(mix(mix(mix(policy, tick), current_tgid() << 1 | writing), file.id), file.space);
+// Cached to say that no label is left to move between the current process and a file, until anything in the run
+// changes.
+INLINE u64 no_flow_fingerprint(u64 policy, u64 changes, struct holder file, bool writing) {
+    return mix(mix(mix(mix(policy, changes), current_tgid() << 1 | writing), file.id), file.space);
 }
 
-// After a commit, that holds unless something other than the commit itself has changed meanwhile.
-GLOBAL int remember_settled(u32 slot) {
+// Caches that after a commit, unless something other than the commit itself has changed meanwhile.
+GLOBAL int cache_no_flow(u32 slot) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
-    if (!run || !allowed(s) || run->tick != s->is.tick)
+    struct run *run = item(&runs, s->decision.run);
+    if (!run || !allowed(s) || run->changes != s->decision.changes)
         return 0;
-    if (s->is.inputs[0].space)
-        remember_quiet(settled_print(s->is.policy, s->is.tick, s->is.inputs[0], false));
-    if (s->is.output.space)
-        remember_quiet(settled_print(s->is.policy, s->is.tick, s->is.output, true));
+    if (s->decision.inputs[0].space)
+        add_to_cache(no_flow_fingerprint(s->decision.policy, s->decision.changes, s->decision.inputs[0], false));
+    if (s->decision.output.space)
+        add_to_cache(no_flow_fingerprint(s->decision.policy, s->decision.changes, s->decision.output, true));
     return 0;
 }
 
@@ -120,7 +124,7 @@ INLINE bool may_flow(const struct run *run, struct inode *inode, bool reading, b
            (writing && run->labelled[filter_index(current_tgid())]);
 }
 
-// An inode that is only leaving the cache keeps what is known of it.
+// Forgets the labels and origin of a file that is gone. One that is only leaving the kernel's cache keeps them.
 SEC("lsm/inode_free_security")
 int BPF_PROG(inode_free, struct inode *inode) {
     GOVERNED();

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Gates, and the jobs that open them, as in src/evaluate/gates.ts.
+// Gates, as in src/evaluate/gates.ts. A gate is the `after X since Y` of a rule. It counts its `since` events in
+// `writes`, and is open while that count is the one that it was opened at. A command that can open a gate is a job. The
+// job notes the count when it starts and adds its own processes' writes, so that only the writes of others tell against
+// it.
 #pragma once
 #include "mapping.h"
 
@@ -30,7 +33,7 @@ INLINE struct gate *find_gate(struct scratch *s, u32 index) {
     return layer ? &layer->gates[BELOW(RESERVED_GATE_SLOTS, index)] : NULL;
 }
 
-// Describes the operation in `note`.
+// Describes the operation in `note`, by which a reason can say what last moved a gate.
 GLOBAL int take_note(u32 slot, u32 op, u32 region) {
     SCRATCH(slot);
     struct text target = *name_of(s, region);
@@ -52,7 +55,7 @@ INLINE void keep_note(struct scratch *s, u32 gate, u32 kind, u64 flags) {
     bpf_map_update_elem(&notes, note_key(s, gate, kind), &s->note, flags);
 }
 
-// `a` is the gate. `up.done` says that the write was a job's own.
+// `a` is the gate. If one of the process's jobs can open it, this write is not counted against that job.
 static long exempt_job(u32 at, struct loop *loop) {
     struct scratch *s = loop->s;
     u32 id = s->marks.jobs[BELOW(JOB_DEPTH, at)];
@@ -61,7 +64,7 @@ static long exempt_job(u32 at, struct loop *loop) {
     if (!base || !*base)
         return stop_if(!id);
     __sync_fetch_and_add(base, 1);
-    s->up.done = true;
+    s->written_by_job = true;
     struct gate *gate = find_gate(s, loop->a);
     if (gate && gate->by == id && gate->passed)
         __sync_fetch_and_add(&gate->passed, 1);
@@ -77,25 +80,26 @@ INLINE void hold_closed(struct scratch *s, u32 slot, struct gate *gate, u32 inde
         fail(s, FAULT_FULL);
 }
 
-// With `jobs_exempt`, it does not count against the jobs in `marks`.
+// Counts one of the gate's `since` events.
 GLOBAL int make_stale(u32 slot, u32 index) {
     SCRATCH(slot);
     struct gate *gate = find_gate(s, index);
     if (!gate)
         return 0;
     if (__sync_fetch_and_add(&gate->writes, 1) + 1 == gate->passed)
-        tick(s);
-    s->up.done = false;
-    if (s->is.jobs_exempt)
+        note_change(s);
+    s->written_by_job = false;
+    if (s->decision.jobs_exempt)
         REPEAT(JOB_DEPTH, exempt_job, index);
-    if (s->is.mapping && !s->up.done)
+    if (s->decision.mapping && !s->written_by_job)
         hold_closed(s, slot, gate, index);
     // A command's own output must not hide the edit that really made the gate stale.
-    keep_note(s, index, NOTE_KIND_STALED, s->up.done ? BPF_NOEXIST : BPF_ANY);
+    keep_note(s, index, NOTE_KIND_STALED, s->written_by_job ? BPF_NOEXIST : BPF_ANY);
     return 0;
 }
 
-// `passed` is 0 for a command that failed.
+// Opens a gate at the count `passed`, or with 0 closes it for a command that failed. `by` is the job, if that is still
+// running.
 GLOBAL int settle_gate(u32 slot, u32 index, u32 passed, u32 by) {
     SCRATCH(slot);
     struct gate *gate = find_gate(s, index);
@@ -103,7 +107,7 @@ GLOBAL int settle_gate(u32 slot, u32 index, u32 passed, u32 by) {
         return 0;
     gate->by = by;
     if (__sync_lock_test_and_set(&gate->passed, passed) != passed)
-        tick(s);
+        note_change(s);
     keep_note(s, index, NOTE_KIND_SETTLED, BPF_ANY);
     bpf_map_delete_elem(&notes, note_key(s, index, NOTE_KIND_REFUSED));
     return 0;
@@ -112,7 +116,7 @@ GLOBAL int settle_gate(u32 slot, u32 index, u32 passed, u32 by) {
 // Makes a job that `note` describes, and returns its id.
 GLOBAL u32 start_job(u32 slot) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     u32 id = run ? __sync_fetch_and_add(&run->jobs, 1) + 1 : 0;
     struct job *job = obtain(s, &jobs, job_key(s, id));
     if (job)
@@ -135,28 +139,31 @@ struct ending {
     u32 round;
 };
 
-// Two rounds: what goes stale, then the gates that it opens or fails to open. `excused` gathers those it opens.
+// Applies one effect of a command that has ended. Round 0 makes gates stale, and round 1 opens or closes those that the
+// command is for.
 static long end_effect(u32 at, struct ending *ending) {
     struct scratch *s = ending->s;
     struct effect effect = ending->job->effects[BELOW(JOB_EFFECTS, at)];
     u32 *base = &ending->job->bases[BELOW(RESERVED_GATE_SLOTS, effect.argument)];
+    u32 *opened = &s->opened[BELOW(RESERVED_GATE_SLOTS / 32 + 1, effect.argument >> 5)];
+    u32 bit = 1U << (effect.argument & 31);
     bool due = (effect.detail & DETAIL_STATUS_MASK) == ending->status;
     if (ending->round == 0) {
         if (effect.action == ACTION_SYNC)
-            s->is.waits = true;
+            s->decision.needs_sync = true;
         if (effect.action == ACTION_OPEN && due)
-            set_fact(s->excused, effect.argument);
+            *opened |= bit;
         if (effect.action == ACTION_STALE && due) {
             make_stale(ending->slot, effect.argument);
             *base += *base != 0;
         }
     } else if (effect.action == ACTION_OPEN && *base) {
-        settle_gate(ending->slot, effect.argument, has_fact(s->excused, effect.argument) ? *base : 0, 0);
+        settle_gate(ending->slot, effect.argument, *opened & bit ? *base : 0, 0);
     }
     return 0;
 }
 
-// Settles the gates of a command that ended. `waits` says that the supervisor must look for worktrees.
+// Opens or closes the gates of a command that ended with this status.
 GLOBAL int finish_job(u32 slot, u32 id, int status) {
     SCRATCH(slot);
     struct ending ending = {s, find_job(s, id), slot, status};
@@ -165,11 +172,11 @@ GLOBAL int finish_job(u32 slot, u32 id, int status) {
     COPY(s->note, &ending.job->note);
     s->note.time_ns = bpf_ktime_get_boot_ns();
     s->note.status = status;
-    bpf_probe_read_kernel(s->excused, (RESERVED_GATE_SLOTS / 32 + 1) * 4, zeros);
+    CLEAR(s->opened);
     LOOP(ending.job->count, end_effect, &ending);
     ending.round = 1;
     LOOP(ending.job->count, end_effect, &ending);
     bpf_map_delete_elem(&jobs, job_key(s, id));
-    tick(s);
+    note_change(s);
     return 0;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The reserved prctl, and the parts of `actplane-self` that need no table. The file hooks guard cgroups and pins.
+// The prctl by which a process in a run reaches its supervisor, and the parts of the built-in rule `actplane-self` that
+// need no table. The hooks on files keep the run from cgroups and the pinned engine.
 #pragma once
 #include "authority.h"
 #include "report.h"
@@ -72,10 +73,11 @@ int BPF_PROG(guard_signal, struct task_struct *target, void *info, int signal) {
     struct domain *domain = current_domain();
     if (!domain || !signal || !supervises(process_of(target), domain->run))
         return 0;
-    // A signal to a whole group or to everyone was not aimed at the supervisor, so it only passes it by.
+    // A signal to a whole group or to everyone was not aimed at the supervisor. It is kept from the supervisor, with no
+    // report.
     if (SYSCALL_NUMBER(registers()) == CALL_KILL && (int)FIRST_ARGUMENT(registers()) <= 0)
         return -EPERM;
-    return guard(domain, ATTEMPT_SIGNAL, WAIT_SPINNING);
+    return deny_built_in(domain, ATTEMPT_SIGNAL, WAIT_SPINNING);
 }
 
 struct search {
@@ -88,7 +90,8 @@ static long find_supervised(u32 slot, struct search *search) {
     return 0;
 }
 
-// F_SETOWN has the kernel send a signal later, from anyone's context. No supervisor asks for one, and all are reapers.
+// F_SETOWN has the kernel send a signal later, from anyone's context. No supervisor asks for one, so all are denied.
+// Every supervisor is a subreaper, which spares other processes the search.
 SEC("lsm/file_send_sigiotask")
 int BPF_PROG(guard_sigio, struct task_struct *target) {
     struct signal_struct *signal = target->signal;
@@ -103,7 +106,8 @@ int BPF_PROG(guard_sigio, struct task_struct *target) {
 SEC("lsm/task_setrlimit")
 int BPF_PROG(guard_limits, struct task_struct *target) {
     struct domain *domain = current_domain();
-    return domain && supervises(process_of(target), domain->run) ? guard(domain, ATTEMPT_SIGNAL, WAIT_NEVER) : 0;
+    return domain && supervises(process_of(target), domain->run) ? deny_built_in(domain, ATTEMPT_SIGNAL, WAIT_NEVER)
+                                                                 : 0;
 }
 
 SEC("lsm/ptrace_access_check")
@@ -114,7 +118,7 @@ int BPF_PROG(guard_tracing, struct task_struct *target, u32 mode) {
     u64 cgroup = PEEK(task_struct, target, cgroups, dfl_cgrp, kn, id);
     // Steering a process of a domain above would shed this domain's layers.
     if (mode & PTRACE_MODE_ATTACH)
-        return is_within(cgroup, domain->cgroup) ? 0 : guard(domain, ATTEMPT_TRACE, WAIT_NEVER);
+        return is_within(cgroup, domain->cgroup) ? 0 : deny_built_in(domain, ATTEMPT_TRACE, WAIT_NEVER);
     struct domain *theirs = domain_of(cgroup);
     if (theirs && theirs->run == domain->run)
         return 0;
@@ -127,17 +131,18 @@ int BPF_PROG(guard_tracing, struct task_struct *target, u32 mode) {
 SEC("lsm.s/bpf")
 int BPF_PROG(guard_bpf) {
     struct domain *domain = current_domain();
-    return domain ? guard(domain, ATTEMPT_TAMPER, WAIT_YIELDING) : 0;
+    return domain ? deny_built_in(domain, ATTEMPT_TAMPER, WAIT_YIELDING) : 0;
 }
 
-// It opens nothing for writing, so no file hook sees it.
+// CLONE_INTO_CGROUP would start a child outside the run. It opens nothing for writing, so no hook on files sees it.
 SEC("lsm/task_alloc")
 int BPF_PROG(guard_clone, struct task_struct *child, u64 flags) {
     struct domain *domain = flags & CLONE_INTO_CGROUP ? current_domain() : NULL;
-    return domain ? guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING) : 0;
+    return domain ? deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING) : 0;
 }
 
-// Rules that hide a file from a setuid program could make it misbehave, so no thread may run one under a user's.
+// Rules that hide a file from a setuid program could make it misbehave. So in an ordinary user's run, a thread that
+// lacks no_new_privs may not exec.
 SEC("lsm/bprm_committing_creds")
 int BPF_PROG(guard_privilege) {
     struct domain *domain = current_domain();
@@ -147,9 +152,9 @@ int BPF_PROG(guard_privilege) {
     return 0;
 }
 
-INLINE int guard_typing(u32 command, enum patience patience) {
+INLINE int guard_typing(u32 command, enum wait_mode wait_mode) {
     struct domain *domain = command == TIOCSTI || command == TIOCLINUX ? current_domain() : NULL;
-    return domain ? guard(domain, ATTEMPT_TYPE, patience) : 0;
+    return domain ? deny_built_in(domain, ATTEMPT_TYPE, wait_mode) : 0;
 }
 
 SEC("lsm/file_ioctl")
@@ -167,7 +172,7 @@ int BPF_PROG(guard_compat_ioctl, struct file *file, u32 command) {
 INLINE int guard_overlay(const struct domain *domain, u64 type) {
     u64 name[2] = {};
     bpf_probe_read_kernel_str(name, sizeof name, (void *)type);
-    return name[0] == OVERLAY_NAME ? guard(domain, ATTEMPT_MOUNT, WAIT_SPINNING) : 0;
+    return name[0] == OVERLAY_NAME ? deny_built_in(domain, ATTEMPT_MOUNT, WAIT_SPINNING) : 0;
 }
 
 SEC("lsm/sb_mount")

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What each layer makes of an operation, as in src/evaluate/ruling.ts. Nothing changes until it is committed.
+// What each layer makes of an operation, as in src/evaluate/ruling.ts. This only collects the clauses that fire and the
+// effects. Nothing changes until commit.h applies them.
 #pragma once
 #include "gate.h"
 #include "label.h"
@@ -19,25 +20,25 @@ static long gather_labels(u32 position, struct loop *loop) {
     s->layer = layer_at(s, position);
     load_marks(s);
     u64 held = labels_of(process_key(&s->key, s, s->layer));
-    if (s->is.executing)
+    if (s->decision.executing)
         held &= ~double_word(s->marks.words + MARK_FRESH);
-    u64 brought = held_by_folders(loop->slot, s->layer, s->is.input_dentry);
+    u64 brought = held_by_folders(loop->slot, s->layer, s->decision.input_dentry);
     for (int at = 0; at < 2; at++)
-        if (s->is.inputs[at].space)
-            brought |= labels_of(holder_key(&s->key, s, s->layer, &s->is.inputs[at]));
+        if (s->decision.inputs[at].space)
+            brought |= labels_of(holder_key(&s->key, s, s->layer, &s->decision.inputs[at]));
     *labels_at(s, position) = (held | brought) & ~s->shield;
     return 0;
 }
 
 INLINE void add_probe(struct scratch *s, u32 facts, u32 op, u32 name, u32 compared, enum probe_kind kind) {
-    s->probes[BELOW(MOST_PROBES, s->is.probes++)] = (struct probe){facts, op, kind, name, compared};
+    s->probes[BELOW(MOST_PROBES, s->decision.probes++)] = (struct probe){facts, op, kind, name, compared};
 }
 
 // Starts a probe afresh.
 INLINE void begin_probe(struct scratch *s, struct arena *tables, u32 slot, u32 probe) {
-    u32 flags = s->is.flags;
+    u32 flags = s->decision.flags;
     s->probe = s->probes[BELOW(MOST_PROBES, probe)];
-    s->target_hash = s->is.agent ? target_hash(s, slot, s->probe.name) : 0;
+    s->target_hash = s->decision.agent ? target_hash(s, slot, s->probe.name) : 0;
     fill_facts(s, tables, s->facts, zeros, 0);
     s->facts[0] = s->probe.facts | (flags & PROCESS_HARNESS ? FACT_HARNESS : 0) |
                   (flags & PROCESS_HARNESS_CHILD ? FACT_HARNESS_CHILD : 0) |
@@ -46,53 +47,61 @@ INLINE void begin_probe(struct scratch *s, struct arena *tables, u32 slot, u32 p
     s->step = 0;
 }
 
+// Notes an action, to be applied if no layer denies the operation. Later conditions already see a label or a shield.
 GLOBAL int add_effect(u32 slot, u32 action, u32 argument, u32 detail) {
     SCRATCH(slot);
-    // A label that a move brings goes to what moves, which for a probe of what arrives has the other name.
-    bool alone = s->probe.facts & (FACT_MOVED | FACT_BENEATH);
-    bool arriving = action == ACTION_LABEL && alone && s->probe.facts & FACT_CREATE;
+    // In a rename, a label goes to the file that moves and not to the process. If this probe is of the new name, that
+    // file is still under the other one.
+    bool only_object = s->probe.facts & (FACT_MOVED | FACT_BENEATH);
+    bool arriving = action == ACTION_LABEL && only_object && s->probe.facts & FACT_CREATE;
     u64 label = 1ULL << (argument & 63), *would_have = labels_at(s, s->position);
     if (action == ACTION_SHIELD)
         s->shield |= label;
-    if (action == ACTION_LABEL && !alone)
+    if (action == ACTION_LABEL && !only_object)
         *would_have |= label;
     *would_have &= ~s->shield;
-    s->is.stateful = true;
-    if (s->is.effects >= MOST_EFFECTS)
+    s->decision.stateful = true;
+    if (s->decision.effects >= MOST_EFFECTS)
         fail(s, FAULT_FULL);
     else
-        s->effects[BELOW(MOST_EFFECTS, s->is.effects++)] = (struct effect){
-            argument, detail, action, s->position, s->probe.op, s->probe.name ^ arriving, alone || s->is.unattended};
+        s->effects[BELOW(MOST_EFFECTS, s->decision.effects++)] =
+            (struct effect){argument,
+                            detail,
+                            action,
+                            s->position,
+                            s->probe.op,
+                            s->probe.name ^ arriving,
+                            only_object || s->decision.only_object_gains};
     return 0;
 }
 
-// `up.done` says that the clause has fired already.
 static long find_firing(u32 at, struct scratch **scratch) {
     struct scratch *s = *scratch;
     struct firing *firing = &s->ruling.firings[BELOW(MAX_FIRINGS, at)];
-    s->up.done = firing->clause == s->clause && firing->layer == s->layer;
-    return stop_if(s->up.done);
+    s->found = firing->clause == s->sought_clause && firing->layer == s->layer;
+    return stop_if(s->found);
 }
 
+// Adds a clause to the report, once, and denies the operation if the clause does.
 GLOBAL int fire(u32 slot, u32 clause, u32 detail) {
     SCRATCH(slot);
     bool denies = detail & CLAUSE_DENIES;
-    u32 at = s->is.firings;
-    s->is.stateful = true;
-    s->clause = clause;
-    s->up.done = false;
+    u32 at = s->decision.firings;
+    s->decision.stateful = true;
+    s->sought_clause = clause;
+    s->found = false;
     LOOP(at < MAX_FIRINGS ? at : MAX_FIRINGS, find_firing, &(struct scratch *){s});
-    if (s->up.done)
+    if (s->found)
         return 0;
     // When the report is full, the first rule that denies still gets into it.
-    if (at >= MAX_FIRINGS && denies && !s->is.denied)
+    if (at >= MAX_FIRINGS && denies && !s->decision.denied)
         at = MAX_FIRINGS - 1;
     if (at < MAX_FIRINGS)
         s->ruling.firings[BELOW(MAX_FIRINGS, at)] =
             (struct firing){s->layer, clause, (detail & 0xff) | s->probe.op << 8 | s->probe.name << 16};
-    s->is.firings++;
-    s->is.denied |= denies;
-    s->is.kills |= denies && (detail & CLAUSE_EFFECT_MASK) == CLAUSE_KILL && !s->is.agent;
+    s->decision.firings++;
+    s->decision.denied |= denies;
+    s->decision.kills |= denies && (detail & CLAUSE_EFFECT_MASK) == CLAUSE_KILL && !s->decision.agent;
     return 0;
 }
 
@@ -101,10 +110,11 @@ static long try_trigger(u32 round, struct table_loop *loop) {
     if (s->next_fact >= loop->a || !burn(s, 1))
         return 1;
     u32 fact = next_fact(s), trigger = TRIGGER_OF(fact);
-    if (!fact || WORD(trigger + TRIGGER_ACTION) > s->is.last_action ||
+    if (!fact || WORD(trigger + TRIGGER_ACTION) > s->decision.last_action ||
         (s->probe.kind == PROBE_EXCUSED && has_fact(s->excused, fact)) || !holds(s, tables, loop->slot, trigger, false))
         return 0;
-    u32 action = WORD(trigger + TRIGGER_ACTION), argument = WORD(trigger + TRIGGER_ARGUMENT), wanted = s->wanted;
+    u32 action = WORD(trigger + TRIGGER_ACTION), argument = WORD(trigger + TRIGGER_ARGUMENT),
+        wanted = s->unspent_approval;
     if (action == ACTION_EMIT)
         emit_list(s, tables, loop->slot, argument);
     else if (s->probe.kind == PROBE_EXCUSES)
@@ -133,10 +143,10 @@ GLOBAL int try_triggers(u32 slot, u32 from_word, u32 to_word) {
 // Enters a layer for judging. False if there is nothing to ask.
 GLOBAL int begin_layer(u32 slot, u32 position) {
     SCRATCH(slot);
-    if (!position && s->is.uses & USES_LABELS)
-        REPEAT(s->is.depth, gather_labels);
+    if (!position && s->decision.uses & USES_LABELS)
+        REPEAT(s->decision.depth, gather_labels);
     s->chains[BELOW(MAX_STACK, position)] = false;
-    if (s->is.fault || !enter_layer(slot, position))
+    if (s->decision.fault || !enter_layer(slot, position))
         return false;
     load_marks(s);
     return true;

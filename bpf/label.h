@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Who holds which labels, and the trails by which they came, as in src/evaluate/labels.ts.
+// Which labels each process and object holds, as in src/evaluate/labels.ts. With each label goes its trail: the names
+// that it came through, for a reason to show.
 #pragma once
 #include "tables.h"
 
@@ -75,7 +76,7 @@ INLINE void pass_trails(u32 slot, u64 mask) {
 // `to` gains the labels, by way of `hop_name`. They come from `from`, or if that is nobody from `source_name`.
 GLOBAL int gain(u32 slot, u64 mask) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     if (!run || !mask || !s->to.space)
         return 0;
     u32 index = filter_index(s->to.id);
@@ -84,9 +85,9 @@ GLOBAL int gain(u32 slot, u64 mask) {
     u64 fresh = held ? mask & ~__sync_fetch_and_or(held, mask) : 0;
     if (!fresh)
         return 0;
-    __sync_fetch_and_add(&run->tick, 1);
-    s->is.tick++;
-    s->is.settles |= run->linked[index];
+    __sync_fetch_and_add(&run->changes, 1);
+    s->decision.changes++;
+    s->decision.must_propagate |= run->has_channel[index];
     pass_trails(slot, fresh);
     return 0;
 }
@@ -103,7 +104,7 @@ static long drop_trail(u32 label, struct loop *loop) {
 // `to` loses these labels. With all of them, its entry goes too.
 GLOBAL int lose(u32 slot, u64 mask) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     u64 *held = mask ? bpf_map_lookup_elem(&labels, &s->to) : NULL;
     if (!run || !held)
         return 0;
@@ -126,18 +127,18 @@ GLOBAL int forget(u32 slot, u64 id, u64 space) {
     SCRATCH(slot);
     set_key(&s->to, s, 0, id, space);
     lose(slot, ~0ULL);
-    REPEAT(s->is.depth, forget_in_layer);
+    REPEAT(s->decision.depth, forget_in_layer);
     return 0;
 }
 
-// The same, outside a decision. At worst, a later holder with this id starts with labels.
+// As `forget`, outside a decision. If no scratch is free, a later holder with this id starts with these labels.
 INLINE void forget_now(u64 id, u64 space) {
-    u32 slot = claim();
+    u32 slot = take_scratch();
     struct scratch *s = item(&scratches, slot);
     if (!s)
         return;
     forget(slot, id, space);
-    release(s);
+    release_scratch(s);
 }
 
 INLINE void hop_through_program(struct scratch *s, const char *program) {
@@ -150,7 +151,7 @@ INLINE u64 double_word(const u32 *words) {
 }
 
 // The process `tgid` reads the object, in the layer being asked. `hop_name` is its program.
-INLINE int absorb(struct scratch *s, u32 slot, u32 tgid, const struct holder *object) {
+INLINE int take_labels(struct scratch *s, u32 slot, u32 tgid, const struct holder *object) {
     u64 offered = object->space ? labels_of(holder_key(&s->from, s, s->layer, object)) : 0;
     if (!offered)
         return 0;
@@ -159,7 +160,7 @@ INLINE int absorb(struct scratch *s, u32 slot, u32 tgid, const struct holder *ob
 }
 
 // The process `tgid` writes the object, in the layer being asked. `hop_name` is the object's name.
-INLINE int spill(struct scratch *s, u32 slot, u32 tgid, const struct holder *object, bool stream) {
+INLINE int give_labels(struct scratch *s, u32 slot, u32 tgid, const struct holder *object, bool stream) {
     ARENA();
     u32 masks = stream ? HEADER_STREAM_LABELS : HEADER_FILE_LABELS;
     u64 travels = (u64)WORD(masks + 1) << 32 | WORD(masks);
@@ -168,12 +169,12 @@ INLINE int spill(struct scratch *s, u32 slot, u32 tgid, const struct holder *obj
     return gain(slot, own & travels);
 }
 
-// Steps to the folder above, which becomes `up.folder`. False at the top of the filesystem.
+// Steps to the folder above, which becomes `ancestors.folder`. False at the top of the filesystem.
 INLINE bool step_up(struct scratch *s) {
-    u64 below = s->up.dentry;
-    s->up.dentry = (u64)PEEK(dentry, below, d_parent);
-    s->up.folder = holder_of((u64)PEEK(dentry, s->up.dentry, d_inode));
-    return s->up.dentry != below;
+    u64 below = s->ancestors.dentry;
+    s->ancestors.dentry = (u64)PEEK(dentry, below, d_parent);
+    s->ancestors.folder = holder_of((u64)PEEK(dentry, s->ancestors.dentry, d_inode));
+    return s->ancestors.dentry != below;
 }
 
 // `a` is the layer.
@@ -181,26 +182,27 @@ static long gather_folder(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
     if (!step_up(s))
         return 1;
-    s->up.found |= labels_of(holder_key(&s->key, s, loop->a, &s->up.folder));
+    s->ancestors.labels |= labels_of(holder_key(&s->key, s, loop->a, &s->ancestors.folder));
     return 0;
 }
 
-// A renamed folder holds labels, and in layer 0 an origin, for all beneath it.
+// When a folder is renamed, its files cannot be visited. So the folder itself holds labels, and in layer 0 an origin,
+// for all beneath it. This gathers those of the folders above a dentry.
 GLOBAL u64 held_by_folders(u32 slot, u32 layer, u64 dentry) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     if (!run || !dentry || !(layer ? run->labelled_folders : run->moved_folders))
         return 0;
-    s->up.dentry = dentry;
-    s->up.found = 0;
+    s->ancestors.dentry = dentry;
+    s->ancestors.labels = 0;
     REPEAT(MOST_DEPTH, gather_folder, layer);
-    return s->up.found;
+    return s->ancestors.labels;
 }
 
-static long absorb_folder(u32 round, struct loop *loop) {
+static long take_folder_labels(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
     if (!step_up(s))
         return 1;
-    absorb(s, loop->slot, s->is.tgid, &s->up.folder);
+    take_labels(s, loop->slot, s->decision.tgid, &s->ancestors.folder);
     return 0;
 }

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// No hook sees a shared mapping end, but its file is freed no sooner. So what a mapping brings about is tied to that.
+// Writes through a shared mapping pass no hook. While one exists, the gates that depend on its file are kept closed,
+// and a channel carries labels through it. No hook sees a mapping end either, but its `struct file` is freed no sooner.
+// So both are tied to that file, and end when it is freed.
 #pragma once
-#include "link.h"
+#include "channel.h"
 
 #define MOST_TIES 256
 #define MOST_MAPPINGS (1 << 14)
@@ -9,11 +11,7 @@
 struct mapping {
     u32 count;
     u32 run;
-    // A gate that is kept closed, or in layer 0 a process that has a link.
-    struct tie {
-        u32 layer;
-        u32 id;
-    } ties[MOST_TIES];
+    struct tie ties[MOST_TIES];
 };
 
 // By the address of the file alone, since anyone may be the last to close it.
@@ -27,32 +25,32 @@ struct tie_search {
     struct scratch *s;
 };
 
-// `key` holds the tie.
 static long find_tie(u32 at, struct tie_search *search) {
     struct tie *tie = &search->mapping->ties[BELOW(MOST_TIES, at)];
-    search->s->tied = tie->layer == search->s->key.layer && tie->id == search->s->key.id;
-    return stop_if(search->s->tied);
+    search->s->found = tie->layer == search->s->sought_tie.layer && tie->id == search->s->sought_tie.id;
+    return stop_if(search->s->found);
 }
 
-// Ties something to the file in `is.mapping`.
+// Ties a gate, or in layer 0 a process's channel, to the file that is being mapped.
 GLOBAL u32 tie_to_mapping(u32 slot, u32 layer, u32 id) {
     SCRATCH(slot);
-    set_key(&s->key, s, layer, id, 0);
-    if (!bpf_map_update_elem(&mappings, &s->is.mapping, zeros, BPF_NOEXIST))
+    s->sought_tie = (struct tie){layer, id};
+    if (!bpf_map_update_elem(&mappings, &s->decision.mapping, zeros, BPF_NOEXIST))
         __sync_fetch_and_add(&mapping_count, 1);
-    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->is.mapping);
+    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->decision.mapping);
     if (!mapping)
         return TIE_FAILED;
-    s->tied = false;
+    s->found = false;
     LOOP(mapping->count < MOST_TIES ? mapping->count : MOST_TIES, find_tie, &(struct tie_search){mapping, s});
-    if (s->tied)
+    if (s->found)
         return TIE_KNOWN;
-    // A link that is not tied only lasts longer, so links leave room for gates.
-    u32 at = s->key.layer || mapping->count < MOST_TIES / 2 ? __sync_fetch_and_add(&mapping->count, 1) : MOST_TIES;
+    // A channel that is not tied only lasts longer, until its process ends. So channels leave room for gates.
+    u32 at =
+        s->sought_tie.layer || mapping->count < MOST_TIES / 2 ? __sync_fetch_and_add(&mapping->count, 1) : MOST_TIES;
     if (at >= MOST_TIES)
         return TIE_FAILED;
-    mapping->run = s->is.run_id;
-    mapping->ties[BELOW(MOST_TIES, at)] = (struct tie){s->key.layer, s->key.id};
+    mapping->run = s->decision.run_id;
+    mapping->ties[BELOW(MOST_TIES, at)] = s->sought_tie;
     return TIE_NEW;
 }
 
@@ -65,7 +63,7 @@ static long untie(u32 at, struct untying *untying) {
     struct tie tie = untying->mapping->ties[BELOW(MOST_TIES, at)];
     struct key key = {.run = untying->mapping->run, .layer = tie.layer};
     if (!tie.layer) {
-        bpf_map_delete_elem(&links, &(struct link_key){key.run, tie.id, {untying->file, SPACE_MAPPING}});
+        bpf_map_delete_elem(&channels, &(struct channel_key){key.run, tie.id, {untying->file, SPACE_MAPPING}});
         return 0;
     }
     struct layer *layer = bpf_map_lookup_elem(&layers, &key);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The state that the helper shares with the hooks. src/engine/bpf/abi.ts describes each key and value.
+// The state that the hooks share with the helper, the root process that serves a run. src/engine/bpf/abi.ts describes
+// each key and value. A run is one launched command with all its descendants. A domain is a cgroup within a run, and a
+// layer is one compiled policy that binds a domain and those below it.
 #pragma once
 #include "verifier.h"
 #include "abi.h"
@@ -96,8 +98,8 @@ INLINE u64 mix_chosen(u64 hash, u64 value) {
 // Keeps a run from working out two operations with one fingerprint. The first run to start draws it.
 u64 secret;
 
-// Stands for the policy that binds the domain, in the fingerprints of quiet.h.
-INLINE u64 policy_print(const struct domain *domain, const struct run *run, u32 kind) {
+// Stands for the policy that binds the domain. Every fingerprint in the cache of allowed operations starts from it.
+INLINE u64 policy_fingerprint(const struct domain *domain, const struct run *run, u32 kind) {
     return mix(mix(secret + (domain->cgroup << 32), run->epoch), kind);
 }
 

@@ -1,24 +1,25 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Renames and hard links.
+// Renames and hard links. Each is a write to both names and a read of the old one, and for a folder the same of
+// whatever could lie beneath it.
 #pragma once
 #include "file.h"
 
-// `a` is the list of the other folder's groups. `up.found` is the group, and is cleared if the list has it.
+// Looks for `beneath.group` in the list `a`.
 static long find_group(u32 at, struct table_loop *loop) {
     UNPACK(loop);
-    if (WORD(loop->a + 1 + at) == s->up.found)
-        s->up.found = 0;
-    return stop_if(!s->up.found);
+    s->found = WORD(loop->a + 1 + at) == s->beneath.group;
+    return stop_if(s->found);
 }
 
-// `a` is the folder's list of groups, and `up.start` the other folder's.
+// Sets the facts of one group in the list `a`, unless it can match below the folder's other name too.
 static long emit_changed_group(u32 at, struct table_loop *loop) {
     UNPACK(loop);
-    u32 slot = loop->slot, unchanged = s->up.start;
-    s->up.found = WORD(loop->a + 1 + at);
+    u32 slot = loop->slot, unchanged = s->beneath.other_list;
+    s->beneath.group = WORD(loop->a + 1 + at);
+    s->found = false;
     REPEAT_IN_TABLES(LENGTH(unchanged), find_group, unchanged);
-    if (s->up.found)
-        emit_list(s, tables, slot, s->up.found);
+    if (!s->found && s->beneath.group)
+        emit_list(s, tables, slot, s->beneath.group);
     return 0;
 }
 
@@ -34,7 +35,7 @@ INLINE u32 groups_beneath(struct scratch *s, struct arena *tables, u32 slot, u32
 GLOBAL int walk_beneath(u32 slot, u32 automaton) {
     SCRATCH(slot);
     ARENA();
-    s->up.start = groups_beneath(s, tables, slot, automaton, s->probe.compared, false);
+    s->beneath.other_list = groups_beneath(s, tables, slot, automaton, s->probe.compared, false);
     u32 groups = groups_beneath(s, tables, slot, automaton, s->probe.name, true);
     REPEAT_IN_TABLES(LENGTH(groups), emit_changed_group, groups);
     return 0;
@@ -54,7 +55,7 @@ static long judge_move_in_layer(u32 position, struct loop *loop) {
     struct scratch *s = loop->s;
     if (!begin_layer(loop->slot, position))
         return 0;
-    for (u32 probe = 0; probe < MOST_PROBES && probe < s->is.probes; probe++) {
+    for (u32 probe = 0; probe < MOST_PROBES && probe < s->decision.probes; probe++) {
         if (s->probes[probe].facts & FACT_BENEATH)
             ask_about_folder(loop->slot, probe);
         else
@@ -79,8 +80,8 @@ GLOBAL int add_move(u32 slot, u32 from, u32 leaving, u32 arriving, u32 folder) {
 }
 
 static long find_label_effect(u32 at, struct loop *loop) {
-    loop->s->up.done = loop->s->effects[BELOW(MOST_EFFECTS, at)].action == ACTION_LABEL;
-    return stop_if(loop->s->up.done);
+    loop->s->found = loop->s->effects[BELOW(MOST_EFFECTS, at)].action == ACTION_LABEL;
+    return stop_if(loop->s->found);
 }
 
 // What leaves a labelled folder takes the labels along. `a` is its region and `b` its dentry.
@@ -91,25 +92,26 @@ static long inherit_from_folders(u32 position, struct loop *loop) {
     take_base_name(slot, loop->a, true);
     CLEAR(s->hop_name);
     s->from.space = SPACE_NONE;
-    holder_key(&s->to, s, layer, &s->is.objects[loop->a & 1]);
+    holder_key(&s->to, s, layer, &s->decision.objects[loop->a & 1]);
     gain(slot, held);
     return 0;
 }
 
-// The object that had this name now has another.
+// After a rename is allowed: keeps the labels that the object had from its old folders, and marks a program, link or
+// folder as the run's work.
 GLOBAL int note_move(u32 slot, u32 region, u64 dentry, u32 mode) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
-    struct holder moved = s->is.objects[region & 1];
+    struct run *run = item(&runs, s->decision.run);
+    struct holder moved = s->decision.objects[region & 1];
     bool folder = (mode & S_IFMT) == S_IFDIR;
     if (!run || !allowed(s))
         return 0;
     if (run->labelled_folders)
-        REPEAT(s->is.depth, inherit_from_folders, region, dentry);
+        REPEAT(s->decision.depth, inherit_from_folders, region, dentry);
     if (folder) {
-        s->up.done = false;
-        REPEAT(s->is.effects, find_label_effect);
-        run->labelled_folders |= s->up.done;
+        s->found = false;
+        REPEAT(s->decision.effects, find_label_effect);
+        run->labelled_folders |= s->found;
         __sync_fetch_and_add(&run->moved_folders, 1);
     }
     if ((mode & S_IFMT) == S_IFLNK)
@@ -131,8 +133,8 @@ GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
              (from_mode & S_IFMT) == S_IFDIR);
     if (move == MOVE_EXCHANGE)
         add_move(slot, OTHER, 0, 0, (to_mode & S_IFMT) == S_IFDIR);
-    s->is.jobs_exempt = true;
-    REPEAT(s->is.depth, judge_move_in_layer);
+    s->decision.jobs_exempt = true;
+    REPEAT(s->decision.depth, judge_move_in_layer);
     note_move(slot, TARGET, from, from_mode);
     if (move == MOVE_EXCHANGE)
         note_move(slot, OTHER, to, to_mode);
@@ -141,7 +143,7 @@ GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     return 0;
 }
 
-INLINE u64 pair_print(u64 from, u64 to, u32 kind) {
+INLINE u64 pair_fingerprint(u64 from, u64 to, u32 kind) {
     return to ? refine(refine(from, kind), to) : 0;
 }
 
@@ -153,24 +155,25 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
         note_folder_move();
     GOVERNED();
     if (guarded_filesystem(inode->i_sb->s_magic))
-        return guard(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+        return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
     u32 replaced = mode_at(address_of(to)) & S_IFMT;
     bool replaces = replaced != 0;
-    // Replacing a file with one that the process has just made is how editors save.
+    // Editors save by renaming a new file over the old one. The new file's first name is then not counted as deleted.
     u32 judged_as =
-        move == MOVE_RENAME && replaces && is_quiet(creator_print(run, holder_at(inode))) ? MOVE_LINK : move;
-    // Any other move leaves something to note.
+        move == MOVE_RENAME && replaces && is_cached(creator_fingerprint(run, holder_at(inode))) ? MOVE_LINK : move;
+    // Only such a move can be cached. Any other must be noted, since it changes labels or who made a program.
     bool plain = (inode->i_mode & (S_IFMT | S_IXUGO)) == S_IFREG && replaced != S_IFLNK && move != MOVE_EXCHANGE &&
                  !run->labelled_folders;
     struct vfsmount *through = folder->mnt;
-    struct sighting old = sight(domain, run, from, through), new = sight(domain, run, to, through);
+    struct file_position old = position_of(domain, run, from, through), new = position_of(domain, run, to, through);
     u32 kind = FACT_MOVED | replaces | (judged_as == MOVE_RENAME) << 1;
-    if (plain && !run->paused && is_quiet(pair_print(likeness_of(&old), likeness_of(&new), kind)))
+    if (plain && !run->paused && is_cached(pair_fingerprint(match_hash_of(&old), match_hash_of(&new), kind)))
         return move == MOVE_LINK ? 0 : allow_at_inode(run);
     BEGIN(domain, run, ATTEMPT_WRITE, WAIT_SPINNING);
     judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as);
     if (plain)
-        remember_quiet(pair_print(quiet_likeness(s, slot, TARGET, &old), quiet_likeness(s, slot, OTHER, &new), kind));
+        add_to_cache(pair_fingerprint(cacheable_match_hash(s, slot, TARGET, &old),
+                                      cacheable_match_hash(s, slot, OTHER, &new), kind));
     commit_labels(slot);
     return move == MOVE_LINK ? conclude(s, slot, WAIT_SPINNING) : conclude_at_inode(s, slot, address_of(from));
 }

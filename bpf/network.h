@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Connecting, sending and receiving, and the labels that sockets carry.
 #pragma once
-#include "commit.h"
+#include "verdict.h"
 #include "dns.h"
-#include "quiet.h"
+#include "allow-cache.h"
 #include "syscall.h"
 
 #define ADDRESS_DIGITS 32
@@ -36,7 +36,7 @@ static long spell_digit(u32 at, struct loop *loop) {
 // Spells the peer into TARGET. Only `*` matches one that is unknown.
 INLINE void spell_peer(struct scratch *s, u32 slot, bool unknown) {
     REPEAT(ADDRESS_DIGITS + 4, spell_digit, unknown);
-    s->is.names[TARGET] = (struct text){0, ADDRESS_DIGITS + 4};
+    s->decision.names[TARGET] = (struct text){0, ADDRESS_DIGITS + 4};
 }
 
 // Names a unix socket in TARGET. Returns FACT_OWN if the run made it.
@@ -51,10 +51,10 @@ GLOBAL u32 spell_unix_socket(u32 slot, u64 sock) {
         long size = bpf_probe_read_kernel_str(s->text + 1, REGION_BYTES, address->name[0].sun_path + 1);
         u32 length = BPF_CORE_READ(address, len) - sizeof(u16);
         s->text[0] = '@';
-        s->is.names[TARGET] = (struct text){0, size > 0 && size < length ? size : length};
+        s->decision.names[TARGET] = (struct text){0, size > 0 && size < length ? size : length};
     }
     struct domain *maker = domain_of(PEEK(sock, sock, sk_cgrp_data.cgroup, kn, id));
-    return maker && maker->run == s->is.run ? FACT_OWN : 0;
+    return maker && maker->run == s->decision.run ? FACT_OWN : 0;
 }
 
 static long ask_about_name(u32 index, struct table_loop *loop) {
@@ -67,7 +67,7 @@ static long ask_about_name(u32 index, struct table_loop *loop) {
         return 1;
     joined[BELOW(sizeof name->text, size - 1)] = ':';
     bpf_probe_read_kernel(joined + BELOW(sizeof name->text + 1, size), 4, s->text + ADDRESS_DIGITS);
-    s->is.names[JOINED] = (struct text){JOINED * REGION_BYTES, size + 4};
+    s->decision.names[JOINED] = (struct text){JOINED * REGION_BYTES, size + 4};
     run_on(s, tables, loop->slot, HEADER_NAMES, JOINED);
     return 0;
 }
@@ -78,7 +78,7 @@ static long judge_endpoint_in_layer(u32 position, struct table_loop *loop) {
     if (!begin_layer(slot, position))
         return 0;
     begin_probe(s, tables, slot, 0);
-    if (s->is.names[TARGET].length)
+    if (s->decision.names[TARGET].length)
         run_on(s, tables, slot, s->peer.local ? HEADER_SOCKETS : HEADER_ADDRESSES, TARGET);
     if (!s->peer.local && s->text[0] != 'x' && WORD(HEADER_NAMES))
         REPEAT_IN_TABLES(MOST_NAMES, ask_about_name, 0);
@@ -89,9 +89,9 @@ static long judge_endpoint_in_layer(u32 position, struct table_loop *loop) {
 GLOBAL int judge_endpoint(u32 slot, u32 facts) {
     SCRATCH(slot);
     ARENA();
-    s->is.streams = true;
+    s->decision.streams = true;
     add_probe(s, facts, facts & FACT_CONNECT ? ATTEMPT_CONNECT : ATTEMPT_RECV, TARGET, TARGET, PROBE_PLAIN);
-    REPEAT_IN_TABLES(s->is.depth, judge_endpoint_in_layer, 0);
+    REPEAT_IN_TABLES(s->decision.depth, judge_endpoint_in_layer, 0);
     return 0;
 }
 
@@ -104,13 +104,14 @@ INLINE bool peer_is_here(const struct scratch *s, u64 sock) {
     return is_loopback(peer) || (is_ipv4(peer) && peer.low >> 32 == PEEK(sock, sock, __sk_common.skc_rcv_saddr));
 }
 
-// The C library makes such a connection unasked and sends nothing, so it is judged only if something is sent.
+// To rank a name's addresses, the C library connects a UDP socket to each and sends nothing. Such a socket is judged
+// only if something is sent.
 INLINE bool only_ranks(u32 type, u32 port) {
     return type == SOCK_DGRAM && (port == RANKING_PORT_GLIBC || port == RANKING_PORT_MUSL);
 }
 
 // An address that the caller gave, for a connect or, with `sending`, for one message.
-INLINE int use_address(struct socket *socket, const void *address, bool sending, enum patience patience) {
+INLINE int use_address(struct socket *socket, const void *address, bool sending, enum wait_mode wait_mode) {
     GOVERNED();
     if (!(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
         return 0;
@@ -126,24 +127,24 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     u32 port = __builtin_bswap16(name.port);
     struct address to = specified((struct address){high, low});
     if (run->stub_port && (port == DNS_PORT || is_stub(run, to, port)) && is_divertible(domain, run, address_of(sock)))
-        return port == DNS_PORT ? announce_lookup(domain, address_of(socket), to, !sending, patience) : deny_if(true);
+        return port == DNS_PORT ? announce_lookup(domain, address_of(socket), to, !sending, wait_mode) : deny_if(true);
     if (!sending && only_ranks(socket->type, port))
         return 0;
-    // Whoever answers a datagram cannot be told from others when it arrives.
+    // Sending to an address invites its answer, so the rules on receiving apply too.
     u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
-    u64 fingerprint = mix_address(policy_print(domain, run, facts | port << 16), to);
-    if (is_quiet(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
+    u64 fingerprint = mix_address(policy_fingerprint(domain, run, facts | port << 16), to);
+    if (is_cached(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
         return 0;
-    BEGIN(domain, run, ATTEMPT_CONNECT, patience);
+    BEGIN(domain, run, ATTEMPT_CONNECT, wait_mode);
     set_peer(s, to, port);
     spell_peer(s, slot, false);
     if (sending && peer_is_here(s, address_of(sock)))
-        s->is.output = (struct holder){port, socket->type == SOCK_STREAM ? SPACE_OPENING : SPACE_PORT};
+        s->decision.output = (struct holder){port, socket->type == SOCK_STREAM ? SPACE_OPENING : SPACE_PORT};
     judge_endpoint(slot, facts);
     sending ? commit_labels(slot) : commit_gates(slot);
     if (met_nothing(s))
-        remember_quiet(fingerprint);
-    return conclude(s, slot, patience);
+        add_to_cache(fingerprint);
+    return conclude(s, slot, wait_mode);
 }
 
 SEC("lsm.s/socket_connect")
@@ -185,11 +186,11 @@ GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
     SCRATCH(slot);
     u32 facts = sending ? FACT_CONNECT | FACT_HELD : FACT_RECV, family = PEEK(sock, sock, __sk_common.skc_family);
     if (!sending)
-        s->is.inputs[0] = inbox_of(sock);
+        s->decision.inputs[0] = inbox_of(sock);
     if (family == AF_UNIX) {
         u64 peer = (u64)PEEK(unix_sock, sock, peer);
         if (sending && peer)
-            s->is.output = (struct holder){peer, SPACE_UNIX};
+            s->decision.output = (struct holder){peer, SPACE_UNIX};
         return facts | spell_unix_socket(slot, peer);
     }
     u32 own = PEEK(sock, sock, __sk_common.skc_num), port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
@@ -206,43 +207,44 @@ GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
     }
     spell_peer(s, slot, unknown);
     if (sending && peer_is_here(s, sock))
-        s->is.output = stream ? (struct holder){port << 16 | own, SPACE_CONNECTION} : (struct holder){port, SPACE_PORT};
+        s->decision.output =
+            stream ? (struct holder){port << 16 | own, SPACE_CONNECTION} : (struct holder){port, SPACE_PORT};
     // Data can also come with a connection's first packet, which names only the port.
     if (!sending && stream)
-        s->is.inputs[1] = (struct holder){own, SPACE_OPENING};
+        s->decision.inputs[1] = (struct holder){own, SPACE_OPENING};
     return facts;
 }
 
-// The link of a splice that has yet to get its data, or NULL.
-INLINE struct link *starved_splice(const struct scratch *s, const struct run *run) {
-    struct link *link = s->is.uses & USES_LABELS && allowed(s) ? thread_link(run) : NULL;
-    return link && link->starved && may_be_splicing() ? link : NULL;
+// The channel of a splice that is waiting on an empty pipe, or NULL.
+INLINE struct channel *waiting_splice(const struct scratch *s, const struct run *run) {
+    struct channel *channel = s->decision.uses & USES_LABELS && allowed(s) ? thread_channel(run) : NULL;
+    return channel && channel->awaits_data && may_be_splicing() ? channel : NULL;
 }
 
-// Commits a decision about an open descriptor. If the write is such a splice, the labels that come with its data will
-// follow a link. No rule can judge by them, so with one that asks this returns false.
+// Commits a decision about an open descriptor. A splice from an empty pipe is judged before its data has come, and that
+// data's labels will follow a channel. No rule can judge by those, so if one asks about labels this returns false.
 INLINE bool commit_transfer(struct scratch *s, u32 slot, const struct run *run, bool writing) {
-    struct link *link = writing ? starved_splice(s, run) : NULL;
-    bool blind = link && s->is.labels_tested;
-    if (link) {
-        link->starved = false;
-        blind |= !link_thread(s->is.run, s->is.output.id, s->is.output.space, LINK_WRITES);
+    struct channel *channel = writing ? waiting_splice(s, run) : NULL;
+    bool blind = channel && s->decision.labels_tested;
+    if (channel) {
+        channel->awaits_data = false;
+        blind |= !open_thread_channel(s->decision.run, s->decision.output.id, s->decision.output.space, CHANNEL_WRITES);
     }
     commit_labels(slot);
     return !blind;
 }
 
-// Ends that decision, which is remembered until something changes. After EINVAL from a splice, programs fall back on
-// read() and write().
-INLINE int conclude_transfer(struct scratch *s, u32 slot, u64 moment, bool followed, enum patience patience) {
-    if (allowed(s) && followed && !s->is.expires)
-        remember_quiet(moment);
-    int result = conclude(s, slot, patience);
+// Ends a decision about an open descriptor, and caches it until anything in the run changes. `followed` is the result
+// of `commit_transfer`. After EINVAL from a splice, programs fall back on read() and write().
+INLINE int conclude_transfer(struct scratch *s, u32 slot, u64 until_change, bool followed, enum wait_mode wait_mode) {
+    if (allowed(s) && followed && !s->decision.expires)
+        add_to_cache(until_change);
+    int result = conclude(s, slot, wait_mode);
     return followed ? result : -EINVAL;
 }
 
 // Sending to or receiving from the peer that a socket already has.
-INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
+INLINE int use_socket(u64 socket, bool sending, enum wait_mode wait_mode) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
     if (!run || !(run->uses & (USES_LABELS | (sending ? USES_NETWORK : USES_RECV)) || (sending && run->stub_port)))
@@ -250,22 +252,23 @@ INLINE int use_socket(u64 socket, bool sending, enum patience patience) {
     u64 sock = (u64)PEEK(socket, socket, sk);
     u32 family = PEEK(sock, sock, __sk_common.skc_family);
     if (run->stub_port && is_connected_to_stub(domain, run, sock, family))
-        return sending ? announce_lookup(domain, socket, (struct address){}, false, patience) : 0;
+        return sending ? announce_lookup(domain, socket, (struct address){}, false, wait_mode) : 0;
     if (family != AF_UNIX && !is_inet(family))
         return 0;
     if (!sending && run->uses & USES_LABELS) {
         struct holder inbox = inbox_of(sock);
-        if (!link_thread(domain->run, inbox.id, inbox.space, LINK_READS))
-            return lose_track(ATTEMPT_RECV);
+        if (!open_thread_channel(domain->run, inbox.id, inbox.space, CHANNEL_READS))
+            return deny_when_full(ATTEMPT_RECV);
     }
     u64 port = PEEK(sock, sock, __sk_common.skc_dport), inode = PEEK(socket, socket, file, f_inode, i_ino);
     struct address peer = peer_of(sock, family);
-    u64 moment = moment_print(mix_address(mix(policy_print(domain, run, port << 16 | sending), inode), peer), run);
-    if (is_quiet(moment))
+    u64 until_change = until_change_fingerprint(
+        mix_address(mix(policy_fingerprint(domain, run, port << 16 | sending), inode), peer), run);
+    if (is_cached(until_change))
         return 0;
-    BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, patience);
+    BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, wait_mode);
     judge_endpoint(slot, describe_socket(slot, sock, sending));
-    return conclude_transfer(s, slot, moment, commit_transfer(s, slot, run, sending), patience);
+    return conclude_transfer(s, slot, until_change, commit_transfer(s, slot, run, sending), wait_mode);
 }
 
 SEC("lsm.s/socket_sendmsg")
@@ -298,7 +301,7 @@ INLINE int reach_unix_socket(struct sock *peer, bool datagram) {
     u64 address = address_of(peer);
     BEGIN(domain, run, ATTEMPT_CONNECT, WAIT_SPINNING);
     if (datagram)
-        s->is.output = (struct holder){address, SPACE_UNIX};
+        s->decision.output = (struct holder){address, SPACE_UNIX};
     judge_endpoint(slot, FACT_CONNECT | spell_unix_socket(slot, address));
     datagram ? commit_labels(slot) : commit_gates(slot);
     return conclude(s, slot, WAIT_SPINNING);

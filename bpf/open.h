@@ -3,28 +3,28 @@
 #pragma once
 #include "file.h"
 
-// The part of an open that no fast path could answer. `facts` are what the rules see of it, and `quiet` says
-// that they are known to have nothing to say.
-GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 quiet) {
+// The part of an open that the cache could not answer. `facts` say what kind of access it is. `no_rule` says that no
+// rule applies, so that only labels and origins are left to record.
+GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 no_rule) {
     SCRATCH(slot);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry);
     u32 access = PEEK(file, file, f_mode), mode = mode_at(dentry);
-    if (quiet)
+    if (no_rule)
         skip_rules(s);
     describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts & FACT_READ);
-    struct holder *object = &s->is.objects[TARGET];
+    struct holder *object = &s->decision.objects[TARGET];
     if (access & FMODE_CREATED)
         forget(slot, object->id, object->space);
     if (!carries_labels(mode))
         *object = (struct holder){};
     if (access & FMODE_READ) {
-        s->is.inputs[0] = *object;
-        s->is.input_dentry = dentry;
+        s->decision.inputs[0] = *object;
+        s->decision.input_dentry = dentry;
     }
     if (access & (FMODE_WRITE | FMODE_CREATED))
-        s->is.output = *object;
-    s->is.streams = (mode & S_IFMT) == S_IFIFO;
-    judge_file(s, slot, quiet ? 0 : facts,
+        s->decision.output = *object;
+    s->decision.streams = (mode & S_IFMT) == S_IFIFO;
+    judge_file(s, slot, no_rule ? 0 : facts,
                facts & FACT_CREATE  ? ATTEMPT_CREATE
                : facts & FACT_WRITE ? ATTEMPT_WRITE
                                     : ATTEMPT_READ);
@@ -38,7 +38,7 @@ int BPF_PROG(file_open, struct file *file) {
     GOVERNED();
     struct inode *inode = file->f_inode;
     u32 access = file->f_mode, flags = file->f_flags, mode = inode->i_mode;
-    // The second kind is the kernel's own: the file behind an overlay.
+    // FMODE_NOACCOUNT marks the kernel's own open of the file behind an overlay. An exec is judged by its own hooks.
     if ((mode & S_IFMT) == S_IFDIR || access & FMODE_NOACCOUNT || flags & O_EXECVE)
         return 0;
     bool reading = access & FMODE_READ, writing = access & FMODE_WRITE || flags & O_TRUNC,
@@ -46,46 +46,46 @@ int BPF_PROG(file_open, struct file *file) {
     u32 facts = reading && run->uses & USES_READS ? FACT_READ : 0;
     if (writing) {
         if (guarded_filesystem(inode->i_sb->s_magic))
-            return guard(domain, ATTEMPT_TAMPER, WAIT_YIELDING);
+            return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_YIELDING);
         // A file that this open made was judged before it existed.
         if (!created && (mode & S_IFMT) != S_IFIFO && !is_harmless_device(inode))
             facts |= FACT_WRITE | FACT_CONTENT;
     }
-    u32 acts = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
+    u32 has_effects = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
     if (created) {
-        acts |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
-        remember_quiet(creator_print(run, holder_at(inode)));
-        if (settle_doubt(run, address_of(file->f_path.dentry), false))
+        has_effects |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
+        add_to_cache(creator_fingerprint(run, holder_at(inode)));
+        if (take_pending_create(run, address_of(file->f_path.dentry), false))
             facts |= FACT_CREATE | FACT_WRITE;
     }
-    facts = blur(facts);
-    acts = blur(acts);
-    if (!acts && !facts && !run->paused)
+    facts = hide_value(facts);
+    has_effects = hide_value(has_effects);
+    if (!has_effects && !facts && !run->paused)
         return 0;
-    u64 policy = policy_print(domain, run, 0);
-    struct sighting seen = sight(domain, run, file->f_path.dentry, file->f_path.mnt);
+    u64 policy = policy_fingerprint(domain, run, 0);
+    struct file_position seen = position_of(domain, run, file->f_path.dentry, file->f_path.mnt);
     u64 fingerprint = refine(seen.folder, mix_dentry(inode->i_ino ^ (u64)facts << 48, seen.dentry));
-    u32 quiet = !facts || is_quiet(fingerprint);
-    u64 sourced = 0;
-    if (!quiet) {
-        sourced = facts & FACT_READ ? held_print(domain, run, seen.dentry, inode, false) : 0;
-        quiet = is_familiar(run, &seen, facts);
-        remember_quiet(quiet ? fingerprint : 0);
-        remember_quiet(quiet ? sourced : 0);
+    u32 no_rule = !facts || is_cached(fingerprint);
+    u64 for_reads = 0;
+    if (!no_rule) {
+        for_reads = facts & FACT_READ ? held_fingerprint(domain, run, seen.dentry, inode, false) : 0;
+        no_rule = is_match_cached(run, &seen, facts);
+        add_to_cache(no_rule ? fingerprint : 0);
+        add_to_cache(no_rule ? for_reads : 0);
     }
-    quiet = blur(quiet);
-    if (quiet && !acts && !run->paused)
+    no_rule = hide_value(no_rule);
+    if (no_rule && !has_effects && !run->paused)
         return 0;
     BEGIN(domain, run, access & FMODE_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
     // A pause ends with a change of policy.
-    quiet &= s->is.policy == policy;
-    judge_open(slot, address_of(file), facts, quiet);
-    if (!quiet && met_nothing(s)) {
-        remember_quiet(fingerprint);
-        make_familiar(s, slot, &seen, facts);
+    no_rule &= s->decision.policy == policy;
+    judge_open(slot, address_of(file), facts, no_rule);
+    if (!no_rule && met_nothing(s)) {
+        add_to_cache(fingerprint);
+        cache_match(s, slot, &seen, facts);
     }
     commit_labels(slot);
-    remember_quiet(allowed(s) ? sourced : 0);
-    remember_settled(slot);
+    add_to_cache(allowed(s) ? for_reads : 0);
+    cache_no_flow(slot);
     return conclude(s, slot, WAIT_YIELDING);
 }

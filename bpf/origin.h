@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Remembers which programs, links and folders the run made, since those relax nothing.
+// Remembers which programs, symlinks and folders the run made. Running such a program opens no gate and earns no
+// exemption, or an agent could write its own `pytest`. The origin is FACT_FORGED, or FACT_INSTALLED if a package
+// manager made it, and is kept in layer 0 of `labels`.
 #pragma once
 #include "label.h"
 
-// With `replacing`, an installer's file is no longer the forgery that it may have been.
+// Records that the current process made the object. `replacing` says that it wrote all of it, so that a package
+// manager's work no longer counts as forged.
 GLOBAL int mark_made(u32 slot, u64 id, u64 space, u32 replacing) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     u64 *origin = run && space ? obtain_entry(s, run, set_key(&s->key, s, 0, id, space)) : NULL;
     if (!run || !origin)
         return 0;
     run->made[filter_index(id)] = true;
-    if (!(s->is.flags & PROCESS_INSTALLER))
+    if (!(s->decision.flags & PROCESS_INSTALLER))
         *origin = FACT_FORGED;
     else if (replacing || !*origin)
         *origin = FACT_INSTALLED;
@@ -32,8 +35,8 @@ INLINE struct holder symlink_holder(struct scratch *s, u32 slot, u64 dentry) {
 // A symlink is about to lose its name, so what is known of it passes to its inode, and ends with that.
 GLOBAL int rebind_symlink(u32 slot, u64 dentry, u32 region) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
-    struct holder name = symlink_holder(s, slot, dentry), *inode = &s->is.objects[region & 1];
+    struct run *run = item(&runs, s->decision.run);
+    struct holder name = symlink_holder(s, slot, dentry), *inode = &s->decision.objects[region & 1];
     u64 origin = labels_of(holder_key(&s->from, s, 0, &name));
     u64 *kept = run && origin ? obtain_entry(s, run, holder_key(&s->key, s, 0, inode)) : NULL;
     if (!run || !kept)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Spells a file's path as the launcher sees it, and takes such texts apart.
+// Spells a file's path as the launcher sees it, and takes such texts apart. Rules are written in the launcher's paths,
+// and a process can give a file other names with its own mounts or root.
 #pragma once
-#include "claim.h"
+#include "scratch-pool.h"
 
 #define MOST_DEPTH (1 << 16)
 #define MOST_MOUNTS (1 << 18)
@@ -15,15 +16,15 @@ INLINE u64 mount_of(const struct vfsmount *vfsmount) {
 static long hash_word(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
     u64 word = *(u64 *)text_at(s, loop->a + round * 8), left = loop->b - round * 8;
-    s->key.id = mix_chosen(s->key.id, left < 8 ? word << (64 - left * 8) : word);
+    s->text_hash = mix_chosen(s->text_hash, left < 8 ? word << (64 - left * 8) : word);
     return 0;
 }
 
 GLOBAL u64 hash_text(u32 slot, u32 start, u32 length) {
     SCRATCH(slot);
-    s->key.id = mix(secret, length);
+    s->text_hash = mix(secret, length);
     REPEAT((length + 7) / 8, hash_word, start, length);
-    return s->key.id;
+    return s->text_hash;
 }
 
 // Reads a kernel string into a region, and returns its hash.
@@ -48,10 +49,10 @@ struct head {
 
 static long climb_to_root(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    u64 dentry = s->up.dentry;
-    s->up.done = dentry == loop->b;
-    s->up.dentry = (u64)PEEK(dentry, dentry, d_parent);
-    return stop_if(s->up.done || s->up.dentry == dentry);
+    u64 dentry = s->climb.dentry;
+    s->climb.reached_root = dentry == loop->b;
+    s->climb.dentry = (u64)PEEK(dentry, dentry, d_parent);
+    return stop_if(s->climb.reached_root || s->climb.dentry == dentry);
 }
 
 // Whether the dentry can be reached through the mount.
@@ -59,32 +60,32 @@ GLOBAL int shows(u32 slot, u64 mount, u64 dentry) {
     SCRATCH(slot);
     if (PEEK(mount, mount, mnt.mnt_sb) != PEEK(dentry, dentry, d_sb))
         return false;
-    s->up.dentry = dentry;
+    s->climb.dentry = dentry;
     REPEAT(MOST_DEPTH, climb_to_root, 0, (u64)PEEK(mount, mount, mnt.mnt_root));
-    return s->up.done;
+    return s->climb.reached_root;
 }
 
-// Visits the launcher's mounts depth first. `up.mount` is the last one, and `up.floor` says that its children are done.
+// One step of a depth-first search of the launcher's mounts, for one that shows the dentry `b`.
 static long search_mounts(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    u64 mount = s->up.mount, parent = mount, next = (u64)PEEK(mount, mount, mnt_mounts.next);
-    if (s->up.floor) {
+    u64 mount = s->mount_search.mount, parent = mount, next = (u64)PEEK(mount, mount, mnt_mounts.next);
+    if (s->mount_search.children_done) {
         parent = (u64)PEEK(mount, mount, mnt_parent);
         next = (u64)PEEK(mount, mount, mnt_child.next);
-        if (mount == s->up.mount_root)
+        if (mount == s->mount_search.top)
             return 1;
     }
-    s->up.floor = next == parent + OFFSET(mount, mnt_mounts);
-    s->up.mount = s->up.floor ? parent : next - OFFSET(mount, mnt_child);
-    if (!s->up.floor && shows(loop->slot, s->up.mount, loop->b))
-        s->up.found = s->up.mount;
-    return stop_if(s->up.found != 0);
+    s->mount_search.children_done = next == parent + OFFSET(mount, mnt_mounts);
+    s->mount_search.mount = s->mount_search.children_done ? parent : next - OFFSET(mount, mnt_child);
+    if (!s->mount_search.children_done && shows(loop->slot, s->mount_search.mount, loop->b))
+        s->mount_search.found = s->mount_search.mount;
+    return stop_if(s->mount_search.found != 0);
 }
 
 // The launcher's mount that shows a dentry, or 0. A mount in a nested namespace only renames what is there.
 GLOBAL u64 launcher_mount(u32 slot, u64 dentry, u64 mount) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     u64 namespace = mount ? (u64)PEEK(mount, mount, mnt_ns) : 0;
     if (!run || namespace == MNT_NS_INTERNAL)
         return 0;
@@ -92,81 +93,83 @@ GLOBAL u64 launcher_mount(u32 slot, u64 dentry, u64 mount) {
         return mount;
     if (shows(slot, run->project_mount, dentry))
         return run->project_mount;
-    // The cache of verdicts watches only the project's mount on behalf of a nested one, or else the root's.
+    // For a file under a mount of the run's own, a fingerprint covers the names above the project's mount if the file
+    // is on that filesystem, and otherwise those above the root's. Any other name must not be cached.
     if (PEEK(mount, run->project_mount, mnt.mnt_sb) == PEEK(dentry, dentry, d_sb))
-        s->is.stateful = true;
+        s->decision.stateful = true;
     if (shows(slot, run->root_mount, dentry))
         return run->root_mount;
-    s->is.stateful = true;
-    s->up.mount = s->up.mount_root = run->root_mount;
-    s->up.found = s->up.floor = 0;
+    s->decision.stateful = true;
+    s->mount_search.mount = s->mount_search.top = run->root_mount;
+    s->mount_search.found = 0;
+    s->mount_search.children_done = false;
     // The tree can change under the search, and a search that loses its way must not pass for a file with no name.
     if (REPEAT(MOST_MOUNTS, search_mounts, 0, dentry) == MOST_MOUNTS)
         fail(s, FAULT_UNREADABLE);
-    return s->up.found;
+    return s->mount_search.found;
 }
 
 // Puts one more name in front. `b` is the launcher's root dentry.
 static long prepend_name(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    u64 dentry = s->up.dentry, mount = s->up.mount;
-    if (dentry == loop->b && mount == s->up.found) {
-        s->up.done = true;
+    u64 dentry = s->spelling.dentry, mount = s->spelling.mount;
+    if (dentry == loop->b && mount == s->spelling.root_mount) {
+        s->spelling.complete = true;
         return 1;
     }
-    if (dentry == s->up.mount_root) {
-        s->up.dentry = (u64)PEEK(mount, mount, mnt_mountpoint);
-        s->up.mount = (u64)PEEK(mount, mount, mnt_parent);
-        s->up.mount_root = (u64)PEEK(mount, s->up.mount, mnt.mnt_root);
-        s->up.done = s->up.mount == mount;
-        return stop_if(s->up.done);
+    if (dentry == s->spelling.mount_root) {
+        s->spelling.dentry = (u64)PEEK(mount, mount, mnt_mountpoint);
+        s->spelling.mount = (u64)PEEK(mount, mount, mnt_parent);
+        s->spelling.mount_root = (u64)PEEK(mount, s->spelling.mount, mnt.mnt_root);
+        s->spelling.complete = s->spelling.mount == mount;
+        return stop_if(s->spelling.complete);
     }
     struct head head;
     COPY(head, (void *)dentry);
     u32 sequence = HEAD(head, u32, dentry, d_seq), length = HEAD(head, u32, dentry, d_name.len);
     if (HEAD(head, u64, dentry, d_parent) == dentry) {
-        s->up.done = true;
+        s->spelling.complete = true;
         return 1;
     }
-    if (length >= NAME_BYTES || length + 1 > s->up.start - s->up.floor) {
+    if (length >= NAME_BYTES || length + 1 > s->spelling.start - s->spelling.floor) {
         fail(s, FAULT_PATH_TOO_LONG);
         return 1;
     }
-    u32 start = s->up.start - length;
+    u32 start = s->spelling.start - length;
     bpf_probe_read_kernel(text_at(s, start), BELOW(NAME_BYTES, length), HEAD(head, void *, dentry, d_name.name));
     // A rename was under way, so the name may be half of each: read it again.
     if (sequence & 1 || PEEK(dentry, dentry, d_seq.seqcount.sequence) != sequence)
         return 0;
-    s->up.start = start - 1;
+    s->spelling.start = start - 1;
     *text_at(s, start - 1) = '/';
-    s->up.dentry = HEAD(head, u64, dentry, d_parent);
+    s->spelling.dentry = HEAD(head, u64, dentry, d_parent);
     return 0;
 }
 
 // Spells the path into a region. Without a mount, it is the path within its filesystem.
 GLOBAL int spell_path(u32 slot, u32 region, u64 dentry, u64 mount) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     if (!run)
         return 0;
     u32 end = (region + 1) * REGION_BYTES;
-    s->up.dentry = dentry;
-    s->up.mount = mount;
-    s->up.mount_root = mount ? (u64)PEEK(mount, mount, mnt.mnt_root) : 0;
-    s->up.found = run->root_mount;
-    // Its name does not follow from its folder's, as likeness.h assumes.
-    if (dentry == s->up.mount_root || dentry == run->root_dentry)
-        s->is.stateful = true;
-    s->up.start = end;
-    s->up.floor = end - REGION_BYTES;
-    s->up.done = false;
-    REPEAT(s->is.brief ? 1 : MOST_DEPTH, prepend_name, 0, run->root_dentry);
-    if (!s->up.done && !s->is.fault && !s->is.brief)
+    s->spelling.dentry = dentry;
+    s->spelling.mount = mount;
+    s->spelling.mount_root = mount ? (u64)PEEK(mount, mount, mnt.mnt_root) : 0;
+    s->spelling.root_mount = run->root_mount;
+    // A mount's root is not named by its folder's path and its own name, as a match hash assumes.
+    if (dentry == s->spelling.mount_root || dentry == run->root_dentry)
+        s->decision.stateful = true;
+    s->spelling.start = end;
+    s->spelling.floor = end - REGION_BYTES;
+    s->spelling.complete = false;
+    REPEAT(s->decision.labels_only ? 1 : MOST_DEPTH, prepend_name, 0, run->root_dentry);
+    if (!s->spelling.complete && !s->decision.fault && !s->decision.labels_only)
         fail(s, FAULT_UNREADABLE);
-    if (s->up.start == end)
-        *text_at(s, --s->up.start) = '/';
-    s->up.start += s->is.brief;
-    *name_of(s, region) = (struct text){s->up.start, end - s->up.start};
+    if (s->spelling.start == end)
+        *text_at(s, --s->spelling.start) = '/';
+    s->spelling.start += s->decision.labels_only;
+    *name_of(s, region) = (struct text){s->spelling.start, end - s->spelling.start};
     return 0;
 }
 
@@ -177,31 +180,31 @@ INLINE void name_file(u32 slot, u32 region, u64 dentry, u64 mount) {
         spell_path(slot, region, dentry, visible);
 }
 
-// Finds where the last name of a text starts. `up.start` is the candidate.
+// Moves `base_name` back by a byte, unless a slash is before it.
 static long back_to_slash(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    if (*text_at(s, s->up.start - 1) == '/')
+    if (*text_at(s, s->base_name - 1) == '/')
         return 1;
-    s->up.start--;
+    s->base_name--;
     return 0;
 }
 
-// Returns the length of a region's last name, which starts at `up.start`.
+// Returns the length of a region's last name, which starts at `base_name`.
 GLOBAL u32 find_base_name(u32 slot, u32 region) {
     SCRATCH(slot);
     struct text text = *name_of(s, region);
-    s->up.start = text.start + text.length;
+    s->base_name = text.start + text.length;
     REPEAT(text.length, back_to_slash);
-    return text.start + text.length - s->up.start;
+    return text.start + text.length - s->base_name;
 }
 
-// Copies the last name of a region's text for a trail.
+// Copies the last name of a region's text into `source_name`, or else `hop_name`, for the trail of a label.
 GLOBAL int take_base_name(u32 slot, u32 region, u32 as_source) {
     SCRATCH(slot);
     u8 *name = as_source ? s->source_name : s->hop_name;
     u32 length = find_base_name(slot, region);
     __builtin_memset(name, 0, TRAIL_NAME_BYTES);
     length = length < TRAIL_NAME_BYTES ? length : TRAIL_NAME_BYTES - 1;
-    bpf_probe_read_kernel(name, BELOW(TRAIL_NAME_BYTES, length), text_at(s, s->up.start));
+    bpf_probe_read_kernel(name, BELOW(TRAIL_NAME_BYTES, length), text_at(s, s->base_name));
     return 0;
 }

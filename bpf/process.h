@@ -5,20 +5,21 @@
 // that another thread can rewrite. Once it has happened they are final: that verdict counts, and a denial then kills.
 #pragma once
 #include "command.h"
-#include "commit.h"
-#include "doubt.h"
-#include "handover.h"
+#include "verdict.h"
+#include "pending-create.h"
+#include "saved-verdict.h"
 #include "origin.h"
-#include "quiet.h"
+#include "allow-cache.h"
 #include "syscall.h"
 
 // What one thread's exec has met so far.
 struct exec {
-    // A symlink that the run made was followed, in resolving the path with this hash.
+    // The origin of the symlinks that were followed in resolving the path with this hash, if the run made any.
     u64 link_hash;
     u32 link_origin;
+    // The origins of the script and its interpreters together.
     u32 origin;
-    // For a script: how many arguments its caller gave, and the file.
+    // For a script: how many arguments its caller gave, the length of `path`, and the file.
     u32 argc;
     u32 length;
     struct holder script;
@@ -27,6 +28,7 @@ struct exec {
 
 HASH(execs, struct key, struct exec, 1 << 14);
 
+// A program that is reached through a symlink of the run's making counts as the run's work too.
 SEC("lsm/inode_follow_link")
 int BPF_PROG(inode_follow_link, struct dentry *dentry, struct inode *inode) {
     struct domain *domain = current_domain();
@@ -59,15 +61,15 @@ GLOBAL int name_program(u32 slot, u64 binprm) {
 // Makes the program the first input.
 GLOBAL int describe_program(u32 slot, u64 binprm) {
     SCRATCH(slot);
-    s->is.inputs[0] = holder_of((u64)PEEK(linux_binprm, binprm, file, f_inode));
-    s->is.executing = true;
+    s->decision.inputs[0] = holder_of((u64)PEEK(linux_binprm, binprm, file, f_inode));
+    s->decision.executing = true;
     return 0;
 }
 
 // Who made the program. One that has no name, or was mounted over another name, is the run's work.
 GLOBAL u32 origin_of_program(u32 slot, u64 file) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry), mount = mount_of(PEEK(file, file, f_path.mnt));
     if (!run || !PEEK(file, file, f_inode, i_nlink))
         return FACT_FORGED;
@@ -75,19 +77,19 @@ GLOBAL u32 origin_of_program(u32 slot, u64 file) {
         hash_string(s, slot, PEEK(dentry, dentry, d_name.name)) !=
             hash_string(s, slot, PEEK(mount, mount, mnt_mountpoint, d_name.name)))
         return FACT_FORGED;
-    return (run->made[filter_index(s->is.inputs[0].id)] ? origin_of(s, s->is.inputs[0]) : 0) |
+    return (run->made[filter_index(s->decision.inputs[0].id)] ? origin_of(s, s->decision.inputs[0]) : 0) |
            held_by_folders(slot, 0, dentry);
 }
 
-// Adds one file of the chain to the thread's record. `handed_on`: the kernel may run it through an interpreter,
-// and its name is in PROGRAM. Returns whether it is the whole chain, and nothing is known against it.
+// An exec loads a chain of files: a script, then its interpreter. This adds one to the thread's record. `handed_on`
+// says that it may be a script, whose name is in PROGRAM. Returns whether it is the whole chain and not the run's work.
 GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     SCRATCH(slot);
     const char *name = PEEK(linux_binprm, binprm, interp);
     bool first = name == PEEK(linux_binprm, binprm, filename);
     u32 origin = origin_of_program(slot, (u64)PEEK(linux_binprm, binprm, file));
     struct exec *exec = origin || handed_on ? obtain(s, &execs, new_thread_key(s))
-                                            : bpf_map_lookup_elem(&execs, thread_key(&s->key, s->is.run_id));
+                                            : bpf_map_lookup_elem(&execs, thread_key(&s->key, s->decision.run_id));
     if (!exec)
         return first;
     if (exec->link_origin && (PEEK(linux_binprm, binprm, fdpath) || exec->link_hash == hash_string(s, slot, name)))
@@ -96,17 +98,18 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     exec->origin = first ? origin : exec->origin | origin;
     if (!first)
         return 0;
-    exec->length = handed_on ? s->is.names[PROGRAM].length : 0;
+    exec->length = handed_on ? s->decision.names[PROGRAM].length : 0;
     exec->argc = PEEK(linux_binprm, binprm, argc);
-    exec->script = s->is.inputs[0];
-    bpf_probe_read_kernel(exec->path, BELOW(REGION_BYTES + 1, exec->length), text_at(s, s->is.names[PROGRAM].start));
+    exec->script = s->decision.inputs[0];
+    bpf_probe_read_kernel(exec->path, BELOW(REGION_BYTES + 1, exec->length),
+                          text_at(s, s->decision.names[PROGRAM].start));
     return 0;
 }
 
 // Sets the command up for matching. `exec.argv` and `exec.early` are set already.
 GLOBAL int describe_command(u32 slot, u64 binprm) {
     SCRATCH(slot);
-    struct exec *exec = bpf_map_lookup_elem(&execs, thread_key(&s->key, s->is.run_id));
+    struct exec *exec = bpf_map_lookup_elem(&execs, thread_key(&s->key, s->decision.run_id));
     s->exec.prefix[0] = (u64)PEEK(linux_binprm, binprm, interp);
     s->exec.prefix[1] = (u64)PEEK(linux_binprm, binprm, filename);
     s->exec.argc = PEEK(linux_binprm, binprm, argc);
@@ -115,9 +118,9 @@ GLOBAL int describe_command(u32 slot, u64 binprm) {
     add_probe(s, exec ? exec->origin : 0, ATTEMPT_EXEC, TARGET, TARGET, PROBE_PLAIN);
     if (!exec || !exec->length || s->exec.prefix[0] == s->exec.prefix[1])
         return 0;
-    s->is.names[SCRIPT] = (struct text){SCRIPT * REGION_BYTES, exec->length};
+    s->decision.names[SCRIPT] = (struct text){SCRIPT * REGION_BYTES, exec->length};
     bpf_probe_read_kernel(s->text + SCRIPT * REGION_BYTES, BELOW(REGION_BYTES + 1, exec->length), exec->path);
-    s->is.inputs[1] = exec->script;
+    s->decision.inputs[1] = exec->script;
     if (s->exec.early) {
         s->exec.prefixes = 2;
         s->exec.argc = exec->argc + 1;
@@ -131,7 +134,7 @@ GLOBAL int describe_command(u32 slot, u64 binprm) {
 // A plain loop, since the deepest call stack is the one that reads arguments.
 INLINE void judge_command(struct scratch *s, u32 slot, u64 binprm) {
     describe_command(slot, binprm);
-    for (u32 position = 0; position < LIMIT_LAYERS && position < s->is.depth; position++)
+    for (u32 position = 0; position < LIMIT_LAYERS && position < s->decision.depth; position++)
         ask_about_exec(slot, position);
 }
 
@@ -142,21 +145,21 @@ GLOBAL int find_caller_arguments(u32 slot) {
     long number = SYSCALL_NUMBER(regs);
     u64 second = SECOND_ARGUMENT(regs), third = THIRD_ARGUMENT(regs), fourth = FOURTH_ARGUMENT(regs);
     s->exec.early = true;
-    s->is.last_action = ACTION_CLAUSE;
+    s->decision.last_action = ACTION_CLAUSE;
     s->exec.argv = number == NR_EXECVE ? second : third;
     s->exec.envp = number == NR_EXECVE ? third : fourth;
     return number == NR_EXECVE || number == NR_EXECVEAT;
 }
 
 // A program as it was named and as it was found, which is all that the first verdict on most commands depends on.
-INLINE u64 command_print(struct scratch *s, u32 slot, const struct domain *domain, const struct run *run,
-                         struct linux_binprm *binprm) {
+INLINE u64 command_fingerprint(struct scratch *s, u32 slot, const struct domain *domain, const struct run *run,
+                               struct linux_binprm *binprm) {
     struct file *file = binprm->file;
     if (!file)
         return 0;
     struct dentry *dentry = file->f_path.dentry;
-    u64 found =
-        refine(folder_print(domain, run, dentry->d_parent, file->f_path.mnt), mix_dentry(s->is.inputs[0].id, dentry));
+    u64 found = refine(folder_fingerprint(domain, run, dentry->d_parent, file->f_path.mnt),
+                       mix_dentry(s->decision.inputs[0].id, dentry));
     return refine(found, hash_string(s, slot, PEEK(linux_binprm, address_of(binprm), filename)));
 }
 
@@ -169,15 +172,15 @@ int BPF_PROG(exec_check, struct linux_binprm *binprm) {
     describe_program(slot, address);
     if (!binary)
         name_program(slot, address);
-    u64 fingerprint = record_program(slot, address, !binary) ? command_print(s, slot, domain, run, binprm) : 0;
+    u64 fingerprint = record_program(slot, address, !binary) ? command_fingerprint(s, slot, domain, run, binprm) : 0;
     // A script and its interpreter are one command, which is judged when this hook runs for the interpreter.
-    if (!script && !is_quiet(fingerprint) && find_caller_arguments(slot)) {
+    if (!script && !is_cached(fingerprint) && find_caller_arguments(slot)) {
         name_program(slot, address);
         judge_command(s, slot, address);
-        remember_quiet(met_nothing(s) ? fingerprint : 0);
+        add_to_cache(met_nothing(s) ? fingerprint : 0);
     }
-    if (!s->is.denied)
-        s->is.firings = 0;
+    if (!s->decision.denied)
+        s->decision.firings = 0;
     else
         quote_command(slot);
     s->probes[0].op = ATTEMPT_EXEC;
@@ -186,19 +189,19 @@ int BPF_PROG(exec_check, struct linux_binprm *binprm) {
 
 GLOBAL int commit_exec(u32 slot) {
     SCRATCH(slot);
-    u32 before = s->is.flags;
-    if (s->is.firings || s->is.effects)
+    u32 before = s->decision.flags;
+    if (s->decision.firings || s->decision.effects)
         quote_command(slot);
     if (allowed(s))
         pass_mappings(slot, 0);
-    s->is.flags &= ~(PROCESS_HARNESS_CHILD | PROCESS_MAPS);
+    s->decision.flags &= ~(PROCESS_HARNESS_CHILD | PROCESS_MAPS);
     if (before & PROCESS_INSTALLER_CHILD)
-        s->is.flags &= ~(PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD);
+        s->decision.flags &= ~(PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD);
     commit_command(slot);
-    if (allowed(s) && s->is.flags != before)
-        set_flags(s, s->is.tgid, s->is.flags);
-    bpf_map_delete_elem(&execs, thread_key(&s->key, s->is.run_id));
-    tick(s);
+    if (allowed(s) && s->decision.flags != before)
+        set_flags(s, s->decision.tgid, s->decision.flags);
+    bpf_map_delete_elem(&execs, thread_key(&s->key, s->decision.run_id));
+    note_change(s);
     return 0;
 }
 
@@ -256,27 +259,27 @@ int BPF_PROG(process_fork, struct task_struct *parent, struct task_struct *child
     u32 tgid = child->tgid;
     if (!run || tgid == parent->tgid)
         return 0;
-    u32 slot = claim();
+    u32 slot = take_scratch();
     struct scratch *s = item(&scratches, slot);
     if (!s) {
         break_run(run, FAULT_BUSY);
         return 0;
     }
-    u32 flags = s->is.flags & PROCESS_MAPS;
-    if (s->is.flags & (PROCESS_HARNESS | PROCESS_HARNESS_CHILD) && run->known_agent)
+    u32 flags = s->decision.flags & PROCESS_MAPS;
+    if (s->decision.flags & (PROCESS_HARNESS | PROCESS_HARNESS_CHILD) && run->known_agent)
         flags |= PROCESS_HARNESS_CHILD;
-    if (s->is.flags & PROCESS_INSTALLER)
+    if (s->decision.flags & PROCESS_INSTALLER)
         flags |= PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD;
     if (flags)
         set_flags(s, tgid, flags);
-    if (s->is.flags & PROCESS_MAPS)
+    if (s->decision.flags & PROCESS_MAPS)
         pass_mappings(slot, tgid);
-    REPEAT(s->is.depth, inherit_layer, tgid, run->labelled[filter_index(s->is.tgid)]);
-    // The pid may be one that the caches know.
-    tick(s);
-    if (s->is.fault && !run->broken)
-        break_run(run, s->is.fault);
-    release(s);
+    REPEAT(s->decision.depth, inherit_layer, tgid, run->labelled[filter_index(s->decision.tgid)]);
+    // An earlier process may have had this pid, and the cache must not answer for that one.
+    note_change(s);
+    if (s->decision.fault && !run->broken)
+        break_run(run, s->decision.fault);
+    release_scratch(s);
     return 0;
 }
 
@@ -309,15 +312,15 @@ int BPF_PROG(process_exit, struct task_struct *task) {
     struct key key;
     if (run->recorded[filter_index(bpf_get_current_task())]) {
         bpf_map_delete_elem(&execs, thread_key(&key, run->id));
-        bpf_map_delete_elem(&doubts, &key);
-        bpf_map_delete_elem(&handovers, &key);
+        bpf_map_delete_elem(&pending_creates, &key);
+        bpf_map_delete_elem(&saved_verdicts, &key);
     }
     key = (struct key){.run = run->id, .layer = task->pid};
     if (run->uses & USES_LABELS)
-        bpf_map_delete_elem(&links, &key);
+        bpf_map_delete_elem(&channels, &key);
     if (task->signal->live.counter)
         return 0;
-    u32 slot = claim();
+    u32 slot = take_scratch();
     struct scratch *s = item(&scratches, slot);
     if (!s) {
         break_run(run, FAULT_BUSY);
@@ -325,13 +328,14 @@ int BPF_PROG(process_exit, struct task_struct *task) {
     }
     int group_code = task->signal->group_exit_code, own_code = task->exit_code;
     int code = task->signal->flags & SIGNAL_GROUP_EXIT ? group_code : own_code;
-    if (s->is.flags) {
+    if (s->decision.flags) {
         pass_mappings(slot, 0);
-        set_flags(s, s->is.tgid, 0);
+        set_flags(s, s->decision.tgid, 0);
     }
-    REPEAT(s->is.depth, leave_layer, code & 0x7f ? -1 : code >> 8 & 0xff, run->labelled[filter_index(s->is.tgid)]);
-    bool syncs = s->is.waits;
-    release(s);
+    REPEAT(s->decision.depth, leave_layer, code & 0x7f ? -1 : code >> 8 & 0xff,
+           run->labelled[filter_index(s->decision.tgid)]);
+    bool syncs = s->decision.needs_sync;
+    release_scratch(s);
     if (syncs) {
         __sync_fetch_and_add(&run->paused, 1);
         if (!send_plain(REPORT_KIND_SYNC, ATTEMPT_EXEC, 0, 0))

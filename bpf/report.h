@@ -4,13 +4,13 @@
 #include "maps.h"
 
 // How a hook may wait. There is no helper that sleeps, so it always polls.
-enum patience {
+enum wait_mode {
     // It holds a lock that the supervisor may need.
     WAIT_NEVER,
     WAIT_SPINNING,
     // For `lsm.s` hooks: gives the processor to whoever needs it.
     WAIT_YIELDING,
-    // As WAIT_SPINNING, but a ruling is handed over to the hook on the inode.
+    // As WAIT_SPINNING, but the hook on the inode that follows does the waiting.
     WAIT_AT_INODE,
 };
 
@@ -60,11 +60,11 @@ GLOBAL int wait_yielding(u32 run, u64 position) {
     return wait.over;
 }
 
-// `patience` must be a constant, so that a hook which cannot sleep has no call that might. False after a timeout.
-INLINE bool wait_for(u32 run, u64 position, enum patience patience) {
-    if (patience == WAIT_YIELDING)
+// `wait_mode` must be a constant, so that a hook which cannot sleep has no call that might. False after a timeout.
+INLINE bool wait_for(u32 run, u64 position, enum wait_mode wait_mode) {
+    if (wait_mode == WAIT_YIELDING)
         return wait_yielding(run, position);
-    return patience != WAIT_NEVER && wait_spinning(run, position);
+    return wait_mode != WAIT_NEVER && wait_spinning(run, position);
 }
 
 // A `struct pid` as the launcher sees it, or 0 if it cannot.
@@ -107,9 +107,9 @@ GLOBAL u64 send_plain(u32 kind, u32 op, u32 code, u32 request) {
 }
 
 // Reports what `actplane-self` stops with no table, and gives the hook's result.
-INLINE int guard(const struct domain *domain, u32 op, enum patience patience) {
+INLINE int deny_built_in(const struct domain *domain, u32 op, enum wait_mode wait_mode) {
     u64 position = send_plain(REPORT_KIND_GUARD, op, 0, 0);
     if (position)
-        wait_for(domain->run, position, patience);
+        wait_for(domain->run, position, wait_mode);
     return -EPERM;
 }

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Walks one layer's automata and conditions, as src/evaluate/walker.ts does. The helper has proved that every walk
-// stays inside its tables, and every loop burns fuel, so no tables can keep a hook running.
+// Walks one layer's automata and conditions, as src/evaluate/walker.ts does. src/compile/layout.ts describes the
+// tables. Automata read the bytes of an operation and set facts, which are bits. Some facts stand for triggers, each
+// with a condition and an action.
+//
+// The helper has proved that every walk stays inside its tables. Every loop also draws on the decision's `fuel`, so no
+// tables can keep a hook running.
 #pragma once
 #include "path.h"
 
@@ -31,8 +35,8 @@ struct table_loop {
 
 // Pays for a loop before it starts, and returns how many rounds it may make.
 INLINE u32 burn(struct scratch *s, u32 rounds) {
-    if (rounds <= s->is.fuel && rounds <= MOST_ROUNDS) {
-        s->is.fuel -= rounds;
+    if (rounds <= s->decision.fuel && rounds <= MOST_ROUNDS) {
+        s->decision.fuel -= rounds;
         return rounds;
     }
     fail(s, FAULT_TABLES);
@@ -75,7 +79,7 @@ INLINE void emit(struct scratch *s, u32 item) {
     u32 fact = item & 0xffff, needs = item >> 16;
     if (needs == EMIT_STEP)
         s->step = fact > s->step ? fact : s->step;
-    else if (!needs || has_fact(s->before, needs))
+    else if (!needs || has_fact(s->earlier_facts, needs))
         set_fact(s->facts, fact);
 }
 
@@ -90,7 +94,8 @@ INLINE void emit_list(struct scratch *s, struct arena *tables, u32 slot, u32 lis
     REPEAT_IN_TABLES(LENGTH(list), emit_one, list);
 }
 
-// The offset of the step that was chosen since the last call, or 0.
+// A step says how to read one argument of a command. Returns the offset of the one that an automaton has chosen since
+// the last call, or 0.
 INLINE u32 take_step(struct scratch *s, struct arena *tables) {
     u32 step = s->step;
     s->step = 0;
@@ -110,7 +115,7 @@ INLINE u32 read_chunk(struct scratch *s, u64 address) {
 INLINE void refill(struct scratch *s) {
     u32 size = read_chunk(s, s->more);
     s->input = (struct text){CHUNK * REGION_BYTES, burn(s, size - 1)};
-    s->more = size == REGION_BYTES && !s->is.fault ? s->more + REGION_BYTES - 1 : 0;
+    s->more = size == REGION_BYTES && !s->decision.fault ? s->more + REGION_BYTES - 1 : 0;
 }
 
 INLINE void start_automaton(struct scratch *s, struct arena *tables, u32 state) {
@@ -146,8 +151,8 @@ INLINE u32 stride(struct scratch *s, struct arena *tables) {
 // Each round does one thing, since a loop within it would take a frame of the call stack.
 static long walk_on(u32 round, struct table_loop *loop) {
     UNPACK(loop);
-    if (s->emits.length) {
-        emit(s, WORD(s->emits.start + s->emits.length--));
+    if (s->emits_left) {
+        emit(s, WORD(s->emit_list + s->emits_left--));
         return 0;
     }
     if (!s->state || s->at_last_byte) {
@@ -158,7 +163,7 @@ static long walk_on(u32 round, struct table_loop *loop) {
     }
     if (!s->input.length && s->more) {
         refill(s);
-        return stop_if(s->is.fault != 0);
+        return stop_if(s->decision.fault != 0);
     }
     if (!s->input.length) {
         s->text[SPARE * REGION_BYTES] = s->last_byte;
@@ -168,10 +173,11 @@ static long walk_on(u32 round, struct table_loop *loop) {
     u32 emits = stride(s, tables);
     if (!emits)
         return 0;
-    s->likeness = mix(s->likeness, s->base + emits);
+    s->match_hash = mix(s->match_hash, s->base + emits);
     if (s->emitting) {
         s->emitted = true;
-        s->emits = (struct text){emits, burn(s, WORD(emits))};
+        s->emit_list = emits;
+        s->emits_left = burn(s, WORD(emits));
     }
     return 0;
 }
@@ -183,7 +189,7 @@ GLOBAL u32 walk(u32 slot, u32 first, u32 last, u32 state) {
     s->automaton = first;
     s->last_automaton = last;
     s->state = state;
-    s->emits.length = 0;
+    s->emits_left = 0;
     ARENA();
     start_automaton(s, tables, s->state);
     if (bpf_loop(MOST_ROUNDS, walk_on, &(struct table_loop){s, tables, slot}, 0) == MOST_ROUNDS)
@@ -224,19 +230,20 @@ INLINE bool is_approved(struct scratch *s, u32 index) {
         return layer != NULL;
     struct approval *approval = &layer->approvals[BELOW(LIMIT_APPROVALS, index)];
     bool for_now = bpf_ktime_get_boot_ns() < approval->until_ns;
-    s->is.expires |= for_now;
-    if (for_now || (s->is.agent && approval->target == s->target_hash))
+    s->decision.expires |= for_now;
+    if (for_now || (s->decision.agent && approval->target == s->target_hash))
         return true;
     if (approval->tokens > 0)
-        s->wanted = index + 1;
-    return s->wanted == index + 1 && s->lending;
+        s->unspent_approval = index + 1;
+    return s->unspent_approval == index + 1 && s->assume_approved;
 }
 
 // Answers a test that is about state rather than about the operation.
 GLOBAL u32 read_state(u32 slot, u32 test, u32 index, u32 mask) {
     SCRATCH(slot);
-    // Every exec asks which command started it. That bears on no verdict unless the arguments are read too.
-    s->is.stateful |= test != TEST_MARKS || index < MARK_CALLER;
+    // The marks from MARK_CALLER on say which command started this one. Every exec tests them, but they bear on a
+    // verdict only if its arguments are read too, and that keeps it out of the cache anyway.
+    s->decision.stateful |= test != TEST_MARKS || index < MARK_CALLER;
     if (test == TEST_APPROVED)
         return is_approved(s, index);
     if (test == TEST_GATE) {
@@ -246,12 +253,12 @@ GLOBAL u32 read_state(u32 slot, u32 test, u32 index, u32 mask) {
     if (test == TEST_MARKS && index >= MARK_SHIELD)
         return s->marks.words[BELOW(MARK_SIZE, index)];
     u32 shift = (index & 1) * 32;
-    s->is.labels_tested = true;
+    s->decision.labels_tested = true;
     if (test == TEST_MARKS) {
         s->tested |= (u64)mask << shift;
         return *labels_at(s, s->position) >> shift;
     }
-    for (u32 position = 0; position < LIMIT_LAYERS && position < s->is.depth; position++)
+    for (u32 position = 0; position < LIMIT_LAYERS && position < s->decision.depth; position++)
         if (s->ruling.layers[position] == index >> 1)
             return s->ruling.labels[position] >> shift;
     return 0;
@@ -259,26 +266,26 @@ GLOBAL u32 read_state(u32 slot, u32 test, u32 index, u32 mask) {
 
 #define PROCESS_FACTS (FACT_HARNESS | FACT_HARNESS_CHILD | FACT_INSTALLER)
 
-// `state` is the node.
 static long test_node(u32 round, struct table_loop *loop) {
     UNPACK(loop);
-    u32 node = s->state;
+    u32 node = s->node;
     if (node <= 1)
         return 1;
     u32 test = WORD(node + NODE_TEST), index = WORD(node + NODE_INDEX), mask = WORD(node + NODE_MASK);
     u32 word = test == TEST_FACTS ? s->facts[BELOW(FACT_WORDS, index)] : read_state(loop->slot, test, index, mask);
     if (test == TEST_FACTS && !index && mask & PROCESS_FACTS)
-        s->is.stateful = true;
-    s->state = WORD(node + ((word & mask) == WORD(node + NODE_WANT) ? NODE_YES : NODE_NO));
+        s->decision.stateful = true;
+    s->node = WORD(node + ((word & mask) == WORD(node + NODE_WANT) ? NODE_YES : NODE_NO));
     return stop_if(!burn(s, 1));
 }
 
-INLINE bool holds(struct scratch *s, struct arena *tables, u32 slot, u32 trigger, bool lending) {
-    s->wanted = 0;
-    s->lending = lending;
-    s->state = WORD(trigger + TRIGGER_CONDITION);
+// Whether a trigger's condition holds. With `assume_approved`, a `--once` approval that is on hand counts as given.
+INLINE bool holds(struct scratch *s, struct arena *tables, u32 slot, u32 trigger, bool assume_approved) {
+    s->unspent_approval = 0;
+    s->assume_approved = assume_approved;
+    s->node = WORD(trigger + TRIGGER_CONDITION);
     REPEAT_IN_TABLES(MOST_ROUNDS, test_node, 0);
-    return s->state == 1;
+    return s->node == 1;
 }
 
 INLINE u32 lowest_bit(u32 bits) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Data that moves through descriptors and mappings that are already open.
+// Reads, writes and mappings of files that are open already. They move labels, make gates stale, and meet the rules
+// that depend on labels.
 #pragma once
 #include "file.h"
 #include "network.h"
@@ -7,7 +8,8 @@
 
 #define HELD_WRITE (FACT_WRITE | FACT_CONTENT | FACT_HELD)
 
-// A file that was opened before its layer applied has yet to meet the sources. No rule stops that read.
+// A file that was opened before a layer was added has not been tried against that layer's label sources. A read does
+// that, and no rule denies it.
 #define HELD_READ (FACT_READ | FACT_HELD)
 
 // The kernel's reading of a program is part of an exec, which brings labels in its own way.
@@ -22,44 +24,46 @@ GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 fact
     if (!facts)
         skip_rules(s);
     if (facts == HELD_READ)
-        s->is.last_action = ACTION_LABEL;
-    s->is.streams = (mode_at(dentry) & S_IFMT) == S_IFIFO;
+        s->decision.last_action = ACTION_LABEL;
+    s->decision.streams = (mode_at(dentry) & S_IFMT) == S_IFIFO;
     describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts == HELD_READ);
     if (reading)
-        s->is.inputs[0] = s->is.objects[TARGET];
+        s->decision.inputs[0] = s->decision.objects[TARGET];
     if (writing)
-        s->is.output = s->is.objects[TARGET];
+        s->decision.output = s->decision.objects[TARGET];
     judge_file(s, slot, facts, writing ? ATTEMPT_WRITE : ATTEMPT_READ);
     return 0;
 }
 
-// `fingerprint` is the file's `held_print`, or 0 if the tables need not be asked.
+// `fingerprint` is the file's `held_fingerprint`, or 0 if the tables need not be asked.
 INLINE int transfer(struct domain *domain, struct run *run, struct file *file, struct inode *inode, bool writing,
                     u64 fingerprint) {
     u32 facts = !fingerprint ? 0 : writing ? HELD_WRITE : HELD_READ;
     if (fingerprint && is_folder_moving())
         fingerprint = 0;
-    u64 moment = fingerprint ? moment_print(fingerprint, run) : 0;
-    if (is_quiet(moment))
+    u64 until_change = fingerprint ? until_change_fingerprint(fingerprint, run) : 0;
+    if (is_cached(until_change))
         return 0;
-    struct sighting seen = facts ? sight(domain, run, file->f_path.dentry, file->f_path.mnt) : (struct sighting){};
-    if (is_familiar(run, &seen, facts)) {
-        remember_quiet(fingerprint);
+    struct file_position seen =
+        facts ? position_of(domain, run, file->f_path.dentry, file->f_path.mnt) : (struct file_position){};
+    if (is_match_cached(run, &seen, facts)) {
+        add_to_cache(fingerprint);
         facts = 0;
     }
-    facts = blur(facts);
-    if (!facts && (!run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)] ||
-                   is_quiet(settled_print(policy_print(domain, run, 0), run->tick, holder_at(inode), writing))))
+    facts = hide_value(facts);
+    if (!facts &&
+        (!run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)] ||
+         is_cached(no_flow_fingerprint(policy_fingerprint(domain, run, 0), run->changes, holder_at(inode), writing))))
         return 0;
     BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_SPINNING);
     judge_transfer(slot, address_of(file), !writing, writing, facts);
     if (facts)
-        make_familiar(s, slot, &seen, facts);
+        cache_match(s, slot, &seen, facts);
     bool followed = commit_transfer(s, slot, run, writing);
     if (facts && (writing ? met_nothing(s) : allowed(s)))
-        remember_quiet(fingerprint);
-    remember_settled(slot);
-    return conclude_transfer(s, slot, moment, followed, WAIT_SPINNING);
+        add_to_cache(fingerprint);
+    cache_no_flow(slot);
+    return conclude_transfer(s, slot, until_change, followed, WAIT_SPINNING);
 }
 
 SEC("lsm/file_permission")
@@ -73,13 +77,13 @@ int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, i
         return in_plain_transfer() ? 0 : use_socket(address_of(file->private_data), writing, WAIT_SPINNING);
     if (kind == S_IFIFO && !writing && run->uses & USES_LABELS) {
         struct holder pipe = holder_at(inode);
-        if (!link_thread(domain->run, pipe.id, pipe.space, LINK_READS))
-            return lose_track(ATTEMPT_READ);
+        if (!open_thread_channel(domain->run, pipe.id, pipe.space, CHANNEL_READS))
+            return deny_when_full(ATTEMPT_READ);
     }
     u64 fingerprint = 0;
     if (kind == S_IFREG && (writing ? run->uses & (USES_LABELS | USES_WRITE_GATES) : meets_sources(run, file))) {
-        fingerprint = held_print(domain, run, file->f_path.dentry, inode, writing);
-        fingerprint = is_quiet(fingerprint) ? 0 : fingerprint;
+        fingerprint = held_fingerprint(domain, run, file->f_path.dentry, inode, writing);
+        fingerprint = is_cached(fingerprint) ? 0 : fingerprint;
     }
     if (!fingerprint &&
         (!carries_labels(kind) || !run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)]))
@@ -95,19 +99,19 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
     if (!run || !(run->uses & USES_LABELS) || (file->f_inode->i_mode & S_IFMT) != S_IFIFO)
         return 0;
     struct holder pipe = holder_at(file->f_inode);
-    bool reading = file->f_mode & FMODE_READ, writing = file->f_mode & FMODE_WRITE, linked = true;
+    bool reading = file->f_mode & FMODE_READ, writing = file->f_mode & FMODE_WRITE, recorded = true;
     u64 ring = (u64)file->private_data;
     bool empty = PEEK(pipe_inode_info, ring, head) == PEEK(pipe_inode_info, ring, tail);
     if (reading)
-        linked &= link_thread(domain->run, pipe.id, pipe.space, empty ? LINK_STARVED : LINK_READS);
+        recorded &= open_thread_channel(domain->run, pipe.id, pipe.space, empty ? CHANNEL_AWAITS_DATA : CHANNEL_READS);
     if (writing)
-        linked &= link_thread(domain->run, pipe.id, pipe.space, LINK_WRITES);
+        recorded &= open_thread_channel(domain->run, pipe.id, pipe.space, CHANNEL_WRITES);
     // The write that follows must take no fast path.
     if (reading && empty) {
         run->labelled[filter_index(current_tgid())] = true;
-        __sync_fetch_and_add(&run->tick, 1);
+        __sync_fetch_and_add(&run->changes, 1);
     }
-    u32 slot = linked ? claim() : -1;
+    u32 slot = recorded ? take_scratch() : -1;
     struct scratch *s = item(&scratches, slot);
     if (s) {
         judge_transfer(slot, address_of(file), reading, writing, 0);
@@ -126,32 +130,32 @@ static long forbid_labels(u32 position, struct table_loop *loop) {
         return 0;
     u64 held = *labels_at(s, position), travelling = (u64)WORD(HEADER_FILE_LABELS + 1) << 32 | WORD(HEADER_FILE_LABELS);
     *labels_at(s, position) |= travelling & ~s->shield;
-    s->tested = s->is.firings = 0;
+    s->tested = s->decision.firings = 0;
     ask_about_file(loop->slot, 0);
-    struct marks *own = s->is.denied ? own_marks(s) : NULL;
+    struct marks *own = s->decision.denied ? own_marks(s) : NULL;
     if (own) {
         own->forbidden |= s->tested & travelling & ~held;
         own->forbidding_clause = s->ruling.firings[0].clause;
     }
     *labels_at(s, position) = held;
-    s->is.denied = s->is.kills = s->is.firings = s->is.effects = 0;
+    s->decision.denied = s->decision.kills = s->decision.firings = s->decision.effects = 0;
     return 0;
 }
 
-GLOBAL int link_shared_mapping(u32 slot, u64 id, u64 space, u32 writable) {
+GLOBAL int follow_shared_mapping(u32 slot, u64 id, u64 space, u32 writable) {
     SCRATCH(slot);
     ARENA();
-    struct run *run = item(&runs, s->is.run);
+    struct run *run = item(&runs, s->decision.run);
     if (!run || !allowed(s))
         return 0;
-    struct link *link = link_mapping(s, run, (struct holder){id, space}, writable);
-    if (!link)
+    struct channel *channel = open_mapping_channel(s, run, (struct holder){id, space}, writable);
+    if (!channel)
         return 0;
-    if (s->is.mapping && mapping_count < MOST_MAPPINGS / 2)
-        tie_to_mapping(slot, 0, s->is.tgid);
-    if (writable && s->is.labels_tested && !s->is.firings) {
-        link->forbids = true;
-        REPEAT_IN_TABLES(s->is.depth, forbid_labels, 0);
+    if (s->decision.mapping && mapping_count < MOST_MAPPINGS / 2)
+        tie_to_mapping(slot, 0, s->decision.tgid);
+    if (writable && s->decision.labels_tested && !s->decision.firings) {
+        channel->forbids = true;
+        REPEAT_IN_TABLES(s->decision.depth, forbid_labels, 0);
     }
     return 0;
 }
@@ -166,7 +170,8 @@ INLINE u64 mapped_file(struct file *file) {
 
 #define GCONV_CACHE 0x6f6d2d766e6f6367ULL // "gconv-mo"
 
-// A file that no label will reach. Most programs map glibc's gconv-modules.cache, and links are costly to drop.
+// A file of root's that the run cannot write, so that no label will reach it. Most programs map glibc's gconv-
+// modules.cache, and a channel is costly to drop.
 INLINE bool is_system_file(const struct run *run, struct file *file) {
     struct inode *inode = file->f_inode;
     u64 name;
@@ -174,7 +179,7 @@ INLINE bool is_system_file(const struct run *run, struct file *file) {
     return !inode->i_uid.val && !(inode->i_mode & 022) && (run->owner_uid || name == GCONV_CACHE);
 }
 
-INLINE int map_file(struct file *file, bool shared, bool writes, enum patience patience) {
+INLINE int map_file(struct file *file, bool shared, bool writes, enum wait_mode wait_mode) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
     if (!run || !(run->uses & (USES_LABELS | USES_WRITE_GATES)))
@@ -183,21 +188,22 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum patience p
     if ((inode->i_mode & S_IFMT) != S_IFREG || file->f_mode & FMODE_NOACCOUNT)
         return 0;
     bool writing = shared && writes && file->f_mode & FMODE_WRITE;
-    bool links = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, file));
-    bool unseen = meets_sources(run, file) && !is_quiet(held_print(domain, run, file->f_path.dentry, inode, false));
+    bool needs_channel = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, file));
+    bool unseen =
+        meets_sources(run, file) && !is_cached(held_fingerprint(domain, run, file->f_path.dentry, inode, false));
     u32 facts = (writing ? HELD_WRITE : 0) | (unseen ? HELD_READ : 0);
-    if (!facts && !links && !run->labelled[filter_index(inode->i_ino)])
+    if (!facts && !needs_channel && !run->labelled[filter_index(inode->i_ino)])
         return 0;
     struct holder object = holder_at(inode);
     u64 mapping = mapped_file(file);
-    BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, patience);
-    s->is.mapping = mapping;
-    run->linked[filter_index(object.id)] |= links;
+    BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, wait_mode);
+    s->decision.mapping = mapping;
+    run->has_channel[filter_index(object.id)] |= needs_channel;
     judge_transfer(slot, address_of(file), true, writing, facts);
     commit_labels(slot);
-    if (links)
-        link_shared_mapping(slot, object.id, object.space, writing);
-    return conclude(s, slot, patience);
+    if (needs_channel)
+        follow_shared_mapping(slot, object.id, object.space, writing);
+    return conclude(s, slot, wait_mode);
 }
 
 // Memory that only a parent and its children share.
@@ -208,8 +214,9 @@ INLINE int map_memory(void) {
         return 0;
     BEGIN(domain, run, ATTEMPT_WRITE, WAIT_YIELDING);
     // One holder for all of a process's mappings errs only towards passing a label early.
-    link_shared_mapping(slot, s->is.tgid ^ PEEK(task_struct, bpf_get_current_task(), group_leader, start_time) << 22,
-                        SPACE_MEMORY, true);
+    follow_shared_mapping(slot,
+                          s->decision.tgid ^ PEEK(task_struct, bpf_get_current_task(), group_leader, start_time) << 22,
+                          SPACE_MEMORY, true);
     return conclude(s, slot, WAIT_YIELDING);
 }
 

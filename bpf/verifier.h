@@ -50,11 +50,12 @@ INLINE long stop_if(bool done) {
 // Always 0, which the verifier cannot see.
 u32 unseen_zero;
 
-// Such flags likewise keep it from inlining a loop, which pays only where there are many rounds.
+// The verifier likewise copies the program for each loop that it inlines, which pays only where there are many rounds.
+// It inlines none whose flags it cannot see.
 #define LOOP(count, body, ...) bpf_loop(count, body, __VA_ARGS__, unseen_zero)
 
 // The verifier checks the code that follows once for each value that it knows a variable to have. This makes it forget.
-INLINE u32 blur(u32 value) {
+INLINE u32 hide_value(u32 value) {
     return value ^ *(volatile u32 *)&unseen_zero;
 }
 

@@ -27,7 +27,7 @@ export const RUN = struct("run", {
   /** Changed after every change of layers, domains, names or labels from outside. Cached verdicts are tied to it. */
   epoch: u64,
   /** Counts the changes of state that hooks make. */
-  tick: u64,
+  changes: u64,
   /** Kernel addresses: the launcher's namespaces, its root, and the `struct mount` of the project. */
   mountNamespace: u64,
   pidNamespace: u64,
@@ -42,11 +42,13 @@ export const RUN = struct("run", {
   broken: u32,
   /** Reports and firings that did not fit. */
   lost: u32,
+  /** Its entries in `labels`. */
   entries: s32,
+  /** The id of its latest job. */
   jobs: u32,
-  /** Writers that may be pushing labels along links. */
-  settling: u32,
-  /** Folders that the run renamed, which programs and files beneath them answer for. */
+  /** Writers that may be pushing labels along channels. */
+  propagating: u32,
+  /** How many folders the run has renamed, and whether any holds labels. If not, no file need look at its folders. */
   movedFolders: u32,
   labelledFolders: u32,
   supervisorPid: u32,
@@ -55,13 +57,13 @@ export const RUN = struct("run", {
   /** The stub resolver's port, or 0, and the low half of the cookie of its network namespace. */
   stubPort: u32,
   stubNetwork: u32,
-  /** How many it has made so far. */
+  /** How many of each the run has made so far. */
   requests: u32,
   domains: u32,
-  /** Filters by holder, which spare most lookups: it may have a label, an origin, or a link. Zero at the start. */
+  /** Filters by holder, which spare most lookups: it may have a label, an origin, or a channel. Zero at the start. */
   labelled: bytes(MAX.filter),
   made: bytes(MAX.filter),
-  linked: bytes(MAX.filter),
+  hasChannel: bytes(MAX.filter),
   /** The same by task: it may have an entry under its thread key. */
   recorded: bytes(MAX.filter),
 });
@@ -95,7 +97,7 @@ export const SPACE = {
   note: 8,
   /** A TCP port, for the data in a connection's first packet. */
   opening: 9,
-  /** In `links`, an open file that is mapped. */
+  /** In `channels`, an open file that is mapped. */
   mapping: 10,
 } as const;
 

@@ -15,7 +15,7 @@ import { validateTables } from "./validate.ts";
 /** What one run may hold of the maps that all runs share. */
 const QUOTA = { domains: 256, layers: 1024 } as const;
 /** Hashes whose keys have something else in the place of the layer. */
-const NOT_BY_LAYER = ["names", "links"];
+const NOT_BY_LAYER = ["names", "channels"];
 const CGROUP_TRIES = 64;
 
 export interface Domain {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The checks on a submitted layer that bear on authority. The helper has proved that every walk stays inside it.
 #pragma once
-#include "docket.h"
+#include "submission.h"
 
 struct inspection {
     u32 base;
@@ -12,7 +12,7 @@ struct inspection {
 
 static long check_page(u32 index, struct inspection *tables) {
     struct page *page = item(&pages, tables->base / PAGE_WORDS + index);
-    return page && page->owner == docket.slot + 1 ? 0 : reject(REJECTION_TABLES);
+    return page && page->owner == checker.slot + 1 ? 0 : reject(REJECTION_TABLES);
 }
 
 static long check_trigger(u32 index, struct inspection *tables) {
@@ -28,17 +28,17 @@ static long check_trigger(u32 index, struct inspection *tables) {
 }
 
 static long find_in_stack(u32 index, u32 *id) {
-    if (docket.stack[BELOW(MAX_STACK, index)] != *id)
+    if (checker.stack[BELOW(MAX_STACK, index)] != *id)
         return 0;
-    docket.cursor = index + 1;
+    checker.found_at = index + 1;
     return 1;
 }
 
 static long check_import(u32 index, struct inspection *tables) {
     u32 id = table_word(tables->base + tables->list + 1 + index);
-    docket.cursor = 0;
-    LOOP(docket.depth, find_in_stack, &id);
-    return docket.cursor ? 0 : reject(REJECTION_FOREIGN_LABEL);
+    checker.found_at = 0;
+    LOOP(checker.depth, find_in_stack, &id);
+    return checker.found_at ? 0 : reject(REJECTION_FOREIGN_LABEL);
 }
 
 GLOBAL u32 check_tables(u32 base, u32 words, u32 sets_flags) {
@@ -46,7 +46,7 @@ GLOBAL u32 check_tables(u32 base, u32 words, u32 sets_flags) {
     if (base % PAGE_WORDS || words < HEADER_SIZE || (u64)base + words > MAX_ARENA_WORDS)
         return REJECTION_TABLES;
     LOOP((words + PAGE_WORDS - 1) / PAGE_WORDS, check_page, &tables);
-    if (docket.verdict || table_word(base + HEADER_MAGIC) != TABLE_MAGIC || table_word(base + HEADER_WORDS) != words)
+    if (checker.verdict || table_word(base + HEADER_MAGIC) != TABLE_MAGIC || table_word(base + HEADER_WORDS) != words)
         return REJECTION_TABLES;
     u32 trigger_words = table_word(base + HEADER_VIEW_TRIGGER_END), fact_words = table_word(base + HEADER_FACT_WORDS);
     u32 triggers = (trigger_words - 1) * 32, imports = table_word(base + HEADER_IMPORTS);
@@ -55,7 +55,7 @@ GLOBAL u32 check_tables(u32 base, u32 words, u32 sets_flags) {
         (u64)tables.list + triggers * TRIGGER_SIZE > words || imports >= words)
         return REJECTION_TABLES;
     LOOP(triggers, check_trigger, &tables);
-    return docket.verdict;
+    return checker.verdict;
 }
 
 GLOBAL u32 check_imports(u32 base, u32 words) {
@@ -64,7 +64,7 @@ GLOBAL u32 check_imports(u32 base, u32 words) {
     if (count > LIMIT_LAYERS || tables.list + count >= words)
         return REJECTION_TABLES;
     LOOP(count, check_import, &tables);
-    return docket.verdict;
+    return checker.verdict;
 }
 
 static long check_layer(u32 index, void *unused) {
@@ -73,15 +73,15 @@ static long check_layer(u32 index, void *unused) {
     u32 id = layer->id;
     if (!id || id > MOST_LAYER_ID)
         return reject(REJECTION_MALFORMED);
-    docket.cursor = 0;
-    LOOP(docket.depth, find_in_stack, &id);
-    if (docket.cursor || bpf_map_lookup_elem(&layers, &key))
+    checker.found_at = 0;
+    LOOP(checker.depth, find_in_stack, &id);
+    if (checker.found_at || bpf_map_lookup_elem(&layers, &key))
         return reject(REJECTION_DUPLICATE);
-    if (docket.depth >= LIMIT_LAYERS)
+    if (checker.depth >= LIMIT_LAYERS)
         return reject(REJECTION_TOO_MANY);
-    u32 cause = check_tables(layer->base, layer->words, docket.submission.kind == SUBMIT_LAUNCH);
+    u32 cause = check_tables(layer->base, layer->words, checker.submission.kind == SUBMIT_LAUNCH);
     if (cause || (cause = check_imports(layer->base, layer->words)))
         return reject(cause);
-    docket.stack[BELOW(MAX_STACK, docket.depth++)] = id;
+    checker.stack[BELOW(MAX_STACK, checker.depth++)] = id;
     return 0;
 }

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What the authority checker works on. Helpers take turns, so one copy of each record does.
+// The state of the authority checker, which admits or rejects each new layer and domain (see authority.h). Helpers take
+// turns under a lock, so one copy does.
 #pragma once
 #include "maps.h"
 
 #define ARENA_PAGES (MAX_ARENA_WORDS / PAGE_WORDS)
 #define MOST_LAYER_ID (1 << 22)
 
+// A page of the arena, the array that holds all tables.
 struct page {
     // The run's slot plus one.
     u32 owner;
+    // The uptime in seconds before which it is not used again, since a hook may still be reading it.
     u32 rests_until;
 };
 
@@ -29,9 +32,13 @@ static struct {
     u32 stack[MAX_STACK];
     u32 depth;
     u32 ancestors;
-    u64 cursor;
+    // While that stack is collected: the next domain's index plus one.
+    u32 next_domain;
+    // The place, plus one, at which the last search found a layer, or 0.
+    u32 found_at;
+    // The state that a new layer starts with.
     struct layer blank;
-} docket;
+} checker;
 
 INLINE u32 table_word(u32 index) {
     struct arena *tables = item(&arena, 0);
@@ -39,11 +46,11 @@ INLINE u32 table_word(u32 index) {
 }
 
 INLINE struct placement *submitted(u32 index) {
-    return &docket.submission.layers[BELOW(LIMIT_LAYERS, index)];
+    return &checker.submission.layers[BELOW(LIMIT_LAYERS, index)];
 }
 
 INLINE struct key layer_key(u32 id) {
-    return (struct key){.run = docket.submission.run, .layer = id};
+    return (struct key){.run = checker.submission.run, .layer = id};
 }
 
 INLINE struct key request_key(u32 run, u32 request) {
@@ -52,6 +59,6 @@ INLINE struct key request_key(u32 run, u32 request) {
 
 // Ends a loop with a verdict.
 INLINE long reject(u32 cause) {
-    docket.verdict = cause;
+    checker.verdict = cause;
     return 1;
 }

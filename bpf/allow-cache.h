@@ -1,32 +1,33 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The fast paths. An operation that met nothing is remembered by a 64-bit fingerprint of all that its verdict depended
-// on, so nothing is ever invalidated: after a change, the fingerprint is another.
+// The cache of allowed operations. One that was allowed and changed nothing is remembered by a 64-bit fingerprint of
+// all that its verdict depended on: the domain, the policy's epoch, and each name on the path. Nothing is ever
+// invalidated. After a rename or a change of policy, the fingerprint is simply another.
 #pragma once
 #include "path.h"
 
-#define QUIET_SLOTS (1 << 17)
+#define CACHE_SLOTS (1 << 17)
 #define NEAR_DEPTH 8
 #define OUTER_DEPTH 32
 
-struct quiet {
-    u64 fingerprints[QUIET_SLOTS];
+struct allow_cache {
+    u64 fingerprints[CACHE_SLOTS];
 };
 
-ARRAY(quiet, struct quiet, 1, 0);
+ARRAY(allow_cache, struct allow_cache, 1, 0);
 
-INLINE u64 *quiet_slot(u64 fingerprint) {
-    struct quiet *known = item(&quiet, 0);
-    return known ? &known->fingerprints[fingerprint % QUIET_SLOTS] : NULL;
+INLINE u64 *cache_slot(u64 fingerprint) {
+    struct allow_cache *known = item(&allow_cache, 0);
+    return known ? &known->fingerprints[fingerprint % CACHE_SLOTS] : NULL;
 }
 
 // A fingerprint of 0 stands for an operation that cannot be remembered.
-INLINE bool is_quiet(u64 fingerprint) {
-    u64 *slot = quiet_slot(fingerprint);
+INLINE bool is_cached(u64 fingerprint) {
+    u64 *slot = cache_slot(fingerprint);
     return fingerprint && slot && *slot == fingerprint;
 }
 
-INLINE void remember_quiet(u64 fingerprint) {
-    u64 *slot = quiet_slot(fingerprint);
+INLINE void add_to_cache(u64 fingerprint) {
+    u64 *slot = cache_slot(fingerprint);
     if (slot && fingerprint)
         *slot = fingerprint;
 }
@@ -37,8 +38,8 @@ INLINE u64 refine(u64 fingerprint, u64 ingredient) {
 }
 
 // A fingerprint for one process, and only until anything in the run changes.
-INLINE u64 moment_print(u64 fingerprint, const struct run *run) {
-    return mix(mix(fingerprint, run->tick), current_tgid());
+INLINE u64 until_change_fingerprint(u64 fingerprint, const struct run *run) {
+    return mix(mix(fingerprint, run->changes), current_tgid());
 }
 
 // A name's hash is salted with the address of its folder, and its sequence number changes whenever anyone renames it.
@@ -73,8 +74,9 @@ INLINE long mix_outer_name(u32 round, struct outer *outer) {
     return stop_if(outer->mount == outer->run->root_mount && (!outer->dentry || parent == outer->run->root_dentry));
 }
 
-// The folders above a mount, as far as the root. Most mounts are so near it that no loop is needed.
-GLOBAL u64 mount_print(u32 run_index, u64 hash, u64 mount) {
+// Adds the names above a mount, as far as the root, to a fingerprint. Most mounts are so near the root that no loop is
+// needed.
+GLOBAL u64 mount_fingerprint(u32 run_index, u64 hash, u64 mount) {
     struct outer near = {item(&runs, run_index), hash, mount};
     if (!near.run)
         return 0;
@@ -84,7 +86,8 @@ GLOBAL u64 mount_print(u32 run_index, u64 hash, u64 mount) {
     return LOOP(OUTER_DEPTH, mix_outer_name, &far) < OUTER_DEPTH ? far.hash : 0;
 }
 
-// The launcher's mount whose place the paths in a folder depend on.
+// The launcher's mount under which a folder gets its path. For any but the project's and the root's, `hash` also takes
+// the namespace and the device.
 INLINE u64 outer_mount(const struct run *run, struct vfsmount *through, struct dentry *folder, u64 *hash) {
     if ((u64)through == run->project_mount + OFFSET(mount, mnt))
         return *(volatile u64 *)&run->project_mount;
@@ -112,11 +115,12 @@ INLINE long ascend(u32 round, struct ascent *ascent) {
     return 0;
 }
 
-// The policy, the folder and every name on the way to it. Names can be made to collide, and inodes cannot.
-APART u64 folder_print(const struct domain *domain, const struct run *run, struct dentry *folder,
-                       struct vfsmount *through) {
+// The fingerprint of a folder: the policy, and every name on the way to it. Its inode is included since a run could
+// choose names whose hashes collide. 0 if the folder is too deep.
+APART u64 folder_fingerprint(const struct domain *domain, const struct run *run, struct dentry *folder,
+                             struct vfsmount *through) {
     struct inode *inode = folder->d_inode;
-    struct ascent near = {folder, mix(policy_print(domain, run, inode->i_generation), inode->i_ino)};
+    struct ascent near = {folder, mix(policy_fingerprint(domain, run, inode->i_generation), inode->i_ino)};
     int depth = 0;
     while (depth < NEAR_DEPTH && !ascend(0, &near))
         depth++;
@@ -124,5 +128,5 @@ APART u64 folder_print(const struct domain *domain, const struct run *run, struc
     if (depth == NEAR_DEPTH && LOOP(MOST_DEPTH, ascend, &far) == MOST_DEPTH)
         return 0;
     u64 hash = far.hash, mount = outer_mount(run, through, folder, &hash);
-    return mount == run->root_mount ? hash : mount_print(domain->run, hash, mount);
+    return mount == run->root_mount ? hash : mount_fingerprint(domain->run, hash, mount);
 }
