@@ -15,9 +15,9 @@ INLINE int change(const struct domain *domain, const struct file_position *seen,
         return 0;
     if (guarded_filesystem(PEEK(dentry, dentry, d_sb, s_magic)))
         return deny_built_in(domain, ATTEMPT_TAMPER, wait_mode);
-    if (change_kind == MAKES_NOTHING && is_match_cached(run, seen, facts))
+    if (change_kind == MAKES_NOTHING && is_match_cached(seen, facts))
         return wait_mode == WAIT_AT_INODE ? allow_at_inode(run) : 0;
-    BEGIN(domain, run, op, wait_mode);
+    BEGIN(op);
     describe_file(slot, TARGET, dentry, mount, false);
     judge_file(s, slot, facts, op);
     cache_match(s, slot, seen, facts);
@@ -35,6 +35,8 @@ INLINE int change(const struct domain *domain, const struct file_position *seen,
 INLINE int change_name(const struct path *through, struct dentry *dentry, u32 facts, enum change_kind change_kind,
                        enum wait_mode wait_mode) {
     GOVERNED();
+    if (!(facts & FACT_HELD))
+        HOLD_WHILE_PAUSED(ATTEMPT_WRITE, WAIT_SPINNING);
     struct file_position seen =
         change_kind == MAKES_SYMLINK ? (struct file_position){} : position_of(domain, run, dentry, through->mnt);
     return change(domain, &seen, address_of(dentry), mount_at(through), facts | FACT_WRITE, change_kind, wait_mode);
@@ -68,17 +70,22 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
         return 0;
     if (guarded_filesystem(magic))
         return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+    int held = run->paused ? hold_operation(domain, UNTIL_RESUMED, ATTEMPT_CREATE, WAIT_SPINNING) : 0;
+    if (held) {
+        note_restarted_create(run, address_of(dentry));
+        return held;
+    }
     struct file_position seen = position_of(domain, run, dentry, folder->mnt);
-    if (is_match_cached(run, &seen, FACT_CREATE | FACT_WRITE))
+    if (is_match_cached(&seen, FACT_CREATE | FACT_WRITE))
         return allow_at_inode(run);
     struct pending_create pending = {address_of(dentry), mount_at(folder)};
     bool may_exist = may_exist_unseen(pending.dentry, magic, mode), regular = (mode & S_IFMT) == S_IFREG;
-    BEGIN(domain, run, ATTEMPT_CREATE, WAIT_SPINNING);
+    BEGIN(ATTEMPT_CREATE);
     describe_file(slot, TARGET, pending.dentry, pending.mount, false);
-    pending.denied = judge_creation(slot, FACT_CREATE | FACT_WRITE);
+    pending.verdict = judge_creation(slot, FACT_CREATE | FACT_WRITE) ? CREATE_DENIED : CREATE_ALLOWED;
     cache_match(s, slot, &seen, FACT_CREATE | FACT_WRITE);
     // A file that may not be written is denied whether or not it exists.
-    if (may_exist && pending.denied && !s->decision.kills) {
+    if (may_exist && s->decision.denied && !s->decision.kills) {
         may_exist = !judge_creation(slot, FACT_WRITE | FACT_CONTENT);
         judge_creation(slot, FACT_CREATE | FACT_WRITE);
     }
@@ -98,9 +105,12 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
 // inode, the file does not exist and the denial stands.
 SEC("?fentry/d_splice_alias")
 int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    u64 name = run ? address_of(dentry) : 0, mount = run ? take_pending_create(run, name, true) : 0;
+    GOVERNED();
+    if (!run->recorded[filter_index(bpf_get_current_task())])
+        return 0;
+    u64 name = address_of(dentry), mount = take_pending_create(run, name, CREATE_DENIED);
+    if (take_pending_create(run, name, CREATE_RESTARTS))
+        mark_signal_pending();
     u32 slot = mount && !address_of(inode) ? take_scratch() : -1;
     SCRATCH(slot);
     describe_file(slot, TARGET, name, mount, false);
@@ -161,11 +171,12 @@ int BPF_PROG(file_truncate, struct file *file) {
 // The hooks for times and attributes are given a dentry and no mount. An overlay filesystem repeats each change on the
 // file behind it, with borrowed credentials, and that is not judged again.
 INLINE int change_dentry(u64 dentry, bool attribute, enum wait_mode wait_mode) {
-    struct domain *domain = current_domain();
+    GOVERNED();
     u64 task = bpf_get_current_task();
     bool borrowed = PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
-    if (!domain || (borrowed && !(PEEK(task_struct, task, flags) & PF_IO_WORKER)))
+    if (borrowed && !(PEEK(task_struct, task, flags) & PF_IO_WORKER))
         return 0;
+    HOLD_WHILE_PAUSED(ATTEMPT_WRITE, WAIT_SPINNING);
     u32 mode = mode_at(dentry);
     // An access control list can make a file executable.
     bool program = attribute && (mode & S_IFMT) == S_IFREG && !may_run(mode);

@@ -14,6 +14,8 @@ int start_run(struct slot *slot) {
     __sync_val_compare_and_swap(&secret, 0, (u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32());
     u64 task = bpf_get_current_task();
     u64 pid = (u64)PEEK(task_struct, task, signal, pids[PIDTYPE_TGID]);
+    run->helper_task = task;
+    run->helper_start_ns = PEEK(task_struct, task, start_time);
     run->pid_level = PEEK(pid, pid, level);
     run->pid_namespace =
         (u64)PEEK(upid, pid + OFFSET(pid, numbers) + run->pid_level * bpf_core_type_size(struct upid), ns);

@@ -62,14 +62,16 @@ GLOBAL u64 send_lookup(u64 socket, u64 high, u64 low, u32 connecting) {
     lookup.socket = PEEK(socket, socket, file, f_inode, i_ino);
     __builtin_memcpy(lookup.server, &(struct address){high, low}, sizeof lookup.server);
     describe_actor(&lookup.head, domain->run, domain->id);
-    return send(domain, run, &lookup, sizeof lookup);
+    return send(domain, run, &lookup.head, sizeof lookup);
 }
 
 // Holds the sender until the helper has read its state, by which the query will be judged. Gives the hook's result.
 INLINE int announce_lookup(const struct domain *domain, u64 socket, struct address server, bool connecting,
                            enum wait_mode wait_mode) {
     u64 position = send_lookup(socket, server.high, server.low, connecting);
-    return deny_if(!position || !wait_for(domain->run, position, wait_mode));
+    if (position && wait_mode == WAIT_SPINNING && wait_for(domain->run, position, wait_mode))
+        return 0;
+    return hold_operation(domain, position ?: UNTIL_TIMEOUT, ATTEMPT_CONNECT, wait_mode);
 }
 
 // The context of a cgroup program, whose layout is fixed. Each word must be accessed by itself.

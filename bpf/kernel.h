@@ -32,7 +32,14 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 
 #define EPERM 1
 #define EINVAL 22
+#define ERESTARTNOINTR 513
 #define SIGKILL 9
+#define SIGCONT 18
+#define SIGSTOP 19
+#define SIGTTOU 22
+#define SIG_IGN 1
+#define JOBCTL_STOP_PENDING (1 << 17)
+#define PF_EXITING 4
 #define PF_IO_WORKER 0x10
 #define SIGNAL_GROUP_EXIT 4
 
@@ -213,7 +220,28 @@ struct pid {
 
 enum pid_type { PIDTYPE_PID, PIDTYPE_TGID, PIDTYPE_PGID, PIDTYPE_SID };
 
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+    sigset_t signal;
+};
+
+struct sigaction {
+    void (*sa_handler)(int);
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+struct sighand_struct {
+    struct k_sigaction action[64];
+};
+
 struct signal_struct {
+    struct sigpending shared_pending;
     atomic_t live;
     int group_exit_code;
     u32 flags;
@@ -279,6 +307,10 @@ struct task_struct {
     struct files_struct *files;
     struct nsproxy *nsproxy;
     struct signal_struct *signal;
+    struct sighand_struct *sighand;
+    struct sigpending pending;
+    unsigned long jobctl;
+    u32 ptrace;
     struct css_set *cgroups;
     struct task_io_accounting ioac;
 };

@@ -129,8 +129,8 @@ INLINE u64 cacheable_match_hash(struct scratch *s, u32 slot, u32 region, const s
 }
 
 // Whether an operation with these facts was allowed, with no effect, on a path with the same match hash.
-INLINE bool is_match_cached(const struct run *run, const struct file_position *seen, u32 facts) {
-    return !run->paused && is_cached(refine(match_hash_of(seen), facts));
+INLINE bool is_match_cached(const struct file_position *seen, u32 facts) {
+    return is_cached(refine(match_hash_of(seen), facts));
 }
 
 INLINE void cache_match(struct scratch *s, u32 slot, const struct file_position *seen, u32 facts) {

@@ -156,6 +156,7 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
     GOVERNED();
     if (guarded_filesystem(inode->i_sb->s_magic))
         return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
+    HOLD_WHILE_PAUSED(ATTEMPT_WRITE, WAIT_SPINNING);
     u32 replaced = mode_at(address_of(to)) & S_IFMT;
     bool replaces = replaced != 0;
     // Editors save by renaming a new file over the old one. The new file's first name is then not counted as deleted.
@@ -167,9 +168,9 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
     struct vfsmount *through = folder->mnt;
     struct file_position old = position_of(domain, run, from, through), new = position_of(domain, run, to, through);
     u32 kind = FACT_MOVED | replaces | (judged_as == MOVE_RENAME) << 1;
-    if (plain && !run->paused && is_cached(pair_fingerprint(match_hash_of(&old), match_hash_of(&new), kind)))
+    if (plain && is_cached(pair_fingerprint(match_hash_of(&old), match_hash_of(&new), kind)))
         return move == MOVE_LINK ? 0 : allow_at_inode(run);
-    BEGIN(domain, run, ATTEMPT_WRITE, WAIT_SPINNING);
+    BEGIN(ATTEMPT_WRITE);
     judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as);
     if (plain)
         add_to_cache(pair_fingerprint(cacheable_match_hash(s, slot, TARGET, &old),

@@ -135,7 +135,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     u64 fingerprint = mix_address(policy_fingerprint(domain, run, facts | port << 16), to);
     if (is_cached(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
         return 0;
-    BEGIN(domain, run, ATTEMPT_CONNECT, wait_mode);
+    BEGIN(ATTEMPT_CONNECT);
     set_peer(s, to, port);
     spell_peer(s, slot, false);
     if (sending && peer_is_here(s, address_of(sock)))
@@ -266,7 +266,7 @@ INLINE int use_socket(u64 socket, bool sending, enum wait_mode wait_mode) {
         mix_address(mix(policy_fingerprint(domain, run, port << 16 | sending), inode), peer), run);
     if (is_cached(until_change))
         return 0;
-    BEGIN(domain, run, sending ? ATTEMPT_CONNECT : ATTEMPT_RECV, wait_mode);
+    BEGIN(sending ? ATTEMPT_CONNECT : ATTEMPT_RECV);
     judge_endpoint(slot, describe_socket(slot, sock, sending));
     return conclude_transfer(s, slot, until_change, commit_transfer(s, slot, run, sending), wait_mode);
 }
@@ -299,7 +299,7 @@ int BPF_PROG(labels__recv__socket_recvmsg, struct socket *socket) {
 INLINE int reach_unix_socket(struct sock *peer, bool datagram) {
     GOVERNED();
     u64 address = address_of(peer);
-    BEGIN(domain, run, ATTEMPT_CONNECT, WAIT_SPINNING);
+    BEGIN(ATTEMPT_CONNECT);
     if (datagram)
         s->decision.output = (struct holder){address, SPACE_UNIX};
     judge_endpoint(slot, FACT_CONNECT | spell_unix_socket(slot, address));

@@ -43,6 +43,8 @@ int BPF_PROG(file_open, struct file *file) {
         return 0;
     bool reading = access & FMODE_READ, writing = access & FMODE_WRITE || flags & O_TRUNC,
          created = access & FMODE_CREATED;
+    if (!created)
+        HOLD_WHILE_PAUSED(writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
     u32 facts = reading && run->uses & USES_READS ? FACT_READ : 0;
     if (writing) {
         if (guarded_filesystem(inode->i_sb->s_magic))
@@ -55,30 +57,27 @@ int BPF_PROG(file_open, struct file *file) {
     if (created) {
         has_effects |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
         add_to_cache(creator_fingerprint(run, holder_at(inode)));
-        if (take_pending_create(run, address_of(file->f_path.dentry), false))
+        if (take_pending_create(run, address_of(file->f_path.dentry), CREATE_ALLOWED))
             facts |= FACT_CREATE | FACT_WRITE;
     }
     facts = hide_value(facts);
     has_effects = hide_value(has_effects);
-    if (!has_effects && !facts && !run->paused)
+    if (!has_effects && !facts)
         return 0;
-    u64 policy = policy_fingerprint(domain, run, 0);
     struct file_position seen = position_of(domain, run, file->f_path.dentry, file->f_path.mnt);
     u64 fingerprint = refine(seen.folder, mix_dentry(inode->i_ino ^ (u64)facts << 48, seen.dentry));
     u32 no_rule = !facts || is_cached(fingerprint);
     u64 for_reads = 0;
     if (!no_rule) {
         for_reads = facts & FACT_READ ? held_fingerprint(domain, run, seen.dentry, inode, false) : 0;
-        no_rule = is_match_cached(run, &seen, facts);
+        no_rule = is_match_cached(&seen, facts);
         add_to_cache(no_rule ? fingerprint : 0);
         add_to_cache(no_rule ? for_reads : 0);
     }
     no_rule = hide_value(no_rule);
-    if (no_rule && !has_effects && !run->paused)
+    if (no_rule && !has_effects)
         return 0;
-    BEGIN(domain, run, access & FMODE_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
-    // A pause ends with a change of policy.
-    no_rule &= s->decision.policy == policy;
+    BEGIN(access & FMODE_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ);
     judge_open(slot, address_of(file), facts, no_rule);
     if (!no_rule && met_nothing(s)) {
         add_to_cache(fingerprint);

@@ -5,10 +5,12 @@
 #pragma once
 #include "scratch-pool.h"
 
+enum create_verdict { CREATE_ALLOWED, CREATE_DENIED, CREATE_RESTARTS };
+
 struct pending_create {
     u64 dentry;
     u64 mount;
-    bool denied;
+    enum create_verdict verdict;
 };
 
 HASH(pending_creates, struct key, struct pending_create, 1 << 15);
@@ -20,11 +22,20 @@ INLINE bool may_exist_unseen(u64 dentry, unsigned long magic, u32 mode) {
 }
 
 // Removes the current thread's record, if it is of this name and has this verdict. Returns its mount, or else 0.
-INLINE u64 take_pending_create(const struct run *run, u64 dentry, bool denied) {
+INLINE u64 take_pending_create(const struct run *run, u64 dentry, enum create_verdict verdict) {
     struct key key;
     struct pending_create *pending = bpf_map_lookup_elem(&pending_creates, thread_key(&key, run->id));
-    u64 mount = pending && pending->dentry == dentry && pending->denied == denied ? pending->mount : 0;
+    u64 mount = pending && pending->dentry == dentry && pending->verdict == verdict ? pending->mount : 0;
     if (mount)
         bpf_map_delete_elem(&pending_creates, &key);
     return mount;
+}
+
+// A lookup on 9p clears the mark that makes the kernel restart the call, so it is set again when the lookup ends.
+INLINE void note_restarted_create(struct run *run, u64 dentry) {
+    struct key key;
+    struct pending_create pending = {dentry, ~0ULL, CREATE_RESTARTS};
+    run->recorded[filter_index(bpf_get_current_task())] = true;
+    if (!PEEK(dentry, dentry, d_hash.pprev))
+        bpf_map_update_elem(&pending_creates, thread_key(&key, run->id), &pending, BPF_ANY);
 }

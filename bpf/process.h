@@ -38,7 +38,7 @@ int BPF_PROG(inode_follow_link, struct dentry *dentry, struct inode *inode) {
         return 0;
     if (!in_exec())
         return 0;
-    BEGIN(domain, run, ATTEMPT_EXEC, WAIT_NEVER);
+    BEGIN(ATTEMPT_EXEC);
     u64 link = address_of(dentry);
     u32 origin = origin_of(s, holder_of(address_of(inode))) | origin_of(s, symlink_holder(s, slot, link)) |
                  held_by_folders(slot, 0, link);
@@ -166,9 +166,10 @@ INLINE u64 command_fingerprint(struct scratch *s, u32 slot, const struct domain 
 SEC("lsm.s/bprm_check_security")
 int BPF_PROG(exec_check, struct linux_binprm *binprm) {
     GOVERNED();
+    HOLD_WHILE_PAUSED(ATTEMPT_EXEC, WAIT_YIELDING);
     bool script = binprm->buf[0] == '#' && binprm->buf[1] == '!', binary = binprm->buf[0] == 0x7f;
     u64 address = address_of(binprm);
-    BEGIN(domain, run, ATTEMPT_EXEC, WAIT_YIELDING);
+    BEGIN(ATTEMPT_EXEC);
     describe_program(slot, address);
     if (!binary)
         name_program(slot, address);
@@ -205,9 +206,9 @@ GLOBAL int commit_exec(u32 slot) {
     return 0;
 }
 
-INLINE int decide_exec(struct domain *domain, struct run *run, struct linux_binprm *binprm) {
+INLINE int decide_exec(struct linux_binprm *binprm) {
     u64 address = address_of(binprm);
-    BEGIN(domain, run, ATTEMPT_EXEC, WAIT_YIELDING);
+    BEGIN(ATTEMPT_EXEC);
     s->exec.early = false;
     s->exec.argv = binprm->p;
     describe_program(slot, address);
@@ -219,9 +220,7 @@ INLINE int decide_exec(struct domain *domain, struct run *run, struct linux_binp
 
 SEC("lsm.s/bprm_committed_creds")
 int BPF_PROG(exec_commit, struct linux_binprm *binprm) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (run && decide_exec(domain, run, binprm))
+    if (current_domain() && decide_exec(binprm))
         bpf_send_signal(SIGKILL);
     return 0;
 }
@@ -338,8 +337,10 @@ int BPF_PROG(process_exit, struct task_struct *task) {
     release_scratch(s);
     if (syncs) {
         __sync_fetch_and_add(&run->paused, 1);
-        if (!send_plain(REPORT_KIND_SYNC, ATTEMPT_EXEC, 0, 0))
-            break_run(run, FAULT_STALLED);
+        if (!send_plain(REPORT_KIND_SYNC, ATTEMPT_EXEC, 0, 0)) {
+            __sync_fetch_and_add(&run->paused, -1);
+            break_run(run, FAULT_FULL);
+        }
     }
     return 0;
 }

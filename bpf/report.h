@@ -1,71 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Telling the supervisor, and holding a process until its reason is out.
+// Telling the supervisor, through the run's ring buffer, and holding an operation until it has answered.
 #pragma once
-#include "maps.h"
+#include "wait.h"
 
-// How a hook may wait. There is no helper that sleeps, so it always polls.
-enum wait_mode {
-    // It holds a lock that the supervisor may need.
-    WAIT_NEVER,
-    WAIT_SPINNING,
-    // For `lsm.s` hooks: gives the processor to whoever needs it.
-    WAIT_YIELDING,
-    // As WAIT_SPINNING, but the hook on the inode that follows does the waiting.
-    WAIT_AT_INODE,
-};
-
-#define SPIN_NS (1000 * 1000000ULL)
-// On one processor, the supervisor gets to run only if the hook is preempted or gives up.
-#define LONE_SPIN_NS (20 * 1000000ULL)
-#define YIELD_NS (10000 * 1000000ULL)
-#define POLLS (1 << 23)
 #define MOST_PID_LEVELS 32
-
-bool several_processors;
-
-struct wait {
-    u64 deadline_ns;
-    // The ring position to wait for, or 0 to wait until the run is no longer paused.
-    u64 position;
-    u32 run;
-    bool over;
-};
-
-static long poll(u32 round, struct wait *wait) {
-    void *ring = item(&rings, wait->run);
-    struct run *run = item(&runs, wait->run);
-    if (!ring || !run)
-        return 1;
-    wait->over = wait->position ? bpf_ringbuf_query(ring, BPF_RB_CONS_POS) >= wait->position : !run->paused;
-    return stop_if(wait->over || bpf_ktime_get_ns() > wait->deadline_ns);
-}
-
-// Reading a task's memory passes through cond_resched().
-static long poll_and_yield(u32 round, struct wait *wait) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    u8 byte;
-    bpf_copy_from_user_task(&byte, 1, (void *)((struct pt_regs *)bpf_task_pt_regs(task))->sp, task, 0);
-    return poll(round, wait);
-}
-
-GLOBAL int wait_spinning(u32 run, u64 position) {
-    struct wait wait = {bpf_ktime_get_ns() + (several_processors ? SPIN_NS : LONE_SPIN_NS), position, run};
-    LOOP(POLLS, poll, &wait);
-    return wait.over;
-}
-
-GLOBAL int wait_yielding(u32 run, u64 position) {
-    struct wait wait = {bpf_ktime_get_ns() + YIELD_NS, position, run};
-    LOOP(POLLS, poll_and_yield, &wait);
-    return wait.over;
-}
-
-// `wait_mode` must be a constant, so that a hook which cannot sleep has no call that might. False after a timeout.
-INLINE bool wait_for(u32 run, u64 position, enum wait_mode wait_mode) {
-    if (wait_mode == WAIT_YIELDING)
-        return wait_yielding(run, position);
-    return wait_mode != WAIT_NEVER && wait_spinning(run, position);
-}
 
 // A `struct pid` as the launcher sees it, or 0 if it cannot.
 INLINE u32 launcher_pid(const struct run *run, u64 pid) {
@@ -89,10 +27,13 @@ GLOBAL int describe_actor(struct report *report, u32 run_index, u32 domain_id) {
     return 0;
 }
 
-// Returns the position to wait for, or 0 if the record was lost.
-INLINE u64 send(const struct domain *domain, struct run *run, void *record, u64 size) {
+// Returns the position to wait for, or 0 if the record was lost. The last quarter of the ring is kept for the records
+// that the supervisor must act on, so that a flood of denials cannot crowd them out.
+INLINE u64 send(const struct domain *domain, struct run *run, struct report *record, u64 size) {
     void *ring = item(&rings, domain->run);
-    if (ring && !bpf_ringbuf_output(ring, record, size, BPF_RB_FORCE_WAKEUP))
+    u64 room = record->kind <= REPORT_KIND_FAULT ? MAX_RING_BYTES / 4 * 3 : MAX_RING_BYTES;
+    if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < room &&
+        !bpf_ringbuf_output(ring, record, size, BPF_RB_FORCE_WAKEUP))
         return bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
     __sync_fetch_and_add(&run->lost, 1);
     return 0;
@@ -113,3 +54,25 @@ INLINE int deny_built_in(const struct domain *domain, u32 op, enum wait_mode wai
         wait_for(domain->run, position, wait_mode);
     return -EPERM;
 }
+
+// Holds an operation until the run is resumed or the ring has passed a position, for as long as the supervisor lives.
+// Returns 0 once that is so. Otherwise the hook must return the result at once, and will be called again for the same
+// operation unless the process is killed or the supervisor has died. So it must have changed nothing yet, and must hold
+// no scratch. With UNTIL_TIMEOUT it never returns 0, for a hook that looks for an answer itself each time.
+INLINE int hold_operation(const struct domain *domain, u64 until, u32 op, enum wait_mode mode) {
+    if (mode == WAIT_YIELDING && until != UNTIL_TIMEOUT && wait_yielding(domain->run, until, SPIN_NS))
+        return 0;
+    u32 result = wait_or_restart(domain->run, until);
+    if (result == WAIT_FAILED)
+        send_plain(REPORT_KIND_FAULT, op, FAULT_STALLED, 0);
+    return result == WAIT_RESTARTS ? error_result(ERESTARTNOINTR) : deny_if(result != WAIT_OVER);
+}
+
+// While the supervisor extends the rules to a new worktree, no operation on a path may begin. One that has begun, or
+// that uses an open descriptor, goes on under the rules as they were.
+#define HOLD_WHILE_PAUSED(op, mode)                                                                                    \
+    do {                                                                                                               \
+        int held = run->paused ? hold_operation(domain, UNTIL_RESUMED, op, mode) : 0;                                  \
+        if (held)                                                                                                      \
+            return held;                                                                                               \
+    } while (0)

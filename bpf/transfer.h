@@ -44,9 +44,10 @@ INLINE int transfer(struct domain *domain, struct run *run, struct file *file, s
     u64 until_change = fingerprint ? until_change_fingerprint(fingerprint, run) : 0;
     if (is_cached(until_change))
         return 0;
-    struct file_position seen =
-        facts ? position_of(domain, run, file->f_path.dentry, file->f_path.mnt) : (struct file_position){};
-    if (is_match_cached(run, &seen, facts)) {
+    struct file_position seen = {.dentry = file->f_path.dentry};
+    if (facts)
+        seen = position_of(domain, run, seen.dentry, file->f_path.mnt);
+    if (is_match_cached(&seen, facts)) {
         add_to_cache(fingerprint);
         facts = 0;
     }
@@ -55,7 +56,7 @@ INLINE int transfer(struct domain *domain, struct run *run, struct file *file, s
         (!run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)] ||
          is_cached(no_flow_fingerprint(policy_fingerprint(domain, run, 0), run->changes, holder_at(inode), writing))))
         return 0;
-    BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_SPINNING);
+    BEGIN(writing ? ATTEMPT_WRITE : ATTEMPT_READ);
     judge_transfer(slot, address_of(file), !writing, writing, facts);
     if (facts)
         cache_match(s, slot, &seen, facts);
@@ -196,7 +197,7 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum wait_mode 
         return 0;
     struct holder object = holder_at(inode);
     u64 mapping = mapped_file(file);
-    BEGIN(domain, run, writing ? ATTEMPT_WRITE : ATTEMPT_READ, wait_mode);
+    BEGIN(writing ? ATTEMPT_WRITE : ATTEMPT_READ);
     s->decision.mapping = mapping;
     run->has_channel[filter_index(object.id)] |= needs_channel;
     judge_transfer(slot, address_of(file), true, writing, facts);
@@ -212,7 +213,7 @@ INLINE int map_memory(void) {
     struct run *run = domain ? run_of(domain) : NULL;
     if (!run || !(run->uses & USES_LABELS))
         return 0;
-    BEGIN(domain, run, ATTEMPT_WRITE, WAIT_YIELDING);
+    BEGIN(ATTEMPT_WRITE);
     // One holder for all of a process's mappings errs only towards passing a label early.
     follow_shared_mapping(slot,
                           s->decision.tgid ^ PEEK(task_struct, bpf_get_current_task(), group_leader, start_time) << 22,

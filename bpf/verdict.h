@@ -49,22 +49,21 @@ GLOBAL u64 send_ruling(u32 slot) {
                                    bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > MAX_RING_BYTES / 4;
     u64 process = mix(PEEK(task_struct, bpf_get_current_task(), group_leader, start_time), s->decision.tgid);
     REPEAT(ruling->count, note_explained, 0, mix(process, ruling->head.session));
-    u64 position = send(domain, run, ruling, __builtin_offsetof(struct ruling, targets) + first + second);
+    u64 position = send(domain, run, &ruling->head, __builtin_offsetof(struct ruling, targets) + first + second);
     return s->decision.waits_for_reason ? position : 0;
 }
 
-// Takes a scratch for a decision, once the run is not paused. Returns its slot, or -1 after reporting why not.
-INLINE int begin(const struct domain *domain, const struct run *run, u32 op, enum wait_mode wait_mode) {
-    bool stalled = run->paused && !wait_for(domain->run, 0, wait_mode);
-    int slot = stalled ? -1 : take_scratch();
+// Takes a scratch for a decision. Returns its slot, or -1 after reporting that none came free.
+INLINE int begin(u32 op) {
+    int slot = take_scratch();
     if (slot < 0)
-        send_plain(REPORT_KIND_FAULT, op, stalled ? FAULT_STALLED : FAULT_BUSY, 0);
+        send_plain(REPORT_KIND_FAULT, op, FAULT_BUSY, 0);
     return slot;
 }
 
 // Opens a hook's decision, with its scratch `s` in `slot`.
-#define BEGIN(domain, run, op, wait_mode)                                                                              \
-    u32 slot = begin(domain, run, op, wait_mode);                                                                      \
+#define BEGIN(op)                                                                                                      \
+    u32 slot = begin(op);                                                                                              \
     struct scratch *s = item(&scratches, slot);                                                                        \
     if (!s)                                                                                                            \
     return -EPERM

@@ -39,6 +39,13 @@ INLINE int deny_if(bool denied) {
     return result;
 }
 
+// A constant errno, kept from being merged with other results in a way that the verifier cannot follow.
+INLINE int error_result(long errno) {
+    long result = -errno;
+    barrier_var(result);
+    return result;
+}
+
 // Likewise a loop body's result must provably be 0 or 1.
 INLINE long stop_if(bool done) {
     return BELOW(2, done);

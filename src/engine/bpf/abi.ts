@@ -34,6 +34,9 @@ export const RUN = struct("run", {
   rootMount: u64,
   rootDentry: u64,
   projectMount: u64,
+  /** The helper's `struct task_struct` and its start time, by which a waiting hook knows that it lives. */
+  helperTask: u64,
+  helperStartNs: u64,
   pidLevel: u32,
   knownAgent: u32,
   /** A `sync` report sets it, and the run waits until the helper clears it. */

@@ -15,7 +15,7 @@ const FAULT_CAUSES: Record<number, string> = {
   [FAULT.tables]: "the rules changed while it was being judged",
   [FAULT.layers]: `a process can be under at most ${LIMITS.layers} layers`,
   [FAULT.spent]: "another process used the approval first",
-  [FAULT.stalled]: "the supervisor did not answer in time",
+  [FAULT.stalled]: "it had to wait for the supervisor, which a request through io_uring cannot do for long",
 };
 
 /** A guard's report names no object. */
