@@ -1,8 +1,8 @@
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { O } from "../system/constants.ts";
 import { isInheritable, isOpenForWriting, openFlagsOf, setInheritable } from "../system/descriptors.ts";
+import { RLIMIT, setSoftLimit } from "../system/limits.ts";
 import { listNumbers, procField, readLink, readProcFile, readStat } from "../system/proc.ts";
-import { setOpenFileLimit } from "../system/process.ts";
 import { SHELLS } from "../system/process-tree.ts";
 import { LAST_SIGNAL, SIGNAL, type SignalSet, setBlocked, setIgnored, signalBit } from "../system/signals.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -87,5 +87,5 @@ export function restoreInheritedState(inheritedState: InheritedState): void {
   }
   setBlocked(BigInt(`0x${inheritedState.blocked}`));
   setInheritable(inheritedState.descriptors, true);
-  if (inheritedState.openFileLimit) setOpenFileLimit(inheritedState.openFileLimit);
+  if (inheritedState.openFileLimit) setSoftLimit(0, RLIMIT.NOFILE, inheritedState.openFileLimit);
 }

@@ -1,7 +1,6 @@
 import { dlopen, ptr } from "bun:ffi";
 import { O } from "./constants.ts";
 import { attempt, call, LIBC, SystemError, syscall } from "./libc.ts";
-import { RLIMIT } from "./limits.ts";
 import { NR } from "./syscalls.ts";
 
 export const PR = {
@@ -92,14 +91,6 @@ export function waitChild(pid: number | "any", options: number): ChildEvent | un
     [CLD.CONTINUED]: "continued",
   };
   return { pid: child, kind: kinds[code ?? 0] ?? "killed", value };
-}
-
-/** Sets the soft limit on open files, as far as the hard one allows. */
-export function setOpenFileLimit(soft: number): void {
-  const limit = new BigUint64Array(2);
-  call("prlimit64", 0, RLIMIT.NOFILE, 0, limit);
-  limit[0] = BigInt(Math.min(soft, Number(limit[1])));
-  call("prlimit64", 0, RLIMIT.NOFILE, limit, 0);
 }
 
 export const CAP = {

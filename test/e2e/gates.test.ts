@@ -48,6 +48,10 @@ test("what makes a pass stale, and what does not", async () => {
     EPERM  fd = os.open("draft", os.O_WRONLY | os.O_CREAT); os.rename("draft", "d.go"); passes(); os.write(fd, b"x"); ship()
     EPERM  view = mapped("new.go"); passes(); view[0] = 1; ship()
     EPERM  view = mapped("new.go"); view[0] = 2; passes(); view[0] = 3; view.close(); ship()
+    # Output that a shell redirects for the command is the command's own, and what the shell adds is not.
+    ok     run("dash", "-c", "DURING=echo go test >log.go; true"); ship()
+    EPERM  run("dash", "-c", "{ DURING=echo go test; echo; } >log.go"); ship()
+    EPERM  run("dash", "-c", "{ go test; /bin/echo; } >log.go"); ship()
     ok     fd = os.open("new.go", os.O_WRONLY); os.write(fd, b"before"); passes(); ship()
     ok     view = mapped("new.go"); view[0] = 4; view.close(); passes(); ship()
     ok     view = mmap.mmap(os.open("new.go", os.O_RDONLY), 0, access=mmap.ACCESS_COPY); passes(); view[0] = 5; ship()

@@ -274,6 +274,13 @@ def sandboxes():
         syscall("landlock_restrict_self", ruleset, 0)
         return [in_child(lambda: open(path, "w").close()) for path in ("0/inside", "outside", "1/file")]
 
+    def landlocked_thread():
+        inside = []
+        thread = threading.Thread(target=lambda: inside.extend(landlocked()))
+        thread.start()
+        thread.join()
+        return inside, outcome(lambda: open("outside", "w").close())
+
     def as_root_of_a_namespace():
         uid = os.getuid()
         checked(libc.unshare(0x10000000 | 0x20000 | 0x40000000))
@@ -293,6 +300,7 @@ def sandboxes():
         return [outcome(action) for action in actions]
 
     print("landlock", in_child(landlocked))
+    print("landlock on one thread", in_child(landlocked_thread))
     print("namespace", in_child(as_root_of_a_namespace))
 
 

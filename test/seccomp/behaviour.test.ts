@@ -33,6 +33,27 @@ test("a signal fails only the calls that wait, and debuggers can still attach", 
   expect(printed).toContain("calls_that_wait ['EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR']");
 });
 
+test("a program makes progress under a timer that is faster than the tracer", async () => {
+  const source = `
+    #include <signal.h>
+    #include <sys/time.h>
+    #include <time.h>
+    static volatile long ticks, work;
+    static void tick(int number) { ticks++; }
+    int main(void) {
+      signal(SIGALRM, tick);
+      clock_t start = clock();
+      for (int round = 0; round < 1000; round++) raise(SIGALRM);
+      // What eight signals take while nothing traces the program.
+      struct timeval period = { 0, 1 + (clock() - start) / 125 };
+      sigaction(SIGALRM, &(struct sigaction){ .sa_handler = tick }, 0);
+      setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, 0);
+      while (ticks < 1100 || work < 20000000) work++;
+    }`;
+  const project = await createProject({ policy: WATCHFUL_POLICY, files: { "t.c": source }, setup: "gcc t.c -o t" });
+  expect((await project.exec(["./t"])).status).toBe(0);
+});
+
 test("children that end do not disturb the calls of /bin/sh", async () => {
   const project = await createProject({ policy: WATCHFUL_POLICY });
   const script = "true & true & true & true & : >file; sleep 9 & kill $!; true & exec true";

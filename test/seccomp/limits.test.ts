@@ -49,6 +49,12 @@ test("a label that cannot be followed to every new process denies", () => {
   expect(() => propagation.complete()).toThrow(Fault);
 });
 
+test("no core dump lands where writing is forbidden", async () => {
+  const project = await createProject({ policy: 'block write "vendor/"', files: { "vendor/core": "kept" } });
+  await project.steps(`exits 139 "cd vendor; ulimit -c hard; bash -c 'kill -SEGV \\$\\$'"`);
+  expect([project.read("vendor/core"), await project.shell("ls vendor")]).toEqual(["kept", "core\nlib\n"]);
+});
+
 test("a snap and a 32-bit program get a reason", async () => {
   const header = `\\177ELF\\1\\1\\1\\0\\0\\0\\0\\0\\0\\0\\0\\0\\2\\0${IS_ARM64 ? "\\50" : "\\3"}\\0`;
   const project = await createProject({

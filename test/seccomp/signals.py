@@ -3,6 +3,8 @@
 import ctypes
 import fcntl
 import os
+import queue
+import random
 import signal
 import socket
 import struct
@@ -11,7 +13,8 @@ import time
 
 from raw import checked, in_child, libc, outcome
 
-ROUNDS = 150
+ROUNDS = 100
+random.seed(1)
 
 
 def on_each(number):
@@ -19,15 +22,16 @@ def on_each(number):
 
 
 def start_timer():
-    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    signal.setitimer(signal.ITIMER_REAL, random.uniform(0.00001, 0.0003))
 
 
-def failures():
-    """The C library is called directly, since Python would try again after EINTR."""
+def failures(ask_for_signal=start_timer):
+    """Each round gets one signal. The C library is called directly, since Python would try again after EINTR."""
     name = f"d{threading.get_native_id()}".encode()
     near, far = socket.socketpair(type=socket.SOCK_DGRAM)
     room, length = ctypes.create_string_buffer(128), ctypes.c_int(128)
     calls = [
+        lambda: ask_for_signal() or 0,
         lambda: libc.mkdir(name, 0o777),
         lambda: libc.rmdir(name),
         lambda: libc.close(checked(libc.open(b"/dev/null", os.O_WRONLY))),
@@ -40,37 +44,40 @@ def failures():
 
 def under_a_timer():
     on_each(signal.SIGALRM)
-    start_timer()
     return failures()
 
 
 def in_a_forked_child():
     on_each(signal.SIGALRM)
-    return in_child(lambda: (start_timer(), failures())[1])
+    return in_child(failures)
 
 
 def in_threads_old_and_new():
-    go, found = threading.Event(), []
-    threads = [threading.Thread(target=lambda: (go.wait(), found.append(failures()))) for _ in range(2)]
+    go, found, asking = threading.Event(), [], queue.SimpleQueue()
+
+    def work():
+        go.wait()
+        found.append(failures(lambda: asking.put(threading.get_native_id())))
+
+    threads = [threading.Thread(target=work) for _ in range(2)]
     threads[0].start()
     on_each(signal.SIGUSR1)
     threads[1].start()
     go.set()
-    while living := [each for each in threads if each.is_alive()]:
-        for each in living:
-            libc.tgkill(os.getpid(), each.native_id, signal.SIGUSR1)
-        time.sleep(0.002)
+    for _ in range(2 * ROUNDS):
+        libc.tgkill(os.getpid(), asking.get(), signal.SIGUSR1)
+    for each in threads:
+        each.join()
     return found
 
 
 def sent_by_a_child(number):
     on_each(number)
-    parent = os.getpid()
+    parent, (reader, writer) = os.getpid(), os.pipe()
     if (child := os.fork()) == 0:
-        while True:
+        while os.read(reader, 1):
             os.kill(parent, number)
-            time.sleep(0.002)
-    found = failures()
+    found = failures(lambda: os.write(writer, b"x") - 1)
     os.kill(child, signal.SIGKILL)
     return found
 
@@ -80,7 +87,6 @@ def after_a_stop():
     on_each(signal.SIGALRM)
     if (child := os.fork()) == 0:
         os.kill(os.getpid(), signal.SIGSTOP)
-        start_timer()
         os._exit(os.write(writer, str(failures()).encode()))
     stopped = os.WSTOPSIG(os.waitpid(child, os.WUNTRACED)[1])
     os.kill(child, signal.SIGCONT)
@@ -104,7 +110,7 @@ def calls_that_wait():
         lambda: libc.fcntl(waiter, fcntl.F_OFD_SETLKW, lock),
     ]
     on_each(signal.SIGALRM)
-    signal.setitimer(signal.ITIMER_REAL, 0.03, 0.03)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
     return [outcome(lambda: checked(call())) for call in calls]
 
 

@@ -14,6 +14,7 @@ import { OpenObjects } from "./labels/open-objects.ts";
 import { DnsRedirect } from "./net/dns-redirect.ts";
 import { SocketNotes } from "./net/socket-notes.ts";
 import { CallerCredentials } from "./process/credentials.ts";
+import { forbidCoreFiles } from "./process/fixed-limits.ts";
 import { Tree } from "./process/tree.ts";
 import { Judge } from "./verdicts/judge.ts";
 import { Reports } from "./verdicts/reports.ts";
@@ -31,6 +32,7 @@ export function createSupervisor(
   coverage: Coverage,
   launcher: LauncherLink,
 ): Supervisor {
+  forbidCoreFiles(spec.process.pid);
   const epoll = new Epoll();
   const monitor = new Monitor(spec.layers, spec.knownAgent);
   const layers = new ActiveLayers(monitor);

@@ -59,6 +59,9 @@ export function exec(run: Needs, call: Call, dirfd: number, first: number, flags
   const judged = { command, verdict, generation: run.layers.generation };
   const pending = { tid, before: tracee.image.mark(tid), judged };
   run.tree.update(tracee, (inherited) => (inherited.execs = [...inherited.execs, pending]));
+  // A thread that execs takes the place of the first, so only the first can keep what it is exempt from.
+  if (tid !== tracee.pid) tracee.unrestrictedThreads.clear();
+  run.writeWatcher.noteCommand(tracee);
   run.reports.tell(tracee, verdict);
   return PROCEED;
 }

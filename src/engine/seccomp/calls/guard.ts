@@ -7,6 +7,8 @@ import { NR } from "../../../system/syscalls.ts";
 import { fail, Guarded, must } from "../failure.ts";
 import { linkTo } from "../files/target.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
+import { threadKey } from "../process/credentials.ts";
+import { FIXED_LIMITS } from "../process/fixed-limits.ts";
 import { readMemory, readString, writeMemory } from "../process/memory.ts";
 import { isSupervisor } from "../process/supervisor-tasks.ts";
 import { TRAIT } from "../process/tracee.ts";
@@ -17,6 +19,7 @@ type Needs = Pick<Parts, "coverage" | "tree" | "openObjects" | "judge">;
 // The calls that `actplane-self` stops whatever the policy says. A pid in a register cannot be changed once it is
 // judged, so the kernel can be left to make most of those that are allowed.
 
+const LANDLOCK_LOG_FLAGS = 7;
 const F_OWNER_PGRP = 2;
 const PIDFD_SIGNAL_PROCESS_GROUP = 4;
 /** Flags of `mount` that act on a mount that exists, and make the kernel ignore the type. */
@@ -121,11 +124,12 @@ export function takeDescriptor(run: Needs, call: Call): number {
   return result < 0 ? result : call.give(copy, O.CLOEXEC);
 }
 
-/** Only a call that sets a limit is trapped: another process's, or the one that holds the tag. */
+/** Only a call that sets a limit is trapped: another process's, or one that the engine keeps fixed. */
 export function setLimit(call: Call): number {
   if (seesOutside(call) && isSupervisor(call.int(0))) throw new Guarded("tamper", describe(process.pid));
-  if (call.int(1) !== RLIMIT_LOCKS) return PROCEED;
-  if (call.long(3) !== 0) writeMemory(call.tid, call.long(3), BigInt64Array.of(-1n, -1n));
+  if (!FIXED_LIMITS.includes(call.int(1))) return PROCEED;
+  const old = BigInt64Array.of(call.int(1) === RLIMIT_LOCKS ? -1n : 0n, -1n);
+  if (call.long(3) !== 0) writeMemory(call.tid, call.long(3), old);
   return 0;
 }
 
@@ -174,9 +178,16 @@ export function restrictSelf(run: Needs, call: Call): number {
   }
   if (call.int(0) < 0) return PROCEED;
   const ruleset = call.descriptor(call.int(0));
+  if (readLink(linkTo(ruleset)) !== "anon_inode:[landlock-ruleset]") return PROCEED;
   // Some runtimes put the same ruleset on each thread in turn.
-  const isSame = (fd: number): boolean => isSameOpenFile(process.pid, fd, ruleset);
-  if (readLink(linkTo(ruleset)) !== "anon_inode:[landlock-ruleset]" || tracee.rulesets.some(isSame)) return PROCEED;
-  run.tree.addRuleset(tracee, must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0)));
+  let kept = tracee.rulesets.find((fd) => isSameOpenFile(process.pid, fd, ruleset));
+  if (kept === undefined) {
+    kept = must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0));
+    run.tree.addRuleset(tracee, kept);
+    tracee.unrestrictedThreads.set(kept, new Set(listNumbers(`/proc/${tracee.pid}/task`).map(threadKey)));
+  }
+  // Any flag but those about logging may reach every thread.
+  if (call.int(1) & ~LANDLOCK_LOG_FLAGS) tracee.unrestrictedThreads.clear();
+  else tracee.unrestrictedThreads.get(kept)?.delete(threadKey(call.tid));
   return alter(run, call);
 }

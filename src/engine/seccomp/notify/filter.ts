@@ -1,5 +1,5 @@
 import { assemble, type Block, evaluate, type Instruction, OP } from "../../../system/classic-bpf.ts";
-import { CLONE, F, IOCTL, O, RLIMIT_LOCKS } from "../../../system/constants.ts";
+import { CLONE, F, IOCTL, O } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { PR } from "../../../system/process.ts";
 import { PTRACE } from "../../../system/ptrace.ts";
@@ -7,6 +7,7 @@ import { AF, FILTER_OPTIONS, SOCK, SOL_SOCKET } from "../../../system/socket.ts"
 import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
 import type { Coverage } from "../coverage.ts";
+import { FIXED_LIMITS } from "../process/fixed-limits.ts";
 import { WATCHED_SIGNALS } from "../process/tracing.ts";
 
 /** Offsets in `struct seccomp_data`. */
@@ -88,9 +89,8 @@ function byArguments(coverage: Coverage, supervisor: number): Partial<Record<Sys
       ...ifIs(0, PR.SET_MM, answer(ERRNO.EPERM)),
       ...trapEach(0, [PR.CAPBSET_DROP, PR.SET_SECUREBITS]),
     ],
-    // The supervisor keeps a process's tag, by which it knows its children, in this limit.
-    setrlimit: ifIs(0, RLIMIT_LOCKS, answer(0)),
-    prlimit64: [...ifNull(2, ALLOW), ...ifIs(1, RLIMIT_LOCKS, TRAP), ...ifIs(0, 0, ALLOW), ...TRAP],
+    setrlimit: FIXED_LIMITS.flatMap((limit) => ifIs(0, limit, answer(0))),
+    prlimit64: [...ifNull(2, ALLOW), ...trapEach(1, FIXED_LIMITS), ...ifIs(0, 0, ALLOW), ...TRAP],
     // Once the supervisor is gone, the kernel would let a new listener answer in its place.
     seccomp: ifHas(1, SECCOMP_NEW_LISTENER, answer(ERRNO.EBUSY)),
     socket: [

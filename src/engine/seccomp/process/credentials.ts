@@ -1,6 +1,6 @@
 import { CLONE } from "../../../system/constants.ts";
 import { call, Memory, syscall } from "../../../system/libc.ts";
-import { procField, readLink, readProcFile } from "../../../system/proc.ts";
+import { procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
 import { PR } from "../../../system/process.ts";
 import { type Step, SyscallProcess } from "../../../system/syscall-process.ts";
 import { NR } from "../../../system/syscalls.ts";
@@ -22,6 +22,7 @@ interface CredentialsOwner {
   pidfd: number;
   /** Descriptors of the Landlock rulesets that it is under. */
   rulesets: number[];
+  unrestrictedThreads: Map<number, Set<string>>;
   credentials: Map<number, CallerCredentials> | undefined;
 }
 
@@ -52,6 +53,9 @@ export function readCredentials(task: number | "thread-self"): Credentials | und
     pids: numbers("NStgid"),
   };
 }
+
+/** Tells a thread from a later one with its id. */
+export const threadKey = (tid: number): string => `${tid} ${readStat(tid)?.startTime}`;
 
 export const holdsCapabilities = (): boolean => credentialsOf("thread-self").permitted !== 0n;
 
@@ -137,8 +141,9 @@ export class CallerCredentials {
     if (!sameIds) caller.becoming.push(...caller.takeIds(own), raise);
     if (namespaces) caller.joining = () => [NR.setns, tracee.pidfd, namespaces];
     caller.limiting = [caller.setCapabilities(theirs.effective, theirs.effective)];
-    caller.sandboxing = tracee.rulesets.map((ruleset) => [NR.landlock_restrict_self, ruleset, 0]);
-    if (tracee.rulesets.length) caller.sandboxing.unshift([NR.prctl, PR.SET_NO_NEW_PRIVS, 1]);
+    const rulesets = tracee.rulesets.filter((each) => !tracee.unrestrictedThreads.get(each)?.has(threadKey(tid)));
+    caller.sandboxing = rulesets.map((ruleset) => [NR.landlock_restrict_self, ruleset, 0]);
+    if (rulesets.length) caller.sandboxing.unshift([NR.prctl, PR.SET_NO_NEW_PRIVS, 1]);
     return caller;
   }
 

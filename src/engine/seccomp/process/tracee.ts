@@ -72,6 +72,8 @@ export class Tracee {
   readonly requests = new Set<number>();
   /** What it was started with and a rule forbids it to use. These are taken away when it execs its command. */
   forbiddenDescriptors: { fd: number | undefined; id: ObjectId | undefined; verdict: Verdict }[] = [];
+  /** For each of its `rulesets`, the threads that were there before it and have not taken it on, by `threadKey`. */
+  readonly unrestrictedThreads = new Map<number, Set<string>>();
   /** Those of its threads that a debugger has asked for. The launcher then no longer traces the process. */
   readonly debuggedThreads = new Set<number>();
   /** What it passed to `exit_group`, where that is trapped. */

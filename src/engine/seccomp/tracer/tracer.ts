@@ -15,7 +15,8 @@ import {
 import { readSignalState, SIGNAL, signalBit } from "../../../system/signals.ts";
 import { isTrapped } from "../notify/filter.ts";
 import type { Tracing } from "../process/tracing.ts";
-import { waitsOnSocket } from "./socket-waits.ts";
+import { waitsNatively } from "./native-waits.ts";
+import { Starvation } from "./starvation.ts";
 
 /** A child of `vfork` is left out: it runs no handler before it execs, and shells make one for most commands. */
 const OPTIONS = PTRACE_OPTION.FORK | PTRACE_OPTION.CLONE | PTRACE_OPTION.EXEC;
@@ -35,6 +36,7 @@ export class Tracer implements Tracing {
   /** By thread, the number of a waiting call that the supervisor ended for a signal. */
   private readonly due = new Map<number, number>();
   private readonly leaving = new Set<number>();
+  private readonly starvation = new Starvation();
   private commandStopped = false;
   private readonly listener = (): void => this.serve();
 
@@ -77,7 +79,7 @@ export class Tracer implements Tracing {
     const inHandler = call && event === PTRACE_EVENT.SIGNAL && signal === SIGNAL.SIGTRAP;
     if (inHandler) restartAfterHandler(tid, call);
     const delivered = event === PTRACE_EVENT.SIGNAL && !inHandler ? signal : 0;
-    if (this.leaving.delete(tid) || event === PTRACE_EVENT.EXEC) {
+    if (this.leaving.delete(tid) || event === PTRACE_EVENT.EXEC || (delivered && this.starvation.affects(tid))) {
       this.due.delete(tid);
       ptrace(PTRACE.DETACH, tid, delivered);
     } else if (event === PTRACE_EVENT.STOP && signal !== SIGNAL.SIGTRAP) this.keepStopped(tid);
@@ -92,7 +94,7 @@ export class Tracer implements Tracing {
     if (!(caught & signalBit(signal))) return false;
     const due = this.due.get(tid) === call.number;
     this.due.delete(tid);
-    if (due || waitsOnSocket(pid, call)) return false;
+    if (due || waitsNatively(pid, tid, call)) return false;
     this.restarting.set(tid, call);
     return true;
   }

@@ -6,6 +6,7 @@ import { AT, O, S } from "../../../system/constants.ts";
 import { reopen } from "../../../system/descriptors.ts";
 import { isOpenFor } from "../../../system/lease.ts";
 import { attempt, close, Memory, syscall } from "../../../system/libc.ts";
+import { readStat } from "../../../system/proc.ts";
 import { statAt } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
@@ -15,6 +16,7 @@ import type { OpenObjects } from "../labels/open-objects.ts";
 import { DESCRIPTOR_SHARES } from "../process/descriptor-shares.ts";
 import type { Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
+import { Redirection } from "./redirection.ts";
 
 interface Needs {
   monitor: Monitor;
@@ -36,6 +38,9 @@ interface Watch {
   digest?: string;
   /** Without an inotify watch: its size and modification time when it was last looked at. */
   stamp?: string;
+  /** Its last opener, until that starts a command. */
+  opener?: Process;
+  redirection?: Redirection;
 }
 
 const IN = { MODIFY: 2, CLOSE_WRITE: 8, OVERFLOW: 0x4000 } as const;
@@ -71,8 +76,20 @@ export class WriteWatcher {
     const watch = this.watches.get(target.stat.id) ?? this.begin(target);
     if (watch.target.fd < 0) watch.target = { ...target, fd: -1 };
     watch.writers.add(writer);
+    watch.opener = writer;
     watch.silent ||= mappable;
     if (watch.silent) watch.digest ??= digestOf(fd);
+  }
+
+  /** Call as the process asks to exec: its parent may have opened a file only to be its output. */
+  noteCommand(child: Tracee): void {
+    if (!this.watches.values().some(({ opener }) => opener && opener !== child.state)) return;
+    const parent = this.run.tree.find(readStat(child.pid)?.parent ?? 0);
+    for (const watch of this.watches.values()) {
+      if (!parent || watch.opener !== parent.state) continue;
+      watch.opener = undefined;
+      watch.redirection = watch.silent ? undefined : Redirection.of(watch.target.stat.id, parent, child);
+    }
   }
 
   /** The file has a new name, under which a gate depends on it. */
@@ -121,7 +138,9 @@ export class WriteWatcher {
 
   /** Call before the process loses its state. */
   depart({ state }: Tracee): void {
-    for (const { writers } of this.watches.values()) {
+    for (const watch of this.watches.values()) {
+      const { writers, redirection } = watch;
+      if (redirection?.command.state === state || redirection?.opener.state === state) watch.redirection = undefined;
       if (!writers.delete(state)) continue;
       // A log that stays open can have any number of past writers. Beyond the limit they share one stand-in that
       // descends from no command, so its writes count against every gate.
@@ -181,7 +200,11 @@ export class WriteWatcher {
     watch.digest = undefined;
     if (fd >= 0 && !statAt(fd)?.links) return;
     const file = { id: records.identify(stat), path: (fd >= 0 && paths.current(watch.target)) || path };
-    for (const writer of watch.writers) monitor.commit(monitor.judge(writer, { op: "held", file }));
+    if (watch.silent || !watch.redirection?.holds()) watch.redirection = undefined;
+    for (const opener of watch.writers) {
+      const writer = opener === watch.redirection?.opener.state ? watch.redirection.command.state : opener;
+      monitor.commit(monitor.judge(writer, { op: "held", file }));
+    }
   }
 
   private release(watch: Watch): void {
