@@ -49,6 +49,18 @@ test("a label that cannot be followed to every new process denies", () => {
   expect(() => propagation.complete()).toThrow(Fault);
 });
 
+test("a name past the limit on paths is refused before it is made", async () => {
+  const project = await createProject({ policy: GATED });
+  const run = await project.steps(`py "
+os.chdir('src'); held = open('short', 'w')
+while len(os.getcwd()) < 3900: os.mkdir('d' * 99); os.chdir('d' * 99)
+for make in (lambda name: open(name, 'w'), lambda name: os.rename('$PWD/src/short', name)):
+    try: make('n' * 255)
+    except PermissionError: print(os.listdir())
+open('fits', 'w')"`);
+  expect(run.stdout).toStartWith("[]\n[]\n");
+});
+
 test("no core dump lands where writing is forbidden", async () => {
   const project = await createProject({ policy: 'block write "vendor/"', files: { "vendor/core": "kept" } });
   await project.steps(`exits 139 "cd vendor; ulimit -c hard; bash -c 'kill -SEGV \\$\\$'"`);

@@ -4,6 +4,7 @@ import { ERRNO, syscall } from "../../../system/libc.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { fail } from "../failure.ts";
+import { requireShortPath } from "../files/launcher-paths.ts";
 import { type FolderEntry, linkTo, type Target } from "../files/target.ts";
 import type { Call } from "../notify/call.ts";
 import { movesGates } from "../verdicts/write-watcher.ts";
@@ -116,6 +117,7 @@ export function rename(run: Needs, call: Call, from: FolderEntry, to: FolderEntr
   if (other ? flags === RENAME.NOREPLACE : exchange) fail(other ? ERRNO.EEXIST : ERRNO.ENOENT);
   refuseMountPoint(from);
   refuseMountPoint(to);
+  requireShortPath(to.path);
   const source = run.records.refer(moving, true);
   const destination = other ? run.records.refer(other, exchange) : { path: to.path };
   return run.judge.carryOut(call, {
@@ -146,6 +148,7 @@ export function link(
   const to = locate();
   if (to.target) fail(ERRNO.EEXIST);
   if (target.stat.mount !== to.folder.stat.mount) fail(ERRNO.EXDEV);
+  requireShortPath(to.path);
   const source = run.records.refer(target.stat.links ? target : { ...target, path: undefined }, true);
   return run.judge.carryOut(call, {
     operation: { op: "link", from: source, to: { path: to.path } },

@@ -5,6 +5,7 @@ import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Failure, fail, waitForLease } from "../failure.ts";
+import { requireShortPath } from "../files/launcher-paths.ts";
 import { guardSupervisorEntry, subjectOf } from "../files/procfs.ts";
 import { type FolderEntry, linkTo, type Target } from "../files/target.ts";
 import { linkText, MAX_SYMLINKS } from "../files/walk.ts";
@@ -87,6 +88,7 @@ function findUnlessMissing(run: Needs, call: Call, { folder, name }: FolderEntry
 
 function create(run: Needs, call: Call, { folder, name, path }: FolderEntry, flags: number, mode: number): number {
   const { credentials } = call;
+  requireShortPath(path);
   const read = readsBy(flags);
   let fd = -1;
   let stat: Stat;

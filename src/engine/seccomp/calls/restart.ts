@@ -1,6 +1,6 @@
 import { processGroupOf } from "../../../system/process-control.ts";
 import { ERESTARTNOINTR } from "../../../system/ptrace.ts";
-import { LAST_SIGNAL, readSignalState, signalBit } from "../../../system/signals.ts";
+import { LAST_SIGNAL, readSignalState, SIGNAL, signalBit } from "../../../system/signals.ts";
 import { RetryLater } from "../failure.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { readMemory } from "../process/memory.ts";
@@ -16,6 +16,8 @@ type Needs = Pick<Parts, "tree" | "tracer">;
 const ACTION = { handler: 0, flags: 8 } as const;
 const SA_RESTART = 0x10000000;
 const SIG_IGN = 1;
+/** Their handlers are found as they are installed, or they can have none. */
+const NEEDS_NO_LOOK = [...WATCHED_SIGNALS, SIGNAL.SIGKILL, SIGNAL.SIGSTOP];
 
 function follow(run: Needs, tracee: Tracee, tid: number): void {
   if (!tracee.beforeCommand && !tracee.debuggedThreads.size && !readSignalState(tid).tracer) run.tracer.follow(tid);
@@ -36,7 +38,7 @@ export function createTimer(run: Needs, call: Call): number {
 
 /** Call before letting a signal through. `pid` is as `kill` takes it, in the supervisor's pid namespace. */
 export function followRecipients(run: Needs, call: Call, pid: number, signal: number): void {
-  if (signal < 1 || signal > LAST_SIGNAL || WATCHED_SIGNALS.includes(signal) || !needsTracer()) return;
+  if (signal < 1 || signal > LAST_SIGNAL || NEEDS_NO_LOOK.includes(signal) || !needsTracer()) return;
   const group = pid === 0 ? processGroupOf(call.tid) : -pid;
   const recipients =
     pid > 0 ? [run.tree.find(pid)] : run.tree.list().filter((each) => processGroupOf(each.pid) === group);

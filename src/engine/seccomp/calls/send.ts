@@ -259,7 +259,8 @@ class Transfer {
     ) {
       // A datagram socket is writable even while its receiver's queue is full.
       const fd = socket.type === SOCK.DGRAM ? undefined : socket.fd;
-      return call.suspend({ fd, events: POLL.OUT, deadlineMs, resume: () => this.resume(), abandon: end });
+      const resume = (): number => this.resume();
+      return call.suspend({ fd, events: POLL.OUT, deadlineMs, resume, abandon: end, repeatable: !this.sent });
     }
     if (result === -ERRNO.EPIPE && !this.sent && socket.type === SOCK.STREAM && !(flags & MSG.NOSIGNAL)) {
       syscall(NR.tgkill, call.tracee.pid, call.tid, constants.signals.SIGPIPE);

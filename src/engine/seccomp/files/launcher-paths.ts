@@ -1,5 +1,5 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
-import { AT, O, POLL } from "../../../system/constants.ts";
+import { AT, O, PATH_MAX, POLL } from "../../../system/constants.ts";
 import type { Epoll } from "../../../system/epoll.ts";
 import { call, close } from "../../../system/libc.ts";
 import { type Mount, readMounts } from "../../../system/mounts.ts";
@@ -8,6 +8,7 @@ import { FILESYSTEM, filesystemOf, type Stat, statPath } from "../../../system/s
 import { Fault, Guarded, statOf } from "../failure.ts";
 import type { Target } from "./target.ts";
 
+const TOO_LONG = `the path is longer than ${PATH_MAX} bytes`;
 const DELETED = " (deleted)";
 const FOREIGN_MOUNTS_REMEMBERED = 4096;
 
@@ -20,6 +21,11 @@ function rebase(path: Bytes, from: Bytes, to: Bytes): Bytes | undefined {
 }
 
 export const joinPath = (folder: Bytes, name: Bytes): Bytes => (folder === "/" ? `/${name}` : `${folder}/${name}`);
+
+/** Call before giving a file a name. The kernel could not tell the supervisor a longer one once that was done. */
+export function requireShortPath(path: Bytes | undefined): void {
+  if (path !== undefined && path.length >= PATH_MAX) throw new Fault(TOO_LONG);
+}
 
 const isAt = (path: Bytes, { id }: Stat): boolean => statPath(path, AT.SYMLINK_NOFOLLOW)?.id === id;
 
@@ -68,7 +74,7 @@ export class LauncherPaths {
   /** The path of an open file within its own mount namespace. A deleted file keeps its last one. */
   private seen(fd: number, stat: Stat): Bytes {
     const link = readLink(`${fd}`, this.descriptors);
-    if (link === undefined) throw new Fault("the path is longer than 4096 bytes");
+    if (link === undefined) throw new Fault(TOO_LONG);
     return link.endsWith(DELETED) && !isAt(link, stat) ? link.slice(0, -DELETED.length) : link;
   }
 
