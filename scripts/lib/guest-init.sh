@@ -7,13 +7,13 @@ set -e
 
 for module in /modules/*; do insmod "$module"; done
 
-# attach TAG FOLDER OPTIONS
+# attach TAG FOLDER OPTIONS  Mounts a folder that the host shares under TAG.
 attach() {
   mkdir -p "$2"
   mount -t 9p -o "trans=virtio,msize=262144,$3" "$1" "$2"
 }
 
-# create TYPE FOLDER [OPTIONS]
+# create TYPE FOLDER [OPTIONS]  Mounts a new file system of that type.
 create() {
   mkdir -p "$2"
   mount -t "$1" -o "${3:-rw}" "$1" "$2"
@@ -49,8 +49,8 @@ hostname localhost
 ip link set lo up
 stty -opost
 
-# The pipe keeps the job from taking the serial line for a terminal, and closes once the job's leftovers are ended.
-# The stty waits for that line to drain.
+# The job writes to the serial console through a pipe, so that it does not take its output for a terminal. Whatever it
+# leaves running is killed, which closes the pipe. stty returns only once the console has sent all that was written.
 exec switch_root /guest /run/busybox sh -c '
   { /bin/bash /job/command </dev/null 2>&1; echo $? >/job/status; kill -TERM -1; } | { trap "" TERM; cat; }
   stty -opost

@@ -16,7 +16,7 @@ engine_of() {
 in_guest() {
   local options
   case $1 in
-    # Full preemption is what exposes shared scratch space and lost task storage.
+    # Only under full preemption can one BPF program interrupt another, which shows any state that the two share.
     6.1) options=(--kernel 6.1 --preempt) ;;
     no-bpf-lsm) options=(--kernel 6.12 --no-bpf-lsm) ;;
     ptrace-scope) options=(--kernel 6.12 --no-bpf-lsm --ptrace-scope 1) ;;
@@ -40,7 +40,7 @@ tests_that_can_run() {
 # Emulation is slow, so the tests that depend least on a kernel's version run on one kernel only.
 share_of_whole_run() {
   case $1 in
-    # full-codex holds all that the guest's short Codex session does.
+    # codex.test.ts is a short session for the guests. On the host, full-codex.test.ts covers the same and more.
     host) grep -v '/agents/codex.test' ;;
     6.1) grep -vE '/(codex|domains|launcher|names|room|setup|terminal).test' ;;
     newest) grep -vE '/(differential|labels|load|sharing).test' ;;

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The vocabulary of Project.steps. Any other command that fails ends the steps too.
+# The functions that a script given to Project.steps can call. Each ends the script if its expectation is not met, and
+# so does any other command that fails.
 
 set -e
 trap 'echo "step failed: $BASH_COMMAND" >&2' ERR
@@ -24,12 +25,13 @@ attempt() {
   set -e
 }
 
-# exits STATUS TEXT
+# exits STATUS TEXT  The shell text must end with this exit status.
 exits() {
   attempt "$2"
   ((status == $1)) || give_up "expected to exit with $1, but exited with $status: $2"
 }
 
+# allowed TEXT  The shell text must succeed.
 allowed() {
   attempt "$1"
   ((status == 0)) || give_up "expected to be allowed, but exited with $status: $1"
