@@ -24,6 +24,8 @@ export interface SignalState {
   /** The thread that traces it, or 0. */
   tracer: number;
   caught: SignalSet;
+  /** By its own wish, or by default. */
+  ignored: SignalSet;
   /** Whether a signal that it neither blocks nor ignores is pending for the thread, and for its whole process. */
   signalled: boolean;
   processSignalled: boolean;
@@ -35,13 +37,15 @@ export function readSignalState(tid: number): SignalState {
   const number = (name: string): number => Number(procField(status, name) ?? 0);
   const set = (name: string): SignalSet => BigInt(`0x${procField(status, name) ?? 0}`);
   const caught = set("SigCgt");
+  const ignored = set("SigIgn") | (IGNORED_BY_DEFAULT & ~caught);
   // The kernel queues even an ignored signal for a thread that is traced.
-  const heeded = ~(set("SigBlk") | set("SigIgn") | (IGNORED_BY_DEFAULT & ~caught));
+  const heeded = ~(set("SigBlk") | ignored);
   return {
     pid: number("Tgid"),
     threads: number("Threads"),
     tracer: number("TracerPid"),
     caught,
+    ignored,
     signalled: (set("SigPnd") & heeded) !== 0n,
     processSignalled: (set("ShdPnd") & heeded) !== 0n,
   };

@@ -11,7 +11,7 @@ import struct
 import threading
 import time
 
-from raw import checked, in_child, libc, outcome
+from raw import ARM64, checked, in_child, libc, outcome
 
 ROUNDS = 100
 random.seed(1)
@@ -114,6 +114,21 @@ def calls_that_wait():
     return [outcome(lambda: checked(call())) for call in calls]
 
 
+def a_long_write():
+    """The reader sends a signal that is ignored before each piece that it takes."""
+    on_each(signal.SIGALRM)
+    data, (reader, writer) = random.randbytes(1 << 19), os.pipe()
+    if (child := os.fork()) == 0:
+        os.close(writer)
+        taken = b""
+        while piece := os.kill(os.getppid(), signal.SIGWINCH) or os.read(reader, 1 << 16):
+            taken += piece
+        os._exit(taken != data)
+    written = os.write(writer, data)
+    os.close(writer)
+    return written, os.waitpid(child, 0)[1]
+
+
 def debugged():
     """Children that inherit a handler can still be traced: at their own wish, and while they wait in a trapped call."""
     on_each(signal.SIGALRM)
@@ -134,7 +149,8 @@ def untraced_after_exec():
     return os.wait()[1]
 
 
-for each in under_a_timer, in_a_forked_child, in_threads_old_and_new, after_a_stop, calls_that_wait, debugged, untraced_after_exec:
+cases = [under_a_timer, in_a_forked_child, in_threads_old_and_new, after_a_stop, calls_that_wait, debugged, untraced_after_exec]
+for each in cases + ([] if ARM64 else [a_long_write]):
     print(each.__name__, in_child(each), flush=True)
 for number in signal.SIGTERM, signal.SIGINT, signal.SIGRTMIN + 3:
     print("signal", int(number), in_child(lambda: sent_by_a_child(number)))

@@ -12,6 +12,7 @@ import {
   type Stop,
   takeStop,
 } from "../../../system/ptrace.ts";
+import { ShortWrite, SYSCALL_STOP } from "../../../system/short-write.ts";
 import { readSignalState, SIGNAL, signalBit } from "../../../system/signals.ts";
 import { isTrapped } from "../notify/filter.ts";
 import type { Tracing } from "../process/tracing.ts";
@@ -19,7 +20,7 @@ import { waitsNatively } from "./native-waits.ts";
 import { Starvation } from "./starvation.ts";
 
 /** A child of `vfork` is left out: it runs no handler before it execs, and shells make one for most commands. */
-const OPTIONS = PTRACE_OPTION.FORK | PTRACE_OPTION.CLONE | PTRACE_OPTION.EXEC;
+const OPTIONS = PTRACE_OPTION.FORK | PTRACE_OPTION.CLONE | PTRACE_OPTION.EXEC | SYSCALL_STOP.option;
 
 /**
  * Before Linux 7.4, a signal that arrives before the supervisor has received a trapped call cuts the call short, and a
@@ -35,6 +36,7 @@ export class Tracer implements Tracing {
   private readonly restarting = new Map<number, InterruptedCall>();
   /** By thread, the number of a waiting call that the supervisor ended for a signal. */
   private readonly due = new Map<number, number>();
+  private readonly writing = new Map<number, ShortWrite>();
   private readonly leaving = new Set<number>();
   private readonly starvation = new Starvation();
   private commandStopped = false;
@@ -74,16 +76,30 @@ export class Tracer implements Tracing {
   }
 
   private resume({ tid, signal, event }: Stop): void {
+    if (this.writing.get(tid)?.endsAt(signal) === false) return;
+    this.writing.delete(tid);
     const call = this.restarting.get(tid);
     this.restarting.delete(tid);
     const inHandler = call && event === PTRACE_EVENT.SIGNAL && signal === SIGNAL.SIGTRAP;
     if (inHandler) restartAfterHandler(tid, call);
-    const delivered = event === PTRACE_EVENT.SIGNAL && !inHandler ? signal : 0;
+    const delivered = event === PTRACE_EVENT.SIGNAL && !inHandler && signal !== SYSCALL_STOP.signal ? signal : 0;
     if (this.leaving.delete(tid) || event === PTRACE_EVENT.EXEC || (delivered && this.starvation.affects(tid))) {
       this.due.delete(tid);
       ptrace(PTRACE.DETACH, tid, delivered);
     } else if (event === PTRACE_EVENT.STOP && signal !== SIGNAL.SIGTRAP) this.keepStopped(tid);
-    else ptrace(delivered && this.mustRestart(tid, delivered) ? PTRACE.SINGLESTEP : PTRACE.CONT, tid, delivered);
+    else if (!delivered) ptrace(PTRACE.CONT, tid);
+    else if (!this.finishWrite(tid, signal))
+      ptrace(this.mustRestart(tid, signal) ? PTRACE.SINGLESTEP : PTRACE.CONT, tid, signal);
+  }
+
+  /** A traced thread is woken even by a signal that it ignores, which must not cost it the rest of a write. */
+  private finishWrite(tid: number, signal: number): boolean {
+    // These two come from the write itself.
+    const write = signal === SIGNAL.SIGPIPE || signal === SIGNAL.SIGXFSZ ? undefined : ShortWrite.of(tid);
+    if (!write || !(readSignalState(tid).ignored & signalBit(signal))) return false;
+    this.writing.set(tid, write);
+    write.begin();
+    return true;
   }
 
   private mustRestart(tid: number, signal: number): boolean {
