@@ -72,15 +72,18 @@ Step
 Action
   = Happened
   / FINISH { return { finish: true }; }
+  / tool:Tool { return { tool }; }
   / APPROVE rule:Name { return { approve: rule }; }
 
 Clause
-  = effect:Effect event:(Event / Finish) condition:(IF @Expression)? exemption:(UNLESS @Expression)?
+  = effect:Effect event:(Event / Finish / Tool) condition:(IF @Expression)? exemption:(UNLESS @Expression)?
     { return { effect, event, if: condition, unless: exemption, span: here() }; }
 
 Effect = BLOCK / NOTIFY / KILL
 
 Finish = FINISH { return { op: "finish", span: here() }; }
+
+Tool = TOOL names:Patterns entries:(WITH @Text+)? { return { op: "tool", names, with: entries ?? [], span: here() }; }
 
 Event
   = EXEC command:Command { return { op: "exec", command, span: here() }; }
@@ -190,6 +193,7 @@ SINCE "`since`" = @"since" End
 SOURCE "`source`" = @"source" End
 TARGET "`target`" = @"target" End
 TEST "`test`" = @"test" End
+TOOL "`tool`" = @"tool" End
 TRUE "`true`" = @"true" End
 TRUST "`trust`" = @"trust" End
 UNDER "`under`" = @"under" End

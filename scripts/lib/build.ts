@@ -67,6 +67,8 @@ function codeFlags(): string[] {
 async function compileBinary(): Promise<void> {
   // Otherwise a repository's own .env and bunfig.toml would run code inside the supervisor.
   const flags = ["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig", ...codeFlags()];
+  // Built with any such argument, it starts in a deleted folder and can say so. Without, Bun exits with 1 first.
+  flags.push("--compile-exec-argv=--no-env-file");
   await runStep({
     output: options.output,
     inputs: filesMatching("src/**", "policies/**", "build/*.{js,o}", "build/lib/*", "package.json", "bun.lock"),

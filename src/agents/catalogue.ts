@@ -33,6 +33,10 @@ export interface Profile {
   hookless?: string[];
   /** Variables that do. */
   hooklessVariables?: string[];
+  /** A setting that does, and the files that can hold it: one in its first state folder, and those of a project. */
+  hooklessSetting?: { text: RegExp; inState: string; inProject: string[] };
+  /** Its hooks have to be written into its state folder. */
+  hooksInState?: boolean;
   /** What its own sandbox creates in the project around each command, unless an argument matches `unless`. */
   sandbox?: { creates: string[]; unless: RegExp };
   /** Arguments with which it answers a prompt from stdin on stdout, and changes nothing. */
@@ -40,6 +44,8 @@ export interface Profile {
 }
 
 const words = (list: string): string[] => list.split(" ");
+
+const DISABLE_ALL_HOOKS = /"disableAllHooks"\s*:\s*true/;
 
 const codex: Profile = {
   title: "Codex",
@@ -53,6 +59,11 @@ const codex: Profile = {
   daemons: ["**/codex-daemon-*/*", "**/app-server-control/*.sock"],
   folderOptions: ["-C", "--cd"],
   elsewhere: ["--remote", "--cloud"],
+  hooklessSetting: {
+    text: /--disable[ =](codex_)?hooks\b|(^\s*|features\.)(codex_)?hooks\s*=\s*false/m,
+    inState: "config.toml",
+    inProject: [".codex/config.toml"],
+  },
   sandbox: {
     creates: ["./.agents", "./.aws", "./.codex"],
     unless: /(^|=)"?(danger-full-access|read-only)"?$|^--(yolo|dangerously-bypass-approvals-and-sandbox)$/,
@@ -79,6 +90,11 @@ const claude: Profile = {
   elsewhere: words("--bg --background --cloud --remote --desktop --environment"),
   hookless: ["--bare", "--safe-mode"],
   hooklessVariables: ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"],
+  hooklessSetting: {
+    text: DISABLE_ALL_HOOKS,
+    inState: "settings.json",
+    inProject: [".claude/settings.json", ".claude/settings.local.json"],
+  },
   oneShot: ["--print", "--no-session-persistence", "--strict-mcp-config", "--tools", ""],
 };
 
@@ -93,6 +109,12 @@ const gemini: Profile = {
   hosts: ["generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com"],
   loginHosts: ["oauth2.googleapis.com"],
   urlVariable: "GOOGLE_GEMINI_BASE_URL",
+  hooklessSetting: {
+    text: /"hooksConfig"\s*:\s*\{[^}]*"enabled"\s*:\s*false/,
+    inState: "settings.json",
+    inProject: [".gemini/settings.json"],
+  },
+  hooksInState: true,
   oneShot: ["--prompt", ""],
 };
 
@@ -127,6 +149,7 @@ const copilot: Profile = {
     ...words("app deploy docs env init job pipeline run secret storage svc task"),
   ],
   elsewhere: ["--connect"],
+  hooklessSetting: { text: DISABLE_ALL_HOOKS, inState: "settings.json", inProject: [".github/copilot/settings.json"] },
   oneShot: words("--silent --no-ask-user --deny-tool=shell --deny-tool=write"),
 };
 
@@ -143,6 +166,7 @@ const qwen: Profile = {
   ),
   urlVariable: "OPENAI_BASE_URL",
   elsewhere: ["attach"],
+  hooklessSetting: { text: DISABLE_ALL_HOOKS, inState: "settings.json", inProject: [".qwen/settings.json"] },
   hookless: ["--bare", "--safe-mode"],
   oneShot: words("--approval-mode plan"),
 };

@@ -1,11 +1,10 @@
 /** The JSON that agents' hooks speak, and its translation to and from what the supervisor is asked. */
 import type { HookAnswer, HookEvent, ToolCall } from "../run/agent.ts";
+import { type ReportedCall, toolUseOf } from "./tool-use.ts";
 
-export interface Payload {
+export interface Payload extends ReportedCall {
   hook_event_name?: string;
   tool_use_id?: string;
-  tool_name?: string;
-  tool_input?: unknown;
   tool_response?: unknown;
   /** Copilot CLI's name for `tool_response`. */
   tool_result?: unknown;
@@ -17,7 +16,13 @@ export interface Reply {
   decision?: "block";
   reason?: string;
   additionalContext?: string;
-  hookSpecificOutput?: { hookEventName: string; additionalContext?: string; decision?: object };
+  hookSpecificOutput?: {
+    hookEventName: string;
+    additionalContext?: string;
+    decision?: object;
+    permissionDecision?: "deny";
+    permissionDecisionReason?: string;
+  };
 }
 
 /** Agents cut longer output, so a reason inside it may never be read. */
@@ -44,7 +49,7 @@ function outputOf({ tool_use_id, tool_response, tool_result, error }: Payload): 
   return output.length <= SHOWN_WHOLE_LENGTH ? output : "";
 }
 
-export function eventOf(payload: Payload): HookEvent | undefined {
+export function eventOf(payload: Payload, dialect?: string): HookEvent | undefined {
   switch (payload.hook_event_name) {
     case "SessionStart":
     case "SubagentStart":
@@ -54,7 +59,12 @@ export function eventOf(payload: Payload): HookEvent | undefined {
       return { kind: "prompt" };
     case "PreToolUse":
     case "BeforeTool":
-      return { kind: "before", call: callOf(payload), canTell: payload.hook_event_name === "PreToolUse" };
+      return {
+        kind: "before",
+        call: callOf(payload),
+        use: toolUseOf(payload, dialect),
+        canTell: payload.hook_event_name === "PreToolUse",
+      };
     case "PermissionRequest":
       return { kind: "permission", tool: callOf(payload).tool };
     case "PostToolUse":
@@ -69,9 +79,12 @@ export function eventOf(payload: Payload): HookEvent | undefined {
   }
 }
 
-export function replyTo(payload: Payload, { model, person }: HookAnswer, dialect?: string): Reply {
+export function replyTo(payload: Payload, { model, person, refusal }: HookAnswer, dialect?: string): Reply {
   const { hook_event_name: hookEventName = "", tool_response } = payload;
   const shown = { systemMessage: person };
+  if (refusal && hookEventName === "BeforeTool") return { decision: "block", reason: refusal };
+  if (refusal)
+    return { hookSpecificOutput: { hookEventName, permissionDecision: "deny", permissionDecisionReason: refusal } };
   if (!model) return shown;
   const kind = eventOf(payload)?.kind;
   if (kind === "stop") return { ...shown, decision: "block", reason: model };

@@ -13,6 +13,7 @@ export class AgentLink implements Agent {
   constructor(
     private readonly session: number,
     private readonly state: string[],
+    readonly hasEnded = (): boolean => false,
   ) {}
 
   owns(actor: Actor): boolean {
@@ -27,7 +28,7 @@ export class AgentLink implements Agent {
   }
 
   onHook(event: HookEvent, run: RunView): Promise<HookAnswer> {
-    return this.queue.answer(checked(event), { briefing: () => briefing(run.layers()), finish: () => run.finish() });
+    return this.queue.answer(checked(event), { ...run, briefing: () => briefing(run.layers()) });
   }
 }
 

@@ -1,10 +1,9 @@
-import type { HookAnswer, HookEvent, ToolCall, UnmetFinish } from "../run/agent.ts";
+import type { Fired, HookAnswer, HookEvent, RunView, ToolCall } from "../run/agent.ts";
 import { type AgentReason, type CallContext, causesOf, isShell } from "./attribution.ts";
 
 /** What the queue asks of the run, for the agent that called the hook. */
-export interface Rules {
+export interface Rules extends Pick<RunView, "finish" | "callTool"> {
   briefing(): string;
-  finish(): Promise<UnmetFinish[]>;
 }
 
 /** A reason that the model has not been given yet, with the tool calls that may have caused it. */
@@ -44,7 +43,15 @@ export class ReasonQueue {
   }
 
   async answer(event: HookEvent, rules: Rules): Promise<HookAnswer> {
+    let notices: Waiting[] = [];
+    if (event.kind === "before") {
+      const fired = await rules.callTool(event.use);
+      const refusal = fired.some(({ denies }) => denies) && paragraphs(fired.map(({ text }) => text));
+      if (refusal) return { refusal };
+      notices = fired.map(({ text }) => ({ rule: text, text, denied: false, causes: [event.call] }));
+    }
     const model = await this.textsFor(event, rules);
+    if (this.waiting.length < MOST_KEPT) this.waiting.push(...notices);
     this.previous = event.kind;
     return { model: paragraphs(model), person: paragraphs(this.forPerson.splice(0)) };
   }
@@ -91,7 +98,7 @@ export class ReasonQueue {
   }
 
   /** What the model is sent back to work with. */
-  private stop(fired: UnmetFinish[]): string[] {
+  private stop(fired: Fired[]): string[] {
     const missed = this.closeFailedCalls();
     // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.
     this.close(() => true);

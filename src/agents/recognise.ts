@@ -1,5 +1,5 @@
 import { AGENT_NAMES, type AgentName, PROFILES } from "./catalogue.ts";
-import { optionValue } from "./options.ts";
+import { findOption, optionsOf, optionValue } from "./options.ts";
 
 export interface Recognised {
   name: AgentName;
@@ -29,6 +29,10 @@ const programName = (path: string): string => path.slice(path.lastIndexOf("/") +
 
 export const isWrapper = (word: string): boolean => Object.hasOwn(WRAPPERS, programName(word));
 
+/** Whether a program runs the script that its first argument names. */
+export const isInterpreter = (word: string): boolean =>
+  /^(node(js)?|bun|deno|tsx|python[\d.]*|ruby|perl|(ba|da|z|k|fi)?sh)$/.test(programName(word));
+
 function agentNamed(word: string): AgentName | undefined {
   const unversioned = word.replace(/(?<=.)@[^/]*$/, "");
   return AGENT_NAMES.find((name) => name === programName(word) || PROFILES[name].packages.includes(unversioned));
@@ -53,4 +57,12 @@ export function recogniseAgent(argv: string[]): Recognised | undefined {
       else if (!wrapped || !WRAPPER_ARGUMENT.test(word)) return undefined;
     }
   }
+}
+
+/** Whether the words start an agent for an editor: `gemini --acp`, `opencode acp`, or an adapter such as `codex-acp`. */
+export function speaksAcp(argv: string[]): boolean {
+  const words = optionsOf(argv.slice(recogniseAgent(argv)?.at ?? 0));
+  const launches = isWrapper(argv[0] ?? "") || isInterpreter(argv[0] ?? "");
+  const adapter = (launches ? argv : argv.slice(0, 1)).some((word) => /-acp(@[^/]*|\/dist\/index\.js)?$/.test(word));
+  return adapter || words[1] === "acp" || findOption(words, ["--acp", "--experimental-acp"]) !== undefined;
 }

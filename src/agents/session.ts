@@ -1,6 +1,8 @@
 import { homedir } from "node:os";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import type { Layer } from "../compile/layer.ts";
+import { readSmallFile } from "../project/files.ts";
+import { refuseToolRule } from "../run/agent.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { SELF } from "../system/self.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -8,9 +10,11 @@ import { ATTACH } from "./attach/attach.ts";
 import type { Attachment, Launch } from "./attach/attachment.ts";
 import { PROFILES, type Profile } from "./catalogue.ts";
 import { unmetNeeds } from "./needs.ts";
-import { findOption, optionValue } from "./options.ts";
-import type { Recognised } from "./recognise.ts";
+import { findOption, optionsOf, optionValue } from "./options.ts";
+import { type Recognised, speaksAcp } from "./recognise.ts";
 import { statePaths } from "./state.ts";
+
+const LARGEST_SETTINGS = 1 << 20;
 
 /** One start of a known agent. */
 export class AgentSession {
@@ -43,17 +47,42 @@ export class AgentSession {
   /** Edits the command so that the agent calls actplane's hooks. */
   attach(): void {
     const { command, recognised, launch } = this;
-    if (this.profile.utilities?.includes(launch.args[0] ?? "")) return;
+    if (this.isUtility) return;
     this.attachment = ATTACH[recognised.name](launch);
     command.setWords([...command.words.slice(0, recognised.at + 1), ...this.attachment.args]);
     command.setVariables(this.attachment.environment ?? {});
   }
 
-  /** The option or variable that switches its hooks off. */
+  /** The option, variable or settings file that switches its hooks off. */
   get hooksOff(): string | undefined {
-    const { args, environment } = this.launch;
-    const { hookless, hooklessVariables } = this.profile;
-    return findOption(args, hookless) ?? hooklessVariables?.find((name) => /^(1|true)$/i.test(environment[name] ?? ""));
+    const { args, environment, cwd } = this.launch;
+    const { hookless, hooklessVariables = [], hooklessSetting: { text, inState, inProject } = {} } = this.profile;
+    const files = [
+      ...(inState ? [join(this.state[0] ?? "", inState)] : []),
+      ...(inProject ?? []).map((file) => join(cwd, file)),
+    ];
+    return (
+      findOption(args, hookless) ??
+      hooklessVariables.find((name) => /^(1|true)$/i.test(environment[name] ?? "")) ??
+      text?.exec(optionsOf(args).join(" "))?.[0] ??
+      files.find((file) => text?.test(readSmallFile(file, LARGEST_SETTINGS)))
+    );
+  }
+
+  /** Refuses to start the agent if some rule would not hold. `relayed`: actplane sits between it and any editor. */
+  admit(layers: Pick<Layer, "policy" | "audit">[], relayed: boolean): void {
+    const { profile, hooksOff, launch, recognised } = this;
+    if (this.isUtility) return;
+    if (hooksOff) refuseToolRule(layers, `\`${hooksOff}\` turns them off`, "Start the agent with its hooks on.");
+    if (relayed || !speaksAcp([recognised.name, ...launch.args])) return;
+    throw new Refusal(
+      `${profile.title} would have an editor write its files and run its commands, outside this run`,
+      "Launch with `actplane exec --acp`.",
+    );
+  }
+
+  private get isUtility(): boolean {
+    return this.profile.utilities?.includes(this.launch.args[0] ?? "") ?? false;
   }
 
   warnings(layers: Layer[]): string[] {

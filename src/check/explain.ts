@@ -46,7 +46,8 @@ export function explain(policy: Policy, site: Site): Explanation[] {
 
 function explainClause({ effect, event, if: condition, unless }: Clause): string {
   const when = condition ? ` if ${describeExpr(condition)}` : "";
-  return `${EFFECTS[effect]} ${describeEvent(event)}${when}${unless ? `, unless ${describeExpr(unless)}` : ""}.`;
+  const limit = event.op === "tool" ? " This rests on the agent's hooks, and not on the operating system." : "";
+  return `${EFFECTS[effect]} ${describeEvent(event)}${when}${unless ? `, unless ${describeExpr(unless)}` : ""}.${limit}`;
 }
 
 function explainSource(source: Source): string {

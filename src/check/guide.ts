@@ -34,6 +34,7 @@ A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says 
   exec "PROGRAM" "ARG"... [without "ARG"...] [with "NAME=GLOB"...] [in "FOLDER"...]
   read | write | open | create | unlink  "FILE"... [except "FILE"...]    write is any change; open is both
   connect | recv  "ENDPOINT"... [except "ENDPOINT"...]
+  tool "NAME"... [except "NAME"...] [with "ARG=GLOB"...]   a call such as mcp__SERVER__TOOL; rests on the agent's hooks
   finish   the agent ends its turn; block sends it back to work
 
 ## Conditions: join with and, or, not; mixing and with or needs parentheses

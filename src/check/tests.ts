@@ -1,6 +1,7 @@
 import type { Layer, Site } from "../compile/layer.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
-import type { Exec, Operation } from "../evaluate/operation.ts";
+import type { Exec, Firing, Operation } from "../evaluate/operation.ts";
+import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { unescapeGlob } from "../policy/glob.ts";
 import { placeOf } from "../policy/lines.ts";
@@ -77,7 +78,13 @@ class TestRun {
   }
 
   private perform({ action }: Step): Outcome[] {
-    if ("finish" in action) return [this.attempt(this.process, { op: "finish" })];
+    if ("finish" in action) return [this.meetHook()];
+    if ("tool" in action) {
+      const [names, entries] = [action.tool.names.include, action.tool.with].map((list) =>
+        list.map(({ value }) => unescapeGlob(value)),
+      );
+      return (names ?? []).map((name) => this.meetHook({ names: [name], entries: entries ?? [] }));
+    }
     if ("event" in action) return this.happen(action);
     const slot = this.layer.slots.approvals.findIndex((each) => each?.meaning === action.approve);
     if (slot >= 0) this.monitor.approve(this.layer.id, slot, { once: true });
@@ -113,6 +120,12 @@ class TestRun {
     return this.written.has(exec.program.resolved) ? { ...exec, origin: "forged" } : exec;
   }
 
+  /** A tool call, or without one the end of the turn. */
+  private meetHook(use?: ToolUse): Outcome {
+    const { firings } = this.monitor.judge(this.process, { op: "finish" });
+    return this.outcomeOf(hookFirings(firings, () => this.layer, use));
+  }
+
   private attempt(process: Process, operation: Operation): Outcome {
     this.observe?.(this.monitor, process, operation);
     const verdict = this.monitor.judge(process, operation);
@@ -120,6 +133,11 @@ class TestRun {
     if (!denied) this.monitor.commit(verdict);
     if (!denied && operation.op === "open" && operation.write) this.written.add(operation.file.path);
     if (!denied && operation.op === "unlink" && operation.file.id) this.monitor.forget(operation.file.id);
+    return this.outcomeOf(firings);
+  }
+
+  private outcomeOf(firings: Firing[]): Outcome {
+    const denied = firings.some(({ denies }) => denies);
     const effect = STRENGTH.findLast((each) => firings.some((firing) => firing.effect === each)) ?? "allow";
     const rules = firings.flatMap(({ clause }) => this.layer.clauses[clause]?.rule ?? []);
     return { effect, rules: [...new Set(rules)], denied };

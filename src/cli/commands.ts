@@ -14,6 +14,8 @@ cli
   .option("--domain <name>", "The domain to take from a YAML policy that has several")
   .option("--engine <name>", "auto, bpf or seccomp")
   .option("--reserve <kind>", "Let rules on `reads` or the `network` be added later; repeatable")
+  .option("--agent <name>", "The agent that the command is or starts, or none (default: whichever is seen to start)")
+  .option("--acp", "The command talks to an editor in the Agent Client Protocol (default: if its words say so)")
   .option("--audit", "Report what would be denied, and deny nothing")
   .option("--log <file>", "Where to write the log")
   .option("--quiet", "Print reasons only: no launch line and no summary")

@@ -1,3 +1,5 @@
+import { AGENT_NAMES } from "../agents/catalogue.ts";
+import { speaksAcp } from "../agents/recognise.ts";
 import { insideRun } from "../control/inside.ts";
 import { becomeInvoker, sudoInvoker } from "../control/sudo.ts";
 import { RESERVATIONS, type Reservation } from "../engine/reservations.ts";
@@ -14,7 +16,7 @@ import { Refusal } from "../text/refusal.ts";
 import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
 
 type Flags = Record<
-  "policy" | "rule" | "domain" | "engine" | "reserve" | "audit" | "log" | "quiet" | "strict",
+  "acp" | "agent" | "policy" | "rule" | "domain" | "engine" | "reserve" | "audit" | "log" | "quiet" | "strict",
   OptionValue
 >;
 
@@ -30,7 +32,15 @@ function readOptions(flags: Flags): ExecOptions {
   if (unknown !== undefined) {
     throw new Refusal(`\`${unknown}\` cannot be reserved`, `Choose ${Object.keys(RESERVATIONS).join(" or ")}.`);
   }
+  const agent = oneOf("agent", flags.agent) as ExecOptions["agent"];
+  if (agent !== undefined && agent !== "none" && !AGENT_NAMES.includes(agent)) {
+    throw new Refusal(
+      `\`${escapeLine(agent)}\` is no agent that actplane knows`,
+      `Choose ${AGENT_NAMES.join(", ")} or none.`,
+    );
+  }
   return {
+    agent,
     policies: allOf("policy", flags.policy),
     rules: allOf("rule", flags.rule),
     domain: oneOf("domain", flags.domain),
@@ -76,6 +86,8 @@ export async function exec(stray: string[], flags: Flags): Promise<never> {
   requireUtf8Folders(command);
   const nested = insideRun();
   const opened: Opened = nested ? {} : await leaveSudo(command, options);
+  if (flags.acp === true || speaksAcp(command.words))
+    options.editor = new (await import("../launch/editor.ts")).EditorConnection();
   // First, so that its start-up overlaps with reading and compiling the policy.
   const child = new CommandProcess(inheritedState);
   try {

@@ -4,7 +4,7 @@ import { ask } from "../control/inside.ts";
 
 function answer(dialect?: string): Reply {
   const payload: Payload = JSON.parse(readFileSync(0, "utf8"));
-  const event = eventOf(payload);
+  const event = eventOf(payload, dialect);
   return event ? replyTo(payload, ask({ command: "hook", event }), dialect) : {};
 }
 

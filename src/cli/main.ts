@@ -1,4 +1,4 @@
-import { EXIT_FAILED } from "../text/refusal.ts";
+import { EXIT_FAILED, Refusal } from "../text/refusal.ts";
 
 /** Subcommands that actplane runs for itself, which `--help` leaves out and which need no parser. */
 const INTERNAL: Record<string, () => Promise<unknown>> = {
@@ -15,11 +15,21 @@ const INTERNAL: Record<string, () => Promise<unknown>> = {
 
 const first = process.argv[2] ?? "";
 
+function requireWorkingFolder(): void {
+  try {
+    process.cwd();
+  } catch {
+    throw new Refusal("the current folder has been deleted", "Change to one that exists.");
+  }
+}
+
 async function dispatch(): Promise<unknown> {
   // An agent waits for this around every tool call, so it skips the parser too.
   if (first === "hook" && /^\w*$/.test(process.argv.slice(3).join(" ")))
     return (await import("./hook.ts")).hook(process.argv[3]);
-  return Object.hasOwn(INTERNAL, first) ? INTERNAL[first]?.() : (await import("./commands.ts")).runCommand();
+  if (Object.hasOwn(INTERNAL, first)) return INTERNAL[first]?.();
+  requireWorkingFolder();
+  return (await import("./commands.ts")).runCommand();
 }
 
 dispatch().then(

@@ -9,6 +9,7 @@ import {
   type Rule,
   type Source,
 } from "../policy/policy.ts";
+import { underAgent } from "./agents.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
 import { Events, isNetwork } from "./events.ts";
@@ -139,7 +140,7 @@ class Compiler {
     const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");
     const make = (condition: Formula): Fact =>
       this.fires(index, clause, all(ongoing || not(builtIn("held")), condition));
-    if (event.op === "finish") tables.finish.push(make(holds));
+    if (event.op === "finish" || event.op === "tool") tables.finish.push(make(holds));
     else {
       const spared = this.sparesDraft(event, scope);
       this.events.on(event, { polarity: "restricts" }, (condition) => make(all(condition, not(spared))), {
@@ -154,11 +155,12 @@ class Compiler {
    * that would tell the draft from the file leaves the draft alone.
    */
   private sparesDraft(event: Event, { qualifiers }: Scope): Formula {
-    if (!this.options.guard?.harness || event.op === "exec" || isNetwork(event.op) || event.op === "read") return false;
+    const agent = underAgent(this.options);
+    if (!agent || event.op === "exec" || isNetwork(event.op) || event.op === "read") return false;
     const narrowed = event.patterns.except.length > 0 || qualifiers.length > 0;
     if (event.op !== "create" && event.op !== "unlink" && !narrowed) return false;
     const draft = this.events.matches(event.op, DRAFTS.map(builtInPattern), "relaxes");
-    return all(builtIn("harness"), builtIn("write"), not(builtIn("read")), draft);
+    return all(agent, builtIn("harness"), builtIn("write"), not(builtIn("read")), draft);
   }
 
   private fires(index: number, { effect }: Clause, condition: Formula, evenInAudit = false): Fact {

@@ -13,6 +13,7 @@ import {
   type Source,
   UNIVERSAL_LABELS,
 } from "../policy/policy.ts";
+import { underAgent } from "./agents.ts";
 import type { Use } from "./commands.ts";
 import { type Events, isNetwork, type Narrowing } from "./events.ts";
 import { all, any, bit, builtIn, type Formula, not, slotTest } from "./formula.ts";
@@ -203,8 +204,10 @@ export class Conditions {
 
   /** The entry alone: a folder of that name which is moved brings its files along, and so counts. */
   private isMountPoint(op: FileOp): Formula {
-    if (!this.options.guard?.harness) return false;
-    return all(not(builtIn("beneath")), this.events.matches(op, [builtInPattern(MOUNT_POINTS)], "relaxes"));
+    const agent = underAgent(this.options);
+    return (
+      agent && all(agent, not(builtIn("beneath")), this.events.matches(op, [builtInPattern(MOUNT_POINTS)], "relaxes"))
+    );
   }
 
   private target(
@@ -214,7 +217,8 @@ export class Conditions {
   ): Formula {
     const { op } = clause.event;
     qualifiers.push({ patterns, polarity });
-    if (op === "finish") throw new PolicyError("`finish` has no target", span, "test `after …` instead");
+    if (op === "finish" || op === "tool")
+      throw new PolicyError(`\`${op}\` has no target`, span, "test `after …` instead");
     if (op !== "exec") return this.events.isTarget(op, patterns, polarity);
     const fact = this.events.tables.fact();
     const use: Use = { polarity, maker: polarity === "relaxes" ? "installer" : undefined, internal: true };

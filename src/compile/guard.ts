@@ -1,5 +1,6 @@
 import { escapeGlob } from "../policy/glob.ts";
 import { type Clause, ESCAPE_RULE, type Pattern, POLICY_NAME, type Rule, SELF_RULE } from "../policy/policy.ts";
+import { watchAgents } from "./agents.ts";
 import { builtInCommand, type Use } from "./commands.ts";
 import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
@@ -65,7 +66,7 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   block(ESCAPE, "write", daemons, builtIn("moved"));
 
   watchInstallers(events);
-  if (guard.harness?.length) watchHarness(events, guard.harness);
+  watchAgents(events, guard);
 }
 
 /**
@@ -120,20 +121,4 @@ function watchInstallers({ tables, commands }: Events): void {
     { polarity: "restricts", internal: true },
     tables.trigger(true, ACTION.sync, 0, DETAIL.atExit),
   );
-}
-
-/** A child of the launched shim that runs the agent's real program is the harness too. That program hands it to none. */
-function watchHarness({ tables, commands }: Events, programs: string[]): void {
-  const [matched, scripted] = [tables.fact(), tables.fact()];
-  const started = bit(TEST.marks, MARK.lineage, RESERVED.harnessLineage);
-  const promoted = all(builtIn("harnessChild"), not(builtIn("forged")), not(started));
-  const direct = all(builtIn("harness"), not(scripted));
-  const triggers = [
-    tables.trigger(promoted, ACTION.flag, PROCESS.harness),
-    tables.trigger(any(promoted, direct), ACTION.mark, MARK.lineage * 32 + RESERVED.harnessLineage),
-  ];
-  matched.also.push(...triggers);
-  tables.programs.add(["/"], { fact: tables.viewTrigger(any(builtIn("interpreter"), builtIn("weak")), [scripted]) });
-  for (const program of programs)
-    commands.on(builtInCommand(program), { polarity: "relaxes", internal: true }, matched);
 }

@@ -27,8 +27,10 @@ export interface Guard {
   folders: string[];
   /** Patterns for the unix sockets of further services that start processes, such as an agent's daemon. */
   daemons: string[];
-  /** For a known agent, program patterns of the real process behind its shim. */
-  harness?: string[];
+  /** Patterns for the programs that do a known agent's work, as children of its script. */
+  workers?: string[];
+  /** By name, the program patterns of the agents that the command may start. Absent if it is an agent itself. */
+  awaited?: Record<string, string[]>;
   /** A layer above is enforced, so no daemon may lead out of the run even in an audit. */
   enforcedAbove?: boolean;
 }
@@ -38,6 +40,8 @@ export interface CompileOptions {
   id: number;
   site: Site;
   guard?: Guard;
+  /** The command line names a known agent. */
+  namesAgent?: boolean;
   /** Report, and deny nothing but what `actplane-self` covers. */
   audit?: boolean;
   /** The layers above, whose labels this one may test. */

@@ -231,6 +231,8 @@ export const RESERVED = {
   harnessLineage: 258,
   /** The process or an ancestor is a package manager that is installing. */
   installLineage: 259,
+  /** The process or an ancestor ran one of the agents that the run awaits. */
+  agentLineage: 261,
   /** In the layer of a subfolder's policy: the process or an ancestor was started in that folder. */
   folderLineage: 260,
 } as const;

@@ -7,6 +7,7 @@ import { LIMITS } from "../policy/limits.ts";
 import { ESCAPE_RULE, POLICY_NAME, type Policy, SELF_RULE } from "../policy/policy.ts";
 import { didYouMean, listOf } from "../policy/suggest.ts";
 import { isWithin } from "../project/files.ts";
+import { refuseToolRule } from "../run/agent.ts";
 import { type CompiledLayer, type Domain, type LayerInput, ruleNames } from "../run/domain-tree.ts";
 import { LaunchSite } from "../run/launch-site.ts";
 import { labelsOf } from "../run/policies.ts";
@@ -116,6 +117,7 @@ export async function addRules(run: Run, request: Request, policy: Policy): Prom
   if (clash) throw new Refusal(`a rule named ${clash.name} is already in force`, "Give the new one another name.");
   if (policy.rules.length === 0)
     throw new Refusal("this text has no rule", "A layer is named, and removed, by its rules.");
+  if (!tree.agentOf(domain.id)) refuseToolRule([{ policy, audit: false }], "this run has no known agent");
   const compiled = compileLayer(run, request, { author: "added", policy, audit: false, launchSite: projectSite(run) });
   await run.addLayer(domain, compiled, request);
   const rules = ruleNames(compiled);

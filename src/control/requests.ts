@@ -1,6 +1,8 @@
 import type { Request } from "../engine/engine.ts";
-import { formatReason } from "../feedback/reason.ts";
+import type { ToolUse } from "../evaluate/tool-calls.ts";
+import { formatReason, type Reason } from "../feedback/reason.ts";
 import { describeViolation, NO_VIOLATION } from "../feedback/record.ts";
+import type { Fired } from "../run/agent.ts";
 import { predict } from "../run/predict.ts";
 import type { Run } from "../run/run.ts";
 import { describeRun } from "../run/status.ts";
@@ -25,6 +27,8 @@ function byPerson(run: Run, request: Request | undefined, decide: () => Promise<
   if (!request) return run.inTurn(decide);
   throw new Refusal("only a person outside the run can do this", "Ask them to run the command in another terminal.");
 }
+
+const worded = (reason: Reason): Fired => ({ text: formatReason(reason), denies: reason.denied });
 
 const HANDLERS: { [C in Command]: Handler<C> } = {
   labels: (run, _, request) => inheritance(run, fromInside(request)),
@@ -51,8 +55,8 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
     if (event.kind === "stop") await run.parts.checkpointer.take("turn");
     const view = {
       layers: () => run.layersOf(run.parts.tree.domain(actor.domain)),
-      finish: async () =>
-        (await run.finish(actor)).map((reason) => ({ text: formatReason(reason), denies: reason.denied })),
+      finish: async () => (await run.finish(actor)).map(worded),
+      callTool: async (use: ToolUse) => (await run.callTool(actor, use)).map(worded),
     };
     return run.parts.tree.agentOf(actor.domain)?.onHook(event, view) ?? {};
   },

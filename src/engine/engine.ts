@@ -142,6 +142,8 @@ export interface Engine {
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void>;
   approve(layer: number, slot: number, grant: Grant): Promise<void>;
   clearLabel(layer: number, slot: number): Promise<void>;
+  /** Makes a stopped process of the run a known agent's own: it gains HARNESS, and `knownAgent` holds from now on. */
+  markAgent(pid: number): Promise<void>;
   /** From now on, UDP and TCP for port 53 go unjudged to this port of loopback, and nothing else does. */
   redirectLookups(port: number): Promise<void>;
   /** Who is behind a query that came there from a socket with one of these inodes. */

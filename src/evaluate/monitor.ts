@@ -32,7 +32,7 @@ export class Monitor extends DomainStates {
 
   constructor(
     layers: LayerTables[],
-    private readonly knownAgent = false,
+    private knownAgent = false,
   ) {
     super(layers);
   }
@@ -48,6 +48,12 @@ export class Monitor extends DomainStates {
   /** The launched process, before it runs the command. */
   launch(): Process {
     return new Process(this.root, PROCESS.harness, "");
+  }
+
+  /** For a known agent that the launched command has started. */
+  markAgent(process: Process): void {
+    this.knownAgent = true;
+    process.flags |= PROCESS.harness;
   }
 
   fork(parent: Process): Process {

@@ -90,6 +90,7 @@ export const ATTEMPTS = [
   "connect",
   "recv",
   "finish",
+  "tool",
   "signal",
   "trace",
   "mount",

@@ -19,6 +19,7 @@ const DOING: Record<Exclude<Attempt, "exec">, string> = {
   connect: "connecting to",
   recv: "receiving from",
   finish: "finishing",
+  tool: "calling",
   signal: "signalling",
   trace: "tracing",
   mount: "mounting",

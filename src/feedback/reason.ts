@@ -102,7 +102,7 @@ function clauseWords(
 }
 
 function matchPhrase({ clause: { event } }: CompiledClause): string | undefined {
-  if (event.op === "finish") return undefined;
+  if (event.op === "finish" || event.op === "tool") return undefined;
   if (event.op === "exec") return "the rule covers this command, however it is started";
   const { include, except } = event.patterns;
   return `the rule covers ${patternsPhrase(include, "and")}${except.length ? `, except ${patternsPhrase(except, "and")}` : ""}`;
@@ -112,6 +112,7 @@ function adviceFor({ op, denies }: Firing, next?: string, because?: string): str
   if (!denies || op === "finish") return next && `${next}.`;
   const instead = because ? "follow the rule" : "go on without it";
   const step = next ? `${next}, then try again.` : `${instead}, or tell the person you work for that you need this.`;
+  if (op === "tool") return step;
   // A rule may well point to another command that does the same job.
   return `${step} Other ways to ${op === "exec" ? "run this command" : "do the same"} are blocked too.`;
 }

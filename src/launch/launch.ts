@@ -94,7 +94,7 @@ class Launcher {
     private readonly options: ExecOptions,
   ) {
     this.argv = command.words;
-    this.agent = new AgentLaunch(command, this.cwd);
+    this.agent = new AgentLaunch(command, options);
     const { workFolder } = this.agent;
     const sources = launchSources(options, this.cwd, workFolder);
     this.project = projectOf(sources);
@@ -113,7 +113,9 @@ class Launcher {
       throw "syscall" in (error as Error) ? unwritable(this.state.path, error) : error;
     }
     const { session } = this.agent;
-    if (session) this.tree.root.agent = await connectAgent(sessionOf(this.child.pid), session.state);
+    // With `--agent`, hooks that the user has set up by hand are answered too.
+    const connected = session || (this.agent.name && this.options.agent);
+    if (connected) this.tree.root.agent = await connectAgent(sessionOf(this.child.pid), session?.state ?? []);
   }
 
   compile(): void {
@@ -125,14 +127,16 @@ class Launcher {
     }
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
     const folders = [...new Set([new StateFolder().path, usualStateFolder(), reserveUserFolder()])];
-    const guard = { files, folders, daemons: AGENT_DAEMONS, harness: agent.workers };
+    const guard = { files, folders, daemons: AGENT_DAEMONS, ...agent.guard };
     this.layerOptions = {
       audit: options.audit,
       launchSite: this.launchSite,
       guard,
+      namesAgent: agent.name !== undefined,
       cache: new TableCache(this.state.tables),
     };
     compileLaunchLayers(tree, this.policies, this.layerOptions);
+    agent.admit(tree.root.layers.map(({ layer }) => layer));
     this.log = new Log(named, this.id, (error) =>
       this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
     );
@@ -183,6 +187,7 @@ class Launcher {
       project: this.project,
       layerOptions: this.layerOptions,
       connectAgent,
+      onAgentExec: (run, exec) => agent.onExec(run, exec, { folder: this.state.folderOf(this.id), child }),
     });
     const held = { pid: child.pid, pidfd: child.pidfd, listener };
     await engine.govern({
@@ -249,6 +254,7 @@ class Launcher {
     for (const warning of warnings) tell(escapeLine(`actplane: ${warning}`));
     reporter.listeners.agentOf = (domain) => tree.agentOf(domain);
     await this.child.release();
+    options.editor?.start(run, () => this.child.kill());
     this.telemetry?.send(started);
     state.prune(id);
   }
@@ -269,11 +275,14 @@ class Launcher {
   async end(run: Run, commandStatus: number): Promise<number> {
     const { record, words } = await endRun(run, commandStatus, this.options);
     this.engine = undefined;
+    await this.options.editor?.drain();
     Object.assign(run.parts.record, { ended: record.time, status: record.status });
     this.saveRecord(run);
     this.telemetry?.send(record);
     this.child.close();
     for (const text of words) tell(text);
+    const absence = await this.agent.absence();
+    if (absence && !this.options.quiet) tell(absence);
     const unexported = await this.telemetry?.close();
     if (unexported) tell(escapeLine(`actplane: ${unexported}`));
     return record.status;
@@ -282,7 +291,7 @@ class Launcher {
   async cleanUp(): Promise<void> {
     this.child.kill();
     await this.engine?.close();
-    this.agent.session?.close();
+    await this.agent.close();
     this.state.retire(this.id);
     if (!this.run) rmSync(this.state.logOf(this.id), { force: true });
   }

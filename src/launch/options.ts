@@ -1,10 +1,16 @@
+import type { AgentName } from "../agents/catalogue.ts";
 import type { Reservation } from "../engine/reservations.ts";
 import type { PolicyChoice } from "../run/launch-layers.ts";
+import type { EditorConnection } from "./editor.ts";
 import type { EngineChoice } from "./engines.ts";
 
 export interface ExecOptions extends PolicyChoice {
   engine: EngineChoice;
   reserved: Reservation[];
+  /** The agent that the command is or starts, where its words do not tell. */
+  agent?: AgentName | "none";
+  /** Set if the command talks to an editor over its standard input and output. */
+  editor?: EditorConnection;
   audit: boolean;
   log?: string;
   quiet: boolean;

@@ -130,6 +130,7 @@ export class PolicyBuilder {
   private step({ action, expect, span }: Syntax.Step, checker: ClauseChecker): Step {
     const rest = expect ? { expect, span } : { span };
     if ("finish" in action) return { action, ...rest };
+    if ("tool" in action) return { action: { tool: checker.tool(action.tool) }, ...rest };
     if ("approve" in action) {
       this.approvals.push(action.approve);
       return { action: { approve: action.approve.value }, ...rest };

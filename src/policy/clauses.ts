@@ -2,7 +2,7 @@ import { PolicyError } from "./error.ts";
 import { LIMITS } from "./limits.ts";
 import { indentOf } from "./lines.ts";
 import { type Budget, checkLiteral, checkPattern, isProse, type Role } from "./patterns.ts";
-import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns, Span } from "./policy.ts";
+import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns, Span, ToolEvent } from "./policy.ts";
 import type { Scope } from "./scope.ts";
 import type * as Syntax from "./syntax.ts";
 
@@ -34,7 +34,11 @@ export class ClauseChecker {
   constructor(private readonly context: ClauseContext) {}
 
   clause({ effect, event, if: condition, unless, span }: Syntax.Clause): Clause {
-    const clause: Clause = { effect, event: event.op === "finish" ? event : this.event(event), span };
+    const clause: Clause = {
+      effect,
+      event: event.op === "finish" ? event : event.op === "tool" ? this.tool(event) : this.event(event),
+      span,
+    };
     if (condition) clause.if = this.expr(condition, event.op);
     if (unless) clause.unless = this.expr(unless, event.op);
     return clause;
@@ -47,6 +51,10 @@ export class ClauseChecker {
       throw new PolicyError(`an exit status is at most ${HIGHEST_STATUS}`, exits.span, "success is `exits 0`");
     }
     return { event: this.event(event), exits: exits.value };
+  }
+
+  tool({ names, with: entries, span }: Syntax.ToolEvent): ToolEvent {
+    return { op: "tool", names: this.patterns(names, "argument"), with: this.list(entries, "environment"), span };
   }
 
   command({ words, qualifiers }: Syntax.Command): Command {
@@ -111,6 +119,8 @@ export class ClauseChecker {
         return expr;
       case "target":
         if (op === "finish") throw new PolicyError("`finish` has no target", span, "test what happened with `after`");
+        if (op === "tool")
+          throw new PolicyError("`tool` has no target", span, "use `except` or `with` after its names");
         return { ...expr, patterns: this.list(expr.patterns, roleOf(op)) };
       case "args":
       case "with":
@@ -144,6 +154,8 @@ export class ClauseChecker {
 }
 
 function onlyForCommands(kind: string, op: Op, span: Span): PolicyError {
+  if (op === "tool")
+    return new PolicyError(`\`${kind}\` cannot test a tool`, span, 'write `with "NAME=GLOB"` straight after its names');
   const fix = kind === "in" ? "write `target` to test the path" : 'write `lineage-includes exec "PROGRAM" ...`';
   return new PolicyError(`\`${kind}\` tests the command of an \`exec\` clause, and this is \`${op}\``, span, fix);
 }

@@ -54,6 +54,10 @@ export function describeCommand(command: Command): string {
 /** As an activity: ``running `git commit` ``, ``changing `src/**` ``. */
 export function describeEvent(event: Clause["event"]): string {
   if (event.op === "finish") return "finishing the turn";
+  if (event.op === "tool") {
+    const given = event.with.length ? ` with ${describeList(event.with, "and")}` : "";
+    return `calling the tool ${describePatterns(event.names)}${given}`;
+  }
   if (event.op === "exec") return `running ${describeCommand(event.command)}`;
   return `${GERUNDS[event.op]} ${describePatterns(event.patterns)}`;
 }

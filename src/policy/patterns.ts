@@ -52,7 +52,11 @@ function checkGlob(pattern: Pattern, role: Role): number {
   if (role === "program" || role === "file") checkPath(pattern);
   if (role === "environment" && !/^[^=\s]+=/.test(pattern.value)) {
     const fix = `write "${pattern.value.split(/[=\s]/)[0] || "NAME"}=*" for any value`;
-    throw new PolicyError("`with` takes entries of the environment, as NAME=GLOB", pattern.span, fix);
+    throw new PolicyError(
+      "`with` takes entries of the environment, or a tool's arguments, as NAME=GLOB",
+      pattern.span,
+      fix,
+    );
   }
   return globs.length;
 }

@@ -35,6 +35,14 @@ export type Effect = "notify" | "block" | "kill";
 export type Event =
   { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
 
+/** A call of one of the agent's own tools, which only its hooks can see. `with` is for its arguments, as NAME=GLOB. */
+export interface ToolEvent {
+  op: "tool";
+  names: Patterns;
+  with: Pattern[];
+  span: Span;
+}
+
 export interface Happened {
   event: Event;
   exits?: number;
@@ -65,7 +73,7 @@ export type Expr =
 
 export interface Clause {
   effect: Effect;
-  event: Event | { op: "finish"; span: Span };
+  event: Event | { op: "finish"; span: Span } | ToolEvent;
   if?: Expr;
   unless?: Expr;
   /** In a built-in pack, the first parameter among the patterns after `except`, with its present value. */
@@ -100,7 +108,7 @@ export interface Trust {
 }
 
 export interface Step {
-  action: Happened | { finish: true } | { approve: string };
+  action: Happened | { finish: true } | { tool: ToolEvent } | { approve: string };
   expect?: Effect | "allow";
   span: Span;
 }

@@ -31,7 +31,7 @@ class Surveyor implements Survey {
   readonly endpoints: PatternUse[] = [];
 
   clause({ event, if: condition, unless }: Clause): void {
-    if (event.op !== "finish") this.event(event);
+    if (event.op !== "finish" && event.op !== "tool") this.event(event);
     for (const term of [...termsOf(condition), ...termsOf(unless)]) {
       this.terms.push(term);
       if (term.kind === "after") for (const happened of [...term.events, ...term.since]) this.event(happened.event);

@@ -25,6 +25,13 @@ export interface Command {
 export type Event =
   { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
 
+export interface ToolEvent {
+  op: "tool";
+  names: Patterns;
+  with: Text[];
+  span: Span;
+}
+
 export interface Happened {
   event: Event;
   exits: Token<number> | null;
@@ -43,14 +50,14 @@ export type Expr = { span: Span } & (
 
 export interface Clause {
   effect: Effect;
-  event: Event | { op: "finish"; span: Span };
+  event: Event | { op: "finish"; span: Span } | ToolEvent;
   if: Expr | null;
   unless: Expr | null;
   span: Span;
 }
 
 export interface Step {
-  action: Happened | { finish: true } | { approve: Name };
+  action: Happened | { finish: true } | { tool: ToolEvent } | { approve: Name };
   expect: Effect | "allow" | null;
   span: Span;
 }

@@ -1,5 +1,8 @@
 import type { Layer } from "../compile/layer.ts";
+import type { Question } from "../engine/engine.ts";
+import { type ToolUse, toolRuleOf } from "../evaluate/tool-calls.ts";
 import type { ReasonReceiver } from "../feedback/reporter.ts";
+import { Refusal } from "../text/refusal.ts";
 
 // What a run needs of a known agent. src/agents implements it.
 
@@ -13,7 +16,7 @@ export interface ToolCall {
 export type HookEvent =
   | { kind: "start" | "prompt" | "stop" }
   /** A tool call begins. `canTell` says whether this hook's reply reaches the model. */
-  | { kind: "before"; call: ToolCall; canTell: boolean }
+  | { kind: "before"; call: ToolCall; use: ToolUse; canTell: boolean }
   /** The agent is about to ask the person whether a call of this tool may go ahead. */
   | { kind: "permission"; tool: string }
   /** A tool call has ended. `output` is what the model is sure to see of it. */
@@ -23,10 +26,12 @@ export type HookEvent =
 export interface HookAnswer {
   model?: string;
   person?: string;
+  /** The tool call must not be made, for this reason. */
+  refusal?: string;
 }
 
-/** A `finish` rule that fired. */
-export interface UnmetFinish {
+/** A `finish` or `tool` rule that fired. */
+export interface Fired {
   text: string;
   denies: boolean;
 }
@@ -35,12 +40,27 @@ export interface UnmetFinish {
 export interface RunView {
   layers(): Layer[];
   /** Judges and logs the end of the caller's turn. */
-  finish(): Promise<UnmetFinish[]>;
+  finish(): Promise<Fired[]>;
+  /** Judges and logs a tool call that is about to be made. */
+  callTool(use: ToolUse): Promise<Fired[]>;
+}
+
+/** An exec that waits for the supervisor, because the program is a known agent's. */
+export interface AgentExec extends Pick<Question, "actor" | "command"> {
+  topic: { name: string };
 }
 
 export interface Agent extends ReasonReceiver {
+  /** A wrapper can go on after the agent that it started. */
+  hasEnded(): boolean;
   onHook(event: HookEvent, run: RunView): Promise<HookAnswer>;
 }
 
 /** `session` is the one that the agent itself runs in. The paths of its own files begin with one of `statePrefixes`. */
 export type ConnectAgent = (session: number, statePrefixes: string[]) => Promise<Agent>;
+
+/** For where an agent's hooks will not run: a rule that rests on them is refused, and not skipped. */
+export function refuseToolRule(layers: Pick<Layer, "policy" | "audit">[], cause: string, remedy?: string): void {
+  const rule = toolRuleOf(layers);
+  if (rule) throw new Refusal(`rule ${rule} is about a tool, so it rests on the agent's hooks, and ${cause}`, remedy);
+}

@@ -23,6 +23,7 @@ export interface LayerInput {
   audit: boolean;
   launchSite: LaunchSite;
   guard?: Guard;
+  namesAgent?: boolean;
   /** The layers whose labels it may test. */
   above: CompiledLayer[];
 }
@@ -110,7 +111,7 @@ export class DomainTree {
   agentOf(id: number): Agent | undefined {
     let domain: Domain | undefined = this.domains.get(id) ?? this.root;
     while (domain && !domain.agent) domain = domain.parent;
-    return domain?.agent;
+    return domain?.agent?.hasEnded() ? undefined : domain?.agent;
   }
 
   /** Outermost first. */
@@ -150,8 +151,18 @@ function confinedSite(site: Site, folder: string): Site {
   return { ...site, root: folder, worktrees, confined: true };
 }
 
-function build({ policy, audit, launchSite, guard, folder }: LayerInput, context: Context, cache?: TableCache): Layer {
-  const options = { ...context, site: folder ? confinedSite(launchSite.site, folder) : launchSite.site, guard, audit };
+function build(
+  { policy, audit, launchSite, guard, folder, namesAgent }: LayerInput,
+  context: Context,
+  cache?: TableCache,
+): Layer {
+  const options = {
+    ...context,
+    site: folder ? confinedSite(launchSite.site, folder) : launchSite.site,
+    guard,
+    audit,
+    namesAgent,
+  };
   try {
     return cache ? cache.compile(policy, options, compile) : compile(policy, options);
   } catch (error) {

@@ -77,6 +77,8 @@ export interface LayerOptions {
   launchSite: LaunchSite;
   /** What to protect besides the policies and the binary. */
   guard: Guard;
+  /** The command line names a known agent. */
+  namesAgent?: boolean;
   cache?: TableCache;
 }
 
@@ -123,10 +125,11 @@ export function launchLayerInput(
 ): LayerInput {
   const { source, policy, inherits } = loaded[index] as LoadedPolicy;
   const { author, folder } = source;
+  const { namesAgent } = options;
   const above = inherits ? layersAbove(loaded, index, compiled) : [];
   // `--audit` is for trying a project's policy. It is no way around those above it.
   const audit = author === "folder" && options.audit;
-  if (author !== "project") return { author, folder, policy, above, audit, launchSite: options.launchSite };
+  if (author !== "project") return { author, folder, policy, above, audit, namesAgent, launchSite: options.launchSite };
   const named = loaded.flatMap((each) => [...each.source.files.map((file) => resolve(file)), ...each.policy.files]);
   const fleet = fleetFolders().map(([, folder]) => join(folder, "policy.ap"));
   const { folders } = options.guard;
@@ -145,6 +148,7 @@ export function launchLayerInput(
     policy: { ...policy, trusts: [...policy.trusts, ...daemons] },
     above,
     audit: options.audit,
+    namesAgent,
     launchSite: options.launchSite,
     guard,
   };

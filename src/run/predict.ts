@@ -49,7 +49,12 @@ export function predictAtStart(planned: Planned): Promise<string> {
 }
 
 /** The report that an operation would earn. */
-export function reportOn(monitor: Monitor, subject: Process, operation: Operation, actor: Actor): Report {
+export function reportOn(
+  monitor: Monitor,
+  subject: Process,
+  operation: Operation,
+  actor: Actor,
+): Extract<Report, { kind: "rules" }> {
   const verdict = monitor.judge(subject, operation);
   const kills = verdict.kills && operation.op !== "finish";
   return { kind: "rules", actor, firings: verdict.firings, snapshot: monitor.snapshot(subject, verdict), kills };

@@ -17,6 +17,7 @@ export interface Asked<Kind extends Topic["kind"]> extends Omit<Question, "asks"
 type Judge<Kind extends Topic["kind"]> = (run: Run, asked: Asked<Kind>) => Promise<Firing[]>;
 
 const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
+  agent: (run, asked) => run.parts.onAgentExec(run, asked).then(() => []),
   worktrees: (run) => run.coverWorktrees().then(() => []),
 };
 

@@ -2,10 +2,11 @@ import type { Layer } from "../compile/layer.ts";
 import type { Actor, Engine, Request } from "../engine/engine.ts";
 import type { Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
+import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
 import type { Log } from "../feedback/log.ts";
 import type { Reason } from "../feedback/reason.ts";
 import type { Reporter } from "../feedback/reporter.ts";
-import type { ConnectAgent } from "./agent.ts";
+import type { AgentExec, ConnectAgent } from "./agent.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import { type CompiledLayer, type Domain, type DomainTree, type LayerInput, ruleNames } from "./domain-tree.ts";
 import type { LayerOptions } from "./launch-layers.ts";
@@ -26,6 +27,8 @@ export interface RunParts {
   project: PolicySource;
   layerOptions: LayerOptions;
   connectAgent: ConnectAgent;
+  /** The exec waits until this settles. */
+  onAgentExec(run: Run, exec: AgentExec): Promise<void>;
 }
 
 /** A live run, as its supervisor knows it. */
@@ -80,12 +83,32 @@ export class Run {
     return reasons;
   }
 
-  private async judgeIn(snapshot: Snapshot, actor: Actor, operation: Operation, asChild: boolean): Promise<Reason[]> {
+  /** Judges and logs a tool call that an agent's hook reports. */
+  async callTool(actor: Actor, use: ToolUse): Promise<Reason[]> {
+    const { tree, engine, reporter } = this.parts;
+    const rules = this.layersOf(tree.domain(actor.domain)).flatMap(({ policy }) => policy.rules);
+    if (!rules.some(({ clauses }) => clauses.some(({ event }) => event.op === "tool"))) return [];
+    // The hook is a child of the agent, and it is the agent that makes the call.
+    const snapshot = { ...(await engine.snapshot(actor.pid)), harness: actor.domain === tree.root.id };
+    const reasons = await this.judgeIn(snapshot, actor, { op: "finish" }, false, use);
+    for (const reason of reasons) reporter.record(reason, actor);
+    return reasons;
+  }
+
+  private async judgeIn(
+    snapshot: Snapshot,
+    actor: Actor,
+    operation: Operation,
+    asChild: boolean,
+    use?: ToolUse,
+  ): Promise<Reason[]> {
     const { tree, reporter } = this.parts;
     const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
     const layers = snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
     const { monitor, process } = Monitor.restore(layers, snapshot);
-    return reporter.word(reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor));
+    const report = reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor);
+    if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id), use);
+    return reporter.word(report);
   }
 
   /** Drops the child domains that have emptied without a goodbye, as when a nested launcher is killed. */

@@ -55,3 +55,9 @@ export function readSome(fd: number, into: Uint8Array): number {
 }
 
 export const mayWrite = (path: string): boolean => attempt("faccessat", AT.FDCWD, path, W_OK) === 0;
+
+/** Gives a descriptor another number, in place of what had that number. It then outlasts an `execve`. */
+export function moveDescriptor(fd: number, to: number): void {
+  call("dup3", fd, to, 0);
+  close(fd);
+}

@@ -65,6 +65,8 @@ export interface ProcessStat {
   threads: number;
   /** In clock ticks since boot. With the pid, it names a process for good. */
   startTime: number;
+  /** The stack pointer with which its program began. */
+  stackStart: number;
   /** As `wait` reports it, once the process is exiting. */
   waitStatus: number;
 }
@@ -86,6 +88,7 @@ export function readStat(pid: number): ProcessStat | undefined {
     flags: field(9),
     threads: field(20),
     startTime: field(22),
+    stackStart: field(28),
     waitStatus: field(52),
   };
 }

@@ -1,4 +1,4 @@
-import { attempt, Memory, syscall } from "./libc.ts";
+import { attempt, call, Memory, syscall } from "./libc.ts";
 import { IS_ARM64, NR } from "./syscalls.ts";
 
 // Every request but TRACEME must come from the thread that attached.
@@ -12,6 +12,7 @@ export const PTRACE = {
   ATTACH: 16,
   DETACH: 17,
   GETREGSET: 0x4204,
+  SETREGSET: 0x4205,
   SEIZE: 0x4206,
   INTERRUPT: 0x4207,
   LISTEN: 0x4208,
@@ -52,6 +53,7 @@ const LAYOUT = IS_ARM64
   : { number: 15, arguments: [14, 13, 12, 7, 9, 8], result: 10, sp: 19, pc: 16, savedResult: 152, savedPc: 176 };
 const SYSCALL_BYTES = IS_ARM64 ? 4n : 2n;
 const ARM64_SVC = 0xd4000001n;
+const NATIVE_REGISTER_BYTES = 27 * 8;
 const NT_PRSTATUS = 1;
 const EINTR = 4n;
 const registers = new Memory(34 * 8);
@@ -61,6 +63,15 @@ function readRegisters(tid: number): ((index: number) => bigint) | undefined {
   const vector = BigUint64Array.of(BigInt(registers.address), BigInt(registers.size));
   if (attempt("ptrace", PTRACE.GETREGSET, tid, NT_PRSTATUS, vector) < 0) return undefined;
   return (index) => words[index] as bigint;
+}
+
+/** For a thread that this thread traces, and that is stopped. */
+export function setStackPointer(tid: number, address: bigint): void {
+  const vector = BigUint64Array.of(BigInt(registers.address), BigInt(registers.size));
+  call("ptrace", PTRACE.GETREGSET, tid, NT_PRSTATUS, vector);
+  if (Number(vector[1]) < NATIVE_REGISTER_BYTES) throw new Error("it is a 32-bit program");
+  words[LAYOUT.sp] = address;
+  call("ptrace", PTRACE.SETREGSET, tid, NT_PRSTATUS, vector);
 }
 
 function peek(tid: number, address: bigint): bigint | undefined {

@@ -86,7 +86,12 @@ wire_api = "responses"
     env: { COPILOT_OFFLINE: "true", COPILOT_PROVIDER_BASE_URL: "{MODEL_URL}/v1", COPILOT_MODEL: "mock" },
     files: {},
   },
-  qwen: { env: { OPENAI_BASE_URL: "{MODEL_URL}/v1", OPENAI_API_KEY: KEY, OPENAI_MODEL: "mock" }, files: {} },
+  qwen: {
+    env: { OPENAI_BASE_URL: "{MODEL_URL}/v1", OPENAI_API_KEY: KEY, OPENAI_MODEL: "mock" },
+    files: {
+      ".qwen/settings.json": JSON.stringify({ memory: { enableManagedAutoMemory: false } }),
+    },
+  },
   pi: {
     env: { PI_OFFLINE: "1" },
     files: {

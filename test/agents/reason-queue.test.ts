@@ -8,7 +8,7 @@ function agent() {
   const fired: Finish[] = [];
   const hook = async (hook_event_name: string, rest: Payload = {}) => {
     const payload = { hook_event_name, ...rest };
-    const rules = { briefing: () => "the rules", finish: async () => fired };
+    const rules = { briefing: () => "the rules", finish: async () => fired, callTool: async () => [] };
     const reply = replyTo(payload, await queue.answer(eventOf(payload) as HookEvent, rules));
     const model = reply.reason ?? reply.hookSpecificOutput?.additionalContext;
     const decision = reply.hookSpecificOutput?.decision;

@@ -1,5 +1,5 @@
 import { type Exec, type FileRef, fromBytes, type Operation } from "../../src/evaluate/operation.ts";
-import type { Event, Pattern } from "../../src/policy/policy.ts";
+import type { Clause, Pattern } from "../../src/policy/policy.ts";
 import { type CommandStance, type Demands, matchesCommand } from "./commands.ts";
 import { matchesPeer, type Peer } from "./endpoints.ts";
 import { covers, matchesPath } from "./paths.ts";
@@ -79,7 +79,9 @@ export function isTarget(pattern: Pattern, act: Act, stance: CommandStance): boo
   return act.op === "exec" && matchesCommand(command, act.exec, stance, { makers: ["outside", "installed"] });
 }
 
-export function isEvent(event: Event | { op: "finish" }, act: Act, stance: CommandStance, demands?: Demands): boolean {
+export function isEvent(event: Clause["event"], act: Act, stance: CommandStance, demands?: Demands): boolean {
+  // A tool call is no operation of a process, so no engine sees one.
+  if (event.op === "tool") return false;
   if (event.op === "exec") return act.op === "exec" && matchesCommand(event.command, act.exec, stance, demands);
   if (event.op === "open" ? act.op !== "read" && act.op !== "write" : event.op !== act.op) return false;
   return event.op === "finish" || covers(event.patterns, stance, (pattern, each) => isTarget(pattern, act, each));

@@ -11,6 +11,7 @@ export async function Actplane({ client }) {
   const prompts = new Map();
   const subagents = new Set();
   const judged = new Set();
+  let servers = [];
   let briefing;
   let resumed;
 
@@ -46,6 +47,9 @@ export async function Actplane({ client }) {
   };
 
   return {
+    config: async ({ mcp = {} }) => {
+      servers = Object.keys(mcp).map((name) => name.replace(/[^\w-]/g, "_"));
+    },
     "experimental.chat.system.transform": async (_, { system }) => {
       briefing ??= hook({ hook_event_name: "SessionStart" });
       if (briefing) system.push(briefing);
@@ -57,8 +61,10 @@ export async function Actplane({ client }) {
       if (reasons) part.text += `\n\n${reasons}`;
     },
     "tool.execute.before": async ({ tool, callID }, { args }) => {
+      const call = { tool_use_id: callID, tool_name: tool, tool_input: args, mcp_servers: servers };
+      const refusal = hook({ hook_event_name: "BeforeTool", ...call });
+      if (refusal) throw new Error(refusal);
       running.add(callID);
-      hook({ hook_event_name: "BeforeTool", tool_use_id: callID, tool_name: tool, tool_input: args });
       // opencode waits out its timeout if its own child dies of a signal, as under `kill`. With blank lines to come,
       // bash stays as the parent of the last command instead of becoming it.
       if (tool === "bash") args.command += "\n\n";

@@ -12,6 +12,8 @@ import {
 } from "./attachment.ts";
 
 const OURS = "actplane-defaults.json";
+/** Qwen Code tries to rewrite a file that names an older version, or none. */
+const SETTINGS_VERSION = 4;
 const LARGEST_SETTINGS = 1 << 20;
 
 interface Settings {
@@ -29,7 +31,9 @@ export function attachQwen({ args, self, folder, environment }: Launch): Attachm
   for (const [event, ours] of Object.entries(hooksSetting(HOOK_EVENTS, hookCommand(self)))) {
     hooks[event] = [...(hooks[event] ?? []), ...ours];
   }
-  writeFiles(folder, { [OURS]: { ...rest, hooks, mcpServers: { actplane: mcpServer(self), ...mcpServers } } });
+  writeFiles(folder, {
+    [OURS]: { $version: SETTINGS_VERSION, ...rest, hooks, mcpServers: { actplane: mcpServer(self), ...mcpServers } },
+  });
   return { args, environment: { QWEN_CODE_SYSTEM_DEFAULTS_PATH: join(folder, OURS) } };
 }
 

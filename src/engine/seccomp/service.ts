@@ -110,6 +110,13 @@ export class Service implements Served<RemotePart> {
     this.act((run) => run.monitor.clearLabel(layer, slot));
   }
 
+  markAgent(pid: number): void {
+    this.act(({ monitor, tree }) => {
+      const tracee = tree.find(pid);
+      if (tracee) tree.update(tracee, () => monitor.markAgent(tracee.state));
+    });
+  }
+
   redirectLookups(port: number): void {
     this.act((run) => run.dns.redirectTo(port));
   }

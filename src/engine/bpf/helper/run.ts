@@ -76,6 +76,15 @@ export class Run {
     return `${path}/cgroup.kill`;
   }
 
+  markAgent(pid: number): void {
+    const { state } = this;
+    if (!this.#root?.cgroup.pids().includes(pid)) return;
+    const tgid = this.#tgidOf(pid);
+    state.set("knownAgent", 1);
+    state.pins.map("processes").set(state.key(0, tgid, SPACE.process), this.#reader.flags(tgid) | PROCESS.harness);
+    state.advanceEpoch();
+  }
+
   redirectLookups(port: number): void {
     if (!this.#root) throw new Error("the run has no command yet");
     this.lookups.redirect(this.#root.cgroup, port);

@@ -123,6 +123,7 @@ export class Session {
     approve: (layer, slot, grant) =>
       approve(this.#run.state, this.#layer(layer), slot.integer(0, LIMITS.approvals - 1), grant.grant()),
     clearLabel: (layer, slot) => clearLabel(this.#run.state, this.#layer(layer), slot.integer(0, LIMITS.labels - 1)),
+    markAgent: (pid) => this.#run.markAgent(pid.integer()),
     redirectLookups: (port) => this.#run.redirectLookups(port.integer(1024, 65535)),
     askersOf: (sockets) =>
       this.#run.lookups.askersOf(sockets.list(MOST_SOCKETS).map((inode) => inode.integer(0, 2 ** 32))),
