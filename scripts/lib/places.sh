@@ -45,7 +45,7 @@ share_of_whole_run() {
     6.1) grep -vE '/(codex|domains|launcher|names|room|setup|terminal).test' ;;
     newest) grep -vE '/(differential|labels|load|sharing).test' ;;
     6.12 | 6.18) grep '/programs-load.test' ;;
-    ptrace-scope) grep -E '/(family|npm-project).test' ;;
+    ptrace-scope) grep -E '/(ancestry|doctor|side-doors).test' ;;
     no-bpf-lsm) cat ;;
   esac
 }

@@ -45,6 +45,7 @@ class Play {
       const actor = this.random.pick(family(this.run.root));
       if (event === "approval") await this.approve(actor);
       else if (event === "layer" || event === "domain") await this.restrict(actor, event, n);
+      else if (event === "memory") await this.shareMemory(actor, n);
       else await this.passLabels(actor, event, n);
     }
     await this.removeLayer();
@@ -104,6 +105,13 @@ class Play {
     await run.order(writer, way === "pipe" ? ["close", WRITE_END] : ["unmap"]);
     await run.order(reader, way === "pipe" ? ["close", READ_END] : ["unmap"]);
     await this.allRead(`label.${n}`);
+  }
+
+  /** No hook shows the bpf engine that anonymous memory was unmapped, so both processes end afterwards. */
+  private async shareMemory(actor: Actor, n: number): Promise<void> {
+    const parent = await this.run.fork(actor);
+    await this.passLabels(parent, "memory", n);
+    for (const each of family(parent).reverse()) await this.run.exit(each, 0);
   }
 
   /** Approves one of the random rules that binds the actor, or else `ask`, for which all then compete. */

@@ -4,7 +4,7 @@ import { audit, POLICY, PROGRAM } from "../e2e/load.ts";
 import { buildProgram } from "../e2e/native.ts";
 import { createProject, readLog } from "../support/project.ts";
 
-const COMMANDS = process.env.LOAD === "full" ? 1000 : 30;
+const COMMANDS = process.env.LOAD === "full" ? 1000 : 20;
 
 test("what the launcher and the root helper retain stays flat when the run is ten times longer", async () => {
   const load = await buildProgram("load", PROGRAM);
@@ -12,7 +12,7 @@ test("what the launcher and the root helper retain stays flat when the run is te
   const [COUNT, log] = [`${project.top}/counts`, `${project.top}/log`];
   // Each churn has a denial, and the last one wakes the helper.
   const script = `
-    for commands in ${COMMANDS} ${9 * COMMANDS}; do
+    for commands in ${COMMANDS} ${COMMANDS} ${9 * COMMANDS}; do
       ${load} churn $commands
       for name in helper launcher; do
         : >$COUNT/$name; ${load} churn 1
@@ -25,8 +25,9 @@ test("what the launcher and the root helper retain stays flat when the run is te
   audit({ ...(await project.spawn(command, { env: { COUNT } }).finished), ...readLog(log) });
 
   for (const name of ["helper", "launcher"]) {
-    const [short, long] = Bun.JSONL.parse(project.read(`../${name}`));
-    const figures = `${name}: ${JSON.stringify([short, long])}`;
+    // The first count still has leftovers of the launch, whose release would hide a leak.
+    const [, short, long] = Bun.JSONL.parse(project.read(`../${name}`));
+    const figures = `${name}: ${project.read(`../${name}`)}`;
     console.log(figures);
     // One object kept for each command would add twice this many.
     expect(long.objects - short.objects, figures).toBeLessThan((9 * COMMANDS) / 2);
