@@ -8,7 +8,8 @@ hook() { echo "{\\"hook_event_name\\":\\"$1\\"}" | actplane hook; }
 label() { { : >mine; } 2>/dev/null && echo HARNESS || echo none; }
 eval "\${!#}"
 `;
-const POLICY = 'rule mine: block write "mine" unless HARNESS\nrule unfinished: block finish\nrule late: block write "late"';
+const POLICY =
+  'rule mine: block write "mine" unless HARNESS\nrule unfinished: block finish\nrule late: block write "late"';
 const setUp = () => createProject({ policy: POLICY, programs: { claude: AGENT } });
 
 test("an agent is recognised behind a script, and neither a tool call nor a copy can pose as it", async () => {
