@@ -33,6 +33,7 @@ export class Ruling implements StateReader {
   chains = false;
   /** A condition looked at labels, lineage, a gate or an approval, so another process might be ruled on otherwise. */
   readState = false;
+  readGate = false;
   private labels: Labels;
   private readonly marks: Marks | undefined;
   private probe: Probe | undefined;
@@ -69,6 +70,7 @@ export class Ruling implements StateReader {
 
   read(test: number, index: number): number {
     this.readState = true;
+    this.readGate ||= test === TEST.gate;
     if (test === TEST.gate) return Number(isOpen(this.layer.gates.get(index)));
     if (test === TEST.approved) return Number(this.approved(index));
     if (test === TEST.marks)

@@ -1,11 +1,12 @@
 import { AT, F, KCMP_FILE, O } from "./constants.ts";
-import { attempt, call, check, close, ERRNO } from "./libc.ts";
+import { attempt, call, check, close, ERRNO, syscall } from "./libc.ts";
+import { NR } from "./syscalls.ts";
 
 const W_OK = 2;
 const FD_CLOEXEC = 1;
 
 /** The flags that the descriptor's file is open with, or a negative errno. */
-export const openFlagsOf = (fd: number): number => attempt("fcntl", fd, F.GETFL);
+export const openFlagsOf = (fd: number): number => syscall(NR.fcntl, fd, F.GETFL);
 
 export const isOpenForWriting = (fd: number): boolean => (openFlagsOf(fd) & O.ACCMODE) !== O.RDONLY;
 

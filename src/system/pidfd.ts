@@ -1,11 +1,18 @@
-import { POLL } from "./constants.ts";
+import { O, POLL } from "./constants.ts";
 import { attempt, Memory, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
 // Each of these returns a negative errno on failure. New descriptors are close-on-exec.
 
+const PIDFD_THREAD = O.EXCL;
+
 export function pidfdOpen(pid: number): number {
   return syscall(NR.pidfd_open, pid);
+}
+
+/** For any thread, with its own table of descriptors. It fails before Linux 6.9. */
+export function pidfdOpenThread(tid: number): number {
+  return syscall(NR.pidfd_open, tid, PIDFD_THREAD);
 }
 
 /** A copy of the process's descriptor `fd`. */
@@ -39,4 +46,17 @@ export function waitUntilReadable(fds: number[], timeoutSeconds?: bigint): boole
 /** True once every thread of the process has ended, whether or not it has been reaped. */
 export function hasExited(pidfd: number, timeoutMs = 0): boolean {
   return pollOne(pidfd, POLL.IN, timeoutMs) !== 0;
+}
+
+const PIDFD_GET_INFO = 0xc040ff0b;
+const INFO_EXIT = 1 << 3;
+/** The index of `exit_code` among the 32-bit words of `struct pidfd_info`. */
+const EXIT_CODE = 15;
+const info = new Memory(64);
+
+/** The wait status of a process that has been reaped, which the kernel keeps from Linux 6.15. */
+export function reapedStatus(pidfd: number): number | undefined {
+  info.set64(0, INFO_EXIT);
+  const known = syscall(NR.ioctl, pidfd, PIDFD_GET_INFO, info.address) === 0 && (info.i32[0] as number) & INFO_EXIT;
+  return known ? info.i32[EXIT_CODE] : undefined;
 }

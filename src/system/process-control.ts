@@ -33,5 +33,8 @@ export const forbidNewPrivileges = (): void => void call("prctl", PR.SET_NO_NEW_
 /** Gives /proc/self back to this process's user. A change of uid makes it root's. */
 export const becomeDumpable = (): void => void attempt("prctl", PR.SET_DUMPABLE, 1);
 
+/** From now on, only a process with CAP_SYS_PTRACE can reach the memory or descriptors of this one. */
+export const becomeUndumpable = (): void => void attempt("prctl", PR.SET_DUMPABLE, 0);
+
 /** A `prctl` option that the kernel does not know, and that an engine may answer. Returns a negative errno on failure. */
 export const reservedPrctl = (option: number, ...args: number[]): number => attempt("prctl", option, ...args);

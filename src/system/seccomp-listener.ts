@@ -1,6 +1,6 @@
 import { O } from "./constants.ts";
 import { readSome, writeAll } from "./descriptors.ts";
-import { Memory, syscall } from "./libc.ts";
+import { attempt, Memory, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
 const NOTIF = {
@@ -123,3 +123,10 @@ export class Listener {
     return syscall(NR.ioctl, this.fd, request, address);
   }
 }
+
+const SECCOMP_GET_ACTION_AVAIL = 2;
+const RET_USER_NOTIF = 0x7fc00000;
+
+/** 0 if the kernel can hand calls to a listener, and otherwise a negative errno. */
+export const checkUserNotification = (): number =>
+  attempt("seccomp", SECCOMP_GET_ACTION_AVAIL, 0, Uint32Array.of(RET_USER_NOTIF));

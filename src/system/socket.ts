@@ -80,6 +80,16 @@ export function peerAddress(fd: number, length: number): Buffer {
   return Buffer.from(answer.bytes.subarray(0, failed ? 0 : length));
 }
 
+/** `socket` is a negative errno on failure. */
+export function acceptConnection(listener: number, flags: number): { socket: number; peer: Buffer } {
+  answer.i32[LENGTH] = ADDRESS_BYTES;
+  const socket = syscall(NR.accept4, listener, answer.address, answer.address + ADDRESS_BYTES, flags);
+  return { socket, peer: Buffer.from(answer.bytes.subarray(0, socket < 0 ? 0 : answer.i32[LENGTH])) };
+}
+
+/** Ends both directions, for every process that holds the socket. */
+export const shutDownSocket = (fd: number): void => void syscall(NR.shutdown, fd, SHUT_RDWR);
+
 /** Has the kernel run a classic BPF program on each packet for the socket. Returns a negative errno on failure. */
 export function attachFilter(fd: number, program: Uint8Array): number {
   const memory = new Memory(16 + program.length);
@@ -100,6 +110,8 @@ const DIAG = { PROTOCOL: 4, BY_FAMILY: 20, REQUEST: 1, SHOW_PEER: 4, PEER: 2, at
 
 /** The arguments of `socket` for asking about the sockets of the caller's network namespace. */
 export const DIAGNOSTIC_SOCKET = [AF.NETLINK, SOCK.DGRAM | O.CLOEXEC, DIAG.PROTOCOL] as const;
+
+export const openDiagnosticSocket = (): number => syscall(NR.socket, ...DIAGNOSTIC_SOCKET);
 
 /**
  * The inode of a unix socket's peer, 0 if it has none, or undefined if the namespace has no such socket.

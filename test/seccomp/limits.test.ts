@@ -44,7 +44,10 @@ test("a run may hold more processes, waiting calls and open files than the super
 test("a label that cannot be followed to every new process denies", () => {
   let pid = 0;
   const forking = { tree: { list: () => [{ pid: ++pid }] }, openObjects: { descriptors: () => [] } };
-  const propagation = new LabelPropagation({ ...forking, records: { expectEnd() {} } }, { pid });
+  const propagation = new LabelPropagation(
+    { ...forking, monitor: { labelBits: (id) => (id === "pipe" ? 1n : 0n) }, records: { expectEnd() {} } },
+    { pid },
+  );
   propagation.reach("pipe", "pipe");
   expect(() => propagation.complete()).toThrow(Fault);
 });

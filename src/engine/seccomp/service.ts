@@ -2,9 +2,8 @@ import type { LayerTables, SlotIndexes } from "../../compile/layer.ts";
 import { HEADER, USES } from "../../compile/layout.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import type { Address } from "../../policy/endpoint.ts";
-import { attempt } from "../../system/libc.ts";
 import { hasExited } from "../../system/pidfd.ts";
-import { PR } from "../../system/process.ts";
+import { becomeUndumpable } from "../../system/process-control.ts";
 import type { Actor, Asking, Grant, Request, RunSpec } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
 import type { RemotePart, Served } from "../protocol.ts";
@@ -48,7 +47,7 @@ export class Service implements Served<RemotePart> {
     requireReach(order.process);
     this.dispatcher = new Dispatcher(createSupervisor(order, coverage, this.launcher), listener, this.launcher);
     // The kernel then keeps the run out of the supervisor's memory and descriptors, whatever a handler misses.
-    attempt("prctl", PR.SET_DUMPABLE, 0);
+    becomeUndumpable();
     this.act((run) => {
       const tracee = run.tree.launch(pid, run.credentials.matches(pid) ? 0 : TRAIT.ownCredentials);
       run.openObjects.noteInherited(tracee);

@@ -47,7 +47,7 @@ export function createSupervisor(
   const openObjects = new OpenObjects({ tree, credentials, paths, records, socketNotes, dns });
   const writeWatcher = new WriteWatcher({ monitor, tree, paths, records, openObjects });
   const reports = new Reports(monitor, launcher);
-  const judge = new Judge({ monitor, layers, tree, records, socketNotes, openObjects, reports });
+  const judge = new Judge({ monitor, layers, tree, records, socketNotes, openObjects, writeWatcher, reports });
   return {
     epoll,
     monitor,

@@ -1,8 +1,7 @@
 import { USES } from "../../../compile/layout.ts";
 import { O, POLL } from "../../../system/constants.ts";
-import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { ADDRESS_BYTES, ownAddress, SO, socketTimeoutMs } from "../../../system/socket.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { acceptConnection, ownAddress, SO, socketTimeoutMs } from "../../../system/socket.ts";
 import { statOf } from "../failure.ts";
 import { ipEndpoint } from "../net/address.ts";
 import { tcpChannel } from "../net/channels.ts";
@@ -13,8 +12,6 @@ import type { Parts } from "./parts.ts";
 type Needs = Pick<Parts, "monitor" | "layers" | "socketNotes" | "openObjects" | "judge">;
 
 const WATCHED = USES.network | USES.recv | USES.labels;
-const scratch = new Memory(ADDRESS_BYTES);
-const length = new Memory(4);
 
 export function accept(run: Needs, call: Call, flags: number): number {
   const listener = call.descriptor(call.int(0));
@@ -24,13 +21,10 @@ export function accept(run: Needs, call: Call, flags: number): number {
   const resume = (): number => {
     call.confirm();
     call.requireFreeDescriptor();
-    const socket = withoutBlocking(listener, () =>
-      syscall(NR.accept4, listener, scratch.address, fullLength(), flags | O.CLOEXEC),
-    );
+    const { socket, peer } = withoutBlocking(listener, () => acceptConnection(listener, flags | O.CLOEXEC));
     if (socket === -ERRNO.EAGAIN && isBlocking(listener))
       return call.suspend({ fd: listener, events: POLL.IN, resume, deadlineMs, repeatable: true });
     call.keep(socket);
-    const peer = Buffer.from(scratch.bytes.subarray(0, length.i32[0]));
     call.afterAnswer = () => {
       const result = admit(run, call, listener, socket, peer);
       if (result < 0) return result;
@@ -40,11 +34,6 @@ export function accept(run: Needs, call: Call, flags: number): number {
     return call.afterAnswer();
   };
   return resume();
-}
-
-function fullLength(): number {
-  length.i32[0] = ADDRESS_BYTES;
-  return length.address;
 }
 
 /** Judges an accepted socket, by its peer's host and its own port. */

@@ -1,7 +1,9 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
-import { AT, F, O, S } from "../../../system/constants.ts";
-import { close, ERRNO, syscall } from "../../../system/libc.ts";
+import { AT, O, S } from "../../../system/constants.ts";
+import { openFlagsOf } from "../../../system/descriptors.ts";
+import { close, ERRNO } from "../../../system/libc.ts";
 import { RLIMIT, softLimitOf } from "../../../system/limits.ts";
+import { signalThread } from "../../../system/other-process.ts";
 import { SIGNAL } from "../../../system/signals.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { fail, must, waitForLease } from "../failure.ts";
@@ -28,7 +30,7 @@ export function byPath(run: Needs, call: Call, dirfd: number, path: Bytes, flags
 
 export function byDescriptor(run: Needs, call: Call, fd: number): Target {
   const copy = call.descriptor(fd);
-  if (syscall(NR.fcntl, copy, F.GETFL) & O.PATH) fail(ERRNO.EBADF);
+  if (openFlagsOf(copy) & O.PATH) fail(ERRNO.EBADF);
   return run.paths.describe(call.tid, copy);
 }
 
@@ -57,7 +59,7 @@ export function truncate(run: Needs, call: Call, target: Target, length: number)
       if (probe >= 0) close(probe);
       if (length > Math.max(target.stat.size, softLimitOf(tid, RLIMIT.FSIZE) ?? 0)) {
         must(probe);
-        syscall(NR.tgkill, tracee.pid, tid, SIGNAL.SIGXFSZ);
+        signalThread(tracee.pid, tid, SIGNAL.SIGXFSZ);
         return -ERRNO.EFBIG;
       }
     }

@@ -1,17 +1,20 @@
 import type { Bytes, Endpoint, ObjectId } from "../../../evaluate/operation.ts";
-import { AT, F, O, POLL, S } from "../../../system/constants.ts";
-import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { AT, O, POLL, S } from "../../../system/constants.ts";
+import { openFlagsOf } from "../../../system/descriptors.ts";
+import { ERRNO, Memory } from "../../../system/libc.ts";
+import { setOpenFlags } from "../../../system/open.ts";
 import { pollOne } from "../../../system/pidfd.ts";
 import { ADDRESS_BYTES, AF, ownAddress, SO, SOCK, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
+import { familyOf, unixAddress, unixName } from "../../../system/socket-address.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { RANKING_PORT } from "../../engine.ts";
 import { fail, must, statOf } from "../failure.ts";
 import { linkTo } from "../files/target.ts";
-import { type Destination, familyOf, ipEndpoint, unixAddress, unixName } from "../net/address.ts";
+import { type Destination, ipEndpoint } from "../net/address.ts";
 import { datagramChannels, tcpChannel } from "../net/channels.ts";
 import { admitPeer, needsUdpFilter } from "../net/udp-filter.ts";
 import type { Call } from "../notify/call.ts";
-import { readInto, readMemory, writeMemory } from "../process/memory.ts";
+import { readInt, readInto, writeMemory } from "../process/memory.ts";
 import type { Plan } from "../verdicts/judge.ts";
 import type { Parts } from "./parts.ts";
 
@@ -32,7 +35,7 @@ export function readAddress({ tid }: Call, pointer: number, length: number): Buf
 
 /** Gives as much of an address as the caller has room for, and its whole length. */
 export function writeAddress({ tid }: Call, pointer: number, lengthPointer: number, address: Buffer): void {
-  const room = readMemory(tid, lengthPointer, 4).i32[0] as number;
+  const room = readInt(tid, lengthPointer);
   writeMemory(tid, pointer, address.subarray(0, room < 0 ? fail(ERRNO.EINVAL) : room));
   writeMemory(tid, lengthPointer, Int32Array.of(address.length));
 }
@@ -89,18 +92,18 @@ export function planFor(
   };
 }
 
-export const isBlocking = (socket: number): boolean => !(syscall(NR.fcntl, socket, F.GETFL) & O.NONBLOCK);
+export const isBlocking = (socket: number): boolean => !(openFlagsOf(socket) & O.NONBLOCK);
 
 /**
  * Sets O_NONBLOCK for the length of `work`. The process shares that flag, but every call of its own that could wait on
  * this socket is trapped too.
  */
-export function withoutBlocking(socket: number, work: () => number): number {
-  const flags = syscall(NR.fcntl, socket, F.GETFL);
+export function withoutBlocking<Result>(socket: number, work: () => Result): Result {
+  const flags = openFlagsOf(socket);
   if (flags & O.NONBLOCK) return work();
-  syscall(NR.fcntl, socket, F.SETFL, flags | O.NONBLOCK);
+  setOpenFlags(socket, flags | O.NONBLOCK);
   const result = work();
-  syscall(NR.fcntl, socket, F.SETFL, flags);
+  setOpenFlags(socket, flags);
   return result;
 }
 
@@ -134,7 +137,7 @@ export function connect(run: Needs, call: Call): number {
   else if (id && endpoint?.kind === "ip" && result !== -ERRNO.EALREADY)
     openChannels(run, call, socket, endpoint.port, result === -ERRNO.EINPROGRESS);
   if (!mustWait(result) || !isBlocking(socket)) return result;
-  return awaitConnection(call, socket, result, attempt);
+  return awaitConnection(call, socket, result, attempt, channels[0]);
 }
 
 const mustWait = (result: number): boolean =>
@@ -152,12 +155,13 @@ export function openChannels(run: Needs, { tracee }: Call, socket: number, peer:
   if (run.monitor.flow.spill(tracee.state, out, "stream", "")) run.records.expectEnd(out);
 }
 
-function awaitConnection(call: Call, socket: number, first: number, attempt: () => number): number {
+function awaitConnection(call: Call, socket: number, first: number, attempt: () => number, queue?: ObjectId): number {
   const deadlineMs = performance.now() + socketTimeoutMs(socket, SO.SNDTIMEO);
   // A unix socket whose listener has a full backlog gives nothing to wait on.
   const fd = first === -ERRNO.EAGAIN ? undefined : socket;
   const abandon = (otherwise: number): number => (otherwise === -ERRNO.EAGAIN ? first : otherwise);
-  const wait = (): number => call.suspend({ fd, events: POLL.OUT, resume, deadlineMs, abandon, repeatable: true });
+  const wait = (): number =>
+    call.suspend({ fd, events: POLL.OUT, queue, resume, deadlineMs, abandon, repeatable: true });
   const resume = (): number => {
     const result = attempt();
     return mustWait(result) ? wait() : result;

@@ -1,6 +1,8 @@
-import { AT, O, S } from "../../../system/constants.ts";
-import { ERRNO, syscall } from "../../../system/libc.ts";
+import { O, S } from "../../../system/constants.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { openAt, pinFile } from "../../../system/open.ts";
 import { listNumbers, readStat } from "../../../system/proc.ts";
+import { sessionOf } from "../../../system/process-control.ts";
 import { type Stat, statAt, statPath } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { DEVICE_MAJOR, isHarmlessCharacterDevice } from "../../devices.ts";
@@ -48,8 +50,8 @@ export function mayTakeTerminal(run: Needs, call: Call, { stat, seen }: Target, 
 export function openTerminal(run: Needs, call: Call, devTty: number, how: number): number {
   const { terminal = 0, session = 0 } = readStat(call.tracee.pid) ?? {};
   if (!terminal) fail(ERRNO.ENXIO);
-  const reopenFd = (fd: number) => syscall(NR.openat, run.paths.descriptors, call.pin(`${fd}`), how);
-  if (session === syscall(NR.getsid, 0)) return reopenFd(devTty);
+  const reopenFd = (fd: number) => openAt(run.paths.descriptors, `${fd}`, how);
+  if (session === sessionOf(0)) return reopenFd(devTty);
   const [major, minor] = [(terminal >> 8) & 0xfff, (terminal & 0xff) | ((terminal >>> 12) & 0xfff00)];
   const isIt = (stat: Stat | undefined): boolean =>
     stat?.type === S.IFCHR && stat.major === major && stat.minor === minor;
@@ -58,7 +60,7 @@ export function openTerminal(run: Needs, call: Call, devTty: number, how: number
   );
   const named = `/proc/${call.tid}/root/dev/${major === DEVICE_MAJOR.tty ? `tty${minor}` : `pts/${minor}`}`;
   const path = [...held, named].find((each) => isIt(statPath(each))) ?? fail(ERRNO.ENXIO);
-  const pinned = call.keep(syscall(NR.openat, AT.FDCWD, call.pin(path), O.PATH | O.CLOEXEC));
+  const pinned = call.keep(pinFile(path));
   // The descriptor could have been swapped for a protected file since it was looked at.
   return isIt(statAt(pinned)) ? reopenFd(pinned) : -ERRNO.ENXIO;
 }

@@ -1,6 +1,7 @@
 import type { Bytes, FileRef } from "../../../evaluate/operation.ts";
 import { AT, O, S } from "../../../system/constants.ts";
-import { ERRNO, syscall } from "../../../system/libc.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { openAt } from "../../../system/open.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { fail } from "../failure.ts";
@@ -42,7 +43,7 @@ export function createEntry(
       return make();
     },
     after() {
-      const fd = syscall(NR.openat, folder.fd, call.pin(name), O.PATH | O.NOFOLLOW | O.CLOEXEC);
+      const fd = openAt(folder.fd, name, O.PATH | O.NOFOLLOW | O.CLOEXEC);
       const stat = fd >= 0 && run.records.created(call.keep(fd));
       if (stat) after?.(stat);
     },
@@ -77,7 +78,7 @@ export function symlink(run: Needs, call: Call, text: Bytes, dirfd: number, path
 
 export function unlink(run: Needs, call: Call, dirfd: number, path: Bytes, flags: number): number {
   if (flags & ~AT.REMOVEDIR) fail(ERRNO.EINVAL);
-  const entry = run.resolver.locate(call, dirfd, path);
+  const entry = run.resolver.locate(call, dirfd, path, false);
   const perform = (): number => {
     call.confirm();
     return call.credentials.perform(NR.unlinkat, entry.folder.fd, call.pin(entry.name), flags);

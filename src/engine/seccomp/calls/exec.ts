@@ -49,9 +49,9 @@ export function exec(run: Needs, call: Call, dirfd: number, first: number, flags
       environment: () => readStringArray(tid, envp),
     },
   );
-  run.writeWatcher.compare();
+  run.writeWatcher.beforeCommand();
   if (tracee.forbiddenDescriptors.length) revokeForbidden(run, call);
-  const verdict = run.monitor.judge(tracee.state, command);
+  const verdict = run.judge.verdictOn(tracee, command);
   if (verdict.denied) return run.judge.deny(tracee, verdict);
   requireAnswer(run.monitor, call, verdict);
   const propagation = run.judge.mayMoveLabels(verdict) ? tryLabels(run, call, verdict) : undefined;

@@ -1,15 +1,16 @@
 import type { Domain } from "../../../evaluate/monitor.ts";
-import { F, O, RLIMIT_LOCKS } from "../../../system/constants.ts";
-import { isSameOpenFile } from "../../../system/descriptors.ts";
-import { ERRNO, syscall } from "../../../system/libc.ts";
+import { O, RLIMIT_LOCKS } from "../../../system/constants.ts";
+import { threadKey } from "../../../system/credentials.ts";
+import { duplicate, isSameOpenFile } from "../../../system/descriptors.ts";
+import { ERRNO } from "../../../system/libc.ts";
 import { listNumbers, procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
+import { processGroupOf } from "../../../system/process-control.ts";
 import { NR } from "../../../system/syscalls.ts";
-import { fail, Guarded, must } from "../failure.ts";
+import { fail, Guarded } from "../failure.ts";
 import { linkTo } from "../files/target.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
-import { threadKey } from "../process/credentials.ts";
 import { FIXED_LIMITS } from "../process/fixed-limits.ts";
-import { readMemory, readString, writeMemory } from "../process/memory.ts";
+import { readInt, readString, writeMemory } from "../process/memory.ts";
 import { isSupervisor } from "../process/supervisor-tasks.ts";
 import { TRAIT } from "../process/tracee.ts";
 import type { Parts } from "./parts.ts";
@@ -33,9 +34,9 @@ export const seesOutside = ({ credentials }: Call): boolean => credentials.inner
 
 /** `pid` is as `kill` takes it. */
 export function signal(call: Call, pid: number): number {
-  const group = pid === 0 ? syscall(NR.getpgid, call.tid) : seesOutside(call) ? -pid : 0;
+  const group = pid === 0 ? processGroupOf(call.tid) : seesOutside(call) ? -pid : 0;
   const everyone = pid === -1 && seesOutside(call);
-  if (everyone || group === syscall(NR.getpgid, 0) || (seesOutside(call) && isSupervisor(pid))) {
+  if (everyone || group === processGroupOf(0) || (seesOutside(call) && isSupervisor(pid))) {
     throw new Guarded("signal", describe(process.pid));
   }
   return PROCEED;
@@ -43,9 +44,9 @@ export function signal(call: Call, pid: number): number {
 
 /** The owner of a descriptor is sent SIGIO, or any other signal that the caller picks. */
 export function setOwner(call: Call, by: "value" | "pointer" | "struct"): number {
-  const [first = 0, second = 0] =
-    by === "value" ? [call.int(2)] : readMemory(call.tid, call.long(2), by === "struct" ? 8 : 4).i32;
-  const pid = by !== "struct" ? first : first === F_OWNER_PGRP ? -second : second;
+  const first = by === "value" ? call.int(2) : readInt(call.tid, call.long(2));
+  // A `struct f_owner_ex` is the kind of owner, and then its number.
+  const pid = by === "struct" ? readInt(call.tid, call.long(2) + 4) * (first === F_OWNER_PGRP ? -1 : 1) : first;
   return pid === 0 ? PROCEED : signal(call, pid);
 }
 
@@ -58,7 +59,7 @@ function pidOf(copy: number): number {
 export function signalByDescriptor(call: Call): number {
   // Negative numbers stand for the caller itself.
   const pid = call.int(0) < 0 || call.int(1) === 0 ? 0 : pidOf(call.descriptor(call.int(0)));
-  const toGroup = call.int(3) & PIDFD_SIGNAL_PROCESS_GROUP && pid === syscall(NR.getpgid, 0);
+  const toGroup = call.int(3) & PIDFD_SIGNAL_PROCESS_GROUP && pid === processGroupOf(0);
   if (toGroup || isSupervisor(pid)) throw new Guarded("signal", describe(process.pid));
   return PROCEED;
 }
@@ -96,7 +97,7 @@ export function outerTid(run: Needs, call: Call, pid: number): number {
 
 export function trace(run: Needs, call: Call, pid: number): number {
   if (seesOutside(call)) {
-    if (pid > 0 && syscall(NR.getpgid, pid) >= 0) guardTrace(run, call, pid);
+    if (pid > 0 && processGroupOf(pid) >= 0) guardTrace(run, call, pid);
   } else if (call.tracee.state.domain.parent) {
     for (const tid of withInnerPid(run, call, pid)) guardTrace(run, call, tid);
   }
@@ -182,7 +183,7 @@ export function restrictSelf(run: Needs, call: Call): number {
   // Some runtimes put the same ruleset on each thread in turn.
   let kept = tracee.rulesets.find((fd) => isSameOpenFile(process.pid, fd, ruleset));
   if (kept === undefined) {
-    kept = must(syscall(NR.fcntl, ruleset, F.DUPFD_CLOEXEC, 0));
+    kept = duplicate(ruleset);
     run.tree.addRuleset(tracee, kept);
     tracee.unrestrictedThreads.set(kept, new Set(listNumbers(`/proc/${tracee.pid}/task`).map(threadKey)));
   }

@@ -1,7 +1,8 @@
 import type { Verdict } from "../../../evaluate/monitor.ts";
 import type { Bytes, Operation } from "../../../evaluate/operation.ts";
-import { AT, EFTYPE, F, O, OPENAT2_REGULAR, PATH_MAX, S } from "../../../system/constants.ts";
-import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { AT, EFTYPE, O, OPENAT2_REGULAR, PATH_MAX, S } from "../../../system/constants.ts";
+import { ERRNO, Memory } from "../../../system/libc.ts";
+import { openAt, setOpenFlags } from "../../../system/open.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Failure, fail, waitForLease } from "../failure.ts";
@@ -201,7 +202,7 @@ function reopen(run: Needs, call: Call, target: Target, flags: number, entry?: F
   const how = reopenFlags(flags);
   if (isDevTty(stat)) return openTerminal(run, call, fd, how);
   const direct = proc ? proc === "self" && !(credentials.nested && BY_OPENER.test(seen)) : credentials.direct;
-  if (direct) return syscall(NR.openat, run.paths.descriptors, text.setString(`${fd}`), how);
+  if (direct) return openAt(run.paths.descriptors, `${fd}`, how);
   return credentials.inspect(NR.openat, AT.FDCWD, text.setString(linkTo(fd)), how);
 }
 
@@ -210,7 +211,7 @@ function reopenRegular(run: Needs, call: Call, target: Target, flags: number, en
   const fd = reopen(run, call, target, flags | O.NONBLOCK, entry);
   if (flags & O.NONBLOCK) return fd;
   if (fd === -ERRNO.EAGAIN) waitForLease();
-  if (fd >= 0) syscall(NR.fcntl, fd, F.SETFL, flags);
+  if (fd >= 0) setOpenFlags(fd, flags);
   return fd;
 }
 

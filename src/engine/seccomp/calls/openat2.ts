@@ -1,7 +1,7 @@
 import { O, OPEN_HOW_BYTES, OPENAT2_REGULAR, RESOLVE, S } from "../../../system/constants.ts";
-import { ERRNO, type Memory, syscall } from "../../../system/libc.ts";
-import { NR } from "../../../system/syscalls.ts";
-import { fail } from "../failure.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { checkOpenHow, decodeOpenHow } from "../../../system/open.ts";
+import { fail, must } from "../failure.ts";
 import type { Target } from "../files/target.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { readMemory } from "../process/memory.ts";
@@ -14,17 +14,16 @@ type Needs = Pick<
   "monitor" | "tree" | "paths" | "resolver" | "regularPaths" | "records" | "openObjects" | "writeWatcher" | "judge"
 >;
 
-const HOW = { flags: 0, mode: 8, resolve: 16, mostBytes: 4096 } as const;
+const MOST_HOW_BYTES = 4096;
 const KNOWN_FLAGS = BigInt(0o37777703 + OPENAT2_REGULAR);
 const KNOWN_RESOLVE = BigInt(Object.values(RESOLVE).reduce((all: number, each) => all | each, 0));
 
 export function openat2(run: Needs, call: Call): number {
   const dirfd = call.int(0);
-  const how = readHow(call);
-  const [flags, mode, resolve] = [how.get64(HOW.flags), how.get64(HOW.mode), how.get64(HOW.resolve)];
+  const { flags, mode, resolve } = readHow(call);
   if (flags & O.PATH && trustMemory(run, call, call.long(2), 8)) {
     // Another thread could have changed the flags and ended since they were read.
-    if (readMemory(call.tid, call.long(2), 8).get64(0) === flags) return PROCEED;
+    if (readHow(call).flags === flags) return PROCEED;
   }
   const path = call.path(1);
   call.confine(dirfd, resolve & ~RESOLVE.CACHED);
@@ -39,17 +38,15 @@ export function openat2(run: Needs, call: Call): number {
 }
 
 /** Refuses what this kernel refuses, and what a later one takes and the supervisor would not act on. */
-function readHow(call: Call): Memory {
+function readHow(call: Call): Record<"flags" | "mode" | "resolve", number> {
   const size = call.long(3);
-  if (size < OPEN_HOW_BYTES || size > HOW.mostBytes) fail(size < OPEN_HOW_BYTES ? ERRNO.EINVAL : ERRNO.E2BIG);
+  if (size < OPEN_HOW_BYTES || size > MOST_HOW_BYTES) fail(size < OPEN_HOW_BYTES ? ERRNO.EINVAL : ERRNO.E2BIG);
   const how = readMemory(call.tid, call.long(2), size);
-  // The kernel checks the struct before the path, so an empty path fails in another way only if the struct is good.
-  const checked = syscall(NR.openat2, -1, call.pin(""), how.address, size);
-  if (checked !== -ERRNO.ENOENT && checked !== -ERRNO.EBADF) fail(-checked);
+  must(checkOpenHow(how));
   if (how.bytes.subarray(OPEN_HOW_BYTES).some(Boolean)) fail(ERRNO.E2BIG);
-  const field = (offset: number): bigint => how.bytes.readBigUInt64LE(offset);
-  if (field(HOW.flags) & ~KNOWN_FLAGS || field(HOW.resolve) & ~KNOWN_RESOLVE) fail(ERRNO.EINVAL);
-  return how;
+  const { flags, mode, resolve } = decodeOpenHow(how);
+  if (flags & ~KNOWN_FLAGS || resolve & ~KNOWN_RESOLVE) fail(ERRNO.EINVAL);
+  return { flags: Number(flags), mode: Number(mode), resolve: Number(resolve) };
 }
 
 /** Whether opening it for reading would fire no rule, bring no label and move no gate. */

@@ -1,21 +1,13 @@
 import { POLL } from "../../../system/constants.ts";
-import { attempt, ERRNO } from "../../../system/libc.ts";
-import {
-  ADDRESS_BYTES,
-  MSG,
-  ownAddress,
-  peerAddress,
-  SO,
-  SOCK,
-  socketOption,
-  socketTimeoutMs,
-} from "../../../system/socket.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { MSG, ownAddress, peerAddress, SO, SOCK, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
+import { dropDatagram, encodeReceived, MSGHDR, type Piece, peekDatagram } from "../../../system/socket-message.ts";
 import { ipEndpoint } from "../net/address.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
-import { readMemory, writeMemory } from "../process/memory.ts";
+import { writeMemory } from "../process/memory.ts";
 import { isBlocking, writeAddress } from "./connect.ts";
 import type { Parts } from "./parts.ts";
-import { HEADER, piecesOf } from "./send.ts";
+import { piecesOf, readHeader } from "./send.ts";
 
 type Needs = Pick<Parts, "dns">;
 
@@ -24,15 +16,12 @@ type Needs = Pick<Parts, "dns">;
 
 /** Where a call wants a datagram. */
 interface Room {
-  pieces: [address: number, length: number][];
+  pieces: Piece[];
   name: number;
   nameLength: number;
   /** The `struct msghdr`, if the call has one. */
   header?: number;
 }
-
-const datagram = Buffer.alloc(1 << 16);
-const source = Buffer.alloc(ADDRESS_BYTES);
 
 export function getpeername(run: Needs, call: Call): number {
   const diverted = run.dns.diverted(call);
@@ -51,9 +40,8 @@ export function recvfrom(run: Needs, call: Call): number {
 export function recvmsg(run: Needs, call: Call): number {
   return receive(run, call, call.int(2), () => {
     const header = call.long(1);
-    const fields = readMemory(call.tid, header, HEADER.size);
-    const name = fields.get64(HEADER.name);
-    return { pieces: piecesOf(call, fields), name, nameLength: header + HEADER.nameLength, header };
+    const fields = readHeader(call, header);
+    return { pieces: piecesOf(call, fields), name: fields.name, nameLength: header + MSGHDR.nameLength, header };
   });
 }
 
@@ -63,32 +51,23 @@ function receive(run: Needs, call: Call, flags: number, room: () => Room): numbe
   const { socket, address } = diverted;
   const deadlineMs = performance.now() + socketTimeoutMs(socket, SO.RCVTIMEO);
   const resume = (): number => {
-    const sourceLength = Int32Array.of(ADDRESS_BYTES);
-    const length = attempt(
-      "recvfrom",
-      socket,
-      datagram,
-      datagram.length,
-      MSG.PEEK | MSG.DONTWAIT,
-      source,
-      sourceLength,
-    );
-    if (length === -ERRNO.EAGAIN && !(flags & MSG.DONTWAIT) && isBlocking(socket)) {
+    const next = peekDatagram(socket);
+    if (next === -ERRNO.EAGAIN && !(flags & MSG.DONTWAIT) && isBlocking(socket)) {
       return call.suspend({ fd: socket, events: POLL.IN, resume, deadlineMs, repeatable: true });
     }
-    if (length < 0) return length;
-    const sender = ipEndpoint(source);
+    if (typeof next === "number") return next;
+    const sender = ipEndpoint(next.sender);
     if (!sender || !run.dns.isStub(socket, sender)) return PROCEED;
     call.confirm();
-    if (!(flags & MSG.PEEK)) attempt("recvfrom", socket, 0, 0, MSG.DONTWAIT);
-    const copied = hand(call, room(), datagram.subarray(0, length), address.subarray(0, sourceLength[0]));
-    return flags & MSG.TRUNC ? length : copied;
+    if (!(flags & MSG.PEEK)) dropDatagram(socket);
+    const copied = copyOut(call, room(), next.data, address.subarray(0, next.sender.length));
+    return flags & MSG.TRUNC ? next.data.length : copied;
   };
   return resume();
 }
 
 /** Returns how much of the data fitted. */
-function hand(call: Call, { pieces, name, nameLength, header }: Room, data: Buffer, from: Buffer): number {
+function copyOut(call: Call, { pieces, name, nameLength, header }: Room, data: Buffer, from: Buffer): number {
   let copied = 0;
   for (const [pointer, length] of pieces) {
     const piece = data.subarray(copied, copied + Math.max(length, 0));
@@ -96,8 +75,7 @@ function hand(call: Call, { pieces, name, nameLength, header }: Room, data: Buff
     copied += piece.length;
   }
   if (name) writeAddress(call, name, nameLength, from);
-  // No control messages, and the flags that follow their length.
   if (header)
-    writeMemory(call.tid, header + HEADER.controlLength, Int32Array.of(0, 0, copied < data.length ? MSG.TRUNC : 0));
+    writeMemory(call.tid, header + MSGHDR.controlLength, encodeReceived(copied < data.length ? MSG.TRUNC : 0));
   return copied;
 }

@@ -1,5 +1,6 @@
 import { processGroupOf } from "../../../system/process-control.ts";
 import { ERESTARTNOINTR } from "../../../system/ptrace.ts";
+import { interruptsCalls, SIGACTION } from "../../../system/sigaction.ts";
 import { LAST_SIGNAL, readSignalState, SIGNAL, signalBit } from "../../../system/signals.ts";
 import { RetryLater } from "../failure.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
@@ -12,10 +13,6 @@ type Needs = Pick<Parts, "tree" | "tracer">;
 
 // The calls that decide which processes the launcher traces, so that signals do not fail their trapped calls.
 
-/** Byte offsets in the kernel's `struct sigaction`. */
-const ACTION = { handler: 0, flags: 8 } as const;
-const SA_RESTART = 0x10000000;
-const SIG_IGN = 1;
 /** Their handlers are found as they are installed, or they can have none. */
 const NEEDS_NO_LOOK = [...WATCHED_SIGNALS, SIGNAL.SIGKILL, SIGNAL.SIGSTOP];
 
@@ -24,9 +21,7 @@ function follow(run: Needs, tracee: Tracee, tid: number): void {
 }
 
 export function sigaction(run: Needs, call: Call): number {
-  const action = readMemory(call.tid, call.long(1), 16);
-  const restarts = (action.u32[ACTION.flags / 4] as number) & SA_RESTART;
-  if (action.get64(ACTION.handler) > SIG_IGN && !restarts) follow(run, call.tracee, call.tid);
+  if (interruptsCalls(readMemory(call.tid, call.long(1), SIGACTION.size))) follow(run, call.tracee, call.tid);
   return PROCEED;
 }
 

@@ -1,13 +1,25 @@
 import { constants } from "node:os";
 import { USES } from "../../../compile/layout.ts";
 import { POLL } from "../../../system/constants.ts";
-import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { ADDRESS_BYTES, AF, MSG, SO, SOCK, SOL_SOCKET, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
+import { ERRNO, type Memory } from "../../../system/libc.ts";
+import { signalThread } from "../../../system/other-process.ts";
+import { ADDRESS_BYTES, AF, MSG, SO, SOCK, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
+import { familyOf } from "../../../system/socket-address.ts";
+import {
+  ControlMessages,
+  decodeHeader,
+  decodePieces,
+  encodeMessage,
+  IOVEC_BYTES,
+  type MessageHeader,
+  MSGHDR,
+  type Piece,
+} from "../../../system/socket-message.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { fail, must, orErrno, statOf } from "../failure.ts";
 import type { OpenObject } from "../labels/open-objects.ts";
 import type { LabelPropagation } from "../labels/propagation.ts";
-import { type Destination, familyOf, ipEndpoint } from "../net/address.ts";
+import { type Destination, ipEndpoint } from "../net/address.ts";
 import { admitPeer, needsUdpFilter } from "../net/udp-filter.ts";
 import { type Call, PROCEED, WAITING } from "../notify/call.ts";
 import { readInto, readMemory, writeMemory } from "../process/memory.ts";
@@ -33,25 +45,11 @@ interface Socket {
 
 interface Message {
   name?: Buffer;
-  /** The address and length of each piece, in the caller's memory. */
-  pieces: [number, number][];
-  control?: Memory;
+  /** In the caller's memory. */
+  pieces: Piece[];
+  control?: ControlMessages;
 }
 
-/** Byte offsets in `struct msghdr`, which `struct mmsghdr` extends, and in `struct cmsghdr`. */
-export const HEADER = {
-  name: 0,
-  nameLength: 8,
-  pieces: 16,
-  count: 24,
-  control: 32,
-  controlLength: 40,
-  size: 56,
-  sent: 56,
-  stride: 64,
-} as const;
-const CONTROL = { length: 0, level: 8, type: 12, data: 16 } as const;
-const SCM = { RIGHTS: 1, CREDENTIALS: 2 } as const;
 const MOST_PIECES = 1024;
 const MOST_CONTROL_BYTES = 1 << 17;
 /** No datagram is larger, and a stream is sent in parts of the second size. */
@@ -70,24 +68,23 @@ function takesAddress({ family, type }: Socket, flags: number): boolean {
   return (family === AF.INET || family === AF.INET6) && (type !== SOCK.STREAM || Boolean(flags & MSG.FASTOPEN));
 }
 
-export function piecesOf({ tid }: Call, header: Memory): Message["pieces"] {
-  const count = header.get64(HEADER.count);
+export const readHeader = ({ tid }: Call, pointer: number): MessageHeader =>
+  decodeHeader(readMemory(tid, pointer, MSGHDR.size));
+
+export function piecesOf({ tid }: Call, { pieces, count }: MessageHeader): Piece[] {
   if (count < 0 || count > MOST_PIECES) fail(ERRNO.EMSGSIZE);
-  const vectors = readMemory(tid, header.get64(HEADER.pieces), count * 16);
-  return Array.from({ length: count }, (_, at) => [vectors.get64(at * 16), vectors.get64(at * 16 + 8)]);
+  return decodePieces(readMemory(tid, pieces, count * IOVEC_BYTES), count);
 }
 
 function readMessage(call: Call, pointer: number): Message {
-  const { tid } = call;
-  const header = readMemory(tid, pointer, HEADER.size);
-  const [pieces, controlLength] = [piecesOf(call, header), header.get64(HEADER.controlLength)];
+  const header = readHeader(call, pointer);
+  const [pieces, { controlLength }] = [piecesOf(call, header), header];
   if (controlLength < 0 || controlLength > MOST_CONTROL_BYTES) fail(ERRNO.ENOBUFS);
-  const nameLength = header.get64(HEADER.name) && Math.min(header.i32[HEADER.nameLength / 4] as number, ADDRESS_BYTES);
-  return {
-    name: nameLength ? readAddress(call, header.get64(HEADER.name), nameLength) : undefined,
-    pieces,
-    control: controlLength ? readMemory(tid, header.get64(HEADER.control), controlLength) : undefined,
-  };
+  const nameLength = header.name && Math.min(header.nameLength, ADDRESS_BYTES);
+  const name = nameLength ? readAddress(call, header.name, nameLength) : undefined;
+  const control = controlLength ? new ControlMessages(readMemory(call.tid, header.control, controlLength)) : undefined;
+  if (control?.malformed) fail(ERRNO.EINVAL);
+  return { name, pieces, control };
 }
 
 export function sendto(run: Needs, call: Call): number {
@@ -103,7 +100,7 @@ export function sendmsg(run: Needs, call: Call): number {
   const mayPassLabels = socket.family === AF.UNIX && run.layers.uses & USES.labels;
   if (mayProceed && !mayPassLabels) return PROCEED;
   const message = readMessage(call, call.long(1));
-  if (mayProceed && !(message.control && controlOf(message.control, SCM.RIGHTS).length)) return PROCEED;
+  if (mayProceed && !message.control?.passesDescriptors) return PROCEED;
   return send(run, call, socket, message, flags, (sent) => sent);
 }
 
@@ -113,9 +110,9 @@ export function sendmmsg(run: Needs, call: Call): number {
   if (socket.family !== AF.UNIX && !takesAddress(socket, flags) && socket.settled) return PROCEED;
   const count = Math.min(call.int(2) >>> 0, MOST_PIECES);
   for (let index = 0; index < count; index++) {
-    const header = call.long(1) + index * HEADER.stride;
+    const header = call.long(1) + index * MSGHDR.stride;
     const record = (sent: number): number => {
-      if (sent >= 0) writeMemory(call.tid, header + HEADER.sent, Uint32Array.of(sent));
+      if (sent >= 0) writeMemory(call.tid, header + MSGHDR.sent, Uint32Array.of(sent));
       return sent < 0 ? index || sent : index + 1;
     };
     let result: number;
@@ -132,39 +129,6 @@ export function sendmmsg(run: Needs, call: Call): number {
   return count;
 }
 
-/** The byte ranges of the data of the control messages of one type. The kernel rejects a malformed list. */
-function controlOf(control: Memory, type: number): [start: number, end: number][] {
-  const found: [number, number][] = [];
-  for (let at = 0; at + CONTROL.data <= control.size; ) {
-    const length = control.get64(at + CONTROL.length);
-    if (length < CONTROL.data || at + length > control.size) fail(ERRNO.EINVAL);
-    const matches =
-      control.i32[(at + CONTROL.level) / 4] === SOL_SOCKET && control.i32[(at + CONTROL.type) / 4] === type;
-    if (matches) found.push([at + CONTROL.data, at + length]);
-    at += (length + 7) & ~7;
-  }
-  return found;
-}
-
-/**
- * Swaps the caller's descriptors in a control message for the supervisor's copies, which it returns, and drops
- * SCM_CREDENTIALS, which the kernel would not accept from the supervisor.
- */
-function translate(call: Call, control: Memory): number[] {
-  const copies: number[] = [];
-  for (const [start, end] of controlOf(control, SCM.RIGHTS)) {
-    for (let at = start; at + 4 <= end; at += 4) {
-      control.i32[at / 4] = call.descriptor(control.i32[at / 4] as number);
-      copies.push(control.i32[at / 4] as number);
-    }
-  }
-  for (const [start, end] of controlOf(control, SCM.CREDENTIALS)) {
-    // Without the message, the kernel fills in the true sender for a receiver that asks.
-    if (end - start === 12) control.i32[(start - CONTROL.data + CONTROL.level) / 4] = -1;
-  }
-  return copies;
-}
-
 /** `finish` turns the bytes sent, or a negative errno, into the call's result. */
 function send(
   run: Needs,
@@ -175,7 +139,9 @@ function send(
   finish: (sent: number) => number,
 ): number {
   const { name, control } = message;
-  const passed = control ? translate(call, control) : [];
+  const passed = control?.replaceDescriptors((fd) => call.descriptor(fd)) ?? [];
+  // The kernel would not accept the caller's credentials from the supervisor.
+  control?.dropCredentials();
   let destination: Destination | undefined = name && { address: name, channels: [] };
   if (name && takesAddress(socket, flags)) {
     // An IPv4 socket takes an address of no family for one of its own.
@@ -263,7 +229,7 @@ class Transfer {
       return call.suspend({ fd, events: POLL.OUT, deadlineMs, resume, abandon: end, repeatable: !this.sent });
     }
     if (result === -ERRNO.EPIPE && !this.sent && socket.type === SOCK.STREAM && !(flags & MSG.NOSIGNAL)) {
-      syscall(NR.tgkill, call.tracee.pid, call.tid, constants.signals.SIGPIPE);
+      signalThread(call.tracee.pid, call.tid, constants.signals.SIGPIPE);
     }
     return end(result);
   }
@@ -272,27 +238,13 @@ class Transfer {
     const { call, socket, sent } = this;
     const { name, control }: Partial<Message> = sent ? {} : this.message;
     const length = socket.type === SOCK.STREAM ? Math.min(this.total - sent, PART_BYTES) : this.total;
-    // The header, one vector, the address and the data.
-    const [vector, address, data] = [HEADER.size, HEADER.size + 16, HEADER.size + 16 + ADDRESS_BYTES];
-    const memory = new Memory(data + length);
+    const { memory, data } = encodeMessage(length, name, control?.memory);
     let start = -sent;
     for (const [pointer, size] of this.message.pieces) {
       const [from, to] = [Math.max(start, 0), Math.min(start + size, length)];
-      if (to > from) readInto(call.tid, pointer + from - start, memory.address + data + from, to - from);
+      if (to > from) readInto(call.tid, pointer + from - start, data + from, to - from);
       start += size;
     }
-    memory.bytes.set(name ?? [], address);
-    const fields = [
-      name ? memory.address + address : 0,
-      name?.length,
-      memory.address + vector,
-      1,
-      control?.address,
-      control?.size,
-      0,
-    ];
-    for (const [index, value] of [...fields, memory.address + data, length].entries())
-      memory.set64(index * 8, value ?? 0);
     call.confirm();
     const flags = (this.flags & ~MSG.ZEROCOPY & ~(sent ? MSG.FASTOPEN : 0)) | MSG.DONTWAIT | MSG.NOSIGNAL;
     this.part = memory;

@@ -1,4 +1,4 @@
-import { ERRNO, syscall } from "../../../system/libc.ts";
+import { mayShareMemory } from "../../../system/other-process.ts";
 import { readProcFile } from "../../../system/proc.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Fault, RetryLater } from "../failure.ts";
@@ -14,7 +14,6 @@ type Needs = Pick<Parts, "tree">;
 
 /** How /proc/PID/syscall can begin for a process that is in such a call. */
 const OPENING = ["running", `${NR.open}`, `${NR.openat}`, `${NR.openat2}`];
-const KCMP_VM = 1;
 const PRIVATE_ANONYMOUS = /^([0-9a-f]+)-([0-9a-f]+) ...p \S+ 00:00 0 /gm;
 
 /** Whether nothing can change these bytes before the kernel reads them again. Read them again afterwards. */
@@ -28,11 +27,8 @@ export function trustMemory(run: Needs, call: Call, address: number, length: num
       ([, start = "", end = ""]) =>
         Number.parseInt(start, 16) <= address && address + length <= Number.parseInt(end, 16),
     );
-  const mayShare = (other: number): boolean => {
-    const order = syscall(NR.kcmp, tracee.pid, other, KCMP_VM);
-    return order <= 0 && order !== -ERRNO.ESRCH;
-  };
-  tracee.memoryTrusted = isPrivate && !run.tree.list().some((other) => other !== tracee && mayShare(other.pid));
+  tracee.memoryTrusted =
+    isPrivate && !run.tree.list().some((other) => other !== tracee && mayShareMemory(tracee.pid, other.pid));
   return tracee.memoryTrusted;
 }
 

@@ -1,8 +1,9 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
 import { AT, O, PATH_MAX, POLL } from "../../../system/constants.ts";
 import type { Epoll } from "../../../system/epoll.ts";
-import { call, close } from "../../../system/libc.ts";
+import { check, close } from "../../../system/libc.ts";
 import { type Mount, readMounts } from "../../../system/mounts.ts";
+import { openAt, pinFile } from "../../../system/open.ts";
 import { readLink } from "../../../system/proc.ts";
 import { FILESYSTEM, filesystemOf, type Stat, statPath } from "../../../system/stat.ts";
 import { Fault, Guarded, statOf } from "../failure.ts";
@@ -32,8 +33,8 @@ const isAt = (path: Bytes, { id }: Stat): boolean => statPath(path, AT.SYMLINK_N
 /** Gives each file the path by which the launcher knows it, whichever mount it was reached through. */
 export class LauncherPaths {
   /** The supervisor's /proc/self/fd. */
-  readonly descriptors = call("openat", AT.FDCWD, "/proc/self/fd", O.PATH | O.CLOEXEC);
-  private readonly changes = call("openat", AT.FDCWD, "/proc/self/mountinfo", O.RDONLY | O.CLOEXEC);
+  readonly descriptors = check(pinFile("/proc/self/fd"), "/proc/self/fd");
+  private readonly changes = check(openAt(AT.FDCWD, "/proc/self/mountinfo", O.RDONLY | O.CLOEXEC), "mountinfo");
   private own = new Map<number, Mount>();
   /** The mount that holds the project, with the project's path within that filesystem. */
   private project: { mount: Mount; inner: Bytes } | undefined;

@@ -1,6 +1,7 @@
 import type { Bytes, Origin, Program } from "../../../evaluate/operation.ts";
 import { AT, O, S } from "../../../system/constants.ts";
-import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { close, ERRNO, Memory } from "../../../system/libc.ts";
+import { openAt, pinFile, readBuffer } from "../../../system/open.ts";
 import { IS_ARM64, NR } from "../../../system/syscalls.ts";
 import { SNAP_LAUNCHER, UNRUNNABLE } from "../../unrunnable.ts";
 import { Failure, Fault, fail, must, waitForLease } from "../failure.ts";
@@ -82,7 +83,7 @@ export function describeCommand(run: Needs, call: Call, invocation: Invocation, 
 
 /** The program that a process is running now, which the kernel was given as `filename`. */
 export function describeRunning(run: Needs, call: Call, filename: Bytes): Omit<Chain, "origin"> {
-  const fd = call.keep(syscall(NR.openat, AT.FDCWD, call.pin(`/proc/${call.tid}/exe`), O.PATH | O.CLOEXEC));
+  const fd = call.keep(pinFile(`/proc/${call.tid}/exe`));
   const program = programOf(run, run.paths.describe(call.tid, fd), filename);
   try {
     const invocation = { dirfd: AT.FDCWD, path: filename, flags: 0, filename };
@@ -123,10 +124,10 @@ const is32Bit = (header: Buffer): boolean =>
 /** The interpreter, and its one option if it has any. A 32-bit program is refused: the filter would fail all its calls. */
 function readShebang(run: Needs, { fd, stat, path, seen }: Target): Bytes[] | undefined {
   if (binaries.get(stat.id) === stat.changedMs) return undefined;
-  const file = syscall(NR.openat, run.paths.descriptors, text.setString(`${fd}`), O.RDONLY | O.NONBLOCK | O.CLOEXEC);
+  const file = openAt(run.paths.descriptors, `${fd}`, O.RDONLY | O.NONBLOCK | O.CLOEXEC);
   if (file === -ERRNO.EAGAIN) waitForLease();
   if (file < 0) return undefined;
-  const length = syscall(NR.read, file, text.address, HEADER_BYTES - 1);
+  const length = readBuffer(file, text, HEADER_BYTES - 1);
   close(file);
   if (length >= ELF.machineAt + 2 && is32Bit(text.bytes)) throw new Fault(UNRUNNABLE.bits32, path ?? seen);
   const [, interpreter, rest = ""] = SHEBANG.exec(text.bytes.toString("latin1", 0, Math.max(length, 0))) ?? [];

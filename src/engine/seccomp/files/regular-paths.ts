@@ -1,7 +1,6 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
-import { AT, F, O, RESOLVE, S } from "../../../system/constants.ts";
-import { syscall } from "../../../system/libc.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { AT, O, RESOLVE, S } from "../../../system/constants.ts";
+import { setOpenFlags } from "../../../system/open.ts";
 import type { Call } from "../notify/call.ts";
 import type { LauncherPaths } from "./launcher-paths.ts";
 import type { Target } from "./target.ts";
@@ -41,7 +40,7 @@ export class RegularPaths {
       this.known.delete(path);
       return undefined;
     }
-    if (!(flags & O.NONBLOCK)) syscall(NR.fcntl, fd, F.SETFL, 0);
+    if (!(flags & O.NONBLOCK)) setOpenFlags(fd, 0);
     target.readable = true;
     return target;
   }

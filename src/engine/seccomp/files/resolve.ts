@@ -1,6 +1,7 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
 import { AT, RESOLVE, S } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
+import { type Stat, statAt } from "../../../system/stat.ts";
 import { fail, statOf } from "../failure.ts";
 import type { Call } from "../notify/call.ts";
 import { joinPath, type LauncherPaths } from "./launcher-paths.ts";
@@ -66,12 +67,13 @@ export class PathResolver {
   }
 
   /** The last name of a path, which is not followed and need not exist. */
-  locate(call: Call, dirfd: number, path: Bytes): FolderEntry {
+  locate(call: Call, dirfd: number, path: Bytes, pin = true): FolderEntry {
     if (path === "") fail(ERRNO.ENOENT);
-    return this.locateFrom(call, path[0] === "/" ? AT.FDCWD : call.start(dirfd), path);
+    return this.locateFrom(call, path[0] === "/" ? AT.FDCWD : call.start(dirfd), path, pin);
   }
 
-  locateFrom(call: Call, start: number, path: Bytes): FolderEntry {
+  /** Without `pin`, the target may have no descriptor, which saves two system calls. */
+  locateFrom(call: Call, start: number, path: Bytes, pin = true): FolderEntry {
     let end = path.length;
     while (end > 0 && path[end - 1] === "/") end--;
     const split = end && path.lastIndexOf("/", end - 1) + 1;
@@ -80,12 +82,14 @@ export class PathResolver {
     if (folder.stat.type !== S.IFDIR) fail(ERRNO.ENOTDIR);
     const bare = path.slice(split, end) || ".";
     const full = folder.path === undefined ? undefined : joinPath(folder.path, bare);
-    const fd = step(call, folder.fd, bare, folder.proc === "other");
+    const isPlain = (stat: Stat): boolean => stat.mount === folder.stat.mount && bare !== "." && bare !== "..";
+    const unpinned = !pin && call.credentials.direct && !folder.proc && statAt(folder.fd, bare, AT.SYMLINK_NOFOLLOW);
+    const known = unpinned && isPlain(unpinned) ? unpinned : undefined;
+    const fd = known ? -1 : step(call, folder.fd, bare, folder.proc === "other");
     const place: FolderEntry = { folder, name: path.slice(split), path: full, target: undefined };
     if (fd === -ERRNO.ENOENT) return place;
-    const stat = statOf(call.keep(fd));
-    const inFolder = stat.mount === folder.stat.mount && bare !== "." && bare !== "..";
-    place.target = inFolder
+    const stat = known ?? statOf(call.keep(fd));
+    place.target = isPlain(stat)
       ? { fd, stat, path: full, seen: joinPath(folder.seen, bare), proc: folder.proc }
       : this.paths.describe(call.tid, fd);
     return place;

@@ -1,6 +1,7 @@
 import type { Bytes } from "../../../evaluate/operation.ts";
 import { AT, O, OPEN_HOW_BYTES, PATH_MAX, RESOLVE, S } from "../../../system/constants.ts";
-import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { ERRNO, Memory } from "../../../system/libc.ts";
+import { encodeOpenHow, openAt } from "../../../system/open.ts";
 import { readLink, readProcFile } from "../../../system/proc.ts";
 import type { Stat } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
@@ -14,7 +15,6 @@ export const MAX_SYMLINKS = 40;
 const PROC_ROOT_INODE = 1;
 const STICKY_AND_OPEN = 0o1002;
 
-const how = new Memory(OPEN_HOW_BYTES);
 const text = new Memory(PATH_MAX);
 
 /** Has the kernel walk a whole path. */
@@ -23,9 +23,7 @@ export function openPath(call: Call, from: number, path: Bytes, follow: boolean,
 }
 
 export function openHow(call: Call, from: number, path: Bytes, flags: number, resolve: number): number {
-  how.u32[0] = flags;
-  how.u32[4] = resolve;
-  return call.credentials.look(NR.openat2, from, text.setString(path), how.address, OPEN_HOW_BYTES);
+  return call.credentials.look(NR.openat2, from, text.setString(path), encodeOpenHow(flags, resolve), OPEN_HOW_BYTES);
 }
 
 /** Looks up one name. In procfs, what is there and who may see it depend on the caller's namespaces. */
@@ -118,9 +116,7 @@ export class Walk {
   private enter(here: Position, name: Bytes, flags: number): Position {
     const { call } = this;
     const own = here.own && name !== "..";
-    const fd = own
-      ? syscall(NR.openat, here.fd, text.setString(name), O.PATH | O.CLOEXEC | flags)
-      : step(call, here.fd, name, here.proc, flags);
+    const fd = own ? openAt(here.fd, name, O.PATH | O.CLOEXEC | flags) : step(call, here.fd, name, here.proc, flags);
     const spot = this.at(call.keep(fd));
     spot.own = own && spot.stat.mount === here.stat.mount;
     return spot;

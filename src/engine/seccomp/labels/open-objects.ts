@@ -1,12 +1,14 @@
 import type { Bytes, Endpoint, ObjectId, Operation } from "../../../evaluate/operation.ts";
 import { AT, O, POLL, S } from "../../../system/constants.ts";
-import { attempt, close, ERRNO, syscall } from "../../../system/libc.ts";
+import { close, ERRNO } from "../../../system/libc.ts";
+import { pinFile } from "../../../system/open.ts";
 import { pidfdGetfd, pollOne } from "../../../system/pidfd.ts";
 import { listNumbers, procField, readLink, readProcFile } from "../../../system/proc.ts";
 import {
   AF,
   DIAGNOSTIC_SOCKET,
   hasUnreadData,
+  openDiagnosticSocket,
   ownAddress,
   peerAddress,
   SO,
@@ -279,7 +281,7 @@ export class OpenObjects {
   }
 
   private fileWriteEffect({ pid }: Tracee, link: Bytes): WriteEffect | undefined {
-    const fd = attempt("openat", AT.FDCWD, Buffer.from(`${link}\0`, "latin1"), O.PATH | O.CLOEXEC);
+    const fd = pinFile(link);
     if (fd < 0) return undefined;
     try {
       const target = this.run.paths.describe(pid, fd);
@@ -315,8 +317,7 @@ export class OpenObjects {
     { id, inode, device }: Stat,
     { connected }: SocketNote,
   ): ObjectId[] {
-    const peer =
-      unixPeer(syscall(NR.socket, ...DIAGNOSTIC_SOCKET), inode) ?? unixPeer(this.diagnoseInside(tracee), inode);
+    const peer = unixPeer(openDiagnosticSocket(), inode) ?? unixPeer(this.diagnoseInside(tracee), inode);
     if (peer === undefined) {
       if (this.standardStreams.has(id)) return [];
       this.unknownPeers.set(unknownPeerChannel(id), network);
@@ -333,3 +334,7 @@ function descriptorFolder({ pid }: Tracee): string {
   if (statPath(`/proc/${pid}/cwd`)) return `/proc/${pid}/fd`;
   return `/proc/${listNumbers(`/proc/${pid}/task`).at(-1) ?? pid}/fd`;
 }
+
+/** Whether the descriptor behind a link such as /proc/PID/fd/N is open for writing. */
+export const isLinkWritable = (link: string): boolean =>
+  Boolean((statPath(link, AT.SYMLINK_NOFOLLOW)?.mode ?? 0) & ACCESS.write);

@@ -50,6 +50,10 @@ export class LabelPropagation {
   private readonly writers: Tracee[] = [];
   private readonly reached = new Set<ObjectId>();
   private readonly files: WriteEffect[] = [];
+  /** The labels of those objects, as `labelBits` gives them. */
+  private reachedLabels = 0n;
+  /** The processes that `complete` has considered as readers. */
+  private readonly considered = new Set<Tracee>();
   private reachedFile = false;
   private listedProcesses = false;
 
@@ -72,6 +76,7 @@ export class LabelPropagation {
   /** The object gained a label, and a process may be reading it. */
   reach(id: ObjectId, kind: OpenObject["kind"]): void {
     this.reached.add(id);
+    this.reachedLabels |= this.run.monitor.labelBits(id);
     this.reachedFile ||= kind === "file";
     if (kind !== "file") this.run.records.expectEnd(id);
   }
@@ -118,10 +123,10 @@ export class LabelPropagation {
     for (let idleRounds = 0; idleRounds < MOST_IDLE_ROUNDS; ) {
       for (let writer = this.writers.pop(); writer; writer = this.writers.pop()) this.write(writer);
       if (!this.reached.size || this.denied) return;
-      const surveyed = this.surveys.size;
+      const known = this.considered.size;
       for (const tracee of this.listProcesses()) this.read(tracee);
       if (this.writers.length) continue;
-      if (this.surveys.size === surveyed) return;
+      if (this.considered.size === known) return;
       idleRounds++;
     }
     throw new Fault("new processes appear faster than a label can be followed to them");
@@ -158,6 +163,9 @@ export class LabelPropagation {
   }
 
   private read(reader: Tracee): void {
+    this.considered.add(reader);
+    // A server that has the labels already is not searched for the other end of each connection that it accepts.
+    if (!(this.reachedLabels & ~this.run.monitor.labelBits(reader.state))) return;
     for (const object of this.objectsOf(reader, this.reachedFile)) {
       if (!object.reads.some((id) => this.reached.has(id))) continue;
       const waiting = this.writers.length;

@@ -2,6 +2,7 @@ import type { Monitor } from "../../../evaluate/monitor.ts";
 import { isLoopbackAddress, mappedAddress } from "../../../policy/endpoint.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { AF, IPPROTO, ownNetwork, SO, SOCK, socketOption } from "../../../system/socket.ts";
+import { withIp } from "../../../system/socket-address.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { type Asking, DNS_PORT } from "../../engine.ts";
 import { LookupSockets } from "../../lookup-sockets.ts";
@@ -11,9 +12,6 @@ import { actorOf, type Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
 import type { Destination, IpEndpoint } from "./address.ts";
 import { lookupChannel } from "./channels.ts";
-
-/** Byte offsets in `sockaddr_in` and `sockaddr_in6`. */
-const SOCKADDR = { port: 2, ipv4: 4, ipv6: 8 } as const;
 
 /** Leads a run's port-53 traffic to the launcher's stub resolver, and knows whose it is. */
 export class DnsRedirect {
@@ -44,14 +42,9 @@ export class DnsRedirect {
     const { inode } = statOf(socket);
     this.sockets.note(inode, call.tracee, to.address, call.notification.number === NR.connect);
     this.meant.getOrInsertComputed(call.tracee, () => new Map()).set(call.int(0), { inode, address: given });
-    const address = Buffer.from(given);
-    address.writeUInt16BE(this.port, SOCKADDR.port);
     const mapped = to.address === mappedAddress(to.address.slice(-8));
-    if (family === AF.INET) address.write("7f000001", SOCKADDR.ipv4, "hex");
-    else
-      address
-        .fill(0, SOCKADDR.ipv4)
-        .write(mapped ? mappedAddress("7f000001") : "1".padStart(32, "0"), SOCKADDR.ipv6, "hex");
+    const loopback = family === AF.INET ? "7f000001" : mapped ? mappedAddress("7f000001") : "1".padStart(32, "0");
+    const address = withIp(given, loopback, this.port);
     return { address, channels: [lookupChannel(inode)] };
   }
 

@@ -1,13 +1,15 @@
 import type { Bytes, ObjectId } from "../../../evaluate/operation.ts";
-import { AT, KCMP_FILE, O, PATH_MAX, POLL, RESOLVE } from "../../../system/constants.ts";
-import { close, ERRNO, Memory, syscall } from "../../../system/libc.ts";
+import { AT, O, PATH_MAX, POLL, RESOLVE } from "../../../system/constants.ts";
+import { close, ERRNO, Memory } from "../../../system/libc.ts";
 import { RLIMIT, softLimitOf } from "../../../system/limits.ts";
-import { pidfdGetfd } from "../../../system/pidfd.ts";
-import { listNumbers, procField, readProcFile } from "../../../system/proc.ts";
+import { openAt, pinFile } from "../../../system/open.ts";
+import { isDescriptorFree } from "../../../system/other-process.ts";
+import { pidfdGetfd, pidfdOpenThread } from "../../../system/pidfd.ts";
+import { listNumbers } from "../../../system/proc.ts";
 import type { Listener, Notification } from "../../../system/seccomp-listener.ts";
 import { statPath } from "../../../system/stat.ts";
 import type { SyscallProcess } from "../../../system/syscall-process.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { setUmask, umaskOf } from "../../../system/umask.ts";
 import { Fault, fail, must, type RetryLater } from "../failure.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
 import { readMemory, readString } from "../process/memory.ts";
@@ -33,6 +35,8 @@ export interface Wait {
   resume(): number;
   /** Without a descriptor: the earliest time to try. */
   retryAtMs?: number;
+  /** Without a descriptor: names what it waits for. Once one such call must go on waiting, the others are not tried. */
+  queue?: string;
   deadlineMs?: number;
   /** The call would not be waiting without actplane, so a signal must not fail it. */
   uninterruptible?: boolean;
@@ -48,8 +52,6 @@ export interface Wait {
 /** Not where a signal could fail it: the C library would return the errno as the old mask, and a caller restore that. */
 export const TRAPS_UMASK = !needsTracer();
 
-const PIDFD_THREAD = O.EXCL;
-const procPath = new Memory(64);
 /** Buffers of PATH_MAX bytes from calls that have ended, for later calls to use. */
 const spare: Memory[] = [];
 const SPARES = 8;
@@ -121,7 +123,7 @@ export class Call {
   descriptor(fd: number): number {
     const { tid, tracee } = this;
     // Before Linux 6.9 there is only the leader's table, which other threads nearly always share.
-    const thread = tid === tracee.pid ? -1 : syscall(NR.pidfd_open, tid, PIDFD_THREAD);
+    const thread = tid === tracee.pid ? -1 : pidfdOpenThread(tid);
     return this.keep(pidfdGetfd(thread < 0 ? tracee.pidfd : this.keep(thread), fd));
   }
 
@@ -164,19 +166,18 @@ export class Call {
   requireFreeDescriptor(): void {
     const { tid } = this;
     const limit = softLimitOf(tid, RLIMIT.NOFILE) ?? fail(ERRNO.ESRCH);
-    if (limit > 0 && syscall(NR.kcmp, tid, tid, KCMP_FILE, limit - 1, limit - 1) === -ERRNO.EBADF) return;
+    if (limit > 0 && isDescriptorFree(tid, limit - 1)) return;
     if (listNumbers(`/proc/${tid}/fd`).filter((fd) => fd < limit).length >= limit) fail(ERRNO.EMFILE);
   }
 
   /** Runs something that creates a file under the thread's umask. */
   withUmask<Result>(create: () => Result): Result {
     if (TRAPS_UMASK && !(this.tracee.traits & TRAIT.ownUmask)) return create();
-    const umask = procField(readProcFile(`/proc/${this.tid}/status`) ?? "", "Umask") ?? fail(ERRNO.ESRCH);
-    const own = syscall(NR.umask, Number.parseInt(umask, 8));
+    const own = setUmask(umaskOf(this.tid) ?? fail(ERRNO.ESRCH));
     try {
       return create();
     } finally {
-      syscall(NR.umask, own);
+      setUmask(own);
     }
   }
 
@@ -215,7 +216,7 @@ export class Call {
 
   /** Replaces one of the thread's descriptors with /dev/null, open for reading only. */
   revoke(fd: number): void {
-    const nothing = this.keep(syscall(NR.openat, AT.FDCWD, procPath.setString("/dev/null"), O.RDONLY | O.CLOEXEC));
+    const nothing = this.keep(openAt(AT.FDCWD, "/dev/null", O.RDONLY | O.CLOEXEC));
     must(this.listener.replace(this.notification, fd, nothing));
   }
 
@@ -264,7 +265,7 @@ export class Call {
   }
 
   private openOwn(entry: string): number {
-    const fd = syscall(NR.openat, AT.FDCWD, procPath.setString(`/proc/${this.tid}/${entry}`), O.PATH | O.CLOEXEC);
+    const fd = pinFile(`/proc/${this.tid}/${entry}`);
     return fd === -ERRNO.ENOENT ? fail(ERRNO.EBADF) : this.keep(fd);
   }
 }

@@ -1,12 +1,12 @@
 import type { Epoll } from "../../../system/epoll.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { ERESTARTNOINTR, ERESTARTSYS } from "../../../system/ptrace.ts";
+import type { Listener } from "../../../system/seccomp-listener.ts";
 import { readSignalState } from "../../../system/signals.ts";
 import { RetryLater } from "../failure.ts";
 import { DESCRIPTOR_SHARES } from "../process/descriptor-shares.ts";
 import type { Tracing } from "../process/tracing.ts";
 import type { Call, Wait } from "./call.ts";
-import type { Listener } from "./listener.ts";
 
 const RETRY_MS = 1;
 /** A thread that waits for its answer sleeps through signals, so the supervisor looks for them. */
@@ -55,13 +55,17 @@ export class WaitingCalls {
     if (!this.calls.size || !(checking || nowMs >= this.retryAtMs)) return;
     this.retryAtMs = Infinity;
     if (checking) this.checkedMs = nowMs;
+    const blocked = new Set<string | undefined>();
     for (const [call, wait] of [...this.calls]) {
       if (this.calls.get(call) !== wait) continue;
       const reason = checking ? this.reasonToLeave(call, nowMs) : 0;
-      const { fd, retryAtMs = nowMs } = wait;
+      const { fd, queue, retryAtMs = nowMs } = wait;
       if (reason) this.abandon(call, wait, -reason);
-      else if (fd === undefined && retryAtMs <= nowMs) this.release(call, wait, wait.resume);
-      else if (fd === undefined) this.retryAtMs = Math.min(this.retryAtMs, retryAtMs);
+      else if (blocked.has(queue)) continue;
+      else if (fd === undefined && retryAtMs <= nowMs) {
+        this.release(call, wait, wait.resume);
+        if (queue && this.calls.get(call)?.queue === queue) blocked.add(queue);
+      } else if (fd === undefined) this.retryAtMs = Math.min(this.retryAtMs, retryAtMs);
     }
   }
 

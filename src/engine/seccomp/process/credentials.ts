@@ -1,21 +1,17 @@
 import { CLONE } from "../../../system/constants.ts";
-import { call, Memory, syscall } from "../../../system/libc.ts";
-import { procField, readLink, readProcFile, readStat } from "../../../system/proc.ts";
+import {
+  CredentialSteps,
+  type Credentials,
+  readCredentials,
+  setCapabilities,
+  threadKey,
+} from "../../../system/credentials.ts";
+import { Memory, syscall } from "../../../system/libc.ts";
+import { readLink } from "../../../system/proc.ts";
 import { PR } from "../../../system/process.ts";
 import { type Step, SyscallProcess } from "../../../system/syscall-process.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Fault } from "../failure.ts";
-
-interface Credentials {
-  /** Real, effective, saved and filesystem ids, as the supervisor's namespace numbers them. */
-  uids: number[];
-  gids: number[];
-  groups: number[];
-  effective: bigint;
-  permitted: bigint;
-  /** Its pid in each pid namespace, from the supervisor's inwards. */
-  pids: number[];
-}
 
 /** What is needed of a thread's process. */
 interface CredentialsOwner {
@@ -29,7 +25,6 @@ interface CredentialsOwner {
 /** The namespaces that decide what a file under /proc or a device means. */
 const NAMESPACES = { user: CLONE.NEWUSER, net: CLONE.NEWNET, ipc: CLONE.NEWIPC, uts: CLONE.NEWUTS } as const;
 const THREADS_REMEMBERED = 1024;
-const CAPABILITY_VERSION_3 = 0x20080522;
 const CAP_SYS_CHROOT = 1n << 18n;
 const CAP_SYS_PTRACE = 1n << 19n;
 
@@ -39,36 +34,9 @@ function credentialsOf(task: number | "thread-self"): Credentials {
   return credentials;
 }
 
-export function readCredentials(task: number | "thread-self"): Credentials | undefined {
-  const status = readProcFile(`/proc/${task}/status`);
-  if (!status) return undefined;
-  const numbers = (name: string): number[] => (procField(status, name)?.match(/\d+/g) ?? []).map(Number);
-  const capabilities = (name: string): bigint => BigInt(`0x${procField(status, name)}`);
-  return {
-    uids: numbers("Uid"),
-    gids: numbers("Gid"),
-    groups: numbers("Groups"),
-    effective: capabilities("CapEff"),
-    permitted: capabilities("CapPrm"),
-    pids: numbers("NStgid"),
-  };
-}
-
-/** Tells a thread from a later one with its id. */
-export const threadKey = (tid: number): string => `${tid} ${readStat(tid)?.startTime}`;
-
 export const holdsCapabilities = (): boolean => credentialsOf("thread-self").permitted !== 0n;
 
 const idsOf = ({ uids, gids, groups }: Credentials): string => [uids, gids, groups].join("/");
-
-/** The two arguments of `capset`, one after the other. */
-function capabilitySets(effective: bigint, permitted: bigint): Memory {
-  const memory = new Memory(32);
-  const half = (shift: bigint): number[] =>
-    [effective, permitted, 0n].map((set) => Number((set >> shift) & 0xffffffffn));
-  memory.u32.set([CAPABILITY_VERSION_3, 0, ...half(0n), ...half(32n)]);
-  return memory;
-}
 
 /**
  * Makes system calls on a thread's behalf with no more rights than it has. For nearly every thread those are the
@@ -90,8 +58,7 @@ export class CallerCredentials {
   private limiting: Step[] = [];
   private sandboxing: Step[] = [];
   private sameRights = true;
-  /** The structs that the steps point to, kept from being collected. */
-  private readonly memory: Memory[] = [];
+  private readonly steps = new CredentialSteps();
 
   private constructor(private readonly task: Credentials) {}
 
@@ -104,10 +71,9 @@ export class CallerCredentials {
     const kept = own.effective & CAP_SYS_PTRACE;
     const theirs = credentialsOf(command);
     if (idsOf(theirs) === idsOf(own)) own.effective &= theirs.effective;
-    const { bytes } = capabilitySets(own.effective | kept, own.permitted);
-    call("capset", bytes, bytes.subarray(8));
+    setCapabilities(own.effective | kept, own.permitted);
     caller.seesMore = (kept & ~own.effective) !== 0n;
-    caller.limiting = [caller.setCapabilities(own.effective, own.effective)];
+    caller.limiting = [caller.steps.capabilities(own.effective, own.effective)];
     return caller;
   }
 
@@ -136,11 +102,11 @@ export class CallerCredentials {
     caller.foreign = namespaces !== 0 || !sameIds;
     // Capabilities inside a user namespace are not those outside it, even where the bits are the same.
     caller.sameRights = sameIds && theirs.effective === own.effective && !(caller.nested && theirs.effective);
-    const raise = caller.setCapabilities(own.permitted, own.permitted);
+    const raise = caller.steps.capabilities(own.permitted, own.permitted);
     if (own.permitted) caller.becoming.push(raise);
-    if (!sameIds) caller.becoming.push(...caller.takeIds(own), raise);
+    if (!sameIds) caller.becoming.push(...caller.steps.ids(own, theirs), raise);
     if (namespaces) caller.joining = () => [NR.setns, tracee.pidfd, namespaces];
-    caller.limiting = [caller.setCapabilities(theirs.effective, theirs.effective)];
+    caller.limiting = [caller.steps.capabilities(theirs.effective, theirs.effective)];
     const rulesets = tracee.rulesets.filter((each) => !tracee.unrestrictedThreads.get(each)?.has(threadKey(tid)));
     caller.sandboxing = rulesets.map((ruleset) => [NR.landlock_restrict_self, ruleset, 0]);
     if (rulesets.length) caller.sandboxing.unshift([NR.prctl, PR.SET_NO_NEW_PRIVS, 1]);
@@ -198,27 +164,6 @@ export class CallerCredentials {
 
   private get entering(): Step[] {
     return this.joining ? [...this.becoming, this.joining()] : this.becoming;
-  }
-
-  private setCapabilities(effective: bigint, permitted: bigint): Step {
-    const sets = capabilitySets(effective, permitted);
-    this.memory.push(sets);
-    return [NR.capset, sets.address, sets.address + 8];
-  }
-
-  private takeIds(own: Credentials): Step[] {
-    const { uids, gids, groups } = this.task;
-    const list = new Memory(groups.length * 4 + 4);
-    list.u32.set(groups);
-    this.memory.push(list);
-    const [realUid = 0, , savedUid = 0, fileUid = 0] = uids;
-    const [realGid = 0, , savedGid = 0, fileGid = 0] = gids;
-    return [
-      [NR.prctl, PR.SET_KEEPCAPS, 1],
-      ...(`${groups}` === `${own.groups}` ? [] : [[NR.setgroups, groups.length, list.address]]),
-      [NR.setresgid, realGid, fileGid, savedGid],
-      [NR.setresuid, realUid, fileUid, savedUid],
-    ];
   }
 }
 

@@ -1,8 +1,7 @@
-import { ptr } from "bun:ffi";
 import type { Bytes } from "../../../evaluate/operation.ts";
 import { PATH_MAX } from "../../../system/constants.ts";
-import { ERRNO, Memory, syscall } from "../../../system/libc.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { ERRNO, Memory } from "../../../system/libc.ts";
+import { copyFromThread, copyToThread } from "../../../system/other-process.ts";
 import { Fault, fail } from "../failure.ts";
 
 /** No machine has smaller pages, so a read that stays within one is all or nothing. */
@@ -13,25 +12,19 @@ const FIRST_READ = 256;
 const ARGUMENT_BYTES = 128 << 10;
 const ALL_ARGUMENTS_BYTES = 6 << 20;
 
-const vectors = new Memory(32);
 const chunk = new Memory(PAGE);
 
 /** An address is a double, and `%` on one is a slow call into the C library. */
 const offsetInPage = (address: number): number => address & (PAGE - 1);
 
-function transfer(number: number, tid: number, remote: number, local: number, length: number): boolean {
-  vectors.set64(0, local);
-  vectors.set64(8, length);
-  vectors.set64(16, remote);
-  vectors.set64(24, length);
-  const result = syscall(number, tid, vectors.address, 1, vectors.address + 16, 1, 0);
+function isComplete(result: number, length: number): boolean {
   if (result === -ERRNO.EPERM) throw new Fault("the kernel does not let the supervisor read this process's memory");
   return result === length;
 }
 
 /** As `readInto`, but returns false for a bad address. */
 export function canRead(tid: number, address: number, local: number, length: number): boolean {
-  return transfer(NR.process_vm_readv, tid, address, local, length);
+  return isComplete(copyFromThread(tid, address, local, length), length);
 }
 
 /** Fills `length` bytes at `local`, an address in this process. */
@@ -45,6 +38,8 @@ export function readMemory(tid: number, address: number, length: number): Memory
   return memory;
 }
 
+export const readInt = (tid: number, address: number): number => readMemory(tid, address, 4).bytes.readInt32LE();
+
 /** `length` is at most a page. */
 function readBytes(tid: number, address: number, length: number): Bytes {
   readInto(tid, address, chunk.address, length);
@@ -52,8 +47,7 @@ function readBytes(tid: number, address: number, length: number): Bytes {
 }
 
 export function writeMemory(tid: number, address: number, bytes: NodeJS.TypedArray): void {
-  if (bytes.byteLength && !transfer(NR.process_vm_writev, tid, address, ptr(bytes), bytes.byteLength))
-    fail(ERRNO.EFAULT);
+  if (bytes.byteLength && !isComplete(copyToThread(tid, address, bytes), bytes.byteLength)) fail(ERRNO.EFAULT);
 }
 
 /** A NUL-terminated string of fewer than `limit` bytes. */

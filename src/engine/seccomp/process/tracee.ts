@@ -1,8 +1,7 @@
 import { PROCESS } from "../../../compile/layout.ts";
 import type { Process, Verdict } from "../../../evaluate/monitor.ts";
 import type { Bytes, Exec, ObjectId } from "../../../evaluate/operation.ts";
-import { syscall } from "../../../system/libc.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { sessionOf } from "../../../system/process-control.ts";
 import type { Actor } from "../../engine.ts";
 import type { CallerCredentials } from "./credentials.ts";
 import { Image, type ImageMark } from "./image.ts";
@@ -92,7 +91,7 @@ export class Tracee {
 }
 
 export function describeActor(pid: number, domain: number, harness: boolean, program: Bytes): Actor {
-  const session = syscall(NR.getsid, pid);
+  const session = sessionOf(pid);
   return { pid, session: session > 0 ? session : pid, domain, harness, program };
 }
 

@@ -2,11 +2,11 @@ import { constants } from "node:os";
 import { KILLED, type Monitor, type Process, type Verdict } from "../../../evaluate/monitor.ts";
 import type { ObjectId } from "../../../evaluate/operation.ts";
 import type { Epoll } from "../../../system/epoll.ts";
-import { check, close, ERRNO, syscall } from "../../../system/libc.ts";
+import { check, close, ERRNO } from "../../../system/libc.ts";
+import { isThreadOf } from "../../../system/other-process.ts";
 import { pidfdOpen, pidfdSignal } from "../../../system/pidfd.ts";
 import { listNumbers, procField, readProcFile, readStat } from "../../../system/proc.ts";
 import { killDescendants } from "../../../system/process-tree.ts";
-import { NR } from "../../../system/syscalls.ts";
 import { Fault } from "../failure.ts";
 import { Pidfds } from "./pidfds.ts";
 import { Tags } from "./tags.ts";
@@ -74,7 +74,7 @@ export class Tree {
     if (known) return known;
     const owner = this.threads.get(tid);
     // A thread's exit goes unseen, so its id may be another's by now.
-    if (owner && this.known(owner.pid) === owner && syscall(NR.tgkill, owner.pid, tid, 0) === 0) return owner;
+    if (owner && this.known(owner.pid) === owner && isThreadOf(owner.pid, tid)) return owner;
     const tag = this.tags.read(tid);
     const saved = this.forkStates.get(tag);
     if (!saved) return undefined;

@@ -1,8 +1,10 @@
 import { Monitor, type Verdict } from "../../../evaluate/monitor.ts";
 import type { Bytes } from "../../../evaluate/operation.ts";
-import { F, O, S } from "../../../system/constants.ts";
+import { O, S } from "../../../system/constants.ts";
 import { Epoll } from "../../../system/epoll.ts";
-import { ERRNO, syscall } from "../../../system/libc.ts";
+import { ERRNO } from "../../../system/libc.ts";
+import { openAt, setOpenFlags } from "../../../system/open.ts";
+import { isThreadOf } from "../../../system/other-process.ts";
 import type { Listener, Notification } from "../../../system/seccomp-listener.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { LauncherPaths } from "../files/launcher-paths.ts";
@@ -52,7 +54,7 @@ export class PlainReads {
     const { tid } = notification;
     const thread = isPlainRead(notification) && this.round.threads.get(tid);
     // A thread's exit goes unseen, so its id may be another's by now.
-    if (!thread || syscall(NR.tgkill, thread.pid, tid, 0) !== 0) return false;
+    if (!thread || !isThreadOf(thread.pid, tid)) return false;
     this.tracee.state.flags = thread.flags;
     const call = new Call(this.listener, notification, this.tracee, this.credentials);
     let result: number | undefined;
@@ -79,8 +81,8 @@ export class PlainReads {
     if (!isUneventful(this.monitor.judge(call.tracee.state, operation))) return undefined;
     // With O_NONBLOCK a lease on the file makes this fail, instead of keeping the supervisor from ending the round.
     const how = O.CLOEXEC | O.NONBLOCK;
-    const fd = call.keep(syscall(NR.openat, this.paths.descriptors, call.pin(`${target.fd}`), how));
-    if (!(flags & O.NONBLOCK)) syscall(NR.fcntl, fd, F.SETFL, 0);
+    const fd = call.keep(openAt(this.paths.descriptors, `${target.fd}`, how));
+    if (!(flags & O.NONBLOCK)) setOpenFlags(fd, 0);
     return call.giveFile(fd, flags);
   }
 

@@ -14,6 +14,7 @@ import type { Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
 import { requireAnswer } from "./questions.ts";
 import type { Reports } from "./reports.ts";
+import type { WriteWatcher } from "./write-watcher.ts";
 
 /** An operation and how to carry it out. */
 export interface Plan {
@@ -42,6 +43,7 @@ interface Needs {
   records: ObjectRecords;
   socketNotes: SocketNotes;
   openObjects: OpenObjects;
+  writeWatcher: WriteWatcher;
   reports: Reports;
 }
 
@@ -49,11 +51,18 @@ interface Needs {
 export class Judge {
   constructor(private readonly run: Needs) {}
 
+  /** The evaluator's verdict, once the gates have caught up with any writes through mappings that bear on it. */
+  verdictOn({ state }: Tracee, operation: Operation): Verdict {
+    const { monitor, writeWatcher } = this.run;
+    const verdict = monitor.judge(state, operation);
+    return writeWatcher.compareFor(verdict) ? monitor.judge(state, operation) : verdict;
+  }
+
   /** Judges, performs and commits. Returns the result for the call. */
   carryOut(call: Call, plan: Plan): number {
     const { monitor } = this.run;
     const { tracee } = call;
-    const verdict = plan.operation && monitor.judge(tracee.state, plan.operation);
+    const verdict = plan.operation && this.verdictOn(tracee, plan.operation);
     if (verdict?.denied) return this.deny(tracee, verdict);
     if (verdict) requireAnswer(monitor, call, verdict, plan.socket);
     const propagation = this.mayMoveLabels(verdict)

@@ -1,10 +1,10 @@
 import { USES } from "../../../compile/layout.ts";
 import type { Monitor, Verdict } from "../../../evaluate/monitor.ts";
 import { fromBytes, type Operation } from "../../../evaluate/operation.ts";
-import { AT, O } from "../../../system/constants.ts";
-import { attempt, close } from "../../../system/libc.ts";
+import { close } from "../../../system/libc.ts";
+import { pinFile } from "../../../system/open.ts";
 import { pidfdGetfd } from "../../../system/pidfd.ts";
-import { SHUT_RDWR } from "../../../system/socket.ts";
+import { shutDownSocket } from "../../../system/socket.ts";
 import type { ActiveLayers } from "../active-layers.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
 import type { ObjectRecords } from "../files/records.ts";
@@ -124,7 +124,7 @@ export class Review {
 
   private asOpened({ pid }: Tracee, theirs: number, bring: (operation: Operation) => void): void {
     const { paths, records } = this.run;
-    const fd = attempt("openat", AT.FDCWD, `/proc/${pid}/fd/${theirs}`, O.PATH | O.CLOEXEC);
+    const fd = pinFile(`/proc/${pid}/fd/${theirs}`);
     if (fd < 0) return;
     try {
       const target = paths.describe(pid, fd);
@@ -153,7 +153,7 @@ export class Review {
   private shutDown({ holder, object, verdict }: ForbiddenObject): void {
     const socket = pidfdGetfd(holder.pidfd, object.fd ?? -1);
     if (socket < 0) return;
-    attempt("shutdown", socket, SHUT_RDWR);
+    shutDownSocket(socket);
     close(socket);
     const snapshot = this.run.monitor.snapshot(holder.state, verdict);
     this.run.reports.tellAfterChange(holder, verdict, snapshot);

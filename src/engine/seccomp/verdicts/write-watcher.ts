@@ -2,17 +2,18 @@ import { readFileSync } from "node:fs";
 import { ACTION } from "../../../compile/layout.ts";
 import { KILLED, type Monitor, type Process, type Verdict } from "../../../evaluate/monitor.ts";
 import type { ObjectId } from "../../../evaluate/operation.ts";
-import { AT, O, S } from "../../../system/constants.ts";
+import { O, S } from "../../../system/constants.ts";
 import { reopen } from "../../../system/descriptors.ts";
+import { IN, Inotify } from "../../../system/inotify.ts";
 import { isOpenFor } from "../../../system/lease.ts";
-import { attempt, close, Memory, syscall } from "../../../system/libc.ts";
+import { close } from "../../../system/libc.ts";
+import { pinFile } from "../../../system/open.ts";
 import { readStat } from "../../../system/proc.ts";
-import { statAt } from "../../../system/stat.ts";
-import { NR } from "../../../system/syscalls.ts";
+import { statAt, statPath } from "../../../system/stat.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
 import type { ObjectRecords } from "../files/records.ts";
 import { linkTo, type Target } from "../files/target.ts";
-import type { OpenObjects } from "../labels/open-objects.ts";
+import { isLinkWritable, type OpenObjects } from "../labels/open-objects.ts";
 import { DESCRIPTOR_SHARES } from "../process/descriptor-shares.ts";
 import type { Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
@@ -38,14 +39,13 @@ interface Watch {
   digest?: string;
   /** Without an inotify watch: its size and modification time when it was last looked at. */
   stamp?: string;
+  /** The link in /proc of a descriptor that was last found to have it open for writing. */
+  heldAt?: string;
   /** Its last opener, until that starts a command. */
   opener?: Process;
   redirection?: Redirection;
 }
 
-const IN = { MODIFY: 2, CLOSE_WRITE: 8, OVERFLOW: 0x4000 } as const;
-/** In 32-bit words, for an event on a file, which has no name. */
-const EVENT = { watch: 0, mask: 1, size: 4 } as const;
 /** A larger file is compared by its modification time alone. */
 const HASHED_BYTES = 4 << 20;
 const MOST_STAND_INS = 32;
@@ -58,7 +58,7 @@ export const movesGates = ({ rulings }: Verdict): boolean =>
  * the files that gates depend on, while those are open for writing.
  */
 export class WriteWatcher {
-  private inotify = -1;
+  private readonly inotify = new Inotify();
   private readonly watches = new Map<ObjectId, Watch>();
   private readonly byKey = new Map<number, Watch>();
   /** Those with no inotify watch, which are looked at before every call. */
@@ -66,7 +66,8 @@ export class WriteWatcher {
   /** Stand-ins for writers that have exited, whose children may still hold the file. */
   private readonly departed = new Set<Process>();
   private readonly strangers = new WeakSet<Process>();
-  private readonly events = new Memory(16384);
+  /** A command has started since the files were last compared. */
+  private comparisonDue = false;
 
   constructor(private readonly run: Needs) {}
 
@@ -104,7 +105,7 @@ export class WriteWatcher {
       for (const { kind, fd, reads, writeEffect } of openObjects.descriptors(tracee)) {
         const operation = kind === "file" && writeEffect?.()?.operation;
         if (!operation || !movesGates(monitor.judge(tracee.state, operation))) continue;
-        const pinned = attempt("openat", AT.FDCWD, `/proc/${tracee.pid}/fd/${fd}`, O.PATH | O.CLOEXEC);
+        const pinned = pinFile(`/proc/${tracee.pid}/fd/${fd}`);
         if (pinned < 0) continue;
         this.watch(tracee.state, tracee.pid, pinned, reads.length > 0);
         close(pinned);
@@ -114,25 +115,43 @@ export class WriteWatcher {
 
   /** Counts the writes made since the last call. Nothing wakes the supervisor for them, so call it before judging. */
   drain(): void {
-    const { i32, address, size } = this.events;
+    if (!this.watches.size) return;
     const closed = new Set<Watch>();
-    for (let length = size; length === size && this.byKey.size; ) {
-      length = syscall(NR.read, this.inotify, address, size);
-      for (let at = 0; at * 4 < length; at += EVENT.size) {
-        const [key, mask] = [i32[at + EVENT.watch] as number, i32[at + EVENT.mask] as number];
-        const watch = this.byKey.get(key);
-        if (mask & IN.OVERFLOW) for (const each of this.byKey.values()) this.count(each);
-        else if (watch && mask & IN.MODIFY) this.count(watch);
-        else if (watch && mask & IN.CLOSE_WRITE) closed.add(watch);
-      }
-    }
+    this.inotify.drain((key, mask) => {
+      const watch = this.byKey.get(key);
+      if (mask & IN.OVERFLOW) for (const each of this.byKey.values()) this.count(each);
+      else if (watch && mask & IN.MODIFY) this.count(watch);
+      else if (watch && mask & IN.CLOSE_WRITE) closed.add(watch);
+    });
     for (const watch of closed) if (isWritten(watch) === false || !this.isHeld(watch)) this.release(watch);
     for (const watch of this.polled) this.poll(watch);
   }
 
+  /** Call as a command starts. The comparison itself waits for a verdict that could depend on it. */
+  beforeCommand(): void {
+    this.comparisonDue = this.watches.size > 0;
+    for (const watch of this.watches.values()) if (watch.digest === undefined) this.compareOne(watch);
+    this.releaseUnheld();
+  }
+
+  /** Compares if a command has started since and gates bear on the verdict. Returns whether it must be given again. */
+  compareFor({ asks, rulings }: Verdict): boolean {
+    if (!this.comparisonDue) return false;
+    const matters = ({ readGate, actions }: Verdict["rulings"][number]): boolean =>
+      readGate || actions.some(({ kind }) => kind === ACTION.open || kind === ACTION.ask);
+    if (!asks.length && !rulings.some(matters)) return false;
+    this.compare();
+    return true;
+  }
+
   /** Counts the writes made through mappings. That takes reading the files, so it is done only as commands start and end. */
   compare(): void {
+    this.comparisonDue = false;
     for (const watch of this.watches.values()) this.compareOne(watch);
+    this.releaseUnheld();
+  }
+
+  private releaseUnheld(): void {
     for (const watch of this.polled) if (isWritten(watch) === undefined && !this.isHeld(watch)) this.release(watch);
   }
 
@@ -157,13 +176,12 @@ export class WriteWatcher {
   close(): void {
     for (const { target } of this.watches.values()) close(target.fd);
     for (const each of [this.watches, this.byKey, this.polled]) each.clear();
-    close(this.inotify);
+    this.inotify.close();
   }
 
   /** The user's inotify watches may be used up, and one takes the right to read, which `tar` withholds at first. */
   private begin(target: Target): Watch {
-    if (this.inotify < 0) this.inotify = attempt("inotify_init1", O.NONBLOCK | O.CLOEXEC);
-    const key = attempt("inotify_add_watch", this.inotify, linkTo(target.fd), IN.MODIFY | IN.CLOSE_WRITE);
+    const key = this.inotify.add(linkTo(target.fd), IN.MODIFY | IN.CLOSE_WRITE);
     const fd = this.watches.size < DESCRIPTOR_SHARES.watchedFiles ? reopen(target.fd, O.PATH | O.CLOEXEC) : -1;
     const watch: Watch = {
       target: { ...target, fd },
@@ -211,27 +229,29 @@ export class WriteWatcher {
     this.compareOne(watch);
     this.watches.delete(watch.target.stat.id);
     this.polled.delete(watch);
-    if (this.byKey.delete(watch.key)) syscall(NR.inotify_rm_watch, this.inotify, watch.key);
+    if (this.byKey.delete(watch.key)) this.inotify.remove(watch.key);
     close(watch.target.fd);
     for (const writer of watch.writers) if (this.departed.delete(writer)) this.run.monitor.exit(writer, KILLED);
   }
 
-  private isHeld({ target }: Watch): boolean {
+  /** Whether a process of the run can still write it. */
+  private isHeld(watch: Watch): boolean {
     const { tree, openObjects } = this.run;
-    return tree
-      .list()
-      .some((tracee) =>
-        [...openObjects.descriptors(tracee), ...openObjects.mappings(tracee)].some(
-          ({ id, writeEffect }) => id === target.stat.id && writeEffect?.(),
-        ),
-      );
+    const { id } = watch.target.stat;
+    if (watch.heldAt && statPath(watch.heldAt)?.id === id && isLinkWritable(watch.heldAt)) return true;
+    return tree.list().some((tracee) => {
+      const objects = [...openObjects.descriptors(tracee), ...openObjects.mappings(tracee)];
+      const held = objects.find((each) => each.id === id && each.writeEffect?.());
+      watch.heldAt = held?.fd === undefined ? undefined : `/proc/${tracee.pid}/fd/${held.fd}`;
+      return held !== undefined;
+    });
   }
 }
 
 /** `use` gets a negative descriptor for a file that has none of its own and is no longer at its path. */
 function withFile<Result>({ target }: Watch, use: (fd: number) => Result): Result {
   if (target.fd >= 0) return use(target.fd);
-  const fd = attempt("openat", AT.FDCWD, Buffer.from(`${target.path ?? ""}\0`, "latin1"), O.PATH | O.CLOEXEC);
+  const fd = pinFile(target.path ?? "");
   const result = use(statAt(fd)?.id === target.stat.id ? fd : -1);
   close(fd);
   return result;
