@@ -19,7 +19,11 @@ INLINE int change(const struct domain *domain, const struct file_position *seen,
         return wait_mode == WAIT_AT_INODE ? allow_at_inode(run) : 0;
     BEGIN(op);
     describe_file(slot, TARGET, dentry, mount, false);
+    if (!(facts & FACT_HELD))
+        allow_asks(s);
     judge_file(s, slot, facts, op);
+    if (!is_answered(s, slot, WAIT_SPINNING))
+        return restart_decision(s, domain);
     cache_match(s, slot, seen, facts);
     commit_gates(slot);
     if (change_kind == UNLINKS_SYMLINK && allowed(s)) {
@@ -56,7 +60,7 @@ INLINE int change_file(const struct path *path, u32 facts, bool content, u32 mod
 // Judges the creation afresh. Returns whether it is denied.
 GLOBAL int judge_creation(u32 slot, u32 facts) {
     SCRATCH(slot);
-    s->decision.probes = s->decision.firings = s->decision.effects = s->decision.denied = s->decision.kills = 0;
+    reset_verdict(s);
     judge_file(s, slot, facts, ATTEMPT_CREATE);
     return s->decision.denied;
 }
@@ -82,7 +86,15 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
     bool may_exist = may_exist_unseen(pending.dentry, magic, mode), regular = (mode & S_IFMT) == S_IFREG;
     BEGIN(ATTEMPT_CREATE);
     describe_file(slot, TARGET, pending.dentry, pending.mount, false);
+    allow_asks(s);
     pending.verdict = judge_creation(slot, FACT_CREATE | FACT_WRITE) ? CREATE_DENIED : CREATE_ALLOWED;
+    if (!is_answered(s, slot, WAIT_SPINNING)) {
+        note_restarted_create(run, pending.dentry);
+        return restart_decision(s, domain);
+    }
+    // The supervisor has given its own reason for a refusal.
+    if (pending.verdict == CREATE_ALLOWED && s->decision.denied)
+        may_exist = false;
     cache_match(s, slot, &seen, FACT_CREATE | FACT_WRITE);
     // A file that may not be written is denied whether or not it exists.
     if (may_exist && s->decision.denied && !s->decision.kills) {

@@ -189,8 +189,32 @@ static long find_module(u32 at, struct loop *loop) {
     return stop_if(*text_at(loop->s, SPARE * REGION_BYTES + at) == 'm');
 }
 
-// Moves on to the program that the last view's arguments named. False if there is none.
-GLOBAL int enter_inner_view(u32 slot) {
+// A hook cannot resolve a path, so the supervisor is asked where the script that is named in SPARE leads. With
+// `resolved`, its answer replaces JOINED. If there is none yet, the name is left in OTHER for the question.
+GLOBAL int locate_script(u32 slot, u32 length, u32 depth, u32 resolved) {
+    SCRATCH(slot);
+    u64 subject = mix(thread_subject(s), hash_text(slot, SPARE * REGION_BYTES, length));
+    struct answer *answer = find_answer(s, subject);
+    if (!answer || answer->state == ANSWER_STATE_PENDING) {
+        if (!s->exec.early || s->exec.unlocated)
+            return 0;
+        s->exec.unlocated = subject;
+        bpf_probe_read_kernel(s->text + OTHER * REGION_BYTES, REGION_BYTES, s->text + SPARE * REGION_BYTES);
+        s->decision.names[OTHER] = (struct text){OTHER * REGION_BYTES, length};
+        return 0;
+    }
+    s->decision.located[BELOW(VIEW_DEPTH - 1, depth)] = subject;
+    s->exec.met_link |= answer->length != 0;
+    if (resolved && answer->length) {
+        bpf_probe_read_kernel(s->text + JOINED * REGION_BYTES, REGION_BYTES, answer->path);
+        s->decision.names[JOINED] = (struct text){JOINED * REGION_BYTES, BELOW(REGION_BYTES + 1, answer->length)};
+    }
+    return 0;
+}
+
+// Moves on to the program that the last view's arguments named, and puts its path into JOINED. False if there is none.
+// `depth` counts such moves from 0. With `resolved`, a script's path is the one that its symlinks lead to.
+GLOBAL int enter_inner_view(u32 slot, u32 depth, u32 resolved) {
     SCRATCH(slot);
     u32 kind = s->exec.inner_view;
     if (!kind)
@@ -204,6 +228,10 @@ GLOBAL int enter_inner_view(u32 slot) {
     if (kind == VIEW_SCRIPT)
         s->exec.facts = FACT_WEAK;
     s->exec.facts &= FACT_WEAK;
+    // The kernel has resolved a script that it found the interpreter of.
+    bool known = s->decision.names[SCRIPT].length && s->exec.first.index == s->exec.script.index;
+    if (kind == VIEW_SCRIPT && length && !known)
+        locate_script(slot, length, depth, resolved);
     return true;
 }
 
@@ -238,21 +266,32 @@ GLOBAL int ask_about_exec(u32 slot, u32 position) {
     if (!begin_layer(slot, position))
         return 0;
     begin_probe(s, tables, slot, 0);
-    for (u32 view = 0; view < 4; view++) {
-        if (!WORD(HEADER_PROGRAMS) || (view < 2 && !s->decision.names[SCRIPT].length))
+    // Each outer view is followed twice if a script within it is a symlink: as that is named, and as it is found.
+    for (u32 pass = 0; pass < 8; pass++) {
+        u32 view = pass >> 1, resolved = pass & 1;
+        if (!WORD(HEADER_PROGRAMS) || (view < 2 && !s->decision.names[SCRIPT].length) ||
+            (resolved && !s->exec.met_link))
             continue;
+        s->exec.met_link = false;
         u32 region = enter_outer_view(slot, view >> 1, view & 1);
         if (!region)
             continue;
         match_view(slot, region, s->exec.facts);
-        for (u32 depth = 1; depth < VIEW_DEPTH && enter_inner_view(slot); depth++)
+        for (u32 depth = 0; depth < VIEW_DEPTH - 1 && enter_inner_view(slot, depth, resolved); depth++)
             match_view(slot, JOINED, s->exec.facts);
     }
     s->chains[BELOW(MAX_STACK, position)] = s->facts[0] & FACT_CHAINS;
     struct job *job = s->facts[0] & FACT_RESUMES ? find_job(s, s->marks.deferred) : NULL;
+    if (job && !s->exec.early)
+        load_command(s, job, OTHER);
     if (job)
         LOOP(job->count, resume_effect, &(struct ending){s, job, slot});
     return try_triggers(slot, 1, WORD(HEADER_TRIGGER_END));
+}
+
+// Where the command starts as its caller gave it, after the arguments that a `#!` line puts in front.
+INLINE struct cursor first_argument(const struct scratch *s) {
+    return s->decision.names[SCRIPT].length ? s->exec.script : (struct cursor){s->exec.early ? 0 : s->exec.argv};
 }
 
 static long quote_argument(u32 round, struct loop *loop) {
@@ -271,7 +310,7 @@ static long quote_argument(u32 round, struct loop *loop) {
 // Puts the command line into TARGET, for reports and notes.
 GLOBAL int quote_command(u32 slot) {
     SCRATCH(slot);
-    s->exec.at = s->decision.names[SCRIPT].length ? s->exec.script : (struct cursor){s->exec.early ? 0 : s->exec.argv};
+    s->exec.at = first_argument(s);
     s->decision.names[TARGET] = (struct text){};
     REPEAT(s->exec.argc - s->exec.at.index, quote_argument);
     return 0;

@@ -5,8 +5,9 @@
 // it.
 #pragma once
 #include "mapping.h"
+#include "question.h"
 
-#define JOB_EFFECTS (LIMIT_GATE_EVENTS + 2 * LIMIT_LABELS + LIMIT_LINEAGES)
+#define JOB_EFFECTS (LIMIT_GATE_EVENTS + 2 * LIMIT_LABELS + LIMIT_LINEAGES + MAX_FIRINGS)
 
 // A command that moves gates, from its start to its exit.
 struct job {
@@ -14,6 +15,9 @@ struct job {
     u32 bases[RESERVED_GATE_SLOTS];
     u32 count;
     struct note note;
+    // Its arguments, for the asks at its exit.
+    u32 command_length;
+    u8 command[REGION_BYTES];
     // What waits for its exit, or for the rest of its `env` chain.
     struct effect effects[JOB_EFFECTS];
 };
@@ -119,9 +123,19 @@ GLOBAL u32 start_job(u32 slot) {
     struct run *run = item(&runs, s->decision.run);
     u32 id = run ? __sync_fetch_and_add(&run->jobs, 1) + 1 : 0;
     struct job *job = obtain(s, &jobs, job_key(s, id));
-    if (job)
-        COPY(job->note, &s->note);
-    return job ? id : 0;
+    if (!job)
+        return 0;
+    COPY(job->note, &s->note);
+    // After `#!/usr/bin/env`, OTHER holds the command as it was given.
+    struct text command = *name_of(s, name_of(s, OTHER)->length ? OTHER : TARGET);
+    job->command_length = command.length;
+    COPY(job->command, text_at(s, command.start));
+    return id;
+}
+
+INLINE void load_command(struct scratch *s, const struct job *job, u32 region) {
+    bpf_probe_read_kernel(s->text + region * REGION_BYTES, REGION_BYTES, job->command);
+    *name_of(s, region) = (struct text){region * REGION_BYTES, job->command_length};
 }
 
 INLINE void add_to_job(struct scratch *s, struct job *job, const struct effect *effect) {
@@ -151,6 +165,8 @@ static long end_effect(u32 at, struct ending *ending) {
     if (ending->round == 0) {
         if (effect.action == ACTION_SYNC)
             s->decision.needs_sync = true;
+        if (effect.action == ACTION_ASK)
+            add_ask(ending->slot, effect.argument, effect.detail);
         if (effect.action == ACTION_OPEN && due)
             *opened |= bit;
         if (effect.action == ACTION_STALE && due) {
@@ -163,6 +179,18 @@ static long end_effect(u32 at, struct ending *ending) {
     return 0;
 }
 
+// Tells the supervisor of the asks of a command that has ended. An exit cannot wait, so the run does.
+INLINE void ask_after_exit(struct scratch *s, u32 slot, int status) {
+    struct run *run = item(&runs, s->decision.run);
+    u32 pauses = s->decision.awaited_asks != 0;
+    if (!run)
+        return;
+    s->ruling.question = (struct question){.status = status};
+    __sync_fetch_and_add(&run->paused, pauses);
+    if (!send_record(slot, REPORT_KIND_ENDED, TARGET, OTHER))
+        __sync_fetch_and_add(&run->paused, -pauses);
+}
+
 // Opens or closes the gates of a command that ended with this status.
 GLOBAL int finish_job(u32 slot, u32 id, int status) {
     SCRATCH(slot);
@@ -173,10 +201,15 @@ GLOBAL int finish_job(u32 slot, u32 id, int status) {
     s->note.time_ns = bpf_ktime_get_boot_ns();
     s->note.status = status;
     CLEAR(s->opened);
+    s->decision.asks = s->decision.awaited_asks = 0;
+    s->probe = s->probes[0] = (struct probe){.op = ATTEMPT_EXEC};
+    load_command(s, ending.job, TARGET);
     LOOP(ending.job->count, end_effect, &ending);
     ending.round = 1;
     LOOP(ending.job->count, end_effect, &ending);
     bpf_map_delete_elem(&jobs, job_key(s, id));
     note_change(s);
+    if (s->decision.asks)
+        ask_after_exit(s, slot, status);
     return 0;
 }

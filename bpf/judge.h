@@ -34,6 +34,12 @@ INLINE void add_probe(struct scratch *s, u32 facts, u32 op, u32 name, u32 compar
     s->probes[BELOW(MOST_PROBES, s->decision.probes++)] = (struct probe){facts, op, kind, name, compared};
 }
 
+// Drops what the layers have said, so that they can be asked again.
+INLINE void reset_verdict(struct scratch *s) {
+    s->decision.probes = s->decision.firings = s->decision.effects = s->decision.asks = s->decision.awaited_asks = 0;
+    s->decision.denied = s->decision.kills = false;
+}
+
 // Starts a probe afresh.
 INLINE void begin_probe(struct scratch *s, struct arena *tables, u32 slot, u32 probe) {
     u32 flags = s->decision.flags;
@@ -105,12 +111,20 @@ GLOBAL int fire(u32 slot, u32 clause, u32 detail) {
     return 0;
 }
 
+// The first verdict on an exec commits nothing, so of the asks it needs only those that it must wait for.
+INLINE bool is_tried(const struct scratch *s, u32 action, u32 detail) {
+    if (action != ACTION_ASK)
+        return action <= s->decision.last_action;
+    return s->decision.may_ask &&
+           (s->decision.last_action != ACTION_CLAUSE || !(detail & (DETAIL_AT_EXIT | DETAIL_UNAWAITED)));
+}
+
 static long try_trigger(u32 round, struct table_loop *loop) {
     UNPACK(loop);
     if (s->next_fact >= loop->a || !burn(s, 1))
         return 1;
     u32 fact = next_fact(s), trigger = TRIGGER_OF(fact);
-    if (!fact || WORD(trigger + TRIGGER_ACTION) > s->decision.last_action ||
+    if (!fact || !is_tried(s, WORD(trigger + TRIGGER_ACTION), WORD(trigger + TRIGGER_DETAIL)) ||
         (s->probe.kind == PROBE_EXCUSED && has_fact(s->excused, fact)) || !holds(s, tables, loop->slot, trigger, false))
         return 0;
     u32 action = WORD(trigger + TRIGGER_ACTION), argument = WORD(trigger + TRIGGER_ARGUMENT),
@@ -119,6 +133,8 @@ static long try_trigger(u32 round, struct table_loop *loop) {
         emit_list(s, tables, loop->slot, argument);
     else if (s->probe.kind == PROBE_EXCUSES)
         set_fact(s->excused, fact);
+    else if (action == ACTION_ASK && !(WORD(trigger + TRIGGER_DETAIL) & DETAIL_AT_EXIT))
+        add_ask(loop->slot, argument, WORD(trigger + TRIGGER_DETAIL));
     else if (action != ACTION_CLAUSE)
         add_effect(loop->slot, action, argument, WORD(trigger + TRIGGER_DETAIL));
     else if (wanted && !holds(s, tables, loop->slot, trigger, true))

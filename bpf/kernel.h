@@ -52,6 +52,7 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 #define S_IFIFO 0010000
 #define S_IXUGO 0111
 
+#define O_NONBLOCK 04000
 #define O_TRUNC 01000
 #define O_EXECVE 0x20 // __FMODE_EXEC
 #define FMODE_READ 1
@@ -292,6 +293,7 @@ struct task_io_accounting {
 
 struct task_struct {
     u64 start_time;
+    u64 self_exec_id;
     const struct cred *real_cred;
     const struct cred *cred;
     u32 flags;

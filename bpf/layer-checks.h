@@ -18,7 +18,7 @@ static long check_page(u32 index, struct inspection *tables) {
 static long check_trigger(u32 index, struct inspection *tables) {
     u32 trigger = tables->base + tables->list + index * TRIGGER_SIZE;
     u32 action = table_word(trigger + TRIGGER_ACTION), argument = table_word(trigger + TRIGGER_ARGUMENT);
-    if (action > ACTION_SYNC)
+    if (action > ACTION_ASK)
         return reject(REJECTION_TABLES);
     // A label is a slot of the layer itself. No number names another layer's, and no flag but the built-in ones.
     bool labels = action == ACTION_LABEL || action == ACTION_SHIELD;

@@ -123,7 +123,8 @@ GLOBAL int note_move(u32 slot, u32 region, u64 dentry, u32 mode) {
 
 enum move { MOVE_LINK, MOVE_RENAME, MOVE_EXCHANGE };
 
-// `move` is MOVE_LINK too where the old name goes but that is no `unlink`.
+// `move` is MOVE_LINK too where the old name goes but that is no `unlink`. False if the call must be
+// restarted.
 GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     SCRATCH(slot);
     u32 from_mode = mode_at(from), to_mode = mode_at(to);
@@ -134,13 +135,16 @@ GLOBAL int judge_move(u32 slot, u64 from, u64 to, u64 mount, u32 move) {
     if (move == MOVE_EXCHANGE)
         add_move(slot, OTHER, 0, 0, (to_mode & S_IFMT) == S_IFDIR);
     s->decision.jobs_exempt = true;
+    s->ruling.question.inode = s->decision.objects[TARGET].id;
     REPEAT(s->decision.depth, judge_move_in_layer);
+    if (!is_answered(s, slot, WAIT_SPINNING))
+        return false;
     note_move(slot, TARGET, from, from_mode);
     if (move == MOVE_EXCHANGE)
         note_move(slot, OTHER, to, to_mode);
     else if ((to_mode & S_IFMT) == S_IFLNK && allowed(s))
         rebind_symlink(slot, to, OTHER);
-    return 0;
+    return true;
 }
 
 INLINE u64 pair_fingerprint(u64 from, u64 to, u32 kind) {
@@ -171,7 +175,9 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
     if (plain && is_cached(pair_fingerprint(match_hash_of(&old), match_hash_of(&new), kind)))
         return move == MOVE_LINK ? 0 : allow_at_inode(run);
     BEGIN(ATTEMPT_WRITE);
-    judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as);
+    allow_asks(s)->flags = move == MOVE_LINK ? 0 : QUESTION_FLAG_RENAMES;
+    if (!judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as))
+        return restart_decision(s, domain);
     if (plain)
         add_to_cache(pair_fingerprint(cacheable_match_hash(s, slot, TARGET, &old),
                                       cacheable_match_hash(s, slot, OTHER, &new), kind));

@@ -132,7 +132,12 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
         return 0;
     // Sending to an address invites its answer, so the rules on receiving apply too.
     u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
-    u64 fingerprint = mix_address(policy_fingerprint(domain, run, facts | port << 16), to);
+    if (socket->type != SOCK_STREAM)
+        facts |= FACT_DATAGRAM;
+    else if (sock->__sk_common.skc_state == TCP_CLOSE)
+        facts |= FACT_DIALLING;
+    facts = hide_value(facts);
+    u64 fingerprint = mix_address(mix(policy_fingerprint(domain, run, facts), port), to);
     if (is_cached(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
         return 0;
     BEGIN(ATTEMPT_CONNECT);
@@ -140,7 +145,16 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     spell_peer(s, slot, false);
     if (sending && peer_is_here(s, address_of(sock)))
         s->decision.output = (struct holder){port, socket->type == SOCK_STREAM ? SPACE_OPENING : SPACE_PORT};
+    struct question *question = allow_asks(s);
+    question->flags = QUESTION_FLAG_HAS_PEER;
+    question->network = PEEK(sock, address_of(sock), __sk_common.skc_net.net, net_cookie);
     judge_endpoint(slot, facts);
+    if (!sending && s->decision.awaited_asks && sock->sk_protocol == IPPROTO_TCP) {
+        question->cookie = bpf_get_socket_cookie(sock);
+        question->flags |= PEEK(socket, address_of(socket), file, f_flags) & O_NONBLOCK ? 0 : QUESTION_FLAG_BLOCKING;
+    }
+    if (!is_answered(s, slot, wait_mode))
+        return restart_decision(s, domain);
     sending ? commit_labels(slot) : commit_gates(slot);
     if (met_nothing(s))
         add_to_cache(fingerprint);
@@ -302,7 +316,10 @@ INLINE int reach_unix_socket(struct sock *peer, bool datagram) {
     BEGIN(ATTEMPT_CONNECT);
     if (datagram)
         s->decision.output = (struct holder){address, SPACE_UNIX};
+    allow_asks(s);
     judge_endpoint(slot, FACT_CONNECT | spell_unix_socket(slot, address));
+    if (!is_answered(s, slot, WAIT_SPINNING))
+        return restart_decision(s, domain);
     datagram ? commit_labels(slot) : commit_gates(slot);
     return conclude(s, slot, WAIT_SPINNING);
 }

@@ -4,11 +4,12 @@
 #include "file.h"
 
 // The part of an open that the cache could not answer. `facts` say what kind of access it is. `no_rule` says that no
-// rule applies, so that only labels and origins are left to record.
+// rule applies, so that only labels and origins are left to record. False if the call must be restarted.
 GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 no_rule) {
     SCRATCH(slot);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry);
     u32 access = PEEK(file, file, f_mode), mode = mode_at(dentry);
+    allow_asks(s);
     if (no_rule)
         skip_rules(s);
     describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts & FACT_READ);
@@ -28,9 +29,12 @@ GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 no_rule) {
                facts & FACT_CREATE  ? ATTEMPT_CREATE
                : facts & FACT_WRITE ? ATTEMPT_WRITE
                                     : ATTEMPT_READ);
+    // The supervisor has been asked about a new file before it was made.
+    if (!(access & FMODE_CREATED) && !is_answered(s, slot, WAIT_YIELDING))
+        return false;
     if (allowed(s) && may_run(mode) && (facts & FACT_WRITE || access & FMODE_CREATED))
         mark_made(slot, object->id, object->space, true);
-    return 0;
+    return true;
 }
 
 SEC("lsm.s/file_open")
@@ -78,7 +82,8 @@ int BPF_PROG(file_open, struct file *file) {
     if (no_rule && !has_effects)
         return 0;
     BEGIN(access & FMODE_WRITE ? ATTEMPT_WRITE : ATTEMPT_READ);
-    judge_open(slot, address_of(file), facts, no_rule);
+    if (!judge_open(slot, address_of(file), facts, no_rule))
+        return restart_decision(s, domain);
     if (!no_rule && met_nothing(s)) {
         add_to_cache(fingerprint);
         cache_match(s, slot, &seen, facts);

@@ -68,7 +68,7 @@ struct effect {
 // A place in a command's arguments.
 struct cursor {
     u64 address;
-    u32 index;
+    u64 index;
 };
 
 // What lasts as long as a shared mapping: a gate that is kept closed, or in layer 0 a process that has a channel.
@@ -135,6 +135,13 @@ struct scratch {
         bool only_object_gains;
         // Triggers with a later ACTION are passed over.
         u8 last_action;
+        // The hook can wait for the supervisor, so triggers with ACTION_ASK are tried whatever `last_action` is.
+        bool may_ask;
+        // How many `ruling.asks` there are, and for how many of them the operation waits.
+        u32 asks;
+        u32 awaited_asks;
+        // The subjects of the answers that said where an exec's scripts lead.
+        u64 located[VIEW_DEPTH - 1];
         // How many layers bind the process, and how many `probes`, `effects` and `ruling.firings` there are.
         u32 depth;
         u32 probes;
@@ -294,6 +301,12 @@ struct scratch {
         u32 inner_view;
         // The automata that read the next argument.
         u32 mode;
+        // The subject of a question on where a script leads that has no answer yet, or 0.
+        u64 unlocated;
+        // Some script in these views leads elsewhere than its name says.
+        bool met_link;
+        // Of the arguments and the environment.
+        u64 hash;
     } exec;
 
     struct {
@@ -317,6 +330,7 @@ struct scratch {
     u32 excused[FACT_WORDS];
     // The report, in case a rule fires. It also holds the process's stack of layers, and its labels in each.
     struct ruling ruling;
+    struct piece piece;
     // The one part that outlasts a decision.
     struct folder_memo memos[FOLDER_MEMOS];
     u8 slack[REGION_BYTES];

@@ -22,34 +22,21 @@ static long note_explained(u32 at, struct loop *loop) {
 // process goes on, or 0.
 GLOBAL u64 send_ruling(u32 slot) {
     SCRATCH(slot);
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
+    struct run *run = item(&runs, s->decision.run);
     void *ring = item(&rings, s->decision.run);
-    if (!domain || !run || !ring)
+    if (!run || !ring)
         return 0;
     struct ruling *ruling = &s->ruling;
     bool faulted = s->decision.fault && !s->decision.denied;
-    ruling->head = (struct report){faulted ? REPORT_KIND_FAULT : REPORT_KIND_RULES, s->probes[0].op, s->decision.fault};
-    ruling->head.kills = s->decision.kills;
-    describe_actor(&ruling->head, domain->run, domain->id);
-    ruling->depth = s->decision.depth;
     ruling->count = s->decision.firings < MAX_FIRINGS ? s->decision.firings : MAX_FIRINGS;
     __sync_fetch_and_add(&run->lost, s->decision.firings - ruling->count);
-
-    u64 first = BELOW(REGION_BYTES + 1, s->decision.names[TARGET].length),
-        second = BELOW(REGION_BYTES + 1, s->decision.names[OTHER].length);
-    ruling->lengths[0] = first;
-    ruling->lengths[1] = second;
-    bpf_probe_read_kernel(ruling->targets, first, text_at(s, s->decision.names[TARGET].start));
-    bpf_probe_read_kernel(ruling->targets + first, second, text_at(s, s->decision.names[OTHER].start));
-
     // A reason is sent to the output of the process's tool call, so the process waits while that is still open. A known
     // agent's own process serves many tool calls, and waits each time. So does anyone once the ring is filling up.
     s->decision.waits_for_reason = faulted || s->decision.kills || s->decision.agent ||
                                    bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > MAX_RING_BYTES / 4;
+    u64 position = send_record(slot, faulted ? REPORT_KIND_FAULT : REPORT_KIND_RULES, TARGET, OTHER);
     u64 process = mix(PEEK(task_struct, bpf_get_current_task(), group_leader, start_time), s->decision.tgid);
     REPEAT(ruling->count, note_explained, 0, mix(process, ruling->head.session));
-    u64 position = send(domain, run, &ruling->head, __builtin_offsetof(struct ruling, targets) + first + second);
     return s->decision.waits_for_reason ? position : 0;
 }
 

@@ -59,10 +59,14 @@ static long poll(u32 round, struct wait *wait) {
 }
 
 // Reading a task's memory passes through cond_resched().
-static long poll_and_yield(u32 round, struct wait *wait) {
+INLINE void yield_processor(void) {
     struct task_struct *task = bpf_get_current_task_btf();
     u8 byte;
     bpf_copy_from_user_task(&byte, 1, (void *)((struct pt_regs *)bpf_task_pt_regs(task))->sp, task, 0);
+}
+
+static long poll_and_yield(u32 round, struct wait *wait) {
+    yield_processor();
     return poll(round, wait);
 }
 

@@ -2,14 +2,14 @@ import { POLL } from "../system/constants.ts";
 import { readSome, writeSome } from "../system/descriptors.ts";
 import { ERRNO } from "../system/libc.ts";
 import { pollOne } from "../system/pidfd.ts";
-import { type EngineEvents, EngineUnavailable } from "./engine.ts";
+import { EngineUnavailable } from "./engine.ts";
 import { encodeFrame, FrameReader } from "./frames.ts";
 import {
   type Answer,
+  type AskedEvents,
   argumentsOf,
   BARRIER,
   type EngineEvent,
-  type EventName,
   type Failure,
   type Invocation,
   type Message,
@@ -49,10 +49,10 @@ export class LauncherLink {
   }
 
   /** Raises an event, and calls `then` with what the launcher's handler resolves to. */
-  ask<Name extends EventName>(
+  ask<Name extends keyof AskedEvents>(
     name: Name,
-    args: Parameters<EngineEvents[Name]>,
-    then: (value: Awaited<ReturnType<EngineEvents[Name]>>) => void,
+    args: Parameters<AskedEvents[Name]>,
+    then: (value: Awaited<ReturnType<AskedEvents[Name]>>) => void,
   ): void {
     this.#invoke(name, args, then);
   }

@@ -1,3 +1,4 @@
+import type { Bytes } from "../evaluate/operation.ts";
 import type { Engine, EngineEvents } from "./engine.ts";
 
 // Neither engine runs on the launcher's thread: the bpf engine has a root helper, and the seccomp engine a thread of
@@ -42,6 +43,12 @@ export type Served<Methods> = {
 
 /** The seccomp engine's own event, which its part in the launcher handles: it calls a method of the tracer there. */
 export type TraceEvent = [name: "onTrace", step: "follow" | "release" | "letInterrupt", tid: number, call: number];
+
+/** The events whose answer an engine can wait for. The bpf engine's part in the launcher adds one of its own. */
+export interface AskedEvents extends Omit<EngineEvents, "onFailure"> {
+  /** Where the script that a process names in an interpreter's arguments really lies, if that is elsewhere. */
+  onScript(pid: number, name: Bytes, cwd: Bytes): Promise<Bytes | undefined>;
+}
 
 export type EventName = Exclude<keyof EngineEvents, "onFailure">;
 /** The name of an event, then its arguments. */

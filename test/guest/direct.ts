@@ -35,8 +35,10 @@ export class DirectRun {
   root = temporaryFolder();
   events = [];
   draining = true;
+  /** Stands for the launcher where a hook waits for it. */
+  handlers = { onScript: () => undefined };
 
-  static async start(policy, { puppet = "shell", pins = PINS } = {}) {
+  static async start(policy, { puppet = "shell", pins = PINS, amend = () => {} } = {}) {
     const direct = new DirectRun();
     const { root } = direct;
     mkdirSync(`${root}/files`);
@@ -46,6 +48,7 @@ export class DirectRun {
     direct.slot = Slot.take(pins, 0);
     direct.run = new Run(direct.slot, new Caller(process.pid));
     direct.layer = layerOf(1, policy, { root });
+    amend(direct.layer.words);
     direct.run.govern(direct.child.pid, openSync(root, "r"), false, [direct.layer]);
     return direct;
   }
@@ -53,6 +56,10 @@ export class DirectRun {
   drain() {
     for (let batch = this.run.takeEvents(); batch.length > 0; batch = this.run.takeEvents()) this.events.push(...batch);
     this.run.ring.release();
+    this.run.questions.sendTo({
+      ask: async (name, args, then) => then(await this.handlers[name](...args)),
+      tell: (...event) => this.events.push(event),
+    });
   }
 
   async does(line) {
@@ -69,7 +76,7 @@ export class DirectRun {
   async request() {
     await this.does(`libc.prctl(${REQUEST_PRCTL}, ${REQUEST.open}, 0, 0, 0)`);
     this.drain();
-    return this.events.findLast((event) => event.request).request.id;
+    return this.events.findLast(([name]) => name === "onRequest")[1].id;
   }
 
   [Symbol.dispose]() {

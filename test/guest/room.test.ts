@@ -98,7 +98,7 @@ test.each(Object.entries(HOOKED))("with `%s` full, nothing gets past a rule", as
     expect(await direct.does(python)).toBe(errno);
   }
   direct.drain();
-  expect([...new Set(direct.events.map(({ report }) => report.kind))]).toEqual(kinds);
+  expect([...new Set(direct.events.map(([, report]) => report.kind))]).toEqual(kinds);
   const made = ["inherited", "ran", "public"].filter((file) => existsSync(`${direct.root}/${file}`));
   expect([made, readdirSync("/var/tmp").includes("fresh"), existsSync(`${direct.root}/kept`)]).toEqual([
     [],
@@ -143,7 +143,7 @@ test("past its quota of labels or with no scratch free, a run is denied and told
   setBusy(1);
   const errno = await direct.does('write("ordinary")').finally(() => setBusy(0));
   direct.drain();
-  expect([errno, ...direct.events.map(({ report }) => report.cause)]).toEqual([
+  expect([errno, ...direct.events.map(([, report]) => report.cause)]).toEqual([
     EPERM,
     expect.stringContaining("no room"),
     expect.stringContaining("at once"),
@@ -194,5 +194,5 @@ def rounds(numbers):
   expect(await direct.does("rounds(range(3, 30))")).toBe(0);
   expect([held(), Array.from(PINS.map("mappings").entries())]).toEqual([short, []]);
   direct.drain();
-  expect(direct.events.map(({ report }) => report.kind)).toEqual(Array(30).fill("rules"));
+  expect(direct.events.map(([, report]) => report.kind)).toEqual(Array(30).fill("rules"));
 });

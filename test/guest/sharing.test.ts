@@ -17,7 +17,7 @@ test("50 runs with different policies share one engine, and leave nothing in it"
     expect(await Promise.all(runs.map((direct, n) => direct.does(script(n))))).toEqual(Array(50).fill(0));
     for (const [n, direct] of runs.entries()) {
       direct.drain();
-      const targets = direct.events.flatMap(({ report }) => report.firings.map(({ target }) => target));
+      const targets = direct.events.flatMap(([, report]) => report.firings.map(({ target }) => target));
       expect(targets).toEqual([`${direct.root}/only-${n}`]);
       // This process is in no run.
       writeFileSync(`${direct.root}/only-${n}`, "");

@@ -138,17 +138,3 @@ test("lookups pass the filter of a socket that may hear only one name", async ()
     curl --silent --fail http://api.test/`);
   expect(run.fired).toEqual([]);
 });
-
-test("a script is known by its own name too, when an interpreter is handed a link to it", async () => {
-  const project = await createProject({
-    policy: 'rule named: block exec "deploy.sh" "prod"\nrule placed: block exec "tools/**"',
-    files: { "deploy.sh": "echo $1 >>ran\n", "tools/wipe.py": "open('ran', 'a').write('wipe')\n" },
-    setup: "ln -s deploy.sh ship; ln -s tools shortcut",
-  });
-  const run = await project.steps(`
-    denied 'bash ship prod'
-    denied 'sh -e /dev/stdin prod <deploy.sh'
-    denied 'python3 -IS shortcut/wipe.py'
-    allowed 'bash ship staging; ls ship; actplane why -- bash ship prod | grep -q named'`);
-  expect([run.fired, project.read("ran")]).toEqual([["named", "placed"], "staging\n"]);
-});

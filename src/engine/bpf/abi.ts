@@ -17,6 +17,8 @@ export const MAX = {
   runEntries: 1 << 19,
   /** Reports of one run that the helper has yet to read. */
   ringBytes: 1 << 21,
+  /** The arguments and environment of a command that the supervisor is asked about. */
+  commandBytes: 1 << 20,
 } as const;
 
 export const RUN = struct("run", {
@@ -102,6 +104,8 @@ export const SPACE = {
   opening: 9,
   /** In `channels`, an open file that is mapped. */
   mapping: 10,
+  /** In `answers`, the subject of a question. */
+  question: 11,
 } as const;
 
 /** The key of every hash of run state. A process is `{id: tgid in the initial namespace, space: SPACE.process}`. */
@@ -177,7 +181,23 @@ export const TRAIL = struct("trail", { count: u64, hops: array(text(TRAIL_NAME_B
 /** In `names`, by `{run, layer: 0, 1, 2… for each name, id and space: the 16 bytes of the address}`. */
 export const NAME = struct("name", { text: text(256) });
 
-export const REPORT_KIND = { rules: 0, guard: 1, fault: 2, request: 3, sync: 4, lookup: 5 } as const;
+export const REPORT_KIND = {
+  rules: 0,
+  guard: 1,
+  /** An allowed operation met asks that nothing waits for. */
+  observation: 2,
+  /** This kind and those before it are lost when the ring is crowded. */
+  fault: 3,
+  request: 4,
+  sync: 5,
+  lookup: 6,
+  question: 7,
+  /** A command with asks has ended. The run is paused if any of them is awaited. */
+  ended: 8,
+  /** Asks where the script that is named in a command's arguments leads. */
+  script: 9,
+  piece: 10,
+} as const;
 
 export const FAULT = {
   none: 0,
@@ -190,6 +210,10 @@ export const FAULT = {
   stalled: 7,
   /** Another process used the approval first. */
   spent: 8,
+  commandTooLong: 9,
+  /** At the second verdict on an exec, there is no answer to its question. */
+  unasked: 10,
+  snap: 11,
 } as const;
 
 export const FIRING = struct("firing", {
@@ -229,7 +253,37 @@ export const LOOKUP = struct("lookup", {
   server: bytes(16),
 });
 
-/** A report of kind `rules` or `fault`. The record ends where its targets do. */
+/** An `ACTION.ask` trigger whose condition held. `op` is an index into `ATTEMPTS`, and `name` one of the two targets. */
+export const ASK = struct("ask", { layer: u32, topic: u32, op: u32, name: u32, awaited: u32 });
+
+export const QUESTION_FLAG = { renames: 1, hasPeer: 2, blocking: 4 } as const;
+
+export const QUESTION = struct("question", {
+  /** The id of its key in `answers`. */
+  subject: u64,
+  flags: u32,
+  /** For a command that has ended: its exit status, or -1. */
+  status: s32,
+  /** Of the file that is renamed. */
+  inode: u64,
+  /** For a TCP `connect`, the socket's cookie. For any socket, the low half of its network namespace's. */
+  cookie: u64,
+  network: u32,
+  /** For an exec: the thread whose pieces came before, their total length, and how many strings are arguments. */
+  thread: u32,
+  commandBytes: u32,
+  argc: u32,
+});
+
+/** Part of a command's arguments and environment. The record ends where its text does. */
+export const PIECE = struct("piece", { kind: u32, thread: u32, offset: u32, text: bytes(LIMITS.pathBytes) });
+
+export const ANSWER_STATE = { pending: 0, allowed: 1, denied: 2 } as const;
+
+/** In `answers`. `path` is where a script leads, if that is not where its name says. */
+export const ANSWER = struct("answer", { state: u32, length: u32, path: bytes(LIMITS.pathBytes) });
+
+/** A report of rules that fired, a fault, or asks. The record ends where its targets do. */
 export const RULING = struct("ruling", {
   head: REPORT,
   count: u32,
@@ -238,9 +292,13 @@ export const RULING = struct("ruling", {
   layers: array(u32, MAX.stack),
   labels: array(u64, MAX.stack),
   firings: array(FIRING, MAX.firings),
+  askCount: u32,
+  asks: array(ASK, MAX.firings),
+  question: QUESTION,
   /**
    * `targets` holds two texts of these lengths: a path, or arguments with a NUL between them. For `connect`
    * and `recv` it is a socket's path or `@name`, or else 32 hex digits of address and four of port.
+   * A question about an exec has the program or script, and then the working folder.
    */
   lengths: array(u32, 2),
   targets: bytes(2 * LIMITS.pathBytes),
@@ -259,7 +317,11 @@ export const STRUCTS = [
   NAME,
   REPORT,
   FIRING,
+  ASK,
+  QUESTION,
+  PIECE,
+  ANSWER,
   RULING,
   LOOKUP,
 ];
-export const CONSTANTS = { MAX, SPACE, NOTE_KIND, REPORT_KIND, FAULT };
+export const CONSTANTS = { MAX, SPACE, NOTE_KIND, REPORT_KIND, FAULT, QUESTION_FLAG, ANSWER_STATE };

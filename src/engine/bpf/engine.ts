@@ -5,6 +5,7 @@ import type { LocalPart } from "../protocol.ts";
 import { requireKernel, requirePrivilege, SETUP_REMEDY } from "./availability.ts";
 import { Connection } from "./connection.ts";
 import { readImage } from "./identity.ts";
+import { locateScript } from "./locate-script.ts";
 
 /** Resolves once the kernel engine is loaded and has really denied a probe. */
 export async function openBpfEngine(): Promise<Engine> {
@@ -30,7 +31,7 @@ function localPart(helper: Connection): LocalPart {
     name: "bpf",
     filter: () => undefined,
     async govern({ process: { pid }, layers, root, knownAgent, events }) {
-      link.events = events;
+      link.events = Object.assign(Object.create(events), { onScript: locateScript });
       helper.onLoss = (error) => {
         abandon(killFile);
         events.onFailure(error);

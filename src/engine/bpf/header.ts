@@ -4,6 +4,7 @@ import { LIMITS } from "../../policy/limits.ts";
 import type { Struct } from "../../system/struct.ts";
 import { HARMLESS_DEVICES } from "../devices.ts";
 import { DNS_PORT, RANKING_PORT, REQUEST, REQUEST_PRCTL } from "../engine.ts";
+import { SNAP_LAUNCHER } from "../unrunnable.ts";
 import { CONSTANTS, STRUCTS } from "./abi.ts";
 import * as authority from "./authority-abi.ts";
 
@@ -50,6 +51,7 @@ export function renderHeader(): string {
     "#pragma once",
     ...constants,
     harmlessDeviceTest(),
+    `#define SNAP_LAUNCHER "${SNAP_LAUNCHER}"`,
     ...[...STRUCTS, ...authority.STRUCTS].flatMap(declaration),
     "",
   ].join("\n");

@@ -1,10 +1,12 @@
 import { CLAUSE, PROCESS } from "../../../compile/layout.ts";
 import { ATTEMPTS, type Attempt, type Bytes, type Firing } from "../../../evaluate/operation.ts";
+import type { Snapshot } from "../../../evaluate/snapshot.ts";
 import { LIMITS } from "../../../policy/limits.ts";
 import type { ValueOf } from "../../../system/struct.ts";
 import type { Actor } from "../../engine.ts";
 import type { EngineEvent } from "../../protocol.ts";
-import { FAULT, FIRING, REPORT, REPORT_KIND, RULING } from "../abi.ts";
+import { UNRUNNABLE } from "../../unrunnable.ts";
+import { FAULT, FIRING, MAX, REPORT, REPORT_KIND, RULING } from "../abi.ts";
 import type { StateReader } from "./snapshot.ts";
 
 const FAULT_CAUSES: Record<number, string> = {
@@ -15,6 +17,10 @@ const FAULT_CAUSES: Record<number, string> = {
   [FAULT.tables]: "the rules changed while it was being judged",
   [FAULT.layers]: `a process can be under at most ${LIMITS.layers} layers`,
   [FAULT.spent]: "another process used the approval first",
+  [FAULT.commandTooLong]: `a rule must look at its arguments and environment, which exceed ${MAX.commandBytes} bytes`,
+  [FAULT.unasked]:
+    "a rule must see its arguments beforehand, but they changed as it started or came from a 32-bit program",
+  [FAULT.snap]: UNRUNNABLE.snap,
   [FAULT.stalled]: "it had to wait for the supervisor, which a request through io_uring cannot do for long",
 };
 
@@ -28,7 +34,7 @@ const GUARDED: Partial<Record<Attempt, Bytes>> = {
 
 const EFFECTS = { [CLAUSE.notify]: "notify", [CLAUSE.block]: "block", [CLAUSE.kill]: "kill" } as const;
 
-function targetsOf(record: Buffer): Bytes[] {
+export function targetsOf(record: Buffer): Bytes[] {
   if (record.length < RULING.offsets.targets) return ["", ""];
   const [first, second] = RULING.get(record, 0, "lengths");
   const text = record.toString("latin1", RULING.offsets.targets);
@@ -50,10 +56,17 @@ export function actorOf({ pid, session, domain, flags, program }: ValueOf<typeof
   return { pid, session, domain, harness: Boolean(flags & PROCESS.harness), program };
 }
 
+/** The actor's state, with the labels that the operation would bring. */
+export function snapshotOf(record: Buffer, reader: StateReader): Snapshot {
+  const { tgid, flags } = REPORT.decode(record);
+  const stack = RULING.get(record, 0, "layers").slice(0, RULING.get(record, 0, "depth"));
+  return reader.snapshot(tgid, stack, flags, RULING.get(record, 0, "labels"));
+}
+
 /** Turns a record of the run's ring into what the launcher hears. */
 export function decodeReport(record: Buffer, reader: StateReader): EngineEvent {
   const head = REPORT.decode(record);
-  const { kind, code, request, tgid, flags, kills } = head;
+  const { kind, code, request, kills } = head;
   const actor = actorOf(head);
   const op = ATTEMPTS[head.op];
   switch (kind) {
@@ -69,9 +82,8 @@ export function decodeReport(record: Buffer, reader: StateReader): EngineEvent {
       return ["onReport", { kind: "fault", actor, op, target: raw && reader.target(op, raw), cause }];
     }
     default: {
-      const stack = RULING.get(record, 0, "layers").slice(0, RULING.get(record, 0, "depth"));
-      const snapshot = reader.snapshot(tgid, stack, flags, RULING.get(record, 0, "labels"));
-      return ["onReport", { kind: "rules", actor, firings: firingsOf(record, reader), snapshot, kills: kills !== 0 }];
+      const [firings, snapshot] = [firingsOf(record, reader), snapshotOf(record, reader)];
+      return ["onReport", { kind: "rules", actor, firings, snapshot, kills: kills !== 0 }];
     }
   }
 }

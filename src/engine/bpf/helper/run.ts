@@ -18,6 +18,7 @@ import { type Caller, ProcessHandle } from "./caller.ts";
 import { CGROUP_PREFIX } from "./cgroup.ts";
 import { type Domain, DomainTree } from "./domain-tree.ts";
 import { Lookups } from "./lookups.ts";
+import { Questions } from "./questions.ts";
 import { decodeReport } from "./reports.ts";
 import type { Slot } from "./slots.ts";
 import { StateReader } from "./snapshot.ts";
@@ -31,6 +32,7 @@ export class Run {
   readonly domains: DomainTree;
   readonly names: AddressNames;
   readonly lookups: Lookups;
+  readonly questions: Questions;
   readonly ring: RingReader;
   readonly #reader: StateReader;
   /** Who made each request that is still open, as the kernel reported it. */
@@ -56,6 +58,7 @@ export class Run {
     this.domains = new DomainTree(this.state);
     this.names = new AddressNames(this.state);
     this.#reader = new StateReader(this.state, this.domains, this.names);
+    this.questions = new Questions(this.state, this.#reader, () => this.resume());
     this.lookups = new Lookups(this.state, this.domains, this.#reader);
   }
 
@@ -146,6 +149,7 @@ export class Run {
         this.lookups.note(record);
         continue;
       }
+      if (this.questions.take(record)) continue;
       const event = decodeReport(record, this.#reader);
       if (event[0] === "onRequest") {
         const [, { id, actor }] = event;
@@ -154,7 +158,7 @@ export class Run {
       }
       events.push(event);
     }
-    // No acknowledgement will come for lookups alone.
+    // No acknowledgement will come for lookups and questions alone.
     if (events.length === 0) this.ring.release();
     const lost = Atomics.exchange(this.state.counter("lost"), 0, 0) >>> 0;
     return lost ? [...events, ["onLost", lost]] : events;

@@ -42,6 +42,7 @@ export class Session {
 
   forwardEvents(): void {
     const events = this.awaitingLauncher ? [] : (this.run?.takeEvents() ?? []);
+    this.run?.questions.sendTo(this.launcher);
     if (events.length === 0) return;
     this.awaitingLauncher = true;
     this.#raise(events);
@@ -139,6 +140,7 @@ export class Session {
       this.run?.end((events) => {
         for (const event of events) this.launcher.tell(...event);
       });
+      this.run?.questions.sendTo(this.launcher);
     },
   };
 }

@@ -35,6 +35,7 @@ const ARGUMENT_LIMITS: Record<number, number> = {
   [ACTION.open]: RESERVED.gateSlots,
   [ACTION.refuse]: RESERVED.gateSlots,
   [ACTION.sync]: Number.POSITIVE_INFINITY,
+  [ACTION.ask]: 1 << 16,
 };
 const INDEX_LIMITS: Record<number, number> = {
   [TEST.marks]: MARK.size,
