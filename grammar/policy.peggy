@@ -70,18 +70,22 @@ Step
     { return { action, expect, span: here() }; }
 
 Action
-  = Happened
+  = WRITE FILE? patterns:Patterns ADDS lines:Text+
+    { return { event: { op: "write", patterns, span: here() }, exits: null, by: null, lines }; }
+  / Happened
+  / COMMIT message:Text? branch:(ON @Text)? { return { change: "commit", message, branch, rewrites: false }; }
+  / PUSH rewrites:REWRITES? branch:Text? { return { change: "push", message: null, branch, rewrites: rewrites !== null }; }
   / FINISH { return { finish: true }; }
   / tool:Tool { return { tool }; }
   / APPROVE rule:Name { return { approve: rule }; }
 
 Clause
-  = effect:Effect event:(Event / Finish / Tool) condition:(IF @Expression)? exemption:(UNLESS @Expression)?
+  = effect:Effect event:(Event / BareEvent / Tool) condition:(IF @Expression)? exemption:(UNLESS @Expression)?
     { return { effect, event, if: condition, unless: exemption, span: here() }; }
 
 Effect = BLOCK / NOTIFY / KILL
 
-Finish = FINISH { return { op: "finish", span: here() }; }
+BareEvent = op:(FINISH / COMMIT / PUSH) { return { op, span: here() }; }
 
 Tool = TOOL names:Patterns entries:(WITH @Text+)? { return { op: "tool", names, with: entries ?? [], span: here() }; }
 
@@ -113,18 +117,35 @@ Term
   / TARGET negated:NOT? patterns:Text+ { return { kind: "target", negated: negated !== null, patterns, span: here() }; }
   / kind:(ARGS / WITH / IN) patterns:Text+ { return { kind, patterns, span: here() }; }
   / LINEAGE EXEC command:Command { return { kind: "lineage", command, span: here() }; }
+  / ChangeTerm
   / label:Label { return { kind: "label", name: label.value, span: label.span }; }
+
+// These words are not reserved: without a string or a regular expression after it, one is the name of a label.
+ChangeTerm
+  = kind:CHANGES files:Patterns { return { kind, files, span: here() }; }
+  / kind:ADDS regex:(Regex / Text) files:(TO @Patterns)? { return { kind, regex, files, span: here() }; }
+  / kind:MESSAGE regex:(Regex / Text) { return { kind, regex, span: here() }; }
+  / kind:(BRANCH / REWRITES) patterns:Text+ { return { kind, patterns, span: here() }; }
+  / kind:PASSED command:Command files:(ON @Patterns)? { return { kind, command, files, span: here() }; }
 
 // An `or` that no event follows belongs to the expression around the list.
 Happenings = Happened|1.., OR|
 
-Happened = event:Event exits:(EXITS @Integer)? { return { event, exits }; }
+Happened = event:Event exits:(EXITS @Integer)? by:(BY @Doer)? { return { event, exits, by }; }
+
+Doer
+  = EXEC command:Command { return { kind: "lineage", command, span: here() }; }
+  / label:Label { return { kind: "label", name: label.value, span: label.span }; }
 
 // Tokens
 
 Text "a string" = @(String / Reference) _
 
 String = '"' value:$([^"\\\n\0]+ / "\\" [^\n\0])* '"' { return { value, span: here() }; }
+
+Regex "a regular expression"
+  = "/" source:$("\\" [^\n\0] / "[" ("\\" [^\n\0] / [^\]\\\n\0])* "]" / [^/\\\n\0])+ "/" flags:$[a-z]* _
+    { return { source, flags, span: here() }; }
 
 Reference = "$" name:Word { return { list: name, span: here() }; }
 
@@ -157,6 +178,7 @@ EQUALS "`=`" = "=" !">" _
 LEFT "`(`" = "(" _
 RIGHT "`)`" = ")" _
 
+ADDS "`adds`" = @"adds" End
 AFTER "`after`" = @"after" End
 ALLOW "`allow`" = @"allow" End
 AND "`and`" = @"and" End
@@ -165,7 +187,10 @@ APPROVED "`approved`" = @"approved" End
 ARGS "`args`" = @"args" End
 BECAUSE "`because`" = @"because" End
 BLOCK "`block`" = @"block" End
+BRANCH "`branch`" = @"branch" End
 BY "`by`" = @"by" End
+CHANGES "`changes`" = @"changes" End
+COMMIT "`commit`" = @"commit" End
 CONNECT "`connect`" = @"connect" End
 CREATE "`create`" = @"create" End
 DECLASSIFY "`declassify`" = @"declassify" End
@@ -182,17 +207,23 @@ IN "`in`" = @"in" End
 KILL "`kill`" = @"kill" End
 LET "`let`" = @"let" End
 LINEAGE "`lineage-includes`" = @"lineage-includes" End
+MESSAGE "`message`" = @"message" End
 NOT "`not`" = @"not" End
 NOTIFY "`notify`" = @"notify" End
+ON "`on`" = @"on" End
 OPEN "`open`" = @"open" End
 OR "`or`" = @"or" End
+PASSED "`passed`" = @"passed" End
+PUSH "`push`" = @"push" End
 READ "`read`" = @"read" End
 RECV "`recv`" = @"recv" End
+REWRITES "`rewrites`" = @"rewrites" End
 RULE "`rule`" = @"rule" End
 SINCE "`since`" = @"since" End
 SOURCE "`source`" = @"source" End
 TARGET "`target`" = @"target" End
 TEST "`test`" = @"test" End
+TO "`to`" = @"to" End
 TOOL "`tool`" = @"tool" End
 TRUE "`true`" = @"true" End
 TRUST "`trust`" = @"trust" End

@@ -1,13 +1,18 @@
 import type { Layer, Site } from "../compile/layer.ts";
+import { ClauseState } from "../evaluate/clause-state.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
 import type { Exec, Firing, Operation } from "../evaluate/operation.ts";
+import { toBytes } from "../evaluate/operation.ts";
 import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
+import { invokedAs } from "../evaluate/whole-command.ts";
+import { isChangeClause } from "../policy/change-terms.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { unescapeGlob } from "../policy/glob.ts";
 import { placeOf } from "../policy/lines.ts";
-import type { Command, Effect, Happened, Pattern, Rule, Span, Step, Test } from "../policy/policy.ts";
+import type { ChangeStep, Command, Effect, Happened, Pattern, Rule, Span, Step, Test } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { fileOperation, literalEndpoint, locate, namedCommand } from "../project/literal.ts";
+import { changeMadeBy, TestChanges } from "./test-changes.ts";
 
 export interface TestResult {
   name: string;
@@ -38,6 +43,9 @@ class TestRun {
   private readonly monitor: Monitor;
   private readonly launched: Process;
   private process: Process;
+  private readonly changes: TestChanges;
+  /** The rules with an approval that a commit or a push may still use. */
+  private readonly approved: string[] = [];
   /** The files that steps wrote: as programs, they relax nothing. */
   private readonly written = new Set<string | undefined>();
 
@@ -49,6 +57,7 @@ class TestRun {
     this.monitor = new Monitor([layer]);
     this.launched = this.monitor.launch();
     this.process = this.launched;
+    this.changes = new TestChanges(site);
   }
 
   run({ name, steps, span }: Test): TestResult {
@@ -86,12 +95,14 @@ class TestRun {
       return (names ?? []).map((name) => this.meetHook({ names: [name], entries: entries ?? [] }));
     }
     if ("event" in action) return this.happen(action);
+    if ("change" in action) return [this.outcomeOf(this.judgeChange(this.process, action))];
+    this.approved.push(action.approve);
     const slot = this.layer.slots.approvals.findIndex((each) => each?.meaning === action.approve);
     if (slot >= 0) this.monitor.approve(this.layer.id, slot, { once: true });
     return [{ effect: "allow", rules: [], denied: false }];
   }
 
-  private happen({ event, exits }: Happened): Outcome[] {
+  private happen({ event, exits, lines = [] }: Happened & { lines?: string[] }): Outcome[] {
     if (event.op === "exec") return [this.exec(event.command, exits)];
     const { op } = event;
     return event.patterns.include.map((name) => {
@@ -99,13 +110,22 @@ class TestRun {
         const endpoint = literalEndpoint(this.endpointOf(name), this.monitor);
         return this.attempt(this.process, { op: "network", endpoint, connect: op === "connect", recv: op === "recv" });
       }
-      return this.attempt(this.process, fileOperation(op, this.pathOf(name), name.value.endsWith("/")));
+      const outcome = this.attempt(this.process, fileOperation(op, this.pathOf(name), name.value.endsWith("/")));
+      if (op !== "read" && !outcome.denied) this.changes.write(toBytes(this.pathOf(name)), lines);
+      return outcome;
     });
   }
 
   private exec(command: Command, exits: number | undefined): Outcome {
     const child = this.monitor.fork(this.process);
-    const outcome = this.attempt(child, this.operationOf(command));
+    const operation = this.operationOf(command);
+    const invoked = invokedAs(operation.argv, operation.environment(), operation.cwd);
+    const step = changeMadeBy(invoked, this.site);
+    const outcome = this.attempt(child, operation, () => (step ? this.judgeChange(child, step, true) : []));
+    for (const { topic: index } of outcome.denied || exits === undefined ? [] : this.monitor.asksAtExit(child)) {
+      const topic = this.layer.topics[index];
+      if (topic?.kind === "pass") this.changes.end(topic.term, invoked, exits ?? 1);
+    }
     if (outcome.denied || exits !== undefined) this.monitor.exit(child, exits ?? 1);
     else this.process = child;
     return outcome;
@@ -123,17 +143,36 @@ class TestRun {
   /** A tool call, or without one the end of the turn. */
   private meetHook(use?: ToolUse): Outcome {
     const { firings } = this.monitor.judge(this.process, { op: "finish" });
-    return this.outcomeOf(hookFirings(firings, () => this.layer, use));
+    const onContent = use ? [] : this.judgeChange(this.process);
+    return this.outcomeOf([...hookFirings(firings, () => this.layer, use), ...onContent]);
   }
 
-  private attempt(process: Process, operation: Operation): Outcome {
+  /** A commit or a push, or without a step what the turn leaves behind. */
+  private judgeChange(process: Process, step?: ChangeStep, vague = false): Firing[] {
+    const { layer, changes, approved } = this;
+    const op = step?.change ?? "finish";
+    const snapshot = this.monitor.snapshot(process);
+    const firings = layer.clauses.flatMap((clause) => {
+      if (clause.clause.event.op !== op || !isChangeClause(clause.clause)) return [];
+      const judging = new ClauseState({ clause, layer, snapshot, layerOf: () => layer }).judge({ op, target: "" });
+      let next = judging.next();
+      while (!next.done) next = judging.next({ value: changes.value(next.value, step, vague) });
+      const approval = next.value?.approvable ? approved.indexOf(clause.rule.name) : -1;
+      return approval >= 0 && approved.splice(approval, 1) ? [] : (next.value ?? []);
+    });
+    if (step && !firings.some(({ denies }) => denies)) changes.apply(step);
+    return firings;
+  }
+
+  /** `effects` judges what the operation goes on to do. */
+  private attempt(process: Process, operation: Operation, effects: () => Firing[] = () => []): Outcome {
     this.observe?.(this.monitor, process, operation);
     const verdict = this.monitor.judge(process, operation);
     const { denied, firings } = verdict;
     if (!denied) this.monitor.commit(verdict);
     if (!denied && operation.op === "open" && operation.write) this.written.add(operation.file.path);
     if (!denied && operation.op === "unlink" && operation.file.id) this.monitor.forget(operation.file.id);
-    return this.outcomeOf(firings);
+    return this.outcomeOf(denied ? firings : [...firings, ...effects()]);
   }
 
   private outcomeOf(firings: Firing[]): Outcome {

@@ -1,3 +1,4 @@
+import { isChangeClause } from "../policy/change-terms.ts";
 import { PolicyError } from "../policy/error.ts";
 import {
   type Clause,
@@ -10,6 +11,7 @@ import {
   type Source,
 } from "../policy/policy.ts";
 import { underAgent } from "./agents.ts";
+import { ChangeQuestions } from "./changes.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
 import { Events, isNetwork } from "./events.ts";
@@ -45,6 +47,7 @@ class Compiler {
   private readonly clauses: CompiledClause[] = [];
   private readonly events: Events;
   private readonly conditions: Conditions;
+  private readonly changes: ChangeQuestions;
   private readonly confinement?: Confinement;
 
   constructor(
@@ -53,6 +56,7 @@ class Compiler {
   ) {
     this.events = new Events(this.tables, options.site, this.trusted("exec"));
     this.conditions = new Conditions(this.events, options, policy.sources);
+    this.changes = new ChangeQuestions(this.events, this.conditions);
     if (options.site.confined) this.confinement = new Confinement(this.events, this.conditions);
   }
 
@@ -135,6 +139,11 @@ class Compiler {
       clause.if ? conditions.compile(clause.if, "restricts", scope) : true,
       clause.unless ? not(conditions.compile(clause.unless, "relaxes", scope)) : true,
     );
+    // The supervisor judges these, on the state that compiling their conditions has made the tables keep.
+    if (event.op === "commit" || event.op === "push" || isChangeClause(clause)) {
+      this.changes.add(scope);
+      return;
+    }
     // What was allowed when a descriptor was opened stays allowed, unless a label says otherwise. A socket
     // may also be one that no rule has seen: an accepted one, or one from before the layer.
     const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");

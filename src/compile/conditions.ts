@@ -1,3 +1,4 @@
+import { isBare, isChangeTerm } from "../policy/change-terms.ts";
 import { PolicyError } from "../policy/error.ts";
 import { literalOf, parseGlob } from "../policy/glob.ts";
 import { LIMITS } from "../policy/limits.ts";
@@ -65,6 +66,7 @@ export class Conditions {
 
   compile(expr: Expr, polarity: Polarity, scope: Scope): Formula {
     this.events.tables.workload.spend(TERM_WORK, expr.span);
+    if (isChangeTerm(expr)) return true;
     switch (expr.kind) {
       case "true":
         return true;
@@ -81,7 +83,9 @@ export class Conditions {
         scope.approved = slotTest(TEST.approved, this.approvals.take(scope.rule.name, scope.rule.name, expr.span));
         return scope.approved;
       case "after": {
-        const slot = this.gates.take(keyOf(expr, polarity), expr, expr.span, (gate) => this.gate(expr, gate, polarity));
+        const slot = this.gates.take(keyOf(expr, polarity), expr, expr.span, (gate) =>
+          this.gate(expr, gate, polarity, scope),
+        );
         scope.slots.set(expr, slot);
         scope.testsHistory = true;
         return slotTest(TEST.gate, slot);
@@ -129,7 +133,7 @@ export class Conditions {
   }
 
   /** The gate that opens when the run itself makes a Python module that is named as the command's program is. */
-  private shadowed({ program }: Command): Formula | undefined {
+  shadowed({ program }: Command): Formula | undefined {
     const written = parseGlob(program).map(literalOf);
     const names = wordsOf(MODULES).filter((name) => written.includes(name));
     if (!names.length) return undefined;
@@ -160,7 +164,7 @@ export class Conditions {
     return any(...tests);
   }
 
-  private gate({ events, since, span }: After, gate: number, polarity: Polarity): void {
+  private gate({ events, since, span }: After, gate: number, polarity: Polarity, scope: Scope): void {
     this.gateEvents += events.length + since.length;
     if (this.gateEvents > LIMITS.gateEvents) {
       throw new PolicyError(
@@ -169,11 +173,11 @@ export class Conditions {
         "list several patterns in one event",
       );
     }
-    for (const happened of events) this.happens(happened, ACTION.open, gate, polarity);
-    for (const happened of since) this.happens(happened, ACTION.stale, gate, flip(polarity));
+    for (const happened of events) this.happens(happened, ACTION.open, gate, polarity, scope);
+    for (const happened of since) this.happens(happened, ACTION.stale, gate, flip(polarity), scope);
   }
 
-  private happens(happened: Happened, action: number, gate: number, polarity: Polarity): void {
+  private happens(happened: Happened, action: number, gate: number, polarity: Polarity, scope: Scope): void {
     // The tests of another folder say nothing of this one's code.
     const { event, exits } = this.options.site.confined && action === ACTION.open ? runInFolder(happened) : happened;
     const { events } = this;
@@ -182,7 +186,8 @@ export class Conditions {
     const use: Use = { polarity, maker: relaxes ? "installer" : undefined, working: action === ACTION.open || relaxes };
     if (relaxes && event.op === "exec") use.shadowed = this.shadowed(event.command);
     const detail = (exits === undefined ? 0 : DETAIL.atExit | exits) | (relaxes ? DETAIL.relaxes : 0);
-    const make = (condition: Formula) => tables.trigger(condition, action, gate, detail);
+    const doer = happened.by ? this.compile(happened.by, polarity, { ...scope, slots: new Map() }) : true;
+    const make = (condition: Formula) => tables.trigger(all(condition, doer), action, gate, detail);
     if (event.op === "write" || event.op === "open") tables.uses |= USES.writeGates;
     if (event.op === "exec" && relaxes && action === ACTION.open) {
       events.commands.on(event.command, { ...use, refused: true }, tables.trigger(true, ACTION.refuse, gate));
@@ -215,10 +220,11 @@ export class Conditions {
     polarity: Polarity,
     { clause, qualifiers }: Scope,
   ): Formula {
-    const { op } = clause.event;
+    const { event } = clause;
     qualifiers.push({ patterns, polarity });
-    if (op === "finish" || op === "tool")
-      throw new PolicyError(`\`${op}\` has no target`, span, "test `after …` instead");
+    if (isBare(event) || event.op === "tool")
+      throw new PolicyError(`\`${event.op}\` has no target`, span, "test `after …` instead");
+    const { op } = event;
     if (op !== "exec") return this.events.isTarget(op, patterns, polarity);
     const fact = this.events.tables.fact();
     const use: Use = { polarity, maker: polarity === "relaxes" ? "installer" : undefined, internal: true };

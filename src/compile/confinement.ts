@@ -23,6 +23,8 @@ export class Confinement {
     // These terms are not the author's, so a reason does not cite them.
     const compile = (expr: Expr): Formula => this.conditions.compile(expr, "restricts", { ...scope, slots: new Map() });
     if (event.op === "exec") return compile({ kind: "in", patterns: FOLDER, span });
+    // The judge of a change looks at its files.
+    if (event.op === "commit" || event.op === "push") return true;
     if (event.op === "finish") {
       const edit: Event = { op: "write", patterns: { include: FOLDER, except: [] }, span };
       return compile({ kind: "after", events: [{ event: edit }], since: [], span });

@@ -1,10 +1,12 @@
-import type { After, Clause, Effect, Lineage, Policy, Rule } from "../policy/policy.ts";
+import type { After, Clause, Effect, Expr, Lineage, Policy, Rule } from "../policy/policy.ts";
 import type { Topic } from "./topics.ts";
 
 /** Everything about the machine that a policy's meaning depends on. All paths are absolute and resolved. */
 export interface Site {
   root: string;
   home: string;
+  /** Absent where the root is in no repository: see `repositoryOf`. */
+  repository?: SiteRepository;
   /** The repository's other worktrees. */
   worktrees: string[];
   /** Repositories that were cloned into the project during the run, with an `AGENTS.ap` of their own. */
@@ -18,6 +20,19 @@ export interface Site {
   /** Regular files that the command inherits open for writing. */
   inheritedFiles: string[];
 }
+
+export interface SiteRepository {
+  top: string;
+  /** The git folders of this worktree, and of what all worktrees share. */
+  own: string;
+  common: string;
+  /** The git folders of its remotes that are on this machine. */
+  localRemotes: string[];
+}
+
+/** A run may make the root a repository, so without one the rules watch the place where it would be. */
+export const repositoryOf = ({ repository, root }: Site): SiteRepository =>
+  repository ?? { top: root, own: `${root}/.git`, common: `${root}/.git`, localRemotes: [] };
 
 /** What the built-in rules protect. Only the project's layer of a launch carries them. */
 export interface Guard {
@@ -73,8 +88,11 @@ export interface CompiledClause {
   rule: Rule;
   clause: Clause;
   effect: Effect;
-  /** The slot of each `after` and `lineage-includes` term of the clause. */
-  slots: Map<After | Lineage, number>;
+  /**
+   * The slot of each `after` and `lineage-includes` term of the clause. For `changes` and `adds` at a turn's end, that
+   * of a gate which opens when the run writes to their files.
+   */
+  slots: Map<Expr, number>;
 }
 
 /** All that an engine knows of a layer. */

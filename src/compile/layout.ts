@@ -96,6 +96,8 @@ export const FACT = {
   /** The process is starting a TCP connection to the endpoint, or names it for UDP. */
   dialling: 1 << 24,
   datagram: 1 << 25,
+  /** The entry that is created is a folder, by `mkdir`. */
+  folder: 1 << 26,
 } as const;
 
 /** The facts of word 0 that last for one view of a command. */

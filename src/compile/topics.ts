@@ -1,8 +1,21 @@
+import type { Passed } from "../policy/policy.ts";
+
 /**
  * What a layer can ask its supervisor about, where tables cannot decide. An `ACTION.ask` trigger names one of its
  * layer's topics, and src/run/questions.ts has a judge for each kind.
  */
 export type Topic =
+  /** A file that holds refs of the project, or of a `remote`, changes. `unseen`: the new content cannot be read first. */
+  | { kind: "ref"; common: string; remote: boolean; unseen: boolean }
+  /** A file changes that is named as one of some repository's refs would be. */
+  | { kind: "foreignRef" }
+  /** A `git fetch` or `git clone` starts or has ended. */
+  | { kind: "fetch" }
+  /** `git push` starts, or a program that carries what git sends. */
+  | { kind: "push" }
+  | { kind: "transport" }
+  /** The command of a `passed` starts or has ended. The gates note its own writes to the files, and everyone else's. */
+  | { kind: "pass"; term: Passed; ownWrites: number; otherWrites: number; forged?: boolean }
   /** A program of this known agent is about to start, and no agent is above it. */
   | { kind: "agent"; name: string }
   /** A git command that can add a worktree or a clone has ended, so the rules may have more folders to cover. */

@@ -65,6 +65,7 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
     ? [compileLayer(run, request, { author: "launch", policy, audit, launchSite: siteFor(run, request, ask) })]
     : [];
   await run.names.prepare(layers.map(({ layer }) => layer));
+  await run.changes.prepare(layers);
   for (const compiled of layers) tree.expect(compiled);
   const id = await engine
     .createDomain(

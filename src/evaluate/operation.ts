@@ -1,5 +1,5 @@
 import type { Address } from "../policy/endpoint.ts";
-import type { Effect } from "../policy/policy.ts";
+import type { Effect, Expr } from "../policy/policy.ts";
 
 /** Bytes as the kernel has them, one per character (latin1), since names need not be UTF-8. */
 export type Bytes = string;
@@ -90,6 +90,8 @@ export const ATTEMPTS = [
   "connect",
   "recv",
   "finish",
+  "commit",
+  "push",
   "tool",
   "signal",
   "trace",
@@ -112,6 +114,15 @@ export interface Firing {
   target: Bytes;
   /** Set by the judge of a question: the clause would not fire if its rule were approved. */
   approvable?: boolean;
+  /** What that judge found out about the clause's terms. */
+  findings?: Map<Expr, Finding>;
+}
+
+/** The value of a term that no table can decide, the facts behind it, and what would turn it. */
+export interface Finding {
+  value: boolean;
+  why?: string;
+  next?: string;
 }
 
 /** One `ACTION.ask` trigger whose condition held. */

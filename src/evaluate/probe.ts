@@ -137,8 +137,11 @@ export function probesOf(
     case "change":
       return [fileProbe(operation.file, FACT.write, "write")];
     case "create":
+      return [
+        fileProbe(operation.file, FACT.write | FACT.create | (operation.file.folder ? FACT.folder : 0), "create"),
+      ];
     case "unlink":
-      return [fileProbe(operation.file, FACT.write | FACT[operation.op], operation.op)];
+      return [fileProbe(operation.file, FACT.write | FACT.unlink, "unlink")];
     case "link":
       return moveProbes(operation.from, operation.to, 0, FACT.create);
     case "rename": {

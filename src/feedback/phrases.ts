@@ -19,6 +19,8 @@ const DOING: Record<Exclude<Attempt, "exec">, string> = {
   connect: "connecting to",
   recv: "receiving from",
   finish: "finishing",
+  commit: "committing",
+  push: "pushing",
   tool: "calling",
   signal: "signalling",
   trace: "tracing",
@@ -64,6 +66,7 @@ function shortTarget(op: string, target: Bytes, root: string): string {
 /** "`git push`", or "writing src/main.go". */
 export function attemptPhrase(op: Attempt, target: Bytes, root: string): string {
   const what = shortTarget(op, target, root);
+  if (op === "commit" || op === "push") return what ? `${DOING[op]} to ${what}` : DOING[op];
   return op === "exec" ? what : `${DOING[op]} ${what}`.trim();
 }
 
@@ -92,16 +95,19 @@ export function commandPhrase(command: Command): string {
 const subjectOf = ({ event }: Happened): string =>
   event.op === "exec" ? commandPhrase(event.command) : patternsPhrase(event.patterns.include);
 
+const doerOf = ({ by }: Happened, preposition: string): string =>
+  by ? ` ${preposition} ${by.kind === "lineage" ? commandPhrase(by.command) : "the agent's own tools"}` : "";
+
 /** What would make it happen: "run `go test` until it exits 0". */
 export function deedPhrase(happened: Happened): string {
   const { event, exits } = happened;
-  if (event.op !== "exec") return `${DO[event.op]} ${subjectOf(happened)}`;
-  return `run ${subjectOf(happened)}${exits === undefined ? "" : ` until it exits ${exits}`}`;
+  if (event.op !== "exec") return `${DO[event.op]} ${subjectOf(happened)}${doerOf(happened, "with")}`;
+  return `run ${subjectOf(happened)}${doerOf(happened, "through")}${exits === undefined ? "" : ` until it exits ${exits}`}`;
 }
 
 function neverPhrase(happened: Happened): string {
   const { event, exits } = happened;
-  if (event.op !== "exec") return `${subjectOf(happened)} has not been ${DONE[event.op]}`;
+  if (event.op !== "exec") return `${subjectOf(happened)} has not been ${DONE[event.op]}${doerOf(happened, "by")}`;
   return `${subjectOf(happened)} has not ${exits === undefined ? "run" : exits === 0 ? "passed" : `exited ${exits}`}`;
 }
 

@@ -2,6 +2,7 @@ import type picocolors from "picocolors";
 import type { CompiledClause, Layer } from "../compile/layer.ts";
 import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
+import { isBare } from "../policy/change-terms.ts";
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
 import { escapeLine, shorten } from "../text/display.ts";
 import { escapeWords, faultWords, SELF_WORDS, selfWords } from "./built-in.ts";
@@ -93,7 +94,13 @@ function clauseWords(
   if (name === SELF_RULE) return selfWords(firing, clause.clause, report.actor, context.root);
   if (name === ESCAPE_RULE) return escapeWords(firing);
   const { file, line } = clause.clause.span;
-  const { why, next, hints } = explain({ ...context, clause, layer, snapshot: report.snapshot });
+  const { why, next, hints } = explain({
+    ...context,
+    clause,
+    layer,
+    snapshot: report.snapshot,
+    findings: firing.findings,
+  });
   const exception = firing.denies && exceptionLine(clause.clause, firing, context.root);
   if (exception)
     hints.push(`To allow it, a person can write \`${exception}\` in the policy and run \`actplane reload\`.`);
@@ -102,7 +109,7 @@ function clauseWords(
 }
 
 function matchPhrase({ clause: { event } }: CompiledClause): string | undefined {
-  if (event.op === "finish" || event.op === "tool") return undefined;
+  if (isBare(event) || event.op === "tool") return undefined;
   if (event.op === "exec") return "the rule covers this command, however it is started";
   const { include, except } = event.patterns;
   return `the rule covers ${patternsPhrase(include, "and")}${except.length ? `, except ${patternsPhrase(except, "and")}` : ""}`;

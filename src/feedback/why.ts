@@ -1,6 +1,7 @@
-import type { CompiledClause, Layer } from "../compile/layer.ts";
-import { MARK, RESERVED } from "../compile/layout.ts";
-import type { LayerSnapshot, Snapshot, Trail } from "../evaluate/snapshot.ts";
+import { MARK } from "../compile/layout.ts";
+import { type ClauseSetting, ClauseState, hasMark, isForged } from "../evaluate/clause-state.ts";
+import type { LayerSnapshot } from "../evaluate/snapshot.ts";
+import { isChangeTerm } from "../policy/change-terms.ts";
 import { PACK_PREFIX } from "../policy/lines.ts";
 import {
   type After,
@@ -16,11 +17,7 @@ import { quoteWord } from "../text/display.ts";
 import { commandPhrase, deedPhrase, gatePhrase, isFamily, patternsPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
 
 /** A clause that fired, and the state in which it did. */
-export interface Situation {
-  clause: CompiledClause;
-  layer: Layer;
-  snapshot: Snapshot;
-  layerOf(id: number): Layer | undefined;
+export interface Situation extends ClauseSetting {
   root: string;
 }
 
@@ -33,12 +30,6 @@ export interface Account {
   /** An exemption that spares other work, such as git's own checkouts, and so is no advice. */
   aside?: boolean;
 }
-
-const hasBit = (state: LayerSnapshot | undefined, firstWord: number, bit: number): boolean =>
-  ((state?.marks[firstWord + (bit >> 5)] ?? 0) & (1 << (bit & 31))) !== 0;
-
-/** The process or an ancestor would have earned an exemption, had the run not made its program. */
-const isForged = (state: LayerSnapshot | undefined): boolean => hasBit(state, MARK.lineage, RESERVED.refusedLineage);
 
 const forbidsEvent = (expr: Expr): boolean => expr.kind === "not" && expr.term.kind === "after";
 
@@ -92,13 +83,18 @@ function combine(given: Account[], needs: "and" | "or"): Account {
 
 class Explainer {
   private readonly state: LayerSnapshot | undefined;
+  private readonly terms: ClauseState;
 
   constructor(private readonly situation: Situation) {
-    this.state = situation.snapshot.layers.find(({ id }) => id === situation.layer.id);
+    this.terms = new ClauseState(situation);
+    this.state = this.terms.state;
   }
 
   /** For an expression that is known to have this value. */
   account(expr: Expr, value: boolean): Account {
+    const finding = this.terms.findings.get(expr);
+    if (finding || isChangeTerm(expr))
+      return { why: finding?.why ? [finding.why] : [], next: finding?.next, hints: [] };
     switch (expr.kind) {
       case "not":
         return this.account(expr.term, !value);
@@ -140,54 +136,20 @@ class Explainer {
 
   /** Undefined for what depends on the operation, which a snapshot does not hold. */
   private value(expr: Expr): boolean | undefined {
-    const { clause, snapshot } = this.situation;
-    switch (expr.kind) {
-      case "true":
-        return true;
-      case "not": {
-        const inner = this.value(expr.term);
-        return inner === undefined ? undefined : !inner;
-      }
-      case "and":
-      case "or": {
-        const [values, decisive] = [expr.terms.map((term) => this.value(term)), expr.kind === "or"];
-        return values.includes(decisive) ? decisive : values.includes(undefined) ? undefined : !decisive;
-      }
-      case "label":
-        if (expr.name === HARNESS) return snapshot.harness;
-        return UNIVERSAL_LABELS.includes(expr.name) || this.findLabel(expr.name)?.trail !== undefined;
-      case "after":
-        return this.state?.gates[clause.slots.get(expr) ?? -1]?.state === "open";
-      case "lineage":
-        return hasBit(this.state, MARK.lineage, clause.slots.get(expr) ?? -1);
-      case "approved":
-        return this.isApproved();
-      default:
-        return undefined;
-    }
+    const value = this.terms.evaluate(expr, "restricts", this.isApproved());
+    return typeof value === "boolean" ? value : undefined;
   }
 
   private isApproved(): boolean {
     const { layer, clause } = this.situation;
     const slot = layer.slots.approvals.findIndex((each) => each?.meaning === clause.rule.name);
     const { tokens = 0, untilMs = 0 } = this.state?.approvals[slot] ?? {};
-    return tokens > 0 || untilMs > Date.now() || hasBit(this.state, MARK.approved, slot);
-  }
-
-  /** The layer that declares the label, and its trail if the process has it. */
-  private findLabel(name: string): { owner: Layer; state: LayerSnapshot; trail?: Trail } | undefined {
-    const { snapshot, layer, layerOf } = this.situation;
-    for (const state of snapshot.layers.toReversed()) {
-      const owner = state.id <= layer.id ? layerOf(state.id) : undefined;
-      const slot = owner?.slots.labels.findIndex((each) => each?.meaning === name) ?? -1;
-      if (!owner || slot < 0) continue;
-      return { owner, state, trail: hasBit(state, MARK.labels, slot) ? (state.trails[slot] ?? []) : undefined };
-    }
+    return tokens > 0 || untilMs > Date.now() || hasMark(this.state, MARK.approved, slot);
   }
 
   private label(name: string, held: boolean): Account {
     if (name === HARNESS || UNIVERSAL_LABELS.includes(name)) return { why: [], hints: [] };
-    const { owner, state, trail = [] } = this.findLabel(name) ?? {};
+    const { owner, state, trail = [] } = this.terms.findLabel(name) ?? {};
     const { changes = [], sources = [] } = owner?.policy ?? {};
     const commands = changes
       .filter(({ label, kind }) => label === name && kind === (held ? "declassify" : "endorse"))

@@ -7,8 +7,8 @@ export const pathIn = (folder: string, name: Bytes): Buffer => Buffer.from(`${to
 export const isMissing = (error: unknown): boolean =>
   ["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "");
 
-/** Undefined unless a regular file is there. A run may have left a FIFO in its place, so this never waits. */
-export function readRegularFile(path: string | Buffer): Buffer | undefined {
+/** Undefined unless a regular file of at most that size is there. A run may have left a FIFO in its place, so this never waits. */
+export function readRegularFile(path: string | Buffer, mostBytes = Infinity): Buffer | undefined {
   let descriptor: number;
   try {
     descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
@@ -17,7 +17,8 @@ export function readRegularFile(path: string | Buffer): Buffer | undefined {
     throw error;
   }
   try {
-    return fstatSync(descriptor).isFile() ? readFileSync(descriptor) : undefined;
+    const stat = fstatSync(descriptor);
+    return stat.isFile() && stat.size <= mostBytes ? readFileSync(descriptor) : undefined;
   } finally {
     closeSync(descriptor);
   }

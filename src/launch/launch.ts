@@ -199,6 +199,7 @@ class Launcher {
     });
     if (!(await child.prove())) throw new EngineUnavailable("a probe that it should have denied went through");
     await run.names.prepare(layers);
+    await run.changes.prepare(tree.root.layers);
     return run;
   }
 

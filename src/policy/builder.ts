@@ -131,6 +131,10 @@ export class PolicyBuilder {
     const rest = expect ? { expect, span } : { span };
     if ("finish" in action) return { action, ...rest };
     if ("tool" in action) return { action: { tool: checker.tool(action.tool) }, ...rest };
+    if ("change" in action) {
+      const [message, branch] = [action.message, action.branch].map((text) => checker.texts(text ? [text] : [])[0]);
+      return { action: { ...action, message, branch }, ...rest };
+    }
     if ("approve" in action) {
       this.approvals.push(action.approve);
       return { action: { approve: action.approve.value }, ...rest };
@@ -139,7 +143,7 @@ export class PolicyBuilder {
     const { event } = happened;
     const [excluded] = event.op === "exec" ? event.command.without : event.patterns.except;
     if (excluded) throw new PolicyError("a step says what happens, and excludes nothing", excluded.span, "remove this");
-    return { action: happened, ...rest };
+    return { action: { ...happened, ...(action.lines && { lines: checker.texts(action.lines) }) }, ...rest };
   }
 }
 

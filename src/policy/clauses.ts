@@ -1,9 +1,14 @@
+import { EVENTS_OF_TERM, isBare } from "./change-terms.ts";
 import { PolicyError } from "./error.ts";
+import { unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
 import { indentOf } from "./lines.ts";
 import { type Budget, checkLiteral, checkPattern, isProse, type Role } from "./patterns.ts";
 import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns, Span, ToolEvent } from "./policy.ts";
+import { type ChangeTerm, HARNESS, type Regex } from "./policy.ts";
+import { compileRegex } from "./regex.ts";
 import type { Scope } from "./scope.ts";
+import { listOf } from "./suggest.ts";
 import type * as Syntax from "./syntax.ts";
 
 type Op = Clause["event"]["op"];
@@ -36,7 +41,7 @@ export class ClauseChecker {
   clause({ effect, event, if: condition, unless, span }: Syntax.Clause): Clause {
     const clause: Clause = {
       effect,
-      event: event.op === "finish" ? event : event.op === "tool" ? this.tool(event) : this.event(event),
+      event: isBare(event) ? event : event.op === "tool" ? this.tool(event) : this.event(event),
       span,
     };
     if (condition) clause.if = this.expr(condition, event.op);
@@ -44,13 +49,27 @@ export class ClauseChecker {
     return clause;
   }
 
-  happened({ event, exits }: Syntax.Happened): Happened {
-    if (!exits) return { event: this.event(event) };
+  happened({ event, exits, by }: Syntax.Happened): Happened {
+    const happened: Happened = { event: this.event(event), ...(by && { by: this.doer(by) }) };
+    if (!exits) return happened;
     if (event.op !== "exec") throw new PolicyError("only a command has an exit status", exits.span, "remove `exits`");
     if (exits.value > HIGHEST_STATUS) {
       throw new PolicyError(`an exit status is at most ${HIGHEST_STATUS}`, exits.span, "success is `exits 0`");
     }
-    return { event: this.event(event), exits: exits.value };
+    return { ...happened, exits: exits.value };
+  }
+
+  private doer(by: NonNullable<Syntax.Happened["by"]>): Expr {
+    if (this.context.literal) {
+      throw new PolicyError("a step is done by the process that runs it", by.span, 'put `exec "PROGRAM"` before it');
+    }
+    if (by.kind === "lineage") return { ...by, command: this.command(by.command) };
+    if (by.name === HARNESS) return by;
+    throw new PolicyError(
+      "`by` names a command or the agent itself",
+      by.span,
+      'write `by exec "PROGRAM"` or `by HARNESS`',
+    );
   }
 
   tool({ names, with: entries, span }: Syntax.ToolEvent): ToolEvent {
@@ -78,6 +97,11 @@ export class ClauseChecker {
   list(texts: Syntax.Text[], role: Role): Pattern[] {
     this.checkLineStarts(texts, role);
     return this.check(this.context.scope.expand(texts), role);
+  }
+
+  /** Strings in which no character is special. */
+  texts(texts: Syntax.Text[]): string[] {
+    return this.context.scope.expand(texts).map(({ value }) => unescapeGlob(value));
   }
 
   private check(patterns: Pattern[], role: Role): Pattern[] {
@@ -119,6 +143,9 @@ export class ClauseChecker {
         return expr;
       case "target":
         if (op === "finish") throw new PolicyError("`finish` has no target", span, "test what happened with `after`");
+        if (op === "commit" || op === "push") {
+          throw new PolicyError(`\`${op}\` has no target`, span, "test `changes` for its files, or `branch`");
+        }
         if (op === "tool")
           throw new PolicyError("`tool` has no target", span, "use `except` or `with` after its names");
         return { ...expr, patterns: this.list(expr.patterns, roleOf(op)) };
@@ -127,6 +154,13 @@ export class ClauseChecker {
       case "in":
         if (op !== "exec") throw onlyForCommands(expr.kind, op, span);
         return { ...expr, patterns: this.list(expr.patterns, QUALIFIER_ROLES[expr.kind]) };
+      case "changes":
+      case "adds":
+      case "message":
+      case "branch":
+      case "rewrites":
+      case "passed":
+        return this.changeTerm(expr, op);
       case "lineage":
         return { kind: "lineage", command: this.command(expr.command), span };
       case "after": {
@@ -136,6 +170,42 @@ export class ClauseChecker {
       default:
         return expr;
     }
+  }
+
+  private changeTerm(term: Syntax.ChangeTerm, op: Op): ChangeTerm {
+    const { kind, span } = term;
+    if (!EVENTS_OF_TERM[kind].includes(op)) {
+      const events = listOf(
+        EVENTS_OF_TERM[kind].map((event) => `\`${event}\``),
+        "or",
+      );
+      const fix =
+        kind === "passed" ? "write `after exec COMMAND exits 0 since write FILES`" : `use it in a clause on ${events}`;
+      throw new PolicyError(`\`${kind}\` tests a ${events}, and this clause is about \`${op}\``, span, fix);
+    }
+    const files = "files" in term && term.files ? { files: this.patterns(term.files, "file") } : {};
+    if (term.kind === "changes") return { kind: "changes", files: this.patterns(term.files, "file"), span };
+    if (term.kind === "passed") return { kind: "passed", command: this.command(term.command), ...files, span };
+    if ("regex" in term) return { kind: term.kind, regex: this.regex(term.regex), ...files, span };
+    const patterns = this.list(term.patterns, "argument");
+    const full = patterns.find(({ value }) => /^(refs\/heads\/|origin\/(main|master)$)/.test(value));
+    if (full)
+      throw new PolicyError(
+        "a branch goes by its plain name",
+        full.span,
+        `write "${full.value.replace(/^(refs\/heads|origin)\//, "")}"`,
+      );
+    return { kind: term.kind, patterns, span };
+  }
+
+  private regex(regex: Regex | Syntax.Text): Regex {
+    if (!("source" in regex)) {
+      const source = "value" in regex ? regex.value.replace(/[.*+?^$(){}[\]|/]/g, "\\$&") : "REGEX";
+      throw new PolicyError("a regular expression stands between slashes", regex.span, `write /${source}/`);
+    }
+    this.context.budget.spend(regex.source.length << 3, 0, regex.span);
+    compileRegex(regex);
+    return regex;
   }
 
   private chain({ operators, terms: written, span }: Extract<Syntax.Expr, { kind: "chain" }>, op: Op): Expr {

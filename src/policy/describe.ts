@@ -1,6 +1,7 @@
 /** Parts of a policy as readable text, for reasons and explanations. The text is not escaped for a terminal. */
 
-import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns } from "./policy.ts";
+import type { Clause, Command, Expr, Happened, Pattern, Patterns } from "./policy.ts";
+import { showRegex } from "./regex.ts";
 import { listOf } from "./suggest.ts";
 
 const MOST_SHOWN = 8;
@@ -54,6 +55,8 @@ export function describeCommand(command: Command): string {
 /** As an activity: ``running `git commit` ``, ``changing `src/**` ``. */
 export function describeEvent(event: Clause["event"]): string {
   if (event.op === "finish") return "finishing the turn";
+  if (event.op === "commit") return "committing";
+  if (event.op === "push") return "pushing";
   if (event.op === "tool") {
     const given = event.with.length ? ` with ${describeList(event.with, "and")}` : "";
     return `calling the tool ${describePatterns(event.names)}${given}`;
@@ -63,9 +66,10 @@ export function describeEvent(event: Clause["event"]): string {
 }
 
 /** As a fact: `` `go test` exited 0 ``, `` `src/**` was changed ``. */
-function describeHappened({ event, exits }: { event: Event; exits?: Happened["exits"] }): string {
-  if (event.op !== "exec") return `${describePatterns(event.patterns)} was ${PARTICIPLES[event.op]}`;
-  return `${describeCommand(event.command)} ${exits === undefined ? "ran" : `exited ${exits}`}`;
+function describeHappened({ event, exits, by }: Happened): string {
+  const doer = !by ? "" : ` by ${by.kind === "lineage" ? describeCommand(by.command) : "the agent itself"}`;
+  if (event.op !== "exec") return `${describePatterns(event.patterns)} was ${PARTICIPLES[event.op]}${doer}`;
+  return `${describeCommand(event.command)}${doer && `, started${doer},`} ${exits === undefined ? "ran" : `exited ${exits}`}`;
 }
 
 /** As a statement: `the process has label SECRET and the process is not the agent itself`. */
@@ -94,6 +98,22 @@ export function describeExpr(expr: Expr, negated = false): string {
       return `the environment ${negated ? "does not hold" : "holds"} ${describeList(expr.patterns, "and")}`;
     case "in":
       return `the working folder is ${not}${describeList(expr.patterns)}`;
+    case "changes":
+      return `it ${negated ? "does not change" : "changes"} ${describePatterns(expr.files)}`;
+    case "adds": {
+      const where = expr.files ? ` to ${describePatterns(expr.files)}` : "";
+      return `it adds ${negated ? "no" : "a"} line that matches \`${showRegex(expr.regex)}\`${where}`;
+    }
+    case "message":
+      return `the message ${negated ? "does not match" : "matches"} \`${showRegex(expr.regex)}\``;
+    case "branch":
+      return `the branch is ${not}${describeList(expr.patterns)}`;
+    case "rewrites":
+      return `it ${negated ? "cannot" : "may"} drop commits from ${describeList(expr.patterns)}`;
+    case "passed": {
+      const files = expr.files ? describePatterns(expr.files) : "the project";
+      return `${describeCommand(expr.command)} has ${not}passed on this content of ${files}`;
+    }
     case "lineage":
       return `the process was ${not}started under ${describeCommand(expr.command)}`;
     case "after": {

@@ -73,6 +73,9 @@ function badCharacter({ text, found, here, span }: Stop): PolicyError | undefine
     const where = span(here.start, here.start + fence.length);
     return new PolicyError("this is a Markdown code fence", where, "remove it, and the one that matches it");
   }
+  if (found === "/" && /\b(adds|message)\s*$/.test(text.slice(Math.max(0, here.start - 80), here.start))) {
+    return new PolicyError("this regular expression is never closed", here, "end it with `/` on the same line");
+  }
   if (found === "//") return new PolicyError("`//` does not start a comment", here, "write `#`");
   if (found === "," || found === ";") {
     return new PolicyError(`\`${found}\` is not part of the language`, here, "remove it: spaces separate everything");

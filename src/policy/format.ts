@@ -9,7 +9,11 @@ import { withoutSpans } from "./survey.ts";
 import type { Declaration } from "./syntax.ts";
 
 const INDENT = "  ";
-const TOKENS = /#[^\n]*|"[^"\\]*(?:\\.[^"\\]*)*"|=>|[:=()]|\$?[^\s#"$:=()]+/gs;
+const REGEX = /\/(?:\\.|\[(?:\\.|[^\]\\\n])*\]|[^/\\\n])+\/[a-z]*/;
+const TOKENS = new RegExp(
+  `${REGEX.source}|${/#[^\n]*|"[^"\\]*(?:\\.[^"\\]*)*"|=>|[:=()]|(?<!(?:rule|approve)\s+)(?:adds|message)(?=\/)|\$?[^\s#"$:=()]+/.source}`,
+  "gs",
+);
 
 /** A token that must start a line. */
 interface Opening {

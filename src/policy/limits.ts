@@ -14,6 +14,7 @@ export const LIMITS = {
   /** Each is a layer, and room is left for the other kinds. */
   folderPolicies: 32,
   pathBytes: 4096,
+  regexBytes: 4096,
   nesting: 64,
   /** What one pattern's braces may expand to. */
   alternatives: 1024,

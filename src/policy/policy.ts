@@ -43,9 +43,45 @@ export interface ToolEvent {
   span: Span;
 }
 
+/** An event that takes no pattern. */
+export type BareEvent = { op: "finish"; span: Span } | { op: "commit"; span: Span } | { op: "push"; span: Span };
+
 export interface Happened {
   event: Event;
   exits?: number;
+  /** What must hold of the process that does it. */
+  by?: Expr;
+}
+
+/** A regular expression as written between its slashes. */
+export interface Regex {
+  source: string;
+  flags: string;
+  span: Span;
+}
+
+export interface Passed {
+  kind: "passed";
+  command: Command;
+  files?: Patterns;
+  span: Span;
+}
+
+/** A condition on what a commit, a push or a turn changes. Without `files`, it is about the whole project. */
+export type ChangeTerm =
+  | { kind: "changes"; files: Patterns; span: Span }
+  | { kind: "adds"; regex: Regex; files?: Patterns; span: Span }
+  | { kind: "message"; regex: Regex; span: Span }
+  | { kind: "branch"; patterns: Pattern[]; span: Span }
+  | { kind: "rewrites"; patterns: Pattern[]; span: Span }
+  | Passed;
+
+/** A commit or a push in a test. */
+export interface ChangeStep {
+  change: "commit" | "push";
+  message?: string;
+  branch?: string;
+  rewrites?: boolean;
 }
 
 export interface After {
@@ -68,12 +104,13 @@ export type Expr =
   | { kind: "label"; name: string; span: Span }
   | { kind: "target"; negated: boolean; patterns: Pattern[]; span: Span }
   | { kind: "args" | "with" | "in"; patterns: Pattern[]; span: Span }
+  | ChangeTerm
   | Lineage
   | After;
 
 export interface Clause {
   effect: Effect;
-  event: Event | { op: "finish"; span: Span } | ToolEvent;
+  event: Event | BareEvent | ToolEvent;
   if?: Expr;
   unless?: Expr;
   /** In a built-in pack, the first parameter among the patterns after `except`, with its present value. */
@@ -108,7 +145,8 @@ export interface Trust {
 }
 
 export interface Step {
-  action: Happened | { finish: true } | { tool: ToolEvent } | { approve: string };
+  /** `lines` are those that a `write` adds. */
+  action: (Happened & { lines?: string[] }) | ChangeStep | { finish: true } | { tool: ToolEvent } | { approve: string };
   expect?: Effect | "allow";
   span: Span;
 }
@@ -131,6 +169,11 @@ export interface Policy {
   /** Absolute paths of the files that were read from disk, which a run must not change. */
   files: string[];
 }
+
+export const WHOLE_PROJECT: Patterns = {
+  include: [{ value: "./**", span: { file: "", line: 1, column: 1, start: 0, end: 0 } }],
+  except: [],
+};
 
 /** Labels that every process has. */
 export const UNIVERSAL_LABELS: readonly string[] = ["AGENT", "COMMAND"];

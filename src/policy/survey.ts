@@ -1,7 +1,8 @@
 /** Flat views of a policy, for the tools that look at every condition or pattern in it. */
 
+import { isBare, termsOf } from "./change-terms.ts";
 import { roleOf } from "./clauses.ts";
-import type { Clause, Command, Event, Expr, Pattern, Policy, Rule } from "./policy.ts";
+import type { Clause, Command, Event, Expr, Happened, Pattern, Policy, Rule } from "./policy.ts";
 
 /** A file or endpoint pattern, and the operation that it is tested for. `in` is a working folder. */
 export interface PatternUse {
@@ -17,12 +18,6 @@ export interface Survey {
   endpoints: PatternUse[];
 }
 
-/** Every term of a condition, itself first. */
-function termsOf(expr: Expr | undefined): Expr[] {
-  if (!expr) return [];
-  return [expr, ...("terms" in expr ? expr.terms : expr.kind === "not" ? [expr.term] : []).flatMap(termsOf)];
-}
-
 class Surveyor implements Survey {
   readonly terms: Expr[] = [];
   readonly events: Event[] = [];
@@ -31,14 +26,20 @@ class Surveyor implements Survey {
   readonly endpoints: PatternUse[] = [];
 
   clause({ event, if: condition, unless }: Clause): void {
-    if (event.op !== "finish" && event.op !== "tool") this.event(event);
+    if (!isBare(event) && event.op !== "tool") this.event(event);
     for (const term of [...termsOf(condition), ...termsOf(unless)]) {
       this.terms.push(term);
-      if (term.kind === "after") for (const happened of [...term.events, ...term.since]) this.event(happened.event);
-      else if (term.kind === "lineage") this.command(term.command);
+      if ("files" in term && term.files) this.patterns([...term.files.include, ...term.files.except], "write");
+      if (term.kind === "after") for (const happened of [...term.events, ...term.since]) this.happened(happened);
+      else if (term.kind === "lineage" || term.kind === "passed") this.command(term.command);
       else if (term.kind === "in") this.patterns(term.patterns, "in");
       else if (term.kind === "target" && "patterns" in event) this.patterns(term.patterns, event.op);
     }
+  }
+
+  happened({ event, by }: Happened): void {
+    this.event(event);
+    if (by?.kind === "lineage") this.command(by.command);
   }
 
   event(event: Event): void {

@@ -1,6 +1,6 @@
 /** A policy file as written: the tree that grammar/policy.peggy builds, before any name is looked up. */
 
-import type { Effect, FileOp, LabelChange, NetworkOp, Pattern, Span, Trust } from "./policy.ts";
+import type { BareEvent, Effect, FileOp, LabelChange, NetworkOp, Pattern, Regex, Span, Trust } from "./policy.ts";
 
 export interface Token<Value> {
   value: Value;
@@ -35,9 +35,26 @@ export interface ToolEvent {
 export interface Happened {
   event: Event;
   exits: Token<number> | null;
+  by: Extract<Expr, { kind: "lineage" | "label" }> | null;
+}
+
+export type ChangeTerm = { span: Span } & (
+  | { kind: "changes"; files: Patterns }
+  | { kind: "adds"; regex: Regex | Text; files: Patterns | null }
+  | { kind: "message"; regex: Regex | Text }
+  | { kind: "branch" | "rewrites"; patterns: Text[] }
+  | { kind: "passed"; command: Command; files: Patterns | null }
+);
+
+export interface ChangeStep {
+  change: "commit" | "push";
+  message: Text | null;
+  branch: Text | null;
+  rewrites: boolean;
 }
 
 export type Expr = { span: Span } & (
+  | ChangeTerm
   | { kind: "chain"; operators: ("and" | "or")[]; terms: Expr[] }
   | { kind: "not"; term: Expr }
   | { kind: "true" | "approved" }
@@ -50,14 +67,14 @@ export type Expr = { span: Span } & (
 
 export interface Clause {
   effect: Effect;
-  event: Event | { op: "finish"; span: Span } | ToolEvent;
+  event: Event | BareEvent | ToolEvent;
   if: Expr | null;
   unless: Expr | null;
   span: Span;
 }
 
 export interface Step {
-  action: Happened | { finish: true } | { tool: ToolEvent } | { approve: Name };
+  action: (Happened & { lines?: Text[] }) | ChangeStep | { finish: true } | { tool: ToolEvent } | { approve: Name };
   expect: Effect | "allow" | null;
   span: Span;
 }

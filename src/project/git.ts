@@ -26,6 +26,25 @@ export function findRepository(folder: string): Repository | undefined {
 
 export const commonFolderOf = (own: string): string => followLinks(resolve(own, readText(`${own}/commondir`)));
 
+/** The shared git folder of the repository that a path or `file:` URL names, found as git finds a remote. */
+export function gitFolderAt(url: string, cwd: string): string | undefined {
+  const path = resolve(cwd, url.replace(/^file:\/\/[^/]*/, ""));
+  const found = [path, `${path}.git`].flatMap((each) => {
+    const around = existsSync(join(each, ".git")) ? findRepository(each) : undefined;
+    return around?.common ?? (existsSync(join(each, "HEAD")) ? commonFolderOf(each) : []);
+  });
+  return found[0];
+}
+
+/** The shared git folders of the remotes that are on this machine. */
+export function localRemotesOf({ top, common }: Repository): string[] {
+  const urls = readText(join(common, "config")).matchAll(/^\s*(?:push)?url\s*=\s*"?((?:file:|[^:"\n]*\/)[^"\n]*)/gim);
+  const folders = [...urls].map(([, url = ""]) =>
+    /^(?!file:)[^/]*:/.test(url) ? undefined : gitFolderAt(url.trim(), top),
+  );
+  return [...new Set(folders.filter((folder) => folder !== undefined && folder !== common) as string[])];
+}
+
 /** The own folder of every worktree, the main one first. */
 export function ownFoldersOf(common: string): string[] {
   const folder = join(common, "worktrees");

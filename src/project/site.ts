@@ -3,7 +3,7 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Site } from "../compile/layer.ts";
 import { POLICY_NAME } from "../policy/policy.ts";
 import { followLinks, isWithin, linkFollower, requireExactName } from "./files.ts";
-import { findRepository, worktreesOf } from "./git.ts";
+import { findRepository, localRemotesOf, type Repository, worktreesOf } from "./git.ts";
 
 export interface SiteOptions {
   cwd?: string;
@@ -18,7 +18,17 @@ export function findSite(options: SiteOptions = {}): Site {
   const { cwd = process.cwd(), files = [], environment = process.env, inheritedFiles = [] } = options;
   const root = findRoot(cwd, files);
   const home = requireExactName(followLinks(resolve(environment.HOME || homedir())));
-  return { root, home, worktrees: otherRoots(root), resolve: linkFollower(), environment, inheritedFiles };
+  const found = findRepository(root);
+  const repository = found && { ...found, localRemotes: localRemotesOf(found) };
+  return {
+    root,
+    home,
+    repository,
+    worktrees: otherRoots(root, found),
+    resolve: linkFollower(),
+    environment,
+    inheritedFiles,
+  };
 }
 
 /** The folder of the AGENTS.ap in use if `cwd` lies under it, otherwise the git top level, otherwise `cwd`. */
@@ -32,8 +42,7 @@ export function findRoot(cwd: string, files: string[]): string {
 }
 
 /** The root's place in each other worktree: the same subfolder, for a policy that governs one package. */
-function otherRoots(root: string): string[] {
-  const repository = findRepository(root);
+function otherRoots(root: string, repository: Repository | undefined): string[] {
   if (!repository) return [];
   const others = worktreesOf(repository).filter((top) => top !== repository.top);
   return others.map((top) => join(top, relative(repository.top, root)));

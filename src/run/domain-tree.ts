@@ -146,7 +146,8 @@ const compile = (policy: Policy, options: CompileOptions): Layer =>
 
 type Context = Pick<CompileOptions, "id" | "inherited" | "previous">;
 
-function confinedSite(site: Site, folder: string): Site {
+export function siteOf({ launchSite: { site }, folder }: Pick<LayerInput, "launchSite" | "folder">): Site {
+  if (!folder) return site;
   const worktrees = site.worktrees.map((root) => join(root, relative(site.root, folder)));
   return { ...site, root: folder, worktrees, confined: true };
 }
@@ -158,7 +159,7 @@ function build(
 ): Layer {
   const options = {
     ...context,
-    site: folder ? confinedSite(launchSite.site, folder) : launchSite.site,
+    site: siteOf({ launchSite, folder }),
     guard,
     audit,
     namesAgent,

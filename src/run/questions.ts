@@ -1,35 +1,48 @@
-import type { Layer } from "../compile/layer.ts";
 import type { Topic } from "../compile/topics.ts";
 import type { Question } from "../engine/engine.ts";
 import type { Ask, Firing } from "../evaluate/operation.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { describeError } from "../text/error.ts";
+import type { Asked } from "./asked.ts";
 import type { Run } from "./run.ts";
-
-/** One ask of a question, with the layer and the topic that its numbers stand for. */
-export interface Asked<Kind extends Topic["kind"]> extends Omit<Question, "asks">, Pick<Ask, "op" | "target"> {
-  layer: Layer;
-  topic: Extract<Topic, { kind: Kind }>;
-}
 
 /** Returns the clauses that fire. */
 type Judge<Kind extends Topic["kind"]> = (run: Run, asked: Asked<Kind>) => Promise<Firing[]>;
 
 const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
   agent: (run, asked) => run.parts.onAgentExec(run, asked).then(() => []),
+  ref: async (run, asked) =>
+    asked.topic.remote
+      ? (await import("./judges/push.ts")).judgeRemoteRef(run, asked)
+      : (await import("./judges/commit.ts")).judgeRef(run, asked),
+  foreignRef: async (run, asked) => (await import("./judges/commit.ts")).noteForeignRef(run, asked),
+  fetch: async (run, asked) => (await import("./judges/commit.ts")).noteFetch(run, asked),
+  push: async (run, asked) => (await import("./judges/push.ts")).judgePush(run, asked),
+  transport: async (run, asked) => (await import("./judges/push.ts")).judgeTransport(run, asked),
+  pass: async (run, asked) => (await import("./judges/pass.ts")).followCommand(run, asked),
   worktrees: (run) => run.coverWorktrees().then(() => []),
 };
 
-function judge(run: Run, question: Question, { layer: id, topic: index, op, target }: Ask): Promise<Firing[]> {
-  const layer = run.parts.tree.layer(id);
+type Open = Question & Pick<Asked<Topic["kind"]>, "onAnswer">;
+
+function judge(run: Run, question: Open, { layer: id, topic: index, op, target }: Ask): Promise<Firing[]> {
+  const layerOf = (each: number) => run.parts.tree.layer(each);
+  const layer = layerOf(id);
   const topic = layer?.topics[index];
   if (!layer || !topic) throw new Error("its rules changed while it was being judged");
-  return (JUDGES[topic.kind] as Judge<Topic["kind"]>)(run, { ...question, op, target, layer, topic });
+  return (JUDGES[topic.kind] as Judge<Topic["kind"]>)(run, { ...question, op, target, layer, layerOf, topic });
 }
 
 /** Decides an operation that an engine is holding, and reports what fires. Resolves to whether it may go on. */
 export async function answerQuestion(run: Run, question: Question): Promise<boolean> {
+  const listeners: ((allowed: boolean) => void)[] = [];
+  const allowed = await decide(run, { ...question, onAnswer: (listener) => listeners.push(listener) });
+  for (const listener of listeners) listener(allowed);
+  return allowed;
+}
+
+async function decide(run: Run, question: Open): Promise<boolean> {
   const { actor, snapshot } = question;
   const { reporter, tree } = run.parts;
   const firings: Firing[] = [];

@@ -7,6 +7,7 @@ import type { Log } from "../feedback/log.ts";
 import type { Reason } from "../feedback/reason.ts";
 import type { Reporter } from "../feedback/reporter.ts";
 import type { AgentExec, ConnectAgent } from "./agent.ts";
+import { ChangeWatch } from "./changes/watch.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import { type CompiledLayer, type Domain, type DomainTree, type LayerInput, ruleNames } from "./domain-tree.ts";
 import type { LayerOptions } from "./launch-layers.ts";
@@ -36,10 +37,12 @@ export class Run {
   /** Why the rules could no longer be enforced. */
   failure?: unknown;
   readonly names: NameResolution;
+  readonly changes: ChangeWatch;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly parts: RunParts) {
     this.names = new NameResolution(parts);
+    this.changes = new ChangeWatch(parts.record.id);
   }
 
   /** Changes to the layers take turns, since each spans several calls to the engine. */
@@ -108,6 +111,12 @@ export class Run {
     const { monitor, process } = Monitor.restore(layers, snapshot);
     const report = reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor);
     if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id), use);
+    for (const watched of operation.op === "finish" && !use
+      ? layers.flatMap((layer) => this.changes.of(layer) ?? [])
+      : []) {
+      const { judgeFinish } = await import("./changes/finish.ts");
+      report.firings.push(...(await judgeFinish(watched, { snapshot, layerOf: (id) => tree.layer(id) })));
+    }
     return reporter.word(report);
   }
 
@@ -124,6 +133,7 @@ export class Run {
   async addLayer(domain: Domain, compiled: CompiledLayer, request?: Request): Promise<void> {
     const { tree, engine } = this.parts;
     await this.names.prepare([compiled.layer]);
+    await this.changes.prepare([compiled]);
     tree.expect(compiled);
     await engine.addLayer(request, compiled.layer).catch((error) => {
       tree.forget(compiled);
@@ -151,6 +161,7 @@ export class Run {
     const results = tree.recompile(inputs);
     for (const compiled of arrivals) await this.addLayer(tree.root, compiled);
     await this.names.prepare([...results.values()].map(({ layer }) => layer));
+    await this.changes.prepare([...results.values()]);
     for (const [compiled, next] of results) {
       const { words, dropped } = next.layer;
       if (!Bun.deepEquals(words, compiled.layer.words) || Object.values(dropped).some((slots) => slots.length)) {

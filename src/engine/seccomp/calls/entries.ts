@@ -30,14 +30,14 @@ function refuseMountPoint({ folder, target }: FolderEntry): void {
 export function createEntry(
   run: Needs,
   call: Call,
-  entry: FolderEntry,
+  entry: FolderEntry & { makesFolder?: boolean },
   make: () => number,
   after?: (stat: Stat) => void,
 ): number {
   const { folder, name, path } = entry;
   if (entry.target) fail(ERRNO.EEXIST);
   return run.judge.carryOut(call, {
-    operation: { op: "create", file: { path } },
+    operation: { op: "create", file: { path, folder: entry.makesFolder } },
     perform() {
       call.confirm();
       return make();
@@ -53,7 +53,7 @@ export function createEntry(
 export function mkdir(run: Needs, call: Call, dirfd: number, path: Bytes, mode: number): number {
   const entry = run.resolver.locate(call, dirfd, path);
   const make = () => call.credentials.perform(NR.mkdirat, entry.folder.fd, call.pin(entry.name), mode);
-  return createEntry(run, call, entry, () => call.withUmask(make));
+  return createEntry(run, call, { ...entry, makesFolder: true }, () => call.withUmask(make));
 }
 
 export function mknod(run: Needs, call: Call, dirfd: number, path: Bytes, mode: number, device: number): number {

@@ -1,0 +1,135 @@
+/** Answers the conditions on a change, each with the words that a reason gives for it. */
+
+import type { Polarity } from "../../compile/paths.ts";
+import { matchesWord } from "../../compile/pieces.ts";
+import { type Bytes, type Finding, fromBytes } from "../../evaluate/operation.ts";
+import { attemptPhrase, commandPhrase, patternsPhrase } from "../../feedback/phrases.ts";
+import { findAddedLines } from "../../git/added-lines.ts";
+import type { Sweeps } from "../../git/passes.ts";
+import { BRANCHES } from "../../git/refs.ts";
+import { parseGlob } from "../../policy/glob.ts";
+import type { ChangeTerm, Passed } from "../../policy/policy.ts";
+import { compileRegex, showRegex } from "../../policy/regex.ts";
+import { listOf } from "../../policy/suggest.ts";
+import { clock, shorten } from "../../text/display.ts";
+import type { Change, Content } from "./change.ts";
+import type { WatchedLayer } from "./watched-layer.ts";
+import type { Checkout } from "./watched-project.ts";
+
+type Term<Kind> = Extract<ChangeTerm, { kind: Kind }>;
+
+const MOST_NAMED = 5;
+const SUBJECTS = { commit: "the commit", push: "the push", finish: "this run" } as const;
+
+export function namesPhrase(names: Bytes[]): string {
+  const distinct = [...new Set(names)];
+  const shown = distinct.slice(0, MOST_NAMED).map((name) => shorten(fromBytes(name), 200));
+  return listOf(distinct.length > shown.length ? [...shown, `${distinct.length - shown.length} more`] : shown, "and");
+}
+
+export const shortRef = (ref: Bytes): Bytes => (ref.startsWith(BRANCHES) ? ref.slice(BRANCHES.length) : ref);
+
+export class Examiner {
+  private readonly sweeps: Sweeps = new Map();
+  private readonly subject: string;
+
+  constructor(
+    private readonly watched: WatchedLayer,
+    private readonly change: Change,
+  ) {
+    this.subject = SUBJECTS[change.op];
+  }
+
+  async find(term: ChangeTerm, polarity: Polarity): Promise<Finding> {
+    const { content: source, ref } = this.change;
+    const restricts = polarity === "restricts";
+    if (ref !== undefined && (term.kind === "branch" || term.kind === "rewrites")) return this.ref(term, ref);
+    if (typeof source !== "function") return { value: restricts, ...source };
+    const content = await source();
+    if (term.kind === "message") return this.message(term, content, restricts);
+    // What only replays existing commits changes nothing, and so owes nothing.
+    if (content.clean) return { value: !restricts };
+    if (term.kind === "changes") return this.changes(term, content, restricts);
+    if (term.kind === "adds") return this.adds(term, content);
+    return term.kind === "passed" ? this.passed(term, content) : { value: restricts };
+  }
+
+  private ref({ kind, patterns }: Term<"branch" | "rewrites">, ref: Bytes): Finding {
+    const name = fromBytes(shortRef(ref));
+    const named = patterns.flatMap(parseGlob).some((glob) => matchesWord(glob, name));
+    if (kind === "rewrites") {
+      const value = named && this.change.rewrites === true;
+      return { value, why: value ? `the push may drop commits from ${name}` : undefined };
+    }
+    const value = named && ref.startsWith(BRANCHES);
+    return { value, why: value ? `it moves the branch ${name}` : `the branch is not ${patternsPhrase(patterns)}` };
+  }
+
+  /** Of several commits, one is enough to make a rule fire. */
+  private message({ regex }: Term<"message">, { messages }: Content, restricts: boolean): Finding {
+    const matches = compileRegex(regex);
+    const decisive = messages.find((message) => matches(message) === restricts);
+    if (decisive === undefined) return { value: !restricts };
+    const whose = this.change.op === "push" ? "a commit's message" : "the message";
+    return { value: restricts, why: `${whose} ${restricts ? "matches" : "does not match"} ${showRegex(regex)}` };
+  }
+
+  /** An amended commit keeps the credit for what its first version changed. */
+  private changes({ files }: Term<"changes">, { edits, paths }: Content, restricts: boolean): Finding {
+    const changed = (restricts ? edits.flat().map(({ path }) => path) : paths).filter(this.watched.matcher(files));
+    if (changed.length > 0) return { value: true, why: `${this.subject} changes ${namesPhrase(changed)}` };
+    return { value: false, why: `${this.subject} does not change ${patternsPhrase(files.include)}` };
+  }
+
+  /** The line itself is never quoted, since it may hold a secret. */
+  private async adds({ regex, files }: Term<"adds">, { edits, read }: Content): Promise<Finding> {
+    const matches = compileRegex(regex);
+    const line = `line that matches ${showRegex(regex)}`;
+    for (const each of edits) {
+      const found = await findAddedLines(each, read, this.watched.matcher(files), matches);
+      const places = namesPhrase(found.map(({ path, line }) => `${path}:${line}`));
+      if (found.length > 0) return { value: true, why: `${this.subject} adds a ${line}, at ${places}` };
+    }
+    return { value: false, why: `${this.subject} adds no ${line}` };
+  }
+
+  private async passed(term: Passed, { checkout, committed }: Content): Promise<Finding> {
+    const { op } = this.change;
+    const standing = await passStanding(this.watched, term, checkout, await committed(), this.sweeps);
+    if (standing.uncommitted.length === 0) return standing;
+    const names = namesPhrase(standing.uncommitted);
+    const why = `${standing.why}, but ${this.subject} holds another version of ${names} than the one that was tested`;
+    const mend = op === "push" ? "commit what was tested" : "stage what was tested with `git add`";
+    return { value: false, why, next: `${mend}, or check that version out and ${standing.next}` };
+  }
+}
+
+/** Whether the command has passed on what the checkout holds now. */
+export async function passStanding(
+  watched: WatchedLayer,
+  term: Passed,
+  checkout: Checkout,
+  committed: Parameters<Checkout["passes"]["compare"]>[1] = new Map(),
+  sweeps: Sweeps = new Map(),
+): Promise<Finding & { uncommitted: Bytes[] }> {
+  const { site, project, failed } = watched;
+  const check = watched.checkOf(term);
+  await checkout.index();
+  const { timeMs = 0, changed, uncommitted = [] } = (await checkout.passes.compare(check, committed, sweeps)) ?? {};
+  const command = commandPhrase(term.command);
+  const folder =
+    checkout === project.launched ? "" : ` in ${checkout.top}${site.root.slice(site.repository.top.length)}`;
+  const next = `run ${command}${folder} until it exits 0`;
+  const passed = `${command} passed at ${clock(timeMs)}`;
+  if (changed?.length === 0) return { value: true, why: passed, next, uncommitted };
+  const attempt = failed.get(check.key);
+  const why = [
+    changed
+      ? `${passed}, and since then ${namesPhrase(changed)} changed`
+      : `${command} has not passed in this checkout`,
+  ];
+  if (attempt && attempt.startMs > timeMs && (attempt.top ?? checkout.top) === checkout.top) {
+    why.push(`${attemptPhrase("exec", attempt.target, site.root)} at ${clock(attempt.startMs)} ${attempt.flaw}`);
+  }
+  return { value: false, why: why.join("; "), next, uncommitted };
+}

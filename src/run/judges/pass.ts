@@ -1,0 +1,83 @@
+/** Follows the commands that `passed` names, and records the content that each passed on. */
+
+import { join, relative } from "node:path";
+import { type Bytes, type Firing, toBytes } from "../../evaluate/operation.ts";
+import { invokedAs, readCommand } from "../../evaluate/whole-command.ts";
+import { patternsPhrase } from "../../feedback/phrases.ts";
+import { markTime } from "../../git/file-times.ts";
+import type { Content } from "../../git/passes.ts";
+import { followLinks } from "../../project/files.ts";
+import type { Asked } from "../asked.ts";
+import { namesPhrase } from "../changes/findings.ts";
+import type { Attempt, WatchedLayer } from "../changes/watched-layer.ts";
+import type { Run } from "../run.ts";
+
+/** From here on a status says that the command was cut short, and nothing about the content. */
+const FIRST_INTERRUPTED_STATUS = 124;
+
+export async function followCommand(run: Run, asked: Asked<"pass">): Promise<Firing[]> {
+  const watched = run.changes.of(asked.layer) as WatchedLayer;
+  const { key } = watched.checkOf(asked.topic.term);
+  const id = `${asked.actor.pid} ${key}`;
+  const earlier = watched.running.get(id);
+  if (asked.status === undefined) {
+    const attempt = await start(watched, asked);
+    // A shim starts the real program in the same process, and what either was given counts.
+    if (!asked.topic.forged) watched.running.set(id, { ...attempt, ...earlier, flaw: earlier?.flaw ?? attempt.flaw });
+    else if (attempt.top) watched.failed.set(key, attempt);
+  } else if (earlier) {
+    watched.running.delete(id);
+    const flaw = earlier.flaw ?? (await end(watched, asked, earlier));
+    if (flaw) watched.failed.set(key, { ...earlier, flaw });
+    else watched.failed.delete(key);
+  }
+  return [];
+}
+
+async function start(watched: WatchedLayer, { topic, target, command }: Asked<"pass">): Promise<Attempt> {
+  const { site, project } = watched;
+  const { environment = [], cwd = "/" } = command ?? {};
+  const wanted = topic.term.command;
+  const reading = readCommand(wanted, invokedAs(target.split("\0"), environment, cwd), site.environment);
+  const folder = followLinks(reading.folder);
+  const checkout = project.checkoutAround(folder);
+  const below = checkout && relative(checkout.top, folder);
+  const isThere =
+    below !== undefined &&
+    (wanted.in.length
+      ? watched.matcher({ include: wanted.in, except: [] })(toBytes(below))
+      : join(site.repository.top, below) === site.root);
+  const place = wanted.in.length ? patternsPhrase(wanted.in) : "the project's root";
+  const cause = topic.forged
+    ? "this run made that program"
+    : !isThere
+      ? `it ran in ${folder}, and not in ${place}`
+      : reading.extra !== undefined && `with \`${reading.extra}\` it may check less`;
+  if (cause) return { startMs: Date.now(), top: checkout?.top, target, flaw: `does not count, because ${cause}` };
+  await checkout?.index();
+  return { startMs: await markTime(), top: checkout?.top, target };
+}
+
+/** Returns why the command is no pass, if it is none. */
+async function end(watched: WatchedLayer, asked: Asked<"pass">, attempt: Attempt): Promise<string | undefined> {
+  const { status = 0, topic } = asked;
+  const checkout = watched.project.checkoutAround(attempt.top as string);
+  if (!checkout) return "does not count, because its worktree has gone";
+  const check = watched.checkOf(topic.term);
+  if (status > 0 && status < FIRST_INTERRUPTED_STATUS) await checkout.passes.revoke(check);
+  if (status !== 0) return status < 0 ? "was killed" : `exited ${status}`;
+  const content = await checkout.passes.read(check, await checkout.index());
+  const meanwhile = changedByOthers(asked, content, attempt.startMs);
+  if (meanwhile.length > 0) return `does not count, because ${namesPhrase(meanwhile)} changed while it ran`;
+  checkout.passes.record(check, content);
+}
+
+/** What a formatter or a generator writes itself is part of what it passed on. */
+function changedByOthers({ snapshot, layer, topic }: Asked<"pass">, { touched }: Content, startMs: number): Bytes[] {
+  const gates = snapshot.layers.find(({ id }) => id === layer.id)?.gates;
+  const wrote = (gate: number): boolean => (gates?.[gate]?.settled?.timeMs ?? 0) >= startMs;
+  const [itself, others] = [wrote(topic.ownWrites), wrote(topic.otherWrites)];
+  // If nobody in the run wrote, a new time means an edit from outside. For a folder it may mean anything.
+  const isOthers = (gone: boolean): boolean => others || (!itself && !gone);
+  return [...touched].flatMap(([path, { timeMs, gone }]) => (timeMs >= startMs && isOthers(gone) ? path : []));
+}
