@@ -1,4 +1,4 @@
-import { AGENT_HOSTS, AGENT_STATE } from "../src/agents/catalogue.ts";
+import { AGENT_HOSTS, AGENT_SETTINGS, AGENT_STATE } from "../src/agents/catalogue.ts";
 import changelogFollowsCode from "./changelog-follows-code.ap" with { type: "text" };
 import ciNeedsApproval from "./ci-needs-approval.ap" with { type: "text" };
 import dependenciesNeedApproval from "./dependencies-need-approval.ap" with { type: "text" };
@@ -13,6 +13,7 @@ import networkAllowList from "./network-allow-list.ap" with { type: "text" };
 import noDeletingTests from "./no-deleting-tests.ap" with { type: "text" };
 import noDestructiveGit from "./no-destructive-git.ap" with { type: "text" };
 import noForcePush from "./no-force-push.ap" with { type: "text" };
+import noPlanting from "./no-planting.ap" with { type: "text" };
 import noPublishing from "./no-publishing.ap" with { type: "text" };
 import noPushToMain from "./no-push-to-main.ap" with { type: "text" };
 import noSkipHooks from "./no-skip-hooks.ap" with { type: "text" };
@@ -44,6 +45,7 @@ const TEMPLATES: Record<string, string> = {
   "no-deleting-tests": noDeletingTests,
   "no-destructive-git": noDestructiveGit,
   "no-force-push": noForcePush,
+  "no-planting": noPlanting,
   "no-publishing": noPublishing,
   "no-push-to-main": noPushToMain,
   "no-skip-hooks": noSkipHooks,
@@ -62,7 +64,7 @@ const TEMPLATES: Record<string, string> = {
 };
 
 /** Lists that a pack's file may use without declaring them. */
-const AGENT_LISTS: Record<string, string[]> = { "$agent-hosts": AGENT_HOSTS, "$agent-state": AGENT_STATE };
+const AGENT_LISTS: Record<string, string[]> = { "$agent-hosts": AGENT_HOSTS, "$agent-settings": AGENT_SETTINGS, "$agent-state": AGENT_STATE };
 
 const withAgentLists = (text: string): string =>
   text.replace(/\$agent-[a-z]+/g, (name) => AGENT_LISTS[name]?.map((each) => `"${each}"`).join(" ") ?? name);

@@ -13,6 +13,8 @@ export interface Profile {
   withoutWorker?: string;
   /** The files and folders that it cannot work without writing. */
   state: string[];
+  /** Patterns for the files, its user's and a project's, that give it programs to run: hooks, plugins, MCP servers. */
+  settings: string[];
   /** Variables that move its state, each with the start of the paths that it replaces. */
   movedBy?: Record<string, string>;
   /** Where its model is. It needs any one of these. */
@@ -53,6 +55,7 @@ const codex: Profile = {
   programs: ["codex.js", "codex-{x86_64,aarch64}-unknown-linux-{musl,gnu}"],
   workers: ["**/vendor/*/{bin,codex}/codex"],
   state: ["~/.codex"],
+  settings: ["{~,.}/.codex/{config.toml,hooks.json}", "~/.codex/rules/*"],
   movedBy: { CODEX_HOME: "~/.codex" },
   hosts: ["chatgpt.com", "api.openai.com"],
   loginHosts: ["auth.openai.com"],
@@ -78,6 +81,7 @@ const claude: Profile = {
   // Its `grep` and `find` are its own binary too, so a pattern for that binary would give them HARNESS.
   workers: [],
   state: ["~/.claude", "~/.claude.json*", "/tmp/claude-*"],
+  settings: ["{~,.}/.claude/{settings.json,settings.local.json,hooks/*}", "~/.claude.json", "./.mcp.json"],
   movedBy: { CLAUDE_CONFIG_DIR: "~/.claude", CLAUDE_CODE_TMPDIR: "/tmp" },
   hosts: ["api.anthropic.com"],
   loginHosts: ["platform.claude.com"],
@@ -105,6 +109,7 @@ const gemini: Profile = {
   workers: ["gemini", "gemini.js"],
   withoutWorker: "GEMINI_CLI_NO_RELAUNCH",
   state: ["~/.gemini"],
+  settings: ["{~,.}/.gemini/settings.json", "~/.gemini/extensions/*/*"],
   movedBy: { GEMINI_CLI_HOME: "~" },
   hosts: ["generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com"],
   loginHosts: ["oauth2.googleapis.com"],
@@ -124,6 +129,7 @@ const opencode: Profile = {
   programs: ["opencode.exe"],
   workers: ["**/opencode-linux-*/bin/opencode"],
   state: ["~/.local/share/opencode", "~/.local/state/opencode", "~/.cache/opencode", "~/.config/opencode"],
+  settings: ["{~/.config/opencode,./.opencode}/{opencode.json*,plugin*/*,tool*/*}", "./opencode.json{,c}"],
   hosts: ["opencode.ai", "api.anthropic.com", "api.openai.com", "openrouter.ai"],
   folderOptions: ["--dir"],
   elsewhere: ["attach", "--attach"],
@@ -138,6 +144,7 @@ const copilot: Profile = {
   programs: ["**/@github/copilot/npm-loader.js"],
   workers: ["**/@github/copilot-linux*/copilot"],
   state: ["~/.copilot", "~/.cache/copilot"],
+  settings: ["~/.copilot/{config.json,settings.json,mcp-config.json,hooks/*}"],
   movedBy: { COPILOT_HOME: "~/.copilot" },
   hosts: ["api", "api.individual", "api.business", "api.enterprise"].map((name) => `${name}.githubcopilot.com`),
   loginHosts: ["api.github.com"],
@@ -160,6 +167,7 @@ const qwen: Profile = {
   workers: ["**/@qwen-code/qwen-code/cli.js"],
   withoutWorker: "QWEN_CODE_NO_RELAUNCH",
   state: ["~/.qwen"],
+  settings: ["{~,.}/.qwen/settings.json"],
   movedBy: { QWEN_HOME: "~/.qwen" },
   hosts: ["dashscope", "dashscope-intl", "dashscope-us", "coding.dashscope", "coding-intl.dashscope"].map(
     (name) => `${name}.aliyuncs.com`,
@@ -177,6 +185,7 @@ const pi: Profile = {
   programs: ["**/pi-coding-agent/dist/{,bundle/}cli.js"],
   workers: [],
   state: ["~/.pi/agent"],
+  settings: ["{~/.pi/agent,./.pi}/{settings.json,mcp.json,extensions/*}"],
   movedBy: { PI_CODING_AGENT_DIR: "~/.pi/agent" },
   hosts: ["api.anthropic.com", "api.openai.com", "chatgpt.com", "generativelanguage.googleapis.com", "openrouter.ai"],
   utilities: words("auth config install list mcp remove uninstall update"),
@@ -193,6 +202,8 @@ const ofAll = (list: (profile: Profile) => string[]): string[] => [...new Set(Ob
 
 /** Every run guards all of these, since any command can start any agent. */
 export const AGENT_DAEMONS = ofAll(({ daemons = [] }) => daemons);
+
+export const AGENT_SETTINGS = ofAll(({ settings }) => settings);
 
 export const AGENT_HOSTS = ofAll(({ hosts, loginHosts = [] }) => [...hosts, ...loginHosts]);
 

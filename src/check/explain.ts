@@ -1,5 +1,6 @@
 import type { Site } from "../compile/layer.ts";
 import { describeCommand, describeEvent, describeExpr, describePatterns } from "../policy/describe.ts";
+import { EXAMINATIONS } from "../policy/examination.ts";
 import { placeOf } from "../policy/lines.ts";
 import type { Clause, LabelChange, Policy, Source, Span, Trust } from "../policy/policy.ts";
 import { survey } from "../policy/survey.ts";
@@ -44,8 +45,9 @@ export function explain(policy: Policy, site: Site): Explanation[] {
   ];
 }
 
-function explainClause({ effect, event, if: condition, unless }: Clause): string {
-  const when = condition ? ` if ${describeExpr(condition)}` : "";
+function explainClause({ effect, event, if: condition, unless, examines }: Clause): string {
+  const terms = [condition && describeExpr(condition), examines && EXAMINATIONS[examines].meaning].filter(Boolean);
+  const when = terms.length ? ` if ${terms.join(" and ")}` : "";
   const limit = event.op === "tool" ? " This rests on the agent's hooks, and not on the operating system." : "";
   return `${EFFECTS[effect]} ${describeEvent(event)}${when}${unless ? `, unless ${describeExpr(unless)}` : ""}.${limit}`;
 }

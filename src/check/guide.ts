@@ -42,6 +42,8 @@ A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says 
   lineage-includes exec "PROGRAM"...    the process or an ancestor ran this
   target [not] "PATTERN"...             the file, endpoint or program being judged
   args "ARG"... | with "NAME=GLOB"... | in "FOLDER"...    of the command being judged
+  loses-work | sets-program             only in if, joined by and: a git command or an unlink would lose work;
+                                        a write would make git's or an agent's settings name a program
   approved                              a person ran: actplane approve RULE
   LABEL                                 AGENT is on every process, HARNESS only on the agent's own
 

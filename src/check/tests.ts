@@ -1,8 +1,10 @@
 import type { Layer, Site } from "../compile/layer.ts";
 import { ClauseState } from "../evaluate/clause-state.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
-import type { Exec, Firing, Operation } from "../evaluate/operation.ts";
+import type { Ask, Firing, Exec, Operation } from "../evaluate/operation.ts";
+import { supposedFiring } from "../evaluate/supposed.ts";
 import { toBytes } from "../evaluate/operation.ts";
+import type { Snapshot } from "../evaluate/snapshot.ts";
 import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
 import { invokedAs } from "../evaluate/whole-command.ts";
 import { isChangeClause } from "../policy/change-terms.ts";
@@ -29,8 +31,8 @@ interface Outcome {
   denied: boolean;
 }
 
-/** Sees each operation of a test before it is judged. */
-type Observer = (monitor: Monitor, process: Process, operation: Operation) => void;
+/** Sees what fires on each operation of a test. */
+type Observer = (firings: Firing[], snapshot: Snapshot) => void;
 
 const STRENGTH = ["allow", "notify", "block", "kill"] as const;
 
@@ -44,7 +46,7 @@ class TestRun {
   private readonly launched: Process;
   private process: Process;
   private readonly changes: TestChanges;
-  /** The rules with an approval that a commit or a push may still use. */
+  /** The rules with an approval that a commit, a push or an examined clause may still use. */
   private readonly approved: string[] = [];
   /** The files that steps wrote: as programs, they relax nothing. */
   private readonly written = new Set<string | undefined>();
@@ -149,7 +151,7 @@ class TestRun {
 
   /** A commit or a push, or without a step what the turn leaves behind. */
   private judgeChange(process: Process, step?: ChangeStep, vague = false): Firing[] {
-    const { layer, changes, approved } = this;
+    const { layer, changes } = this;
     const op = step?.change ?? "finish";
     const snapshot = this.monitor.snapshot(process);
     const firings = layer.clauses.flatMap((clause) => {
@@ -157,8 +159,7 @@ class TestRun {
       const judging = new ClauseState({ clause, layer, snapshot, layerOf: () => layer }).judge({ op, target: "" });
       let next = judging.next();
       while (!next.done) next = judging.next({ value: changes.value(next.value, step, vague) });
-      const approval = next.value?.approvable ? approved.indexOf(clause.rule.name) : -1;
-      return approval >= 0 && approved.splice(approval, 1) ? [] : (next.value ?? []);
+      return next.value && !this.spendsApproval(next.value) ? next.value : [];
     });
     if (step && !firings.some(({ denies }) => denies)) changes.apply(step);
     return firings;
@@ -166,9 +167,9 @@ class TestRun {
 
   /** `effects` judges what the operation goes on to do. */
   private attempt(process: Process, operation: Operation, effects: () => Firing[] = () => []): Outcome {
-    this.observe?.(this.monitor, process, operation);
     const verdict = this.monitor.judge(process, operation);
-    const { denied, firings } = verdict;
+    const firings = [...verdict.firings, ...(verdict.denied ? [] : this.examine(verdict.asks))];
+    const denied = firings.some(({ denies }) => denies);
     if (!denied) this.monitor.commit(verdict);
     if (!denied && operation.op === "open" && operation.write) this.written.add(operation.file.path);
     if (!denied && operation.op === "unlink" && operation.file.id) this.monitor.forget(operation.file.id);
@@ -176,10 +177,23 @@ class TestRun {
   }
 
   private outcomeOf(firings: Firing[]): Outcome {
+    this.observe?.(firings, this.monitor.snapshot(this.process));
     const denied = firings.some(({ denies }) => denies);
     const effect = STRENGTH.findLast((each) => firings.some((firing) => firing.effect === each)) ?? "allow";
     const rules = firings.flatMap(({ clause }) => this.layer.clauses[clause]?.rule ?? []);
     return { effect, rules: [...new Set(rules)], denied };
+  }
+
+  /** A test has no files to examine, so `loses-work` and `sets-program` hold. */
+  private examine(asks: Ask[]): Firing[] {
+    return asks
+      .flatMap((ask) => supposedFiring(ask, this.layer) ?? [])
+      .filter((firing) => !this.spendsApproval(firing));
+  }
+
+  private spendsApproval({ clause, approvable }: Firing): boolean {
+    const at = approvable ? this.approved.indexOf(this.layer.clauses[clause]?.rule.name ?? "") : -1;
+    return at >= 0 && this.approved.splice(at, 1).length > 0;
   }
 
   private pathOf({ value }: Pick<Pattern, "value">): string {

@@ -228,7 +228,12 @@ export class Commands {
     return any(...calls);
   }
 
-  private caller(program: string, subcommand: string): Formula {
+  /** The process itself runs the program, and the run did not write that. */
+  isRunning(program: string): Formula {
+    return this.caller(program);
+  }
+
+  private caller(program: string, ...subcommand: string[]): Formula {
     const key = `${program} ${subcommand}`;
     let test = this.callers.get(key);
     if (!test) {
@@ -236,7 +241,7 @@ export class Commands {
       test = bit(TEST.marks, MARK.caller, number);
       this.callers.set(key, test);
       const mark = this.tables.trigger(true, ACTION.mark, MARK.caller * 32 + number, DETAIL.relaxes);
-      this.on(builtInCommand(program, subcommand), { polarity: "relaxes", maker: "installer", internal: true }, mark);
+      this.on(builtInCommand(program, ...subcommand), { polarity: "relaxes", maker: "installer", internal: true }, mark);
     }
     return test;
   }

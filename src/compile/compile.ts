@@ -15,6 +15,7 @@ import { ChangeQuestions } from "./changes.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
 import { Events, isNetwork } from "./events.ts";
+import { askAbout } from "./examined.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { type AddClause, addGuard } from "./guard.ts";
 import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
@@ -148,7 +149,9 @@ class Compiler {
     // may also be one that no rule has seen: an accepted one, or one from before the layer.
     const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");
     const make = (condition: Formula): Fact =>
-      this.fires(index, clause, all(ongoing || not(builtIn("held")), condition));
+      clause.examines
+        ? askAbout(clause, index, all(not(builtIn("held")), condition), this.events)
+        : this.fires(index, clause, all(ongoing || not(builtIn("held")), condition));
     if (event.op === "finish" || event.op === "tool") tables.finish.push(make(holds));
     else {
       const spared = this.sparesDraft(event, scope);

@@ -18,5 +18,7 @@ export type Topic =
   | { kind: "pass"; term: Passed; ownWrites: number; otherWrites: number; forged?: boolean }
   /** A program of this known agent is about to start, and no agent is above it. */
   | { kind: "agent"; name: string }
+  /** All of a clause holds but its `loses-work` or `sets-program`. `approvable`: an approval would lift it. */
+  | { kind: "examined"; clause: number; approvable: boolean }
   /** A git command that can add a worktree or a clone has ended, so the rules may have more folders to cover. */
   | { kind: "worktrees" };

@@ -2,6 +2,7 @@ import { MARK } from "../compile/layout.ts";
 import { type ClauseSetting, ClauseState, hasMark, isForged } from "../evaluate/clause-state.ts";
 import type { LayerSnapshot } from "../evaluate/snapshot.ts";
 import { isChangeTerm } from "../policy/change-terms.ts";
+import { EXAMINATIONS } from "../policy/examination.ts";
 import { PACK_PREFIX } from "../policy/lines.ts";
 import {
   type After,
@@ -65,6 +66,8 @@ export function explain(situation: Situation): Account {
   const told = [missing, given]
     .filter((account) => account !== undefined)
     .filter(({ aside, hints }) => !aside || hints.length > 0 || !isWorded);
+  const { examines } = situation.clause.clause;
+  if (examines) told.push({ why: [EXAMINATIONS[examines].meaning], hints: [] });
   return { ...combine(told.toReversed(), "or"), next: told.find(({ next }) => next)?.next };
 }
 

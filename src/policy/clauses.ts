@@ -1,5 +1,6 @@
 import { EVENTS_OF_TERM, isBare } from "./change-terms.ts";
 import { PolicyError } from "./error.ts";
+import { liftExamination, refuseExamination } from "./examination.ts";
 import { unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
 import { indentOf } from "./lines.ts";
@@ -38,12 +39,15 @@ export interface ClauseContext {
 export class ClauseChecker {
   constructor(private readonly context: ClauseContext) {}
 
-  clause({ effect, event, if: condition, unless, span }: Syntax.Clause): Clause {
+  clause(written: Syntax.Clause): Clause {
+    const { effect, event, unless, span } = written;
+    const { examines, rest: condition } = liftExamination(written);
     const clause: Clause = {
       effect,
       event: isBare(event) ? event : event.op === "tool" ? this.tool(event) : this.event(event),
       span,
     };
+    if (examines) clause.examines = examines;
     if (condition) clause.if = this.expr(condition, event.op);
     if (unless) clause.unless = this.expr(unless, event.op);
     return clause;
@@ -139,6 +143,7 @@ export class ClauseChecker {
       case "not":
         return { kind: "not", term: this.expr(expr.term, op), span };
       case "label":
+        refuseExamination(expr);
         this.context.labelUses.push({ value: expr.name, span });
         return expr;
       case "target":

@@ -108,11 +108,15 @@ export type Expr =
   | Lineage
   | After;
 
+export type Examination = "loses-work" | "sets-program";
+
 export interface Clause {
   effect: Effect;
   event: Event | BareEvent | ToolEvent;
   if?: Expr;
   unless?: Expr;
+  /** A term of the `if`, which has been taken out of it. */
+  examines?: Examination;
   /** In a built-in pack, the first parameter among the patterns after `except`, with its present value. */
   exceptions?: { pack: string; parameter: string; values: string[] };
   span: Span;

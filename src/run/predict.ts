@@ -2,8 +2,9 @@ import { resolve } from "node:path";
 import type { Actor, Report } from "../engine/engine.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
 import { type Bytes, type Exec, fromBytes, type Operation, toBytes } from "../evaluate/operation.ts";
+import { supposedFiring } from "../evaluate/supposed.ts";
 import { attemptPhrase } from "../feedback/phrases.ts";
-import { formatReason, type Reason, wordReport } from "../feedback/reason.ts";
+import { formatReason, type Reason, type WordingContext, wordReport } from "../feedback/reason.ts";
 import { followLinks } from "../project/files.ts";
 import { escapeLine } from "../text/display.ts";
 import { DomainTree } from "./domain-tree.ts";
@@ -45,7 +46,7 @@ export function predictAtStart(planned: Planned): Promise<string> {
   const subject = monitor.fork(monitor.launch());
   const actor = { pid: process.pid, session: 0, domain: tree.root.id, harness: false, program: "" };
   const context = { root: launchSite.site.root, layerOf: (id: number) => tree.layer(id) };
-  return predict(planned, (operation) => wordReport(reportOn(monitor, subject, operation, actor), context));
+  return predict(planned, (operation) => wordReport(reportOn(monitor, subject, operation, actor, context.layerOf), context));
 }
 
 /** The report that an operation would earn. */
@@ -54,8 +55,14 @@ export function reportOn(
   subject: Process,
   operation: Operation,
   actor: Actor,
+  layerOf?: WordingContext["layerOf"],
 ): Extract<Report, { kind: "rules" }> {
   const verdict = monitor.judge(subject, operation);
   const kills = verdict.kills && operation.op !== "finish";
-  return { kind: "rules", actor, firings: verdict.firings, snapshot: monitor.snapshot(subject, verdict), kills };
+  // Nothing is examined for a command that is not being run, so such a clause is taken to fire.
+  const supposed = verdict.asks.flatMap((ask) => {
+    const layer = layerOf?.(ask.layer);
+    return (layer && supposedFiring(ask, layer)) ?? [];
+  });
+  return { kind: "rules", actor, firings: [...verdict.firings, ...supposed], snapshot: monitor.snapshot(subject, verdict), kills };
 }

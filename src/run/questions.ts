@@ -21,6 +21,7 @@ const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
   push: async (run, asked) => (await import("./judges/push.ts")).judgePush(run, asked),
   transport: async (run, asked) => (await import("./judges/push.ts")).judgeTransport(run, asked),
   pass: async (run, asked) => (await import("./judges/pass.ts")).followCommand(run, asked),
+  examined: async (run, asked) => (await import("./judges/examined.ts")).judgeExamined(run, asked),
   worktrees: (run) => run.coverWorktrees().then(() => []),
 };
 

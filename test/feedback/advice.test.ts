@@ -6,7 +6,6 @@ import { compile } from "../../src/compile/compile.ts";
 import { wordReport } from "../../src/feedback/reason.ts";
 import { expandBraces } from "../../src/policy/glob.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
-import { reportOn } from "../../src/run/predict.ts";
 import { SITE } from "../policy/samples.ts";
 
 const quoted = (command: string) => command.replace(/\S+/g, '"$&"');
@@ -44,8 +43,8 @@ function reasonsOf(use: string, steps: string[]) {
   const layer = compile(policy, { id: 1, site: SITE });
   const actor = { pid: 2, session: 2, domain: 0, harness: false, program: "sh" };
   let reasons = [];
-  runTests(layer, SITE, (...attempt) => {
-    reasons = wordReport(reportOn(...attempt, actor), { root: SITE.root, layerOf: () => layer });
+  runTests(layer, SITE, (firings, snapshot) => {
+    reasons = wordReport({ kind: "rules", actor, firings, snapshot }, { root: SITE.root, layerOf: () => layer });
   });
   return reasons;
 }

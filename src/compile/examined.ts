@@ -1,0 +1,30 @@
+/** Compiles a clause with `loses-work` or `sets-program`, which asks where another clause would fire. */
+import type { Clause } from "../policy/policy.ts";
+import type { Events } from "./events.ts";
+import { all, builtIn, Fact, type Formula, not } from "./formula.ts";
+import { TEST } from "./layout.ts";
+
+function supposeApproved(formula: Formula): Formula {
+  if (typeof formula === "boolean" || formula instanceof Fact) return formula;
+  if ("test" in formula) return formula.test === TEST.approved || formula;
+  return "not" in formula ? not(supposeApproved(formula.not)) : { all: formula.all.map(supposeApproved) };
+}
+
+/** What the tables can tell without asking: git looks after its own files, and a name that goes names no program. */
+function isWorthAsking({ examines, event }: Clause, { commands }: Events): Formula {
+  if (examines === "sets-program") return all(not(builtIn("unlink")), not(builtIn("moved")));
+  return event.op === "exec" || not(commands.isRunning("git"));
+}
+
+/** `clause` is at `index` among the layer's. Returns the fact that stands in the place of its trigger. */
+export function askAbout(clause: Clause, index: number, condition: Formula, events: Events): Fact {
+  const { tables } = events;
+  const asked = all(isWorthAsking(clause, events), condition);
+  const despiteApproval = supposeApproved(condition);
+  const fact = tables.fact();
+  fact.also.push(
+    tables.ask(all(asked, not(despiteApproval)), { kind: "examined", clause: index, approvable: true }),
+    tables.ask(all(asked, despiteApproval), { kind: "examined", clause: index, approvable: false }),
+  );
+  return fact;
+}

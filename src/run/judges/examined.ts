@@ -1,0 +1,56 @@
+/** Decides `loses-work` and `sets-program`. The tables have decided the rest of the clause. */
+import { mkdirSync, mkdtempSync, readdirSync } from "node:fs";
+import { basename, join } from "node:path";
+import { Monitor } from "../../evaluate/monitor.ts";
+import { type Firing, fromBytes } from "../../evaluate/operation.ts";
+import { supposedFiring } from "../../evaluate/supposed.ts";
+import { readGitCommand } from "../../git/command-line.ts";
+import { commandLosesWork, deletionLosesHistory } from "../../git/losses.ts";
+import { fileOperation } from "../../project/literal.ts";
+import type { Asked } from "../questions.ts";
+import type { Run } from "../run.ts";
+import { StateFolder } from "../state-folder.ts";
+import { isFolder, replacementSetsProgram } from "./program-settings.ts";
+
+async function losesWork({ parts: { record } }: Run, { op, target, command }: Asked<"examined">): Promise<boolean> {
+  const startedMs = Date.parse(record.started);
+  if (op !== "exec") return deletionLosesHistory(fromBytes(target), record.root, startedMs);
+  const [name = "", ...args] = fromBytes(target).split("\0");
+  const git =
+    command && basename(name) === "git" && readGitCommand(args, fromBytes(command.cwd), command.environment);
+  if (!git) return true;
+  const folder = new StateFolder().folderOf(record.id);
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return commandLosesWork(git, startedMs, () => mkdtempSync(join(folder, "git-")));
+}
+
+/** A folder that is moved brings its files, so each one that the clause covers under its new name is examined. */
+async function folderSetsProgram(run: Run, asked: Asked<"examined">, from: string): Promise<boolean> {
+  const { snapshot, layer, topic, target } = asked;
+  const layers = snapshot.layers.flatMap(({ id }) => run.parts.tree.layer(id) ?? []);
+  const { monitor, process } = Monitor.restore(layers, snapshot);
+  for (const entry of readdirSync(from, { recursive: true, withFileTypes: true })) {
+    if (entry.isDirectory()) continue;
+    const source = join(entry.parentPath, entry.name);
+    const destination = fromBytes(target) + source.slice(from.length);
+    const { asks } = monitor.judge(process, fileOperation("create", destination));
+    const isCovered = asks.some((ask) => ask.layer === layer.id && supposedFiring(ask, layer)?.clause === topic.clause);
+    if (isCovered && (await replacementSetsProgram(destination, source))) return true;
+  }
+  return false;
+}
+
+function setsProgram(run: Run, asked: Asked<"examined">): Promise<boolean> | boolean {
+  if (!asked.renamed) return true;
+  const [from, to] = [fromBytes(asked.renamed.path), fromBytes(asked.target)];
+  // A file that is saved under another name is only going away.
+  if (from === to) return false;
+  return isFolder(from) ? folderSetsProgram(run, asked, from) : replacementSetsProgram(to, from);
+}
+
+export async function judgeExamined(run: Run, asked: Asked<"examined">): Promise<Firing[]> {
+  const { layer, topic } = asked;
+  const examine = layer.clauses[topic.clause]?.clause.examines === "loses-work" ? losesWork : setsProgram;
+  const firing = supposedFiring({ ...asked, topic: layer.topics.indexOf(topic) }, layer);
+  return firing && (await examine(run, asked)) ? [firing] : [];
+}
