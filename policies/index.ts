@@ -64,7 +64,11 @@ const TEMPLATES: Record<string, string> = {
 };
 
 /** Lists that a pack's file may use without declaring them. */
-const AGENT_LISTS: Record<string, string[]> = { "$agent-hosts": AGENT_HOSTS, "$agent-settings": AGENT_SETTINGS, "$agent-state": AGENT_STATE };
+const AGENT_LISTS: Record<string, string[]> = {
+  "$agent-hosts": AGENT_HOSTS,
+  "$agent-settings": AGENT_SETTINGS,
+  "$agent-state": AGENT_STATE,
+};
 
 const withAgentLists = (text: string): string =>
   text.replace(/\$agent-[a-z]+/g, (name) => AGENT_LISTS[name]?.map((each) => `"${each}"`).join(" ") ?? name);

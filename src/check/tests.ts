@@ -1,10 +1,10 @@
 import type { Layer, Site } from "../compile/layer.ts";
 import { ClauseState } from "../evaluate/clause-state.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
-import type { Ask, Firing, Exec, Operation } from "../evaluate/operation.ts";
-import { supposedFiring } from "../evaluate/supposed.ts";
+import type { Ask, Exec, Firing, Operation } from "../evaluate/operation.ts";
 import { toBytes } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
+import { supposedFiring } from "../evaluate/supposed.ts";
 import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
 import { invokedAs } from "../evaluate/whole-command.ts";
 import { isChangeClause } from "../policy/change-terms.ts";

@@ -100,6 +100,10 @@ onRun("clear <label>", "Take a label from every process and file of a run").acti
   (await import("./clear.ts")).clear(label, options),
 );
 
+cli
+  .command("accept", "Stop enforcing the rules that git changed or dropped during a run")
+  .action(async () => (await import("./accept.ts")).accept());
+
 onRun("reload", "Apply the edited policy to a live run").action(async (options) =>
   (await import("./reload.ts")).reload(options),
 );

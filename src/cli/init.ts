@@ -50,7 +50,7 @@ export async function init(options: Options): Promise<number> {
   if (prose && survey.forbidden.length)
     console.log(`  It leaves out \`${survey.forbidden[0]}\`, which ${prose} forbids.`);
   if (prose) console.log(`  For rules drafted from ${prose}, delete it and run: actplane init --from ${prose}`);
-  console.log("Read it and commit it: a run may not move it, even to stash or switch branches.");
+  console.log("Read it and commit it.");
   console.log("Then start your agent under it: actplane exec -- codex");
   return 0;
 }

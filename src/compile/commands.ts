@@ -241,7 +241,11 @@ export class Commands {
       test = bit(TEST.marks, MARK.caller, number);
       this.callers.set(key, test);
       const mark = this.tables.trigger(true, ACTION.mark, MARK.caller * 32 + number, DETAIL.relaxes);
-      this.on(builtInCommand(program, ...subcommand), { polarity: "relaxes", maker: "installer", internal: true }, mark);
+      this.on(
+        builtInCommand(program, ...subcommand),
+        { polarity: "relaxes", maker: "installer", internal: true },
+        mark,
+      );
     }
     return test;
   }

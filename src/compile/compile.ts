@@ -14,6 +14,7 @@ import { underAgent } from "./agents.ts";
 import { ChangeQuestions } from "./changes.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
+import type { Enrol } from "./escape.ts";
 import { Events, isNetwork } from "./events.ts";
 import { askAbout } from "./examined.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
@@ -67,13 +68,17 @@ class Compiler {
     for (const [name, group] of Map.groupBy(declarations, ({ label }) => label)) this.addLabel(name, group);
     for (const rule of policy.rules) for (const clause of rule.clauses) this.addClause(rule, clause);
     const { guard } = options;
-    const addBuiltIn: AddClause = (rule, clause, condition) => {
-      const index = clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1;
+    const enrol: Enrol = (rule, clause) => ({
+      clause: clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1,
       // An audit must see every lookup, and not be able to rewrite its own log or the tables that later runs reuse.
-      return this.fires(index, clause, condition, rule.name !== ESCAPE_RULE || guard?.enforcedAbove);
+      denies: rule.name !== ESCAPE_RULE || Boolean(guard?.enforcedAbove) || !options.audit,
+    });
+    const addBuiltIn: AddClause = (rule, clause, condition) => {
+      const enrolled = enrol(rule, clause);
+      return this.fires(enrolled.clause, clause, condition, enrolled.denies);
     };
     if (tables.uses & USES.network) shutResolvers(this.events, addBuiltIn);
-    if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn);
+    if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn, enrol);
     this.events.commands.finish();
     const { labels, gates, lineages, approvals } = this.conditions;
     return {

@@ -1,7 +1,8 @@
 import { escapeGlob } from "../policy/glob.ts";
-import { type Clause, ESCAPE_RULE, type Pattern, POLICY_NAME, type Rule, SELF_RULE } from "../policy/policy.ts";
+import { type Clause, type Pattern, POLICY_NAME, type Rule, SELF_RULE } from "../policy/policy.ts";
 import { watchAgents } from "./agents.ts";
 import { builtInCommand, type Use } from "./commands.ts";
+import { askWhoListens, daemonPaths, type Enrol, ESCAPE } from "./escape.ts";
 import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
 import type { Guard } from "./layer.ts";
@@ -14,26 +15,15 @@ export type AddClause = (rule: Rule, clause: Clause, condition: Formula) => Fact
 
 /** The organisation's policy, and what `actplane setup` installs. */
 const ENGINE_PATHS = ["/etc/actplane/", "/usr/local/libexec/actplane/", "/etc/sudoers.d/zz-actplane-*"];
-const USER_ID = `[0-9]{${Array.from({ length: 10 }, (_, digits) => "[0-9]".repeat(digits)).join()}}`;
-/** The sockets of services that start processes on request. A wildcard here multiplies the states of every policy. */
-const DAEMONS = [
-  "**/{docker,docker.raw,dockershim,podman,containerd,crio,cri-dockerd,buildkitd}.sock",
-  "/run/{systemd/{private,io.systemd.Manager},dbus/system_bus_socket,screen/,snapd.socket}",
-  `/run/user/${USER_ID}/{bus,systemd/private}`,
-  `**/tmux-${USER_ID}/`,
-  "~/.screen/",
-];
-const ABSTRACT_DAEMONS = ["@/tmp/dbus-*"];
 
 const TRUSTED: Use = { polarity: "relaxes", maker: "installer", internal: true };
 const either = (list: string): string => (wordsOf(list).length > 1 ? `{${wordsOf(list).join()}}` : list);
 const unix = (value: string): string => `unix:${value}`;
 
 const SELF: Rule = { name: SELF_RULE, clauses: [], span: BUILT_IN_SPAN };
-const ESCAPE: Rule = { name: ESCAPE_RULE, clauses: [], span: BUILT_IN_SPAN };
 
 /** Compiles the built-in rules, and what the engines must notice in every run. */
-export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause): void {
+export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause, enrol: Enrol): void {
   const block = (rule: Rule, op: "read" | "write" | "connect", values: string[], condition: Formula): void => {
     const include = values.map(builtInPattern);
     const clause: Clause = {
@@ -45,25 +35,24 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   };
   const [write, connect] = [all(builtIn("write"), not(builtIn("held"))), all(builtIn("connect"), not(builtIn("held")))];
   const folders = guard.folders.map((folder) => `${escapeGlob(folder)}/`);
-  block(SELF, "write", [...guard.files.map(escapeGlob), ...folders, ...ENGINE_PATHS], write);
+  const policies = events.matches("write", [builtInPattern("*.ap")], "restricts");
+  const byGit = all(policies, builtIn("installer"), events.commands.isRunning("git"), not(builtIn("beneath")));
+  block(SELF, "write", guard.files.map(escapeGlob), all(write, not(byGit)));
+  block(SELF, "write", [...folders, ...ENGINE_PATHS], write);
   block(SELF, "connect", folders.map(unix), connect);
   // Checkpoints hold copies of the project's files, which would come without their rules and labels.
   const copies = folders.map((folder) => `${folder}checkpoints/`);
   block(SELF, "read", copies, all(builtIn("read"), not(builtIn("held")), not(builtIn("moved"))));
 
-  block(SELF, "write", [POLICY_NAME], changesPolicy(events, write));
+  const changes = changesPolicy(events, write);
+  block(SELF, "write", [POLICY_NAME], all(changes, not(byGit)));
+  const isGuarded = events.matches("write", guard.files.map(escapeGlob).map(builtInPattern), "restricts");
+  const isNamed = events.matches("write", [builtInPattern(POLICY_NAME)], "restricts");
+  askAboutGit(events, all(write, byGit, any(isGuarded, all(isNamed, changes))), enrol);
 
-  const daemons = [...DAEMONS, ...guard.daemons.map((each) => each.replace(/^unix:/, ""))];
-  const sockets = trusted.filter(({ value }) => value.startsWith("unix:"));
-  const allowed = sockets.length ? events.matches("connect", sockets, "relaxes") : false;
-  block(
-    ESCAPE,
-    "connect",
-    [...daemons, ...ABSTRACT_DAEMONS].map(unix),
-    all(connect, not(builtIn("own")), not(allowed)),
-  );
+  askWhoListens(events, guard, trusted, enrol);
   // Under another name, the socket would no longer be recognised.
-  block(ESCAPE, "write", daemons, builtIn("moved"));
+  block(ESCAPE, "write", daemonPaths(guard), builtIn("moved"));
 
   watchInstallers(events);
   watchAgents(events, guard);
@@ -87,6 +76,17 @@ function changesPolicy(events: Events, write: Formula): Formula {
   );
   const carried = all(builtIn("create"), slotTest(TEST.gate, RESERVED.plantedGate));
   return all(write, not(any(within(["**/node_modules/"]), copying, cloned)), any(not(builtIn("beneath")), carried));
+}
+
+/** Git may bring in another version of a policy, but not one that the run wrote. */
+function askAboutGit(events: Events, condition: Formula, enrol: Enrol): void {
+  const { tables, commands } = events;
+  const patterns = { include: [builtInPattern("*.ap")], except: [] };
+  const event: Clause["event"] = { op: "write", patterns, span: SELF.span };
+  const { clause } = enrol(SELF, { effect: "block", event, span: SELF.span });
+  events.add("write", patterns.include, "restricts", tables.ask(condition, { kind: "policy", clause }));
+  const stores = builtInCommand("git", "{hash-object,update-index,mktree,fast-import,apply,am}");
+  commands.on(stores, { polarity: "restricts" }, tables.ask(true, { kind: "objects" }));
 }
 
 function watchInstallers({ tables, commands }: Events): void {
@@ -117,7 +117,7 @@ function watchInstallers({ tables, commands }: Events): void {
     tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage),
   );
   commands.on(
-    builtInCommand("git", "{worktree,clone}"),
+    builtInCommand("git", "{worktree,clone,submodule}"),
     { polarity: "restricts", internal: true },
     tables.trigger(true, ACTION.sync, 0, DETAIL.atExit),
   );

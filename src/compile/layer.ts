@@ -42,6 +42,8 @@ export interface Guard {
   folders: string[];
   /** Patterns for the unix sockets of further services that start processes, such as an agent's daemon. */
   daemons: string[];
+  /** A build server may listen on loopback outside the run, so each TCP connection there is asked about. */
+  buildServers?: boolean;
   /** Patterns for the programs that do a known agent's work, as children of its script. */
   workers?: string[];
   /** By name, the program patterns of the agents that the command may start. Absent if it is an agent itself. */

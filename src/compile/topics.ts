@@ -18,6 +18,12 @@ export type Topic =
   | { kind: "pass"; term: Passed; ownWrites: number; otherWrites: number; forged?: boolean }
   /** A program of this known agent is about to start, and no agent is above it. */
   | { kind: "agent"; name: string }
+  /** Who listens at the other end? `isListed`: by its path, the socket is that of a service which starts processes. */
+  | { kind: "listener"; clause: number; denies: boolean; isListed: boolean }
+  /** Git is about to change a policy file. `clause` is the built-in one that would stop another program. */
+  | { kind: "policy"; clause: number }
+  /** A git command is starting that can store a file's content without that file being written. */
+  | { kind: "objects" }
   /** All of a clause holds but its `loses-work` or `sets-program`. `approvable`: an approval would lift it. */
   | { kind: "examined"; clause: number; approvable: boolean }
   /** A git command that can add a worktree or a clone has ended, so the rules may have more folders to cover. */

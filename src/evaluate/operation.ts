@@ -114,6 +114,8 @@ export interface Firing {
   target: Bytes;
   /** Set by the judge of a question: the clause would not fire if its rule were approved. */
   approvable?: boolean;
+  /** Set by the judge of a question: the program tried this unasked and can do without, so nobody is told. */
+  quiet?: boolean;
   /** What that judge found out about the clause's terms. */
   findings?: Map<Expr, Finding>;
 }

@@ -1,9 +1,11 @@
 import type { Layer } from "../compile/layer.ts";
 import type { Ask, Firing } from "./operation.ts";
 
-/** The firing of the clause that an ask examines, should the examination bear it out. Other asks have none. */
+/** The firing of the clause that an ask examines, or that names a socket, should the answer bear it out. */
 export function supposedFiring({ topic: index, op, target }: Omit<Ask, "layer">, layer: Layer): Firing | undefined {
   const topic = layer.topics[index];
+  if (topic?.kind === "listener" && topic.isListed)
+    return { layer: layer.id, clause: topic.clause, effect: "block", denies: topic.denies, op, target };
   if (topic?.kind !== "examined") return undefined;
   const { clause, approvable } = topic;
   const effect = layer.clauses[clause]?.effect ?? "block";

@@ -32,7 +32,7 @@ const COPY_WORDS: Words = {
 
 /** Git goes on with the other files once one has failed, so the way back matters more than the rule. */
 const gitWords = (name: string): Words => ({
-  because: "A run cannot change its own policy, even through git.",
+  because: "Git may check out a version of the policy, unless this run may have written that version.",
   why: "git may have gone on with the other files, so read `git status`. No commit or stash is lost",
   next:
     `run \`git add ${quoteWord(name)}\`, so that git accepts the file as it is. Then go back: \`git stash pop\`, ` +
@@ -49,11 +49,17 @@ export function selfWords({ target }: Firing, { event }: Clause, { program }: Ac
   return basename(path) === POLICY_NAME ? COPY_WORDS : FOLDER_WORDS;
 }
 
-export function escapeWords({ target }: Firing): Words {
+/** By the client's name. */
+const OWN_SERVERS = new Map([
+  ["tmux", "start a server of your own with `tmux -L NAME`"],
+  ["sccache", "start a server of your own by setting SCCACHE_SERVER_PORT to a free port"],
+]);
+
+export function escapeWords({ target }: Firing, { program }: Actor): Words {
   const line = `trust endpoint "${escapeGlob(fromBytes(target))}"`;
   return {
     because: "This service starts processes outside the run, where no rule binds them.",
-    next: `work without it, or ask a person to add \`${line}\` to the policy and run \`actplane reload\`.`,
+    next: `${OWN_SERVERS.get(basename(program)) ?? "work without it"}, or ask a person to add \`${line}\` to the policy and run \`actplane reload\`.`,
   };
 }
 

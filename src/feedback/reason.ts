@@ -58,7 +58,7 @@ export function wordReport(report: Report, context: WordingContext): Reason[] {
     // A layer can be replaced or retired while its report is on the way.
     const rule = clause?.rule.name ?? `layer ${firing.layer}`;
     const name = { rule, layer: firing.layer };
-    if (rule === NAMES_RULE || byRule.has(identityOf(name))) continue;
+    if (rule === NAMES_RULE || firing.quiet || byRule.has(identityOf(name))) continue;
     const effect = firing.effect === "kill" && firing.denies && !report.kills ? "block" : firing.effect;
     const words = layer && clause && clauseWords(firing, clause, layer, report, context);
     byRule.set(identityOf(name), {
@@ -92,7 +92,7 @@ function clauseWords(
 ): Partial<Reason> {
   const { name, because } = clause.rule;
   if (name === SELF_RULE) return selfWords(firing, clause.clause, report.actor, context.root);
-  if (name === ESCAPE_RULE) return escapeWords(firing);
+  if (name === ESCAPE_RULE) return escapeWords(firing, report.actor);
   const { file, line } = clause.clause.span;
   const { why, next, hints } = explain({
     ...context,

@@ -43,7 +43,11 @@ const isGitFolder = (folder: string): boolean =>
   (folder.includes("/.git/modules/") && lstatSync(join(folder, "objects"), { throwIfNoEntry: false }) !== undefined);
 
 /** `makeScratch` makes an empty folder that no run can write. */
-export async function commandLosesWork(command: GitCommand, startedMs: number, makeScratch: () => string): Promise<boolean> {
+export async function commandLosesWork(
+  command: GitCommand,
+  startedMs: number,
+  makeScratch: () => string,
+): Promise<boolean> {
   const repository = findRepository(command.cwd);
   if (!repository) return true;
   if (isBornAfter(repository.common, startedMs) && repository.common === join(repository.top, ".git")) return false;

@@ -10,7 +10,8 @@ const DEFAULT_PACKS = [
   "no-force-push",
   "no-skip-hooks",
   "no-destructive-git",
-  "no-planting", "no-publishing",
+  "no-planting",
+  "no-publishing",
   "unreadable-credentials",
 ];
 /** Packs that depend on how a team works, so they are offered in a comment. */

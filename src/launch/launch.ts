@@ -13,6 +13,7 @@ import type { ConnectAgent } from "../run/agent.ts";
 import { Checkpointer } from "../run/checkpointer.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { DomainTree } from "../run/domain-tree.ts";
+import { earlierNotice, settleEarlier } from "../run/earlier-policies.ts";
 import { compileLaunchLayers, type LayerOptions, launchLine, launchSources, projectOf } from "../run/launch-layers.ts";
 import { LaunchSite } from "../run/launch-site.ts";
 import {
@@ -33,6 +34,7 @@ import { killDescendants } from "../system/process-tree.ts";
 import { escapeLine, escapeLines } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { AgentLaunch } from "./agent-launch.ts";
+import { avoidBuildServers } from "./build-servers.ts";
 import type { CommandProcess } from "./command-process.ts";
 import { endRun } from "./ending.ts";
 import { candidatesFor, fallbackWarning, noEngine, openEngine } from "./engines.ts";
@@ -127,7 +129,8 @@ class Launcher {
     }
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
     const folders = [...new Set([new StateFolder().path, usualStateFolder(), reserveUserFolder()])];
-    const guard = { files, folders, daemons: AGENT_DAEMONS, ...agent.guard };
+    const buildServers = avoidBuildServers(this.command, this.root);
+    const guard = { files, folders, daemons: AGENT_DAEMONS, buildServers, ...agent.guard };
     this.layerOptions = {
       audit: options.audit,
       launchSite: this.launchSite,
@@ -250,6 +253,8 @@ class Launcher {
     this.telemetry = openTelemetry({ run: id, engine, root });
     reporter.listeners.record = this.telemetry?.send;
     if (!options.quiet) tell(escapeLine(launchLine(tree.root.layers, engine) + agent.phrase));
+    const notice = earlierNotice(this.policies.map(({ source }) => source));
+    if (notice) tell(escapeLine(notice));
     for (const warning of agent.session?.warnings(run.layersOf(tree.root)) ?? [])
       tell(escapeLines(`actplane: ${warning}`));
     for (const warning of warnings) tell(escapeLine(`actplane: ${warning}`));
@@ -294,6 +299,7 @@ class Launcher {
     await this.engine?.close();
     await this.agent.close();
     this.state.retire(this.id);
+    settleEarlier();
     if (!this.run) rmSync(this.state.logOf(this.id), { force: true });
   }
 }

@@ -26,7 +26,10 @@ export function refuseExamination(expr: Syntax.Expr): void {
 }
 
 /** Takes the word out of a clause's `if`, of which it must be the whole or one of the terms that `and` joins. */
-export function liftExamination({ event, if: condition }: Syntax.Clause): { examines?: Examination; rest?: Syntax.Expr } {
+export function liftExamination({ event, if: condition }: Syntax.Clause): {
+  examines?: Examination;
+  rest?: Syntax.Expr;
+} {
   if (!condition) return {};
   const isJoined = condition.kind === "chain" && condition.operators.every((operator) => operator === "and");
   const terms = isJoined ? condition.terms : [condition];

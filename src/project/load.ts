@@ -19,6 +19,8 @@ export interface LoadOptions {
   domain?: string;
   /** What relative paths start from; the current folder unless given. */
   cwd?: string;
+  /** Texts by absolute path, which stand in for the files: an earlier version of the policy. */
+  stored?: Record<string, string>;
 }
 
 /** The nearest AGENTS.ap at or above a folder. One that cannot be read is found too, so that it is not skipped. */
@@ -55,7 +57,7 @@ export function loadPolicy(options: LoadOptions): Policy {
 
 export function loadSources(options: LoadOptions): Loaded {
   const { files = [], rules = [], rulesName = "--rule", domain, cwd = process.cwd() } = options;
-  const reader = new Reader(cwd);
+  const reader = new Reader(cwd, options.stored);
   const named = [...new Set(files.map((file) => reader.read(resolve(cwd, file))))];
   const configs = named.filter(({ file }) => isYaml(file)).map((source) => readYaml(source, domain));
   if (domain !== undefined && !configs.some((config) => config.domain)) {
@@ -88,7 +90,10 @@ class Reader {
   private readonly texts = new Map<string, PolicyText>();
   private readonly names = new Set<string>();
 
-  constructor(private readonly cwd: string) {}
+  constructor(
+    private readonly cwd: string,
+    private readonly stored?: Record<string, string>,
+  ) {}
 
   read(given: string): PolicyText {
     const known = this.texts.get(given);
@@ -105,7 +110,11 @@ class Reader {
     const above = isWithin(this.cwd, dirname(given)) && !this.names.has(basename(given));
     const near = isWithin(given, this.cwd) && !this.names.has(relative(this.cwd, given));
     const file = above ? basename(given) : (near && relative(this.cwd, given)) || given;
-    const source = { text: readPolicyFile(given, file), file, path };
+    const earlier = this.stored?.[given] ?? this.stored?.[path];
+    const source =
+      earlier === undefined
+        ? { text: readPolicyFile(given, file), file, path }
+        : { text: earlier, file: `${file}@earlier`, path };
     this.names.add(file);
     return source;
   }

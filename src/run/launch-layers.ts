@@ -2,14 +2,17 @@ import { dirname, join, resolve } from "node:path";
 import type { Guard } from "../compile/layer.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { namedTexts } from "../policy/lines.ts";
+import type { Trust } from "../policy/policy.ts";
 import { survey } from "../policy/survey.ts";
 import { followLinks } from "../project/files.ts";
 import { type FoundPolicies, findPolicies } from "../project/policy-folders.ts";
 import { plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import type { CompiledLayer, DomainTree, LayerInput } from "./domain-tree.ts";
+import { earlierSources } from "./earlier-policies.ts";
 import type { LaunchSite } from "./launch-site.ts";
 import {
+  type Author,
   canReread,
   fleetFolders,
   fleetSources,
@@ -43,7 +46,7 @@ export function launchSources(
   const nearest = found[0]?.project;
   const files = nearest ? [nearest] : policies;
   const project: PolicySource = { author: "project", files, rules, domain, cwd, searched };
-  const [fleet, folders] = [fleetSources(), folderSources(project, found)];
+  const [fleet, folders] = [fleetSources(), [...folderSources(project, found), ...earlierSources(project)]];
   if (fleet.length + files.length + folders.length + rules.length === 0) {
     throw new Refusal(
       `there is no AGENTS.ap in ${workFolder === cwd ? "this folder" : workFolder} or above it`,
@@ -128,7 +131,7 @@ export function launchLayerInput(
   const { namesAgent } = options;
   const above = inherits ? layersAbove(loaded, index, compiled) : [];
   // `--audit` is for trying a project's policy. It is no way around those above it.
-  const audit = author === "folder" && options.audit;
+  const audit = author !== "organisation" && author !== "user" && options.audit;
   if (author !== "project") return { author, folder, policy, above, audit, namesAgent, launchSite: options.launchSite };
   const named = loaded.flatMap((each) => [...each.source.files.map((file) => resolve(file)), ...each.policy.files]);
   const fleet = fleetFolders().map(([, folder]) => join(folder, "policy.ap"));
@@ -139,13 +142,17 @@ export function launchLayerInput(
     files: [...new Set([...files, ...linksTo([...files, ...folders])])],
     enforcedAbove: index > 0,
   };
+  // A daemon that git's change came to trust stays shut until a person accepts that change.
+  const earlier = loaded.filter((each) => each.source.stored && !each.source.folder).map((each) => each.policy.trusts);
+  const wasTrusted = ({ kind, pattern }: Trust): boolean =>
+    kind !== "endpoint" || earlier.every((trusts) => trusts.some((each) => each.pattern.value === pattern.value));
   // The built-in rules are everyone's, so a daemon that the organisation or the user trusts is trusted.
   const daemons = loaded
     .slice(0, index)
     .flatMap((each) => each.policy.trusts.filter(({ kind }) => kind === "endpoint"));
   return {
     author,
-    policy: { ...policy, trusts: [...policy.trusts, ...daemons] },
+    policy: { ...policy, trusts: [...policy.trusts.filter(wasTrusted), ...daemons] },
     above,
     audit: options.audit,
     namesAgent,
@@ -172,9 +179,11 @@ export function rereadSources(project: PolicySource, compiled: CompiledLayer[]):
     const emptied = compiled.some(({ input }) => input.author === author) ? { author, files: [] } : [];
     return present.find((source) => source.author === author) ?? emptied;
   });
-  const folders = folderSources(project, project.searched?.map(findPolicies) ?? []);
-  const removed = compiled.flatMap(({ input: { author, folder } }): PolicySource[] =>
-    author === "folder" && !folders.some((source) => source.folder === folder) ? [{ author, folder, files: [] }] : [],
+  const folders = [...folderSources(project, project.searched?.map(findPolicies) ?? []), ...earlierSources(project)];
+  const removed = compiled.flatMap(({ input }): PolicySource[] =>
+    /^(folder|earlier)/.test(input.author) && !folders.some((source) => isSameOrigin(source, input))
+      ? [{ author: input.author as Author, folder: input.folder, files: [] }]
+      : [],
   );
   const sources = [...fleet, project, ...folders, ...removed];
   if (sources.every(canReread)) return loadLayers(sources);

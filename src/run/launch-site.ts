@@ -36,7 +36,7 @@ export class LaunchSite {
   private isCloned(policy: string): boolean {
     try {
       const [file, git] = [lstatSync(policy), lstatSync(join(dirname(policy), ".git"))];
-      return git.isDirectory() && Math.min(file.birthtimeMs, git.birthtimeMs) > this.launchedMs;
+      return Math.min(file.birthtimeMs, git.birthtimeMs) > this.launchedMs;
     } catch {
       return false;
     }

@@ -5,7 +5,7 @@ import type { Policy } from "../policy/policy.ts";
 import { type LoadOptions, loadPolicy } from "../project/load.ts";
 import { xdgFolder } from "./state-folder.ts";
 
-export type Author = "organisation" | "user" | "project" | "folder";
+export type Author = "organisation" | "user" | "project" | "folder" | `earlier ${string}`;
 
 /** Where one of the launch's layers comes from. */
 export interface PolicySource extends LoadOptions {
@@ -15,6 +15,8 @@ export interface PolicySource extends LoadOptions {
   folder?: string;
   /** For the project's, the folders whose repositories were searched for policies. */
   searched?: string[];
+  /** For an earlier version of a policy, the rules that still count. */
+  only?: string[];
 }
 
 type Origin = { author: string; folder?: string };
@@ -74,6 +76,7 @@ export function loadLayers(sources: PolicySource[]): LoadedPolicy[] {
   const inheritedLabels: string[] = [];
   return sources.map((source) => {
     const loaded = loadLayer(source, inheritedLabels);
+    if (source.only) loaded.policy.rules = loaded.policy.rules.filter(({ name }) => source.only?.includes(name));
     inheritedLabels.push(...labelsOf(loaded.policy));
     return loaded;
   });

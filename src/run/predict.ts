@@ -46,7 +46,9 @@ export function predictAtStart(planned: Planned): Promise<string> {
   const subject = monitor.fork(monitor.launch());
   const actor = { pid: process.pid, session: 0, domain: tree.root.id, harness: false, program: "" };
   const context = { root: launchSite.site.root, layerOf: (id: number) => tree.layer(id) };
-  return predict(planned, (operation) => wordReport(reportOn(monitor, subject, operation, actor, context.layerOf), context));
+  return predict(planned, (operation) =>
+    wordReport(reportOn(monitor, subject, operation, actor, context.layerOf), context),
+  );
 }
 
 /** The report that an operation would earn. */
@@ -64,5 +66,11 @@ export function reportOn(
     const layer = layerOf?.(ask.layer);
     return (layer && supposedFiring(ask, layer)) ?? [];
   });
-  return { kind: "rules", actor, firings: [...verdict.firings, ...supposed], snapshot: monitor.snapshot(subject, verdict), kills };
+  return {
+    kind: "rules",
+    actor,
+    firings: [...verdict.firings, ...supposed],
+    snapshot: monitor.snapshot(subject, verdict),
+    kills,
+  };
 }

@@ -21,6 +21,9 @@ const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
   push: async (run, asked) => (await import("./judges/push.ts")).judgePush(run, asked),
   transport: async (run, asked) => (await import("./judges/push.ts")).judgeTransport(run, asked),
   pass: async (run, asked) => (await import("./judges/pass.ts")).followCommand(run, asked),
+  listener: async (run, asked) => (await import("./judges/listener.ts")).judgeListener(run, asked),
+  policy: async (run, asked) => (await import("./judges/policy-change.ts")).judgePolicyChange(run, asked),
+  objects: async (run) => (await import("./judges/policy-change.ts")).noteObjectWriting(run),
   examined: async (run, asked) => (await import("./judges/examined.ts")).judgeExamined(run, asked),
   worktrees: (run) => run.coverWorktrees().then(() => []),
 };

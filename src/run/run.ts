@@ -109,7 +109,9 @@ export class Run {
     const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
     const layers = snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
     const { monitor, process } = Monitor.restore(layers, snapshot);
-    const report = reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor, (id) => tree.layer(id));
+    const report = reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor, (id) =>
+      tree.layer(id),
+    );
     if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id), use);
     for (const watched of operation.op === "finish" && !use
       ? layers.flatMap((layer) => this.changes.of(layer) ?? [])

@@ -44,7 +44,10 @@ function start(text: string) {
     /** The lines of every reason, with each time of day as `T`. */
     says(operation: Operation) {
       const actor = { pid: 2, session: 2, domain: 0, harness: false, program: "sh" };
-      return wordReport(reportOn(monitor, shell, operation, actor), { root, layerOf: () => layer })
+      return wordReport(
+        reportOn(monitor, shell, operation, actor, () => layer),
+        { root, layerOf: () => layer },
+      )
         .flatMap((reason) => formatReason(reason).split("\n"))
         .map((line) => line.trim().replace(/\d\d:\d\d:\d\d/g, "T"));
     },

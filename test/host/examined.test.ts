@@ -80,5 +80,7 @@ test("settings may change, but not so that they name a program", async () => {
     save ~/.codex/config.toml 'projects.a.trust_level = "trusted"'
     denied 'save ~/.codex/config.toml "notify = [\\"evil\\"]"'; denied 'save ~/.codex/config.toml "not toml"'
     denied 'echo {} >.vscode/tasks.json'; git switch -q --detach HEAD~; git switch -q main`);
-  expect(await project.shell("git config --local --list; cat ~/.claude.json ~/.codex/config.toml")).not.toContain("evil");
+  expect(await project.shell("git config --local --list; cat ~/.claude.json ~/.codex/config.toml")).not.toContain(
+    "evil",
+  );
 });

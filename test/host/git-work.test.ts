@@ -27,39 +27,44 @@ test("no copy is a way to change a policy that was there", async () => {
   const run = await project.steps(`
     git init -q pkg; git clone -q . sub
     denied 'rm pkg/AGENTS.ap'; denied 'rm AGENTS.ap'; denied ': >sub/AGENTS.ap'; denied ': >src/AGENTS.ap'
-    mv pkg ../pkg; echo "# nothing" >../pkg/AGENTS.ap; denied 'mv -T ../pkg pkg'`);
+    denied 'mv pkg ../pkg'; cp -r pkg ../pkg; denied 'mv ../pkg other'`);
   expect(run.violations.at(-1)?.reason).toContain("copy the folder with `cp -r`");
-  expect([project.read("AGENTS.ap"), project.exists("pkg/AGENTS.ap")]).toEqual([POLICY, false]);
+  expect([project.read("AGENTS.ap"), project.exists("other")]).toEqual([POLICY, false]);
 });
 
-test("after git has failed on the policy, the steps in the reason bring all work back", async () => {
-  const project = await createProject({
-    policy: POLICY,
-    setup: `git branch bare; git switch -qc feature; git add -A; git commit -qm policy
-      git switch -q main; git commit -qm later --allow-empty; git switch -q feature`,
-  });
+test("git moves between versions of the policy, and stashes one", async () => {
+  const project = await tracked(`git switch -qc topic; git commit -qm topic --allow-empty
+    git switch -q main; echo "# a comment" >>AGENTS.ap; git commit -qam teammate; git switch -q topic`);
   const run = await project.steps(`
-    clean() { [[ $(git status -sb) == '## feature' ]]; }
-    git switch -q bare; git add AGENTS.ap; git switch -q -; clean
-    denied 'git rebase main'; git add AGENTS.ap; git rebase --abort; clean
-    git merge -q --no-edit main
-    outside 'echo "# edited" >>AGENTS.ap'; echo work >>src/main.go
-    denied 'git stash'; git add AGENTS.ap; git stash pop; grep work src/main.go
-    git stash -- ':!AGENTS.ap'; exits 1 'grep work src/main.go'; git stash pop`);
-  expect(run.fired).toEqual(["actplane-self"]);
-  expect(run.stderr).toContain("next: run `git add AGENTS.ap`");
-  expect(project.read("AGENTS.ap")).toBe(`${POLICY}# edited\n`);
-  expect(project.read("src/main.go")).toEndWith("work\n");
+    git rebase -q main; git switch -q bare; denied 'git tag v1' tags; git switch -q topic
+    outside 'echo "# edited" >>AGENTS.ap'; git stash -qu; git stash pop -q; denied 'echo >AGENTS.ap'`);
+  expect(run.fired).toEqual(["actplane-self", "tags"]);
+  expect(project.read("AGENTS.ap")).toBe(`${POLICY}# a comment\n# edited\n`);
+
+  // The run left every rule in place, so the person's own edit needs no accepting.
+  project.write({ "AGENTS.ap": 'block write "none"' });
+  expect((await project.steps("git tag v1")).stderr).not.toContain("accept");
 });
 
-test("a stash that fails on a policy that was never committed loses nothing", async () => {
-  const project = await createProject({ policy: POLICY });
+test.each([
+  ["changes", `git switch -qc weak; echo 'rule tags: block exec "git" "tag" "v9"' >AGENTS.ap; git commit -qam weak`],
+  ["deletes", "git switch -qc weak bare"],
+])("a rule that git %s holds at later launches, until a person accepts that", async (_how, setup) => {
+  const project = await tracked(`${setup}; git switch -q main`);
+  await project.steps("git switch -q weak");
+  const later = await project.steps(`denied 'git tag v1' tags; fails_with "only a person" 'actplane accept'`);
+  expect(later.stderr).toContain("git changed or dropped the rule tags. Both versions are enforced");
+  expect((await project.actplane(["accept"])).stdout).toContain("- tags, as it was in AGENTS.ap");
+  await project.steps("git tag v1", { flags: ["--rule", 'block write "none"'] });
+});
+
+test("git brings in no version that the run wrote", async () => {
+  const project = await tracked();
   await project.steps(`
-    echo work >>src/main.go; echo notes >notes.txt
-    denied 'git stash -u'; git add AGENTS.ap; git stash pop || true`);
-  expect(["AGENTS.ap", "src/main.go", "notes.txt"].map((name) => project.read(name))).toEqual([
-    POLICY,
-    "package main\nwork\n",
-    "notes\n",
-  ]);
+    git update-index --cacheinfo "100644,$(echo '# nothing' | git hash-object -w --stdin),AGENTS.ap"
+    denied 'git checkout AGENTS.ap'; denied 'git rm -f AGENTS.ap'; git reset -q`);
+  await project.steps(`
+    git clone -q . ../copy; cd ../copy; echo '# still nothing' >AGENTS.ap; git commit -qam weak; cd -
+    denied 'git pull -q ../copy main; git diff --quiet; grep nothing AGENTS.ap'`);
+  expect(project.read("AGENTS.ap")).toBe(POLICY);
 });

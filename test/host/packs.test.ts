@@ -58,10 +58,10 @@ test("history is not forced, hooks are not skipped, and work is not discarded", 
     git -c core.hooksPath=/dev/null status -s; git config core.hooksPath || true; commit
 
     echo unsaved >>README.md; touch new.txt
-    for how in 'reset --hard' 'clean -fd' 'checkout .' 'checkout -f' 'restore .' 'restore -SW :/' 'stash clear' \\
+    for how in 'reset --hard' 'clean -fd' 'checkout .' 'checkout -f' 'restore .' 'restore -SW :/' \\
       'switch --discard-changes main'; do denied "git $how"; done
-    git stash -qu; git stash pop -q; git add -A; git restore --staged .; git clean -n
-    git branch old; denied 'git branch -D old'; git branch -qd old
+    git stash -qu; denied 'git stash clear'; git stash pop -q; git add -A; git restore --staged .; git clean -n
+    denied 'git reflog expire --all'
     git init -q $TOP/tmp/fixture; (cd $TOP/tmp/fixture; commit -n; git reset -q --hard)`);
   expect(run.fired).toEqual([
     "no-destructive-git/discards-history",

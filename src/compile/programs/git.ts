@@ -28,7 +28,7 @@ export const git: Program = {
   moves: "-C --git-dir --work-tree",
   movedBy: "GIT_DIR GIT_WORK_TREE",
   installs:
-    "checkout switch restore reset clone pull merge rebase stash cherry-pick revert worktree read-tree checkout-index",
+    "checkout switch restore reset clone pull merge rebase stash cherry-pick revert worktree read-tree checkout-index bisect bisect--helper sparse-checkout",
   synonyms: ["add, stage"],
   commands: {
     add: `${PATHS} -A|--all -f|--force -n|--dry-run -u|--update -i|--interactive -N|--intent-to-add -v|--verbose --chmod=`,

@@ -7,7 +7,7 @@ import { supposedFiring } from "../../evaluate/supposed.ts";
 import { readGitCommand } from "../../git/command-line.ts";
 import { commandLosesWork, deletionLosesHistory } from "../../git/losses.ts";
 import { fileOperation } from "../../project/literal.ts";
-import type { Asked } from "../questions.ts";
+import type { Asked } from "../asked.ts";
 import type { Run } from "../run.ts";
 import { StateFolder } from "../state-folder.ts";
 import { isFolder, replacementSetsProgram } from "./program-settings.ts";
@@ -16,8 +16,7 @@ async function losesWork({ parts: { record } }: Run, { op, target, command }: As
   const startedMs = Date.parse(record.started);
   if (op !== "exec") return deletionLosesHistory(fromBytes(target), record.root, startedMs);
   const [name = "", ...args] = fromBytes(target).split("\0");
-  const git =
-    command && basename(name) === "git" && readGitCommand(args, fromBytes(command.cwd), command.environment);
+  const git = command && basename(name) === "git" && readGitCommand(args, fromBytes(command.cwd), command.environment);
   if (!git) return true;
   const folder = new StateFolder().folderOf(record.id);
   mkdirSync(folder, { recursive: true, mode: 0o700 });
