@@ -133,7 +133,7 @@ int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry)
 
 SEC("lsm/path_mkdir")
 int BPF_PROG(path_mkdir, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_CREATE, MAKES_NOTHING, WAIT_SPINNING);
+    return change_name(folder, dentry, FACT_CREATE | FACT_FOLDER, MAKES_NOTHING, WAIT_SPINNING);
 }
 
 SEC("lsm/path_symlink")

@@ -8,9 +8,9 @@
 #include "control.h"
 #include "datagram.h"
 #include "guard.h"
+#include "mmap.h"
 #include "move.h"
 #include "open.h"
 #include "process.h"
-#include "transfer.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -7,6 +7,9 @@
 #include "match-hash.h"
 #include "origin.h"
 
+// The facts of a write through an open descriptor or a mapping.
+#define HELD_WRITE (FACT_WRITE | FACT_CONTENT | FACT_HELD)
+
 GLOBAL int ask_about_file(u32 slot, u32 probe) {
     SCRATCH(slot);
     ARENA();
@@ -20,6 +23,24 @@ static long judge_file_in_layer(u32 position, struct loop *loop) {
     if (begin_layer(loop->slot, position))
         ask_about_file(loop->slot, 0);
     return 0;
+}
+
+// Asks the current layer about a probe as if the process had every label that a file can carry. Returns those with
+// which a clause would deny it, and leaves that clause in `forbidding_clause`. The caller must drop the effects that it
+// adds.
+INLINE u64 find_forbidding_labels(struct scratch *s, struct arena *tables, u32 slot, u32 probe, int ask(u32, u32)) {
+    u64 *labels = labels_at(s, s->position), held = *labels;
+    u64 travelling = (u64)WORD(HEADER_FILE_LABELS + 1) << 32 | WORD(HEADER_FILE_LABELS);
+    u32 firings = s->decision.firings;
+    *labels |= travelling & ~s->shield;
+    s->tested = 0;
+    ask(slot, probe);
+    u64 forbidding = s->decision.denied ? s->tested & travelling : 0;
+    s->forbidding_clause = s->ruling.firings[BELOW(MAX_FIRINGS, firings)].clause;
+    *labels = held;
+    s->decision.firings = firings;
+    s->decision.denied = s->decision.kills = false;
+    return forbidding;
 }
 
 // 0 for a name that does not exist.

@@ -11,12 +11,39 @@
 struct mapping {
     u32 count;
     u32 run;
+    // Of the file as the process opened it, if the mapping can be written. Otherwise 0.
+    u64 dentry;
     struct tie ties[MOST_TIES];
 };
 
 // By the address of the file alone, since anyone may be the last to close it.
 HASH(mappings, u64, struct mapping, MOST_MAPPINGS);
 u32 mapping_count;
+
+// Finds or makes the entry for `decision.mapping`. NULL if there is no room.
+INLINE struct mapping *obtain_mapping(struct scratch *s) {
+    if (!bpf_map_update_elem(&mappings, &s->decision.mapping, zeros, BPF_NOEXIST))
+        __sync_fetch_and_add(&mapping_count, 1);
+    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->decision.mapping);
+    if (mapping)
+        mapping->run = s->decision.run_id;
+    return mapping;
+}
+
+// Lets a later rename find the mapping.
+GLOBAL int note_writable_mapping(u32 slot, u64 dentry) {
+    SCRATCH(slot);
+    struct run *run = item(&runs, s->decision.run);
+    if (!run || !allowed(s) || !PEEK(dentry, dentry, d_inode, i_nlink))
+        return 0;
+    struct mapping *mapping = obtain_mapping(s);
+    if (mapping)
+        mapping->dentry = dentry;
+    else
+        fail(s, FAULT_FULL);
+    run->maps_for_writing = true;
+    return 0;
+}
 
 enum { TIE_FAILED, TIE_NEW, TIE_KNOWN };
 
@@ -35,9 +62,7 @@ static long find_tie(u32 at, struct tie_search *search) {
 GLOBAL u32 tie_to_mapping(u32 slot, u32 layer, u32 id) {
     SCRATCH(slot);
     s->sought_tie = (struct tie){layer, id};
-    if (!bpf_map_update_elem(&mappings, &s->decision.mapping, zeros, BPF_NOEXIST))
-        __sync_fetch_and_add(&mapping_count, 1);
-    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->decision.mapping);
+    struct mapping *mapping = obtain_mapping(s);
     if (!mapping)
         return TIE_FAILED;
     s->found = false;
@@ -49,7 +74,6 @@ GLOBAL u32 tie_to_mapping(u32 slot, u32 layer, u32 id) {
         s->sought_tie.layer || mapping->count < MOST_TIES / 2 ? __sync_fetch_and_add(&mapping->count, 1) : MOST_TIES;
     if (at >= MOST_TIES)
         return TIE_FAILED;
-    mapping->run = s->decision.run_id;
     mapping->ties[BELOW(MOST_TIES, at)] = s->sought_tie;
     return TIE_NEW;
 }

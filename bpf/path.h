@@ -47,12 +47,13 @@ struct head {
 
 #define HEAD(head, type, owner, field) (*(type *)((u8 *)&(head) + OFFSET(owner, field)))
 
-static long climb_to_root(u32 round, struct loop *loop) {
+// Goes up one folder, until the dentry `b` or the top of the filesystem.
+static long climb_towards(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
     u64 dentry = s->climb.dentry;
-    s->climb.reached_root = dentry == loop->b;
+    s->climb.arrived = dentry == loop->b;
     s->climb.dentry = (u64)PEEK(dentry, dentry, d_parent);
-    return stop_if(s->climb.reached_root || s->climb.dentry == dentry);
+    return stop_if(s->climb.arrived || s->climb.dentry == dentry);
 }
 
 // Whether the dentry can be reached through the mount.
@@ -61,8 +62,8 @@ GLOBAL int shows(u32 slot, u64 mount, u64 dentry) {
     if (PEEK(mount, mount, mnt.mnt_sb) != PEEK(dentry, dentry, d_sb))
         return false;
     s->climb.dentry = dentry;
-    REPEAT(MOST_DEPTH, climb_to_root, 0, (u64)PEEK(mount, mount, mnt.mnt_root));
-    return s->climb.reached_root;
+    REPEAT(MOST_DEPTH, climb_towards, 0, (u64)PEEK(mount, mount, mnt.mnt_root));
+    return s->climb.arrived;
 }
 
 // One step of a depth-first search of the launcher's mounts, for one that shows the dentry `b`.

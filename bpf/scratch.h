@@ -188,6 +188,8 @@ struct scratch {
     u64 target_hash;
     // The labels that conditions have asked about.
     u64 tested;
+    // The clause that would deny a write through a mapping, were the process to gain certain labels.
+    u32 forbidding_clause;
 
     // While effects are applied: an `enum round`, and the jobs that this exec has started in the layer.
     u32 round;
@@ -236,7 +238,7 @@ struct scratch {
     } stacking;
     struct {
         u64 dentry;
-        bool reached_root;
+        bool arrived;
     } climb;
     struct {
         u64 top;
@@ -269,6 +271,12 @@ struct scratch {
         u32 other_list;
         u32 group;
     } beneath;
+    // For the mappings that a rename moves: what is renamed, and what its new name brings in the layer being asked.
+    struct {
+        u64 dentry;
+        u64 forbidding_labels;
+        u32 gate;
+    } moved;
     // In `text`: where the name after the last slash starts.
     u32 base_name;
     u64 text_hash;

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Reads, writes and mappings of files that are open already. They move labels, make gates stale, and meet the rules
+// Reads and writes of files that are open already. They move labels, make gates stale, and meet the rules
 // that depend on labels.
 #pragma once
 #include "file.h"
 #include "network.h"
 #include "syscall.h"
-
-#define HELD_WRITE (FACT_WRITE | FACT_CONTENT | FACT_HELD)
 
 // A file that was opened before a layer was added has not been tried against that layer's label sources. A read does
 // that, and no rule denies it.
@@ -92,9 +90,8 @@ int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, i
     return file->f_mode & FMODE_NOACCOUNT ? 0 : transfer(domain, run, file, inode, writing, fingerprint);
 }
 
-// splice(), tee() and vmsplice() use a pipe with no security hook, but all look it up here.
-SEC("fentry/get_pipe_info")
-int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
+// splice(), tee() and vmsplice() use a pipe with no security hook, but all look it up in get_pipe_info().
+INLINE int follow_splice(struct file *file, bool for_splice) {
     struct domain *domain = for_splice ? current_domain() : NULL;
     struct run *run = domain ? run_of(domain) : NULL;
     if (!run || !(run->uses & USES_LABELS) || (file->f_inode->i_mode & S_IFMT) != S_IFIFO)
@@ -112,6 +109,8 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
         run->labelled[filter_index(current_tgid())] = true;
         __sync_fetch_and_add(&run->changes, 1);
     }
+    if (recorded && !run->labelled[filter_index(pipe.id)] && !run->labelled[filter_index(current_tgid())])
+        return 0;
     u32 slot = recorded ? take_scratch() : -1;
     struct scratch *s = item(&scratches, slot);
     if (s) {
@@ -124,117 +123,13 @@ int BPF_PROG(labels__splice, struct file *file, bool for_splice) {
     return 0;
 }
 
-// Finds the labels with which a clause would forbid writing the file that is being mapped.
-static long forbid_labels(u32 position, struct table_loop *loop) {
-    UNPACK(loop);
-    if (!begin_layer(loop->slot, position))
-        return 0;
-    u64 held = *labels_at(s, position), travelling = (u64)WORD(HEADER_FILE_LABELS + 1) << 32 | WORD(HEADER_FILE_LABELS);
-    *labels_at(s, position) |= travelling & ~s->shield;
-    s->tested = s->decision.firings = 0;
-    ask_about_file(loop->slot, 0);
-    struct marks *own = s->decision.denied ? own_marks(s) : NULL;
-    if (own) {
-        own->forbidden |= s->tested & travelling & ~held;
-        own->forbidding_clause = s->ruling.firings[0].clause;
+// The kernel skips a tracing program while another task is preempted inside it on the same processor, and no part of a
+// splice runs with preemption off. So there are three, and all are skipped only if a task is preempted inside each.
+#define FOLLOW_SPLICE(name)                                                                                            \
+    SEC("fentry/get_pipe_info") int BPF_PROG(labels__##name, struct file *file, bool for_splice) {                     \
+        return follow_splice(file, for_splice);                                                                        \
     }
-    *labels_at(s, position) = held;
-    s->decision.denied = s->decision.kills = s->decision.firings = s->decision.effects = 0;
-    return 0;
-}
 
-GLOBAL int follow_shared_mapping(u32 slot, u64 id, u64 space, u32 writable) {
-    SCRATCH(slot);
-    ARENA();
-    struct run *run = item(&runs, s->decision.run);
-    if (!run || !allowed(s))
-        return 0;
-    struct channel *channel = open_mapping_channel(s, run, (struct holder){id, space}, writable);
-    if (!channel)
-        return 0;
-    if (s->decision.mapping && mapping_count < MOST_MAPPINGS / 2)
-        tie_to_mapping(slot, 0, s->decision.tgid);
-    if (writable && s->decision.labels_tested && !s->decision.firings) {
-        channel->forbids = true;
-        REPEAT_IN_TABLES(s->decision.depth, forbid_labels, 0);
-    }
-    return 0;
-}
-
-// The file that a mapping keeps open. On an overlay, that is the one behind it.
-INLINE u64 mapped_file(struct file *file) {
-    u64 behind = (u64)file->private_data;
-    if (file->f_inode->i_sb->s_magic != OVERLAYFS_SUPER_MAGIC)
-        return address_of(file);
-    return bpf_core_type_exists(struct ovl_file) ? (u64)PEEK(ovl_file, behind, realfile) : behind;
-}
-
-#define GCONV_CACHE 0x6f6d2d766e6f6367ULL // "gconv-mo"
-
-// A file of root's that the run cannot write, so that no label will reach it. Most programs map glibc's gconv-
-// modules.cache, and a channel is costly to drop.
-INLINE bool is_system_file(const struct run *run, struct file *file) {
-    struct inode *inode = file->f_inode;
-    u64 name;
-    COPY(name, file->f_path.dentry->d_name.name);
-    return !inode->i_uid.val && !(inode->i_mode & 022) && (run->owner_uid || name == GCONV_CACHE);
-}
-
-INLINE int map_file(struct file *file, bool shared, bool writes, enum wait_mode wait_mode) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run || !(run->uses & (USES_LABELS | USES_WRITE_GATES)))
-        return 0;
-    struct inode *inode = file->f_inode;
-    if ((inode->i_mode & S_IFMT) != S_IFREG || file->f_mode & FMODE_NOACCOUNT)
-        return 0;
-    bool writing = shared && writes && file->f_mode & FMODE_WRITE;
-    bool needs_channel = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, file));
-    bool unseen =
-        meets_sources(run, file) && !is_cached(held_fingerprint(domain, run, file->f_path.dentry, inode, false));
-    u32 facts = (writing ? HELD_WRITE : 0) | (unseen ? HELD_READ : 0);
-    if (!facts && !needs_channel && !run->labelled[filter_index(inode->i_ino)])
-        return 0;
-    struct holder object = holder_at(inode);
-    u64 mapping = mapped_file(file);
-    BEGIN(writing ? ATTEMPT_WRITE : ATTEMPT_READ);
-    s->decision.mapping = mapping;
-    run->has_channel[filter_index(object.id)] |= needs_channel;
-    judge_transfer(slot, address_of(file), true, writing, facts);
-    commit_labels(slot);
-    if (needs_channel)
-        follow_shared_mapping(slot, object.id, object.space, writing);
-    return conclude(s, slot, wait_mode);
-}
-
-// Memory that only a parent and its children share.
-INLINE int map_memory(void) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    if (!run || !(run->uses & USES_LABELS))
-        return 0;
-    BEGIN(ATTEMPT_WRITE);
-    // One holder for all of a process's mappings errs only towards passing a label early.
-    follow_shared_mapping(slot,
-                          s->decision.tgid ^ PEEK(task_struct, bpf_get_current_task(), group_leader, start_time) << 22,
-                          SPACE_MEMORY, true);
-    return conclude(s, slot, WAIT_YIELDING);
-}
-
-SEC("lsm.s/mmap_file")
-int BPF_PROG(labels__write_gates__mmap_file, struct file *file, unsigned long asked, unsigned long protection,
-             unsigned long flags) {
-    if (!current_domain())
-        return 0;
-    if (IS_NULL(file))
-        return flags & MAP_SHARED ? map_memory() : 0;
-    return map_file(file, flags & MAP_SHARED, protection & PROT_WRITE, WAIT_YIELDING);
-}
-
-SEC("lsm/file_mprotect")
-int BPF_PROG(labels__write_gates__file_mprotect, struct vm_area_struct *area, unsigned long asked,
-             unsigned long protection) {
-    bool becomes_writable = protection & PROT_WRITE && (area->vm_flags & (VM_SHARED | PROT_WRITE)) == VM_SHARED;
-    struct file *file = becomes_writable ? area->vm_file : NULL;
-    return file ? map_file(file, true, true, WAIT_SPINNING) : 0;
-}
+FOLLOW_SPLICE(splice_first)
+FOLLOW_SPLICE(splice_second)
+FOLLOW_SPLICE(splice_third)

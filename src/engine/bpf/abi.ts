@@ -56,6 +56,8 @@ export const RUN = struct("run", {
   /** How many folders the run has renamed, and whether any holds labels. If not, no file need look at its folders. */
   movedFolders: u32,
   labelledFolders: u32,
+  /** It has made a writable shared mapping of a file, which a rename must then look for. */
+  mapsForWriting: u32,
   supervisorPid: u32,
   helperPid: u32,
   ownerUid: u32,
