@@ -126,7 +126,7 @@ export type Grant = { once: true } | { forMs: number };
 export interface Engine {
   readonly name: EngineName;
   /** A classic BPF program that the held process must install, with a listener, before `govern`. */
-  filter(layers: LayerTables[], reserved: Reservation[]): Uint8Array | undefined;
+  filter(layers: LayerTables[], reserved: Reservation[]): Promise<Uint8Array> | undefined;
   govern(run: RunSpec): Promise<void>;
 
   /** Moves the requester into a new child of its domain, launched with `layers`, and returns that domain. */

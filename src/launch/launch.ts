@@ -173,7 +173,7 @@ class Launcher {
   private async govern(engine: Engine): Promise<Run> {
     const { child, tree, log, reporter, agent, root } = this;
     const layers = tree.root.layers.map(({ layer }) => layer);
-    const filter = engine.filter(layers, this.options.reserved);
+    const filter = await engine.filter(layers, this.options.reserved);
     const { argv, environment } = this.command;
     // The command's process and the engine are still starting, so this time is not lost.
     this.checkpointed ??= this.checkpointer.take("launch");

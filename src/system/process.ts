@@ -1,6 +1,6 @@
 import { dlopen, ptr } from "bun:ffi";
 import { O } from "./constants.ts";
-import { attempt, call, LIBC, SystemError, syscall } from "./libc.ts";
+import { attempt, call, ERRNO, LIBC, SystemError, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
 export const PR = {
@@ -69,6 +69,12 @@ export const WAIT = {
 } as const;
 const CLD = { EXITED: 1, TRAPPED: 4, STOPPED: 5, CONTINUED: 6 } as const;
 const P = { ALL: 0, PID: 1 } as const;
+
+const WAIT_ALL = 0x40000000;
+
+/** Of any thread of this process. One that has ended and is yet to be reaped counts. */
+export const hasChildren = (): boolean =>
+  attempt("waitid", P.ALL, 0, 0, WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT | WAIT_ALL) !== -ERRNO.ECHILD;
 
 export interface ChildEvent {
   pid: number;

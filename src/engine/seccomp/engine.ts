@@ -4,9 +4,7 @@ import { type Engine, EngineUnavailable } from "../engine.ts";
 import { EngineLink } from "../engine-link.ts";
 import type { TraceEvent } from "../protocol.ts";
 import { requireKernel } from "./availability.ts";
-import { trappedCalls } from "./calls/table.ts";
 import { type Coverage, coverageFor } from "./coverage.ts";
-import { buildFilter } from "./notify/filter.ts";
 import { Tracer } from "./tracer/tracer.ts";
 
 /**
@@ -28,10 +26,10 @@ export async function openSeccompEngine(): Promise<Engine> {
   let tracer: Tracer | undefined;
   return link.asEngine({
     name: "seccomp",
-    filter(layers, reserved) {
+    async filter(layers, reserved) {
+      // The supervisor makes it, so that this thread need not load the handlers that it lists.
       const coverage = coverageFor(layers, reserved);
-      const names = trappedCalls(coverage).map(([name]) => name);
-      prepared = { coverage, filter: buildFilter(names, coverage, process.pid) };
+      prepared = { coverage, filter: Uint8Array.fromBase64(await link.call<string>("filter", coverage)) };
       return prepared.filter;
     },
     async govern({ events, ...run }) {

@@ -8,9 +8,11 @@ import type { Actor, Asking, Grant, Request, RunSpec } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
 import type { RemotePart, Served } from "../protocol.ts";
 import { requireReach } from "./availability.ts";
+import { trappedCalls } from "./calls/table.ts";
 import { type Coverage, requireCovered } from "./coverage.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { updateUdpFilters } from "./net/udp-filter.ts";
+import { buildFilter } from "./notify/filter.ts";
 import { actorOf, TRAIT, type Tracee } from "./process/tracee.ts";
 import { closeSupervisor, createSupervisor, type Supervisor } from "./supervisor.ts";
 import { Review } from "./verdicts/review.ts";
@@ -39,6 +41,12 @@ export class Service implements Served<RemotePart> {
   /** After an error that leaves the state unknown: trapped calls wait, unanswered, until the run is killed. */
   halt(): void {
     this.dispatcher?.loop.pause();
+  }
+
+  /** In base64. */
+  filter(coverage: Coverage): string {
+    const names = trappedCalls(coverage).map(([name]) => name);
+    return buildFilter(names, coverage, process.pid).toBase64();
   }
 
   /** Makes the launched process, which waits just before its `execve`, the run's first. */

@@ -6,6 +6,7 @@ import { check, close, ERRNO } from "../../../system/libc.ts";
 import { isThreadOf } from "../../../system/other-process.ts";
 import { pidfdOpen, pidfdSignal } from "../../../system/pidfd.ts";
 import { listNumbers, procField, readProcFile, readStat } from "../../../system/proc.ts";
+import { hasChildren } from "../../../system/process.ts";
 import { killDescendants } from "../../../system/process-tree.ts";
 import { Fault } from "../failure.ts";
 import { Pidfds } from "./pidfds.ts";
@@ -97,6 +98,8 @@ export class Tree {
 
   /** Every process of the run, including those that have not yet made a trapped call. */
   list(): Tracee[] {
+    // The launcher adopts orphans, so once it has no child the run has no process, and /proc need not be searched.
+    if (!hasChildren()) return [];
     return listNumbers("/proc").flatMap((pid) => this.find(pid) ?? []);
   }
 
