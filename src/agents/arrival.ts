@@ -4,6 +4,7 @@ import { type Actor, ROOT_DOMAIN } from "../engine/engine.ts";
 import { fromBytes, toBytes } from "../evaluate/operation.ts";
 import { tell } from "../feedback/output.ts";
 import { followLinks } from "../project/files.ts";
+import { findPolicies } from "../project/policy-folders.ts";
 import type { AgentExec } from "../run/agent.ts";
 import { CommandLine } from "../run/command-line.ts";
 import type { Run } from "../run/run.ts";
@@ -140,7 +141,15 @@ export class Arrivals {
     session.attach();
     replaceArguments(pid, line.argv, line.environment);
     if (name !== options.named) this.sayOnce(`recognised ${session.profile.title}, and gave it hooks`);
-    for (const warning of session.warnings(layers)) this.sayOnce(warning, true);
+    for (const warning of [...session.warnings(layers), ...this.missedPolicy(session)]) this.sayOnce(warning, true);
+  }
+
+  /** A script can take the agent to a repository that the launch knew nothing of. */
+  private missedPolicy({ cwd, profile }: AgentSession): string[] {
+    const { project, tree } = this.run.parts;
+    const policy = project.searched?.length ? findPolicies(cwd).project : undefined;
+    if (!policy || tree.root.layers.some(({ layer }) => layer.policy.files.includes(policy))) return [];
+    return [`${profile.title} works in ${cwd}, and ${policy} is not enforced. Launch actplane in that folder`];
   }
 
   /** The supervisor is bound by no rule, so it writes into the agent's state only where the agent could. */

@@ -37,6 +37,8 @@ export interface Profile {
   hooklessVariables?: string[];
   /** A setting that does, and the files that can hold it: one in its first state folder, and those of a project. */
   hooklessSetting?: { text: RegExp; inState: string; inProject: string[] };
+  /** Under an editor it calls no hook around its tools. */
+  noToolHooksUnderEditor?: boolean;
   /** Its hooks have to be written into its state folder. */
   hooksInState?: boolean;
   /** What its own sandbox creates in the project around each command, unless an argument matches `unless`. */
@@ -120,6 +122,7 @@ const gemini: Profile = {
     inProject: [".gemini/settings.json"],
   },
   hooksInState: true,
+  noToolHooksUnderEditor: true,
   oneShot: ["--prompt", ""],
 };
 

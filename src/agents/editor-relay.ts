@@ -1,4 +1,11 @@
-import { type AnyMessage, CLIENT_METHODS, ndJsonStream, RequestError, type Stream } from "@agentclientprotocol/sdk";
+import {
+  AGENT_METHODS,
+  type AnyMessage,
+  CLIENT_METHODS,
+  ndJsonStream,
+  RequestError,
+  type Stream,
+} from "@agentclientprotocol/sdk";
 import { type Operation, toBytes } from "../evaluate/operation.ts";
 import { formatReason } from "../feedback/reason.ts";
 import { followLinks } from "../project/files.ts";
@@ -22,7 +29,7 @@ type Fields = Record<string, unknown>;
 const fieldsOf = (value: unknown): Fields => (typeof value === "object" && value !== null ? (value as Fields) : {});
 
 function withholdOffers(message: AnyMessage): AnyMessage {
-  if (!("method" in message) || message.method !== "initialize") return message;
+  if (!("method" in message) || message.method !== AGENT_METHODS.initialize) return message;
   const offers = fieldsOf(fieldsOf(message.params).clientCapabilities);
   Object.assign(offers, { fs: { readTextFile: false, writeTextFile: false }, terminal: false });
   // With this extension, the agent names a command that the editor runs to log in.
@@ -58,12 +65,41 @@ function openStream({ input, output }: Side): { stream: Stream; end(): Promise<v
   return { stream: ndJsonStream(new WritableStream({ write }), Bun.file(input).stream()), end };
 }
 
+/** Shows the person why an operation was denied, in the conversation whose turn it is: an editor hides standard error. */
+class Notices {
+  private sessionId?: string;
+  private readonly shown = new Set<string>();
+
+  constructor({ parts: { reporter } }: Run, send: (message: AnyMessage) => void) {
+    const others = reporter.listeners.record;
+    reporter.listeners.record = (record) => {
+      others?.(record);
+      const { sessionId, shown } = this;
+      if (!sessionId || !record.denied || record.op === "finish" || shown.has(record.rule)) return;
+      shown.add(record.rule);
+      const content = { type: "text", text: `\n\n${record.reason.replace(/^/gm, "    ")}\n\n` };
+      const params = { sessionId, update: { sessionUpdate: "agent_message_chunk", content } };
+      send({ jsonrpc: "2.0", method: CLIENT_METHODS.session_update, params });
+    };
+  }
+
+  observe(message: AnyMessage): void {
+    if (!("method" in message) || message.method !== AGENT_METHODS.session_prompt) return;
+    this.sessionId = String(fieldsOf(message.params).sessionId);
+    this.shown.clear();
+  }
+}
+
 /** Passes messages both ways. Resolves once the agent's output has ended and the editor has all of it. */
 export async function relayEditor(editorSide: Side, agentSide: Side, run?: Run): Promise<void> {
   const [editor, agent] = [openStream(editorSide), openStream(agentSide)];
   const [toEditor, toAgent] = [editor.stream.writable.getWriter(), agent.stream.writable.getWriter()];
+  const notices = run && new Notices(run, (message) => void toEditor.write(message).catch(() => {}));
   const fromEditor = async (): Promise<void> => {
-    for await (const message of editor.stream.readable) await toAgent.write(withholdOffers(message));
+    for await (const message of editor.stream.readable) {
+      notices?.observe(message);
+      await toAgent.write(withholdOffers(message));
+    }
   };
   // Whichever way the editor has gone, the agent sees the end of its input.
   fromEditor()

@@ -55,8 +55,9 @@ export function eventOf(payload: Payload, dialect?: string): HookEvent | undefin
     case "SubagentStart":
       return { kind: "start" };
     case "UserPromptSubmit":
-    case "BeforeAgent":
       return { kind: "prompt" };
+    case "BeforeAgent":
+      return { kind: "prompt", afterStart: true };
     case "PreToolUse":
     case "BeforeTool":
       return {

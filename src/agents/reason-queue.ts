@@ -18,6 +18,12 @@ const SEND_BACKS_IN_A_ROW = 2;
 /** Bounds the lists: no hook reports the end of a call that the person refused, and a loop can break a rule without end. */
 const MOST_KEPT = 64;
 
+/**
+ * Under an editor, Gemini CLI reports only the two ends of a turn. These stand for all its calls in between, so that
+ * it is sent back with the reason for a failed edit.
+ */
+const WHOLE_TURN: ToolCall[] = ["bash", "edit"].map((tool) => ({ id: "turn", tool, input: "" }));
+
 /** Keeps one agent's reasons until a hook can carry them to its model and to the person. */
 export class ReasonQueue {
   private open: ToolCall[] = [];
@@ -28,6 +34,7 @@ export class ReasonQueue {
   private readonly unaskedRules = new Set<string>();
   /** How often in a row the model has stopped and been told to go on. */
   private sendBacks = 0;
+  private heardStart = false;
   private previous?: HookEvent["kind"];
 
   receive(reason: AgentReason, context: CallContext): void {
@@ -59,11 +66,16 @@ export class ReasonQueue {
   private async textsFor(event: HookEvent, rules: Rules): Promise<string[]> {
     switch (event.kind) {
       case "start":
+        this.heardStart = true;
         return [rules.briefing()];
-      case "prompt":
+      case "prompt": {
         // A prompt straight after a stop can be our own reason for going on. Any other is the person's, and resets the count.
         if (this.previous !== "stop") this.sendBacks = 0;
-        return [...this.forNextPrompt.splice(0), ...this.closeFailedCalls()];
+        const texts = [...this.forNextPrompt.splice(0), ...this.closeFailedCalls()];
+        if (!event.afterStart || this.heardStart) return texts;
+        this.open = [...WHOLE_TURN];
+        return this.previous ? texts : [rules.briefing(), ...texts];
+      }
       case "stop":
         return this.stop(await rules.finish());
       case "before": {

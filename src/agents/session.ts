@@ -74,11 +74,19 @@ export class AgentSession {
     const { profile, hooksOff, launch, recognised } = this;
     if (this.isUtility) return;
     if (hooksOff) refuseToolRule(layers, `\`${hooksOff}\` turns them off`, "Start the agent with its hooks on.");
-    if (relayed || !speaksAcp([recognised.name, ...launch.args])) return;
+    if (!speaksAcp([recognised.name, ...launch.args])) return;
+    if (profile.noToolHooksUnderEditor)
+      refuseToolRule(layers, `under an editor ${profile.title} calls none for a tool`);
+    if (relayed) return;
     throw new Refusal(
       `${profile.title} would have an editor write its files and run its commands, outside this run`,
       "Launch with `actplane exec --acp`.",
     );
+  }
+
+  /** The folder that it works in. */
+  get cwd(): string {
+    return this.launch.cwd;
   }
 
   private get isUtility(): boolean {

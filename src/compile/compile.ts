@@ -27,8 +27,8 @@ import { builtInPattern } from "./table-globs.ts";
 import { Tables } from "./tables.ts";
 
 const TWELVE_DIGITS = "[0-9a-f]".repeat(12);
-/** What agents call a file while they write it: `X.tmp.PID.HEX` and `X.UUID.tmp`. */
-const DRAFTS = [`**/*.tmp.*.${TWELVE_DIGITS}`, `**/*-${TWELVE_DIGITS}.tmp`];
+/** What agents call a file while they write it: `X.tmp.PID.HEX`, `X.UUID.tmp` and `X.HEX.tmp`. */
+const DRAFTS = [`**/*.tmp.*.${TWELVE_DIGITS}`, `**/*[-.]${TWELVE_DIGITS}.tmp`];
 
 /** Turns a policy into the tables that both engines walk. Throws a PolicyError if they would not fit. */
 export function compile(policy: Policy, options: CompileOptions): Layer {

@@ -14,7 +14,9 @@ export interface ToolCall {
 
 /** Why an agent has called `actplane hook`, in terms that are the same for every agent. */
 export type HookEvent =
-  | { kind: "start" | "prompt" | "stop" }
+  | { kind: "start" | "stop" }
+  /** With `afterStart`, this agent reports its start first, unless it reports no tool calls either. */
+  | { kind: "prompt"; afterStart?: boolean }
   /** A tool call begins. `canTell` says whether this hook's reply reaches the model. */
   | { kind: "before"; call: ToolCall; use: ToolUse; canTell: boolean }
   /** The agent is about to ask the person whether a call of this tool may go ahead. */

@@ -88,3 +88,59 @@ test("Claude Code's own commands get their arguments as typed, and the launch li
   );
   expect((await project.exec(["claude", "--remote", "go"])).status).toBe(125);
 });
+
+const TOOLS = `
+rule no-merging:
+  block tool "mcp__github__merge_*" except "*_check"
+  block tool "mcp__github__update_*" with "state=closed" "labels.name=keep*" unless after exec "sleep"
+  notify tool "WebFetch"
+  because "Leave that to a person."
+rule unfinished: block finish
+test "merging":
+  tool "mcp__github__merge_check" => allow
+  tool "mcp__github__update_issue" with "state=closed" => allow
+  tool "mcp__github__merge_pull_request" => block
+`;
+
+test("a tool rule is decided in the hook, by name, arguments and conditions", async () => {
+  const project = await createProject({ policy: TOOLS, programs: { claude: CLAUDE } });
+  const call = (tool_name, tool_input = {}, event = "PreToolUse") =>
+    `hook ${event} ${quoteWord(`,${JSON.stringify({ tool_name, tool_input }).slice(1, -1)}`)}`;
+  const closing = call("mcp__github__update_issue", { state: "closed", labels: [{ name: "a" }, { name: "keep/me" }] });
+  const steps = [
+    ...[call("mcp__github__merge_pull_request"), closing, call("mcp__github__update_issue", { state: "closed" })],
+    ...["sleep 0", closing, call("WebFetch"), call("WebFetch", {}, "PostToolUse"), "hook Stop"],
+  ];
+  const replies = repliesOf((await project.exec(["claude", steps.join("; ")])).stdout);
+  expect(replies.map((reply) => reply.hookSpecificOutput?.permissionDecision)).toEqual(["deny", "deny", ...Array(5)]);
+  expect(replies[0].hookSpecificOutput.permissionDecisionReason).toContain("calling mcp__github__merge_pull_request");
+  expect(replies[5].hookSpecificOutput.additionalContext).toContain("noticed calling WebFetch");
+  expect(replies[6].reason).toMatch(/^(?!.*no-merging).*unfinished/s);
+  const checked = await project.actplane(["check", "--explain"]);
+  expect(checked).toMatchObject({ status: 0, stdout: expect.stringContaining("rests on the agent's hooks") });
+});
+
+test("a tool rule is refused where no hook would run", async () => {
+  const files = { "off/.claude/settings.json": '{ "disableAllHooks": true }' };
+  const project = await createProject({ policy: TOOLS, files, programs: { claude: CLAUDE, gemini: CLAUDE } });
+  const refused = { status: 125, stderr: expect.stringContaining("rests on the agent's hooks") };
+  for (const command of [["claude", "--bare", ":"], ["gemini", "--acp", ":"], ["true"]]) {
+    expect(await project.exec(command)).toMatchObject(refused);
+  }
+  expect(await project.exec(["claude", ":"], { cwd: "off" })).toMatchObject(refused);
+  expect((await project.exec(["true"], { flags: ["--agent", "none"] })).status).toBe(0);
+});
+
+test("a folder that cannot be named refuses the launch, and an error shows control characters as text", async () => {
+  const project = await createProject({
+    policy: POLICY,
+    files: { "odd.ap": 'block write "a" because "\u009b\u202e"' },
+  });
+  const output = await project.shell(`
+    home=$TOP/$'caf\\xe9'; mkdir "$home" gone
+    HOME=$home actplane exec -- true 2>&1 || echo $?
+    (cd gone; rmdir ../gone; actplane exec -- true 2>&1 || echo $?)
+    actplane ps $'a\\nb' 2>&1 || actplane check --json odd.ap`);
+  expect(output).toMatch(/not UTF-8.*\n125\n.*has been deleted.*\n125\n.*`a\\nb`/s);
+  expect(output).not.toMatch(/[\u009b\u202e]/);
+});

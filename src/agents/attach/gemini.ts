@@ -5,6 +5,7 @@ import type { Environment } from "../../run/command-line.ts";
 import { Refusal } from "../../text/refusal.ts";
 import { PROFILES } from "../catalogue.ts";
 import { findOption, withOptions } from "../options.ts";
+import { speaksAcp } from "../recognise.ts";
 import { statePaths } from "../state.ts";
 import { type Attachment, hookCommand, hooksSetting, type Launch, mcpServer, writeFiles } from "./attachment.ts";
 import emptyDotenv from "./empty-dotenv.cjs" with { type: "text" };
@@ -19,9 +20,11 @@ const NAME = "actplane-run";
 export function attachGemini(launch: Launch): Attachment {
   const [state = ""] = statePaths(PROFILES.gemini, launch);
   const extension = join(followLinks(join(state, "extensions")), NAME);
+  // Under an editor it never stops a server, and so would not exit when the editor closes its input.
+  const mcpServers = speaksAcp(["gemini", ...launch.args]) ? {} : { actplane: mcpServer(launch.self) };
   const files = {
     [`runs/${process.pid}`]: {},
-    "gemini-extension.json": { name: NAME, version: "1.0.0", mcpServers: { actplane: mcpServer(launch.self) } },
+    "gemini-extension.json": { name: NAME, version: "1.0.0", mcpServers },
     "hooks/hooks.json": { hooks: hooksSetting(EVENTS, hookCommand(launch.self)) },
   };
   try {
