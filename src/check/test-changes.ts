@@ -4,9 +4,10 @@ import type { Site } from "../compile/layer.ts";
 import { matchesWord } from "../compile/pieces.ts";
 import type { OpenTerm } from "../evaluate/clause-state.ts";
 import { fileMatcher } from "../evaluate/file-matcher.ts";
-import { type Bytes, toBytes } from "../evaluate/operation.ts";
+import { type Bytes, type Finding, toBytes } from "../evaluate/operation.ts";
 import { type Invoked, readCommand } from "../evaluate/whole-command.ts";
-import { readGitCommand, readPush } from "../git/push-command.ts";
+import { termAdvice } from "../feedback/phrases.ts";
+import { hasArguments, plainArguments, readGitCommand, readPush } from "../git/push-command.ts";
 import { parseGlob } from "../policy/glob.ts";
 import { type ChangeStep, type ChangeTerm, type Passed, type Patterns, WHOLE_PROJECT } from "../policy/policy.ts";
 import { compileRegex } from "../policy/regex.ts";
@@ -27,12 +28,11 @@ export function changeMadeBy(invoked: Invoked, { root }: Site): ChangeStep | und
   if (!/(^|\/)git$/.test(invoked.argv[0] ?? "") || !`${cwd}/`.startsWith(`${root}/`)) return undefined;
   if (subcommand === "commit")
     return { change: "commit", message: args.find((_, at) => /^-a?m$/.test(args[at - 1] ?? "")) };
-  const { options, refspecs } = readPush(command);
-  if (subcommand !== "push" || options.has("dry-run")) return undefined;
-  const [refspec] = refspecs;
-  const rewrites =
-    /^[+:]/.test(refspec ?? "") || ["force", "force-with-lease", "mirror", "delete"].some((name) => options.has(name));
-  return { change: "push", branch: refspec?.replace(/^\+?(.*:)?(refs\/heads\/)?/, ""), rewrites };
+  const push = readPush(command);
+  if (subcommand !== "push" || push.options.has("dry-run")) return undefined;
+  const words = plainArguments(push);
+  const rewrites = words.some((word) => /^--(force|force-with-lease|mirror|delete)$/.test(word));
+  return { change: "push", branch: push.refspecs[0]?.replace(/^\+?(.*:)?(refs\/heads\/)?/, ""), rewrites, args: words };
 }
 
 export class TestChanges {
@@ -71,7 +71,13 @@ export class TestChanges {
    * Without a step, the turn ends. `vague` is for a git command in a test that has written nothing: it stands for a
    * commit or push of whatever the rule is about.
    */
-  value({ term: expr, polarity }: OpenTerm, step?: ChangeStep, vague = false): boolean {
+  find(open: OpenTerm, step?: ChangeStep, vague = false): Finding {
+    const value = this.value(open, step, vague);
+    return { value, next: value ? undefined : termAdvice(open.term) };
+  }
+
+  private value({ term: expr, polarity }: OpenTerm, step?: ChangeStep, vague = false): boolean {
+    if (expr.kind === "args") return hasArguments(expr.patterns, step?.args);
     const term = expr as ChangeTerm;
     const restricts = polarity === "restricts";
     const range = !step

@@ -158,7 +158,7 @@ class TestRun {
       if (clause.clause.event.op !== op || !isChangeClause(clause.clause)) return [];
       const judging = new ClauseState({ clause, layer, snapshot, layerOf: () => layer }).judge({ op, target: "" });
       let next = judging.next();
-      while (!next.done) next = judging.next({ value: changes.value(next.value, step, vague) });
+      while (!next.done) next = judging.next(changes.find(next.value, step, vague));
       return next.value && !this.spendsApproval(next.value) ? next.value : [];
     });
     if (step && !firings.some(({ denies }) => denies)) changes.apply(step);

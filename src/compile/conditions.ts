@@ -66,7 +66,7 @@ export class Conditions {
 
   compile(expr: Expr, polarity: Polarity, scope: Scope): Formula {
     this.events.tables.workload.spend(TERM_WORK, expr.span);
-    if (isChangeTerm(expr)) return true;
+    if (isChangeTerm(expr) || (expr.kind === "args" && scope.clause.event.op === "push")) return true;
     switch (expr.kind) {
       case "true":
         return true;

@@ -2,7 +2,7 @@ import type { Attempt, Bytes } from "../evaluate/operation.ts";
 import { fromBytes } from "../evaluate/operation.ts";
 import type { GateNote, GateState, Trail } from "../evaluate/snapshot.ts";
 import { expandBraces, unescapeGlob } from "../policy/glob.ts";
-import type { After, Command, Happened, Pattern } from "../policy/policy.ts";
+import type { After, Command, Expr, Happened, Pattern } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { clock, quoteWord, shorten } from "../text/display.ts";
 
@@ -103,6 +103,13 @@ export function deedPhrase(happened: Happened): string {
   const { event, exits } = happened;
   if (event.op !== "exec") return `${DO[event.op]} ${subjectOf(happened)}${doerOf(happened, "with")}`;
   return `run ${subjectOf(happened)}${doerOf(happened, "through")}${exits === undefined ? "" : ` until it exits ${exits}`}`;
+}
+
+/** What would make a term true, where that is plain. `folder` names a worktree other than the launch's. */
+export function termAdvice(term: Expr, folder = ""): string | undefined {
+  if (term.kind === "changes") return `change ${patternsPhrase(term.files.include)}`;
+  if (term.kind === "passed")
+    return `run ${commandPhrase(term.command)}${folder && ` under ${folder}`} until it exits 0`;
 }
 
 function neverPhrase(happened: Happened): string {

@@ -1,7 +1,10 @@
 /** Reads the command line of `git push` or `git send-pack`. */
 
 import { basename, resolve } from "node:path";
+import { matchesWord } from "../compile/pieces.ts";
 import type { Invoked } from "../evaluate/whole-command.ts";
+import { parseGlob } from "../policy/glob.ts";
+import type { Pattern } from "../policy/policy.ts";
 
 export interface GitCommand {
   subcommand: string;
@@ -92,3 +95,15 @@ export function readPush(command: GitCommand): PushCommand {
   push.remote = push.refspecs.shift() ?? push.remote;
   return push;
 }
+
+/** The push as the `args` of a rule sees it: each option under its long name, also where a refspec stands for one. */
+export function plainArguments({ options, remote, refspecs: given }: PushCommand, configured: string[] = []): string[] {
+  const refspecs = given.length > 0 ? given : configured;
+  const forces = refspecs.some((refspec) => refspec.startsWith("+"));
+  const deletes = refspecs.some((refspec) => /^:./.test(refspec));
+  const names = [...options, ...(forces ? ["force"] : []), ...(deletes ? ["delete"] : [])];
+  return ["push", ...names.map((name) => `--${name}`), ...(remote ? [remote] : []), ...refspecs];
+}
+
+export const hasArguments = (patterns: Pattern[], args: string[] = []): boolean =>
+  patterns.every((pattern) => parseGlob(pattern).some((glob) => args.some((word) => matchesWord(glob, word))));

@@ -138,8 +138,7 @@ export async function planPush(
 ): Promise<PushedRef[] | undefined> {
   const { config, remote } = source;
   const refspecs = push.refspecs.length > 0 ? push.refspecs : config.all(`remote.${remote}.push`);
-  const mirrors = push.options.has("mirror") || config.isOn(`remote.${remote}.mirror`);
-  if (push.unknown || (!local && (mirrors || push.options.has("prune")))) return undefined;
+  if (push.unknown || (!local && (push.options.has("mirror") || push.options.has("prune")))) return undefined;
   // Another machine's refs may have moved since they were fetched, and only a lease would notice.
   const blind = !local && (push.options.has("force") || refspecs.some((refspec) => refspec.startsWith("+")));
   const folder = mkdtempSync(join(scratch, "push-"));

@@ -35,9 +35,8 @@ function argumentFor(pack: Pack, parameter: string, survey: Survey): string[] | 
     const manager = toolchains.find(({ name }) => pack.name.startsWith(name))?.manager;
     return manager ? [manager] : undefined;
   }
-  if (pack.name !== "no-push-to-main" || /^(main|master)$/.test(defaultBranch)) return undefined;
-  const value = pack.parameters.find(({ name }) => name === parameter)?.value.slice(1, -1) ?? "";
-  return [value.replace("{main,", () => `{${literalPattern(defaultBranch).replaceAll(",", "\\,")},main,`)];
+  if (parameter !== "branches" || /^(main|master)$/.test(defaultBranch)) return undefined;
+  return [literalPattern(defaultBranch), "main", "master"];
 }
 
 /** A command that the pack needs and the repository does not name. Its default would never be run here. */
@@ -54,23 +53,20 @@ function useLine(pack: Pack, survey: Survey, lists: string[]): string {
   return [`use "${pack.name}"`, ...(missing ? [`${missing} = "PROGRAM" "ARGUMENT"`] : []), ...given].join(" ");
 }
 
-function suiteRule(suite: Suite, prefix: string, shared: boolean): string {
+function suiteRule(suite: Suite, prefix: string): string {
   const { commands, folder } = suite;
-  const changed = `write $${prefix}code${suite.ignore.length > 0 ? ` except $${prefix}ignore` : ""}`;
-  // The same command in two folders is told apart by where it runs.
-  const where = shared ? ` in "${literalPattern(folder)}/**"` : "";
-  const passes = commands.map(({ words }) => `exec ${strings(words)}${where} exits 0`).join(" or ");
-  const during = `lineage-includes exec ${strings((commands.at(-1) ?? commands[0]).words)}`;
+  const files = `$${prefix}code${suite.ignore.length > 0 ? ` except $${prefix}ignore` : ""}`;
+  const where = folder && ` in "./${literalPattern(folder)}"`;
+  const passes = commands.map(({ words }) => `passed ${strings(words)}${where} on ${files}`);
   const typed = `\`${commands[0].typed}\`${folder && ` in ${escapeLine(folder).replace(/["\\]/g, "\\$&")}`}`;
   const lines = [
-    "# An edit to these files makes the last test run stale.",
+    "# The tests must have passed on these files as they are committed.",
     `let ${prefix}code = ${strings(suite.code)}`,
     suite.ignore.length > 0 && `let ${prefix}ignore = ${strings(suite.ignore)}`,
     "",
     `rule ${prefix}tests-before-commit:`,
-    `  block exec "git" "commit" in "./**"${folder && ` if after ${changed}`}`,
-    `    unless after ${passes} since ${changed}`,
-    `      or (args "-C=*" and ${during})  # the tests' own fixture repositories`,
+    `  block commit if changes ${files}`,
+    `    unless ${passes.join("\n      or ")}`,
     `  because "Run ${typed} after your last edit, fix what fails, then commit."`,
   ];
   return lines.filter((line) => line !== false).join("\n");
@@ -82,7 +78,7 @@ function testBlock({ commands, sample }: Suite): string {
   return `test "an edit makes the last pass stale":
   exec ${strings(words)} exits 0
   write "${literalName(sample)}"
-  exec "git" "commit" => block`;
+  commit => block`;
 }
 
 function testSections({ suites }: Survey): string[] {
@@ -94,8 +90,7 @@ function testSections({ suites }: Survey): string[] {
     const name = `${suite.folder || own[0]}-`.toLowerCase().replace(/[^a-z0-9]+/g, "-");
     const prefix = /^[a-z]/.test(name) && !taken.has(name) ? name : `suite${index + 1}-`;
     taken.add(prefix);
-    const shared = suites.some((other) => other !== suite && other.commands.at(-1)?.words.join() === own.join());
-    return suiteRule(suite, suites.length > 1 ? prefix : "", shared);
+    return suiteRule(suite, suites.length > 1 ? prefix : "");
   });
   return [...rules, testBlock(first)];
 }

@@ -157,7 +157,7 @@ export class ClauseChecker {
       case "args":
       case "with":
       case "in":
-        if (op !== "exec") throw onlyForCommands(expr.kind, op, span);
+        if (op !== "exec" && !(op === "push" && expr.kind === "args")) throw onlyForCommands(expr.kind, op, span);
         return { ...expr, patterns: this.list(expr.patterns, QUALIFIER_ROLES[expr.kind]) };
       case "changes":
       case "adds":

@@ -82,6 +82,8 @@ export interface ChangeStep {
   message?: string;
   branch?: string;
   rewrites?: boolean;
+  /** Those of the `git push` that a step runs. */
+  args?: string[];
 }
 
 export interface After {

@@ -29,7 +29,7 @@ test("nothing reaches main, and a branch is pushed in every usual way", async ()
     git push -q origin fix:maintenance main:old-main; git tag v1; git push -q --tags
     git switch -q main; denied 'git push -q'
     git switch -q fix; commit; git push -q`);
-  expect(run.fired).toEqual(["no-push-to-main/protected-branch", "no-push-to-main/unnamed-branch"]);
+  expect(run.fired).toEqual(["no-push-to-main/protected-branch"]);
   expect(await project.shell("git -C ../remote.git rev-parse main")).toBe(before);
 });
 

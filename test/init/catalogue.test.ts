@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
+import { CHECK_PACKS } from "../../policies/checks.ts";
 import { findPack, PACK_NAMES } from "../../src/init/catalogue.ts";
 import { parsePolicy } from "../../src/policy/parse.ts";
 import { readTree } from "../../src/policy/read-tree.ts";
@@ -8,7 +9,8 @@ import { checked } from "./checked.ts";
 
 test("every file in policies/ is a pack, and is in the manual", async () => {
   const files = readdirSync(`${CHECKOUT}/policies`).filter((file) => file.endsWith(".ap"));
-  expect(PACK_NAMES.map((name) => `${name}.ap`).sort()).toEqual(files.sort());
+  const fromFiles = PACK_NAMES.filter((name) => !(name in CHECK_PACKS));
+  expect(fromFiles.map((name) => `${name}.ap`).sort()).toEqual(files.sort());
   const manual = await Bun.file(`${CHECKOUT}/docs/packs.md`).text();
   expect(PACK_NAMES.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });

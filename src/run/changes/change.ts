@@ -35,6 +35,8 @@ export interface Change {
   /** The full name of the ref that moves. Without one, it could be any. */
   ref?: Bytes;
   rewrites?: boolean;
+  /** Those of the git that pushes, where there is one. */
+  args?: string[];
   content: Unknown | (() => Promise<Content>);
 }
 

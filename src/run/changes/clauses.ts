@@ -2,7 +2,6 @@ import type { CompiledClause } from "../../compile/layer.ts";
 import { type ClauseSetting, ClauseState, type OpenTerm } from "../../evaluate/clause-state.ts";
 import type { Finding, Firing } from "../../evaluate/operation.ts";
 import { changeTermsOf, isChangeClause } from "../../policy/change-terms.ts";
-import type { ChangeTerm } from "../../policy/policy.ts";
 import type { Change } from "./change.ts";
 import { Examiner } from "./findings.ts";
 import type { WatchedLayer } from "./watched-layer.ts";
@@ -39,7 +38,7 @@ export async function judgeChange(
       const writes = clause.slots.get(term);
       if (writes !== undefined && polarity === "restricts" && state.state?.gates[writes]?.state !== "open")
         return { value: false };
-      return examiner.find(term as ChangeTerm, polarity);
+      return examiner.find(term, polarity);
     };
     const judging = state.judge({ op, target });
     let step = judging.next();

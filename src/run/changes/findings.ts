@@ -3,12 +3,14 @@
 import type { Polarity } from "../../compile/paths.ts";
 import { matchesWord } from "../../compile/pieces.ts";
 import { type Bytes, type Finding, fromBytes } from "../../evaluate/operation.ts";
-import { attemptPhrase, commandPhrase, patternsPhrase } from "../../feedback/phrases.ts";
+import { attemptPhrase, commandPhrase, patternsPhrase, termAdvice, wordPhrase } from "../../feedback/phrases.ts";
 import { findAddedLines } from "../../git/added-lines.ts";
 import type { Sweeps } from "../../git/passes.ts";
+import { hasArguments } from "../../git/push-command.ts";
 import { BRANCHES } from "../../git/refs.ts";
+import { isChangeTerm } from "../../policy/change-terms.ts";
 import { parseGlob } from "../../policy/glob.ts";
-import type { ChangeTerm, Passed } from "../../policy/policy.ts";
+import type { ChangeTerm, Expr, Passed } from "../../policy/policy.ts";
 import { compileRegex, showRegex } from "../../policy/regex.ts";
 import { listOf } from "../../policy/suggest.ts";
 import { clock, shorten } from "../../text/display.ts";
@@ -40,7 +42,11 @@ export class Examiner {
     this.subject = SUBJECTS[change.op];
   }
 
-  async find(term: ChangeTerm, polarity: Polarity): Promise<Finding> {
+  async find(term: Expr, polarity: Polarity): Promise<Finding> {
+    if (!isChangeTerm(term)) {
+      const value = term.kind === "args" && hasArguments(term.patterns, this.change.args);
+      return { value, why: value ? `the push has ${term.patterns.map(wordPhrase).join(" ")}` : undefined };
+    }
     const { content: source, ref } = this.change;
     const restricts = polarity === "restricts";
     if (ref !== undefined && (term.kind === "branch" || term.kind === "rewrites")) return this.ref(term, ref);
@@ -75,10 +81,15 @@ export class Examiner {
   }
 
   /** An amended commit keeps the credit for what its first version changed. */
-  private changes({ files }: Term<"changes">, { edits, paths }: Content, restricts: boolean): Finding {
+  private changes(term: Term<"changes">, { edits, paths }: Content, restricts: boolean): Finding {
+    const { files } = term;
     const changed = (restricts ? edits.flat().map(({ path }) => path) : paths).filter(this.watched.matcher(files));
     if (changed.length > 0) return { value: true, why: `${this.subject} changes ${namesPhrase(changed)}` };
-    return { value: false, why: `${this.subject} does not change ${patternsPhrase(files.include)}` };
+    return {
+      value: false,
+      why: `${this.subject} does not change ${patternsPhrase(files.include)}`,
+      next: termAdvice(term),
+    };
   }
 
   /** The line itself is never quoted, since it may hold a secret. */
@@ -117,9 +128,8 @@ export async function passStanding(
   await checkout.index();
   const { timeMs = 0, changed, uncommitted = [] } = (await checkout.passes.compare(check, committed, sweeps)) ?? {};
   const command = commandPhrase(term.command);
-  const folder =
-    checkout === project.launched ? "" : ` in ${checkout.top}${site.root.slice(site.repository.top.length)}`;
-  const next = `run ${command}${folder} until it exits 0`;
+  const root = checkout.top + site.root.slice(site.repository.top.length);
+  const next = termAdvice(term, checkout === project.launched ? "" : root);
   const passed = `${command} passed at ${clock(timeMs)}`;
   if (changed?.length === 0) return { value: true, why: passed, next, uncommitted };
   const attempt = failed.get(check.key);

@@ -59,7 +59,7 @@ export class WatchedLayer {
       const { fileMatcher } =
         require("../../evaluate/file-matcher.ts") as typeof import("../../evaluate/file-matcher.ts");
       const [matches, top] = [fileMatcher(files, this.site), toBytes(this.site.repository.top)];
-      return (path) => matches(`${top}/${path}`);
+      return (path) => matches(path ? `${top}/${path}` : top);
     });
   }
 

@@ -9,7 +9,7 @@ import { invokedAs } from "../../evaluate/whole-command.ts";
 import { listCommits, readCommits } from "../../git/commits.ts";
 import type { Git, Oid } from "../../git/git.ts";
 import { isId } from "../../git/origins.ts";
-import { type GitCommand, readGitCommand, readPush } from "../../git/push-command.ts";
+import { type GitCommand, plainArguments, readGitCommand, readPush } from "../../git/push-command.ts";
 import { findPushSource, type PushedRef, planPush, refsOfRemote } from "../../git/push-plan.ts";
 import { holderOf, refFileIn, updatesByUnlink } from "../../git/ref-updates.ts";
 import { readStoredRefs } from "../../git/refs.ts";
@@ -41,14 +41,15 @@ interface Move {
   ref: PushedRef;
   present: Oid[];
   checkout: Checkout;
+  args?: string[];
 }
 
-function changeOf({ git, ref: { name, after, rewrites, unknown }, checkout }: Move, present: Oid[]): Change {
+function changeOf({ git, ref: { name, after, rewrites, unknown }, checkout, args }: Move, present: Oid[]): Change {
   const content = lazily(async () => {
     const commits = await readCommits(git, after ? await listCommits(git, [after], present) : []);
     return contentOf(git, await readWork(git, commits), commits.at(-1)?.tree, checkout);
   });
-  return { op: "push", target: shortRef(name), ref: name, rewrites, content: unknown ? UNREADABLE : content };
+  return { op: "push", target: shortRef(name), ref: name, rewrites, args, content: unknown ? UNREADABLE : content };
 }
 
 /** A clause fires once, for all the refs that it objects to. */
@@ -82,6 +83,8 @@ async function movesOf(project: WatchedProject, command: GitCommand): Promise<Mo
   const tracked = [...source.refs].filter(
     ([name, id]) => name.startsWith("refs/remotes/") && isId(id) && believed(name, id),
   );
+  if (source.config.isOn(`remote.${source.remote}.mirror`)) push.options.add("mirror");
+  const args = plainArguments(push, source.config.all(`remote.${source.remote}.push`));
   const moves: Move[] = [];
   for (const destination of source.destinations) {
     // Another machine may be one of the remotes under a name that only ssh or a proxy knows.
@@ -92,7 +95,7 @@ async function movesOf(project: WatchedProject, command: GitCommand): Promise<Mo
     const present = [...theirs, ...tracked].map(([, id]) => id).filter(isId);
     for (const ref of refs) {
       const own = isProject ? (holderOf(source.common, ref.source ?? "") ?? source.own) : undefined;
-      moves.push({ git: project.gitOf(source.common), ref, present, checkout: project.checkoutOf(own) });
+      moves.push({ git: project.gitOf(source.common), ref, present, checkout: project.checkoutOf(own), args });
     }
   }
   return moves;
