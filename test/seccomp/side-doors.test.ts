@@ -1,7 +1,10 @@
 import { expect, test } from "bun:test";
+import { readProcFile } from "../../src/system/proc.ts";
 import { listenOnLoopback } from "../support/listener.ts";
 import { createProject } from "../support/project.ts";
 import { PYTHON, scripts } from "./scripts.ts";
+
+const PTRACE_SCOPE = Number(readProcFile("/proc/sys/kernel/yama/ptrace_scope") ?? 0);
 
 const NOT_EPERM = {
   io_uring: "ENOSYS",
@@ -11,6 +14,8 @@ const NOT_EPERM = {
   x32: "ENOSYS",
   "a listener of its own": "EBUSY",
   "opening an outsider's environment": "EACCES",
+  // Under Yama the kernel refuses this open itself, as it does without actplane.
+  "opening an outsider's memory": PTRACE_SCOPE > 0 ? "EACCES" : "EPERM",
   "changing its tag": "True",
 };
 
