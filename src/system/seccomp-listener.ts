@@ -1,6 +1,7 @@
 import { O } from "./constants.ts";
 import { readSome, writeAll } from "./descriptors.ts";
 import { attempt, Memory, syscall } from "./libc.ts";
+import { RET_USER_NOTIF } from "./seccomp-filter.ts";
 import { NR } from "./syscalls.ts";
 
 const NOTIF = {
@@ -125,7 +126,6 @@ export class Listener {
 }
 
 const SECCOMP_GET_ACTION_AVAIL = 2;
-const RET_USER_NOTIF = 0x7fc00000;
 
 /** 0 if the kernel can hand calls to a listener, and otherwise a negative errno. */
 export const checkUserNotification = (): number =>

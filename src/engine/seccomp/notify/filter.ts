@@ -1,42 +1,15 @@
-import { assemble, type Block, evaluate, type Instruction, OP } from "../../../system/classic-bpf.ts";
+import type { Block } from "../../../system/classic-bpf.ts";
 import { CLONE, F, IOCTL, O } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { PR } from "../../../system/process.ts";
 import { PTRACE } from "../../../system/ptrace.ts";
+import { ALLOW, answer, assembleFilter, ifHas, ifIs, ifNull, TRAP } from "../../../system/seccomp-filter.ts";
 import { AF, FILTER_OPTIONS, SOCK, SOL_SOCKET } from "../../../system/socket.ts";
-import { ABSENT, IS_ARM64, NR, type SyscallName } from "../../../system/syscalls.ts";
+import { NR, type SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
 import type { Coverage } from "../coverage.ts";
 import { FIXED_LIMITS } from "../process/fixed-limits.ts";
 import { WATCHED_SIGNALS } from "../process/tracing.ts";
-
-/** Offsets in `struct seccomp_data`. */
-const DATA = { number: 0, architecture: 4, arguments: 16 } as const;
-const ARCHITECTURE = IS_ARM64 ? 0xc00000b7 : 0xc000003e;
-
-const ALLOW: Block = [[OP.return, 0, 0, 0x7fff0000]];
-const RET_USER_NOTIF = 0x7fc00000;
-const TRAP: Block = [[OP.return, 0, 0, RET_USER_NOTIF]];
-const answer = (errno: number): Block => [[OP.return, 0, 0, 0x00050000 | errno]];
-const load = (offset: number): Instruction => [OP.load, 0, 0, offset];
-const low = (argument: number): Instruction => load(DATA.arguments + 8 * argument);
-const high = (argument: number): Instruction => load(DATA.arguments + 8 * argument + 4);
-
-// The kernel reads an `int` argument from the low half alone, and so do these.
-const ifIs = (argument: number, value: number, then: Block): Block => [
-  low(argument),
-  [OP.equal, 0, then.length, value],
-  ...then,
-];
-const ifHas = (argument: number, bits: number, then: Block): Block => [
-  low(argument),
-  [OP.anyBit, 0, then.length, bits],
-  ...then,
-];
-const ifNull = (argument: number, then: Block): Block => {
-  const rest = ifIs(argument, 0, then);
-  return [high(argument), [OP.equal, 0, rest.length, 0], ...rest];
-};
 
 /** A descriptor for a path or a folder gives access to nothing that a rule covers. */
 const opening = (flags: number, trapsReads: boolean): Block => [
@@ -119,20 +92,5 @@ export function buildFilter(handled: SyscallName[], coverage: Coverage, supervis
   for (const name of handled) if (!blocks.has(name)) blocks.set(name, TRAP);
   for (const name of MISSING) blocks.set(name, answer(ERRNO.ENOSYS));
   for (const name of FORBIDDEN) blocks.set(name, answer(ERRNO.EPERM));
-
-  const program: Block = [load(DATA.architecture), [OP.equal, 1, 0, ARCHITECTURE], ...answer(ERRNO.ENOSYS)];
-  program.push(load(DATA.number), [OP.above, 0, 1, LAST_KNOWN], ...answer(ERRNO.ENOSYS));
-  for (const [name, block] of blocks)
-    if (NR[name] !== ABSENT) program.push([OP.equal, 0, block.length, NR[name]], ...block);
-  program.push(...ALLOW);
-  return assemble(program);
-}
-
-/** Whether the filter hands this call to the supervisor. */
-export function isTrapped(filter: Uint8Array, number: number, args: bigint[]): boolean {
-  const data = new Uint32Array(DATA.arguments / 4 + args.length * 2);
-  data[DATA.number / 4] = number;
-  data[DATA.architecture / 4] = ARCHITECTURE;
-  new BigInt64Array(data.buffer, DATA.arguments).set(args);
-  return evaluate(filter, data) === RET_USER_NOTIF;
+  return assembleFilter(blocks, LAST_KNOWN);
 }

@@ -28,8 +28,15 @@ function start({ listener: fd, returned, root, cells }: Setup): (round: Round) =
   const reads = new PlainReads(listener, root);
   Atomics.add(cells, CELL.started, 1);
   return (round) => {
-    reads.begin(round);
-    (serveRound(listener, reads, cells) ?? Notification.empty()).writeTo(returned);
+    let left: Notification | undefined;
+    try {
+      reads.begin(round);
+      left = serveRound(listener, reads, cells);
+    } catch {
+      // Its copy of the state may be incomplete. With one reader fewer started, no further round begins.
+      Atomics.sub(cells, CELL.started, 1);
+    }
+    (left ?? Notification.empty()).writeTo(returned);
   };
 }
 

@@ -12,9 +12,9 @@ import {
   type Stop,
   takeStop,
 } from "../../../system/ptrace.ts";
+import { isTrapped } from "../../../system/seccomp-filter.ts";
 import { ShortWrite, SYSCALL_STOP } from "../../../system/short-write.ts";
 import { readSignalState, SIGNAL, signalBit } from "../../../system/signals.ts";
-import { isTrapped } from "../notify/filter.ts";
 import type { Tracing } from "../process/tracing.ts";
 import { waitsNatively } from "./native-waits.ts";
 import { Starvation } from "./starvation.ts";
