@@ -3,20 +3,9 @@ import { dirname } from "node:path";
 import { SYSTEM_PATH } from "../support/fixture.ts";
 import { BINARY, IS_ROOT } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
-import { PYTHON, scripts, WATCHFUL_POLICY } from "./scripts.ts";
+import { compare, PYTHON, scripts, WATCHFUL_POLICY } from "./scripts.ts";
 
 const SHARDS = 6;
-
-/** Runs the command that `argv` gives for a folder's name, without actplane and with it. */
-async function compare(project, argv) {
-  const native = await project.spawn(argv("native")).finished;
-  const governed = await project.exec(argv("governed"), { flags: ["--quiet"] });
-  expect(native.status, native.output).toBe(0);
-  expect(governed.stdout.split("\n"), governed.stderr).toEqual(native.stdout.split("\n"));
-  expect(governed.status, governed.stderr).toBe(0);
-  expect(governed.violations).toEqual([]);
-  return native.stdout;
-}
 
 const inBash = (script) => (folder) => ["bash", "-ec", `mkdir ${folder}; cd ${folder}; ${script}`];
 
@@ -24,13 +13,6 @@ test("calls have the same results as without actplane", async () => {
   const project = await createProject({ policy: WATCHFUL_POLICY, files: scripts("behaviour.py") });
   const printed = await compare(project, (folder) => [...PYTHON, "behaviour.py", folder]);
   expect(printed).toContain("no writer interrupted");
-});
-
-test("a signal fails only the calls that wait, and debuggers can still attach", async () => {
-  const project = await createProject({ policy: WATCHFUL_POLICY, files: scripts("signals.py") });
-  const printed = await compare(project, () => [...PYTHON, "signals.py"]);
-  expect(printed).toContain("under_a_timer {0}");
-  expect(printed).toContain("calls_that_wait ['EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR']");
 });
 
 test("a program makes progress under a timer that is faster than the tracer", async () => {

@@ -1,3 +1,4 @@
+import { expect } from "bun:test";
 import { readFileSync } from "node:fs";
 
 export const PYTHON = ["/usr/bin/python3", "-BS"];
@@ -13,3 +14,14 @@ export const WATCHFUL_POLICY = `
   rule vendored: block write file "vendor/**"
   rule offline: block connect "*" if SECRET
   rule checked: block exec "deploy" unless after exec "check" exits 0 since write "/**"`;
+
+/** Runs the command that `argv` gives for a folder's name, without actplane and with it. */
+export async function compare(project, argv) {
+  const native = await project.spawn(argv("native")).finished;
+  const governed = await project.exec(argv("governed"), { flags: ["--quiet"] });
+  expect(native.status, native.output).toBe(0);
+  expect(governed.stdout.split("\n"), governed.stderr).toEqual(native.stdout.split("\n"));
+  expect(governed.status, governed.stderr).toBe(0);
+  expect(governed.violations).toEqual([]);
+  return native.stdout;
+}

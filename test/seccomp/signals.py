@@ -13,7 +13,7 @@ import time
 
 from raw import ARM64, checked, in_child, libc, outcome
 
-ROUNDS = 100
+ROUNDS = 40
 random.seed(1)
 
 

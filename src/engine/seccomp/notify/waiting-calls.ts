@@ -115,8 +115,11 @@ export class WaitingCalls {
     if (!this.listener.isWaiting(call.notification)) return ERRNO.ESRCH;
     const { signalled, processSignalled, threads, tracer } = readSignalState(tid);
     const traced = tracer === process.pid;
-    // It must stop, to be handed over to a debugger.
-    if (traced && tracee.debuggedThreads.has(tid)) return ERESTARTNOINTR;
+    if (traced && tracee.debuggedThreads.has(tid)) {
+      // It must stop, to be handed over to a debugger. Unless the stop is pending by then, the answer becomes an errno.
+      this.tracer.release(tid);
+      return ERESTARTNOINTR;
+    }
     if (call.wait?.uninterruptible) return 0;
     call.sawSharedSignal = processSignalled;
     const certain = signalled || (processSignalled && threads === 1);
