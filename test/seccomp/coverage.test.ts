@@ -84,3 +84,13 @@ test("a program with no C library that only reads still opens its gate", async (
   });
   await project.steps("denied date checked; check; allowed date");
 });
+
+test("with no rule on reads, a nested sandbox still mounts and listens, and a debugger still traces", async () => {
+  const project = await createProject({ policy: WRITES_ONLY });
+  await project.steps(`
+    sandbox='bwrap --bind / / --unshare-all --proc /proc --dev /dev'
+    allowed "$sandbox python3 -Sc 'import socket; socket.create_server((\\"127.0.0.1\\", 8080))'"
+    denied "$sandbox touch vendor/x" vendored
+    allowed 'strace -fo trace sh -c "cat AGENTS.ap"'
+    grep -q AGENTS.ap trace`);
+});
