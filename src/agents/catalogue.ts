@@ -31,6 +31,8 @@ export interface Profile {
   utilities?: string[];
   /** Arguments that make its tools run in some other process tree, where no rule would bind them. */
   elsewhere?: string[];
+  /** Its tools that have a process outside the run execute code. */
+  outsideTools?: string[];
   /** Options that switch its hooks off. */
   hookless?: string[];
   /** Variables that do. */
@@ -63,7 +65,7 @@ const codex: Profile = {
   loginHosts: ["auth.openai.com"],
   daemons: ["**/codex-daemon-*/*", "**/app-server-control/*.sock"],
   folderOptions: ["-C", "--cd"],
-  elsewhere: ["--remote", "--cloud"],
+  elsewhere: ["--remote", "--cloud", "cloud"],
   hooklessSetting: {
     text: /--disable[ =](codex_)?hooks\b|(^\s*|features\.)(codex_)?hooks\s*=\s*false/m,
     inState: "config.toml",
@@ -94,6 +96,7 @@ const claude: Profile = {
     ...words("plugins purge respawn rm setup-token stop update upgrade"),
   ],
   elsewhere: words("--bg --background --cloud --remote --desktop --environment"),
+  outsideTools: ["mcp__ide__executeCode"],
   hookless: ["--bare", "--safe-mode"],
   hooklessVariables: ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"],
   hooklessSetting: {
@@ -207,6 +210,8 @@ const ofAll = (list: (profile: Profile) => string[]): string[] => [...new Set(Ob
 export const AGENT_DAEMONS = ofAll(({ daemons = [] }) => daemons);
 
 export const AGENT_SETTINGS = ofAll(({ settings }) => settings);
+
+export const OUTSIDE_TOOLS = ofAll(({ outsideTools = [] }) => outsideTools);
 
 export const AGENT_HOSTS = ofAll(({ hosts, loginHosts = [] }) => [...hosts, ...loginHosts]);
 

@@ -3,6 +3,7 @@ import { briefing } from "../feedback/briefing.ts";
 import type { EarnedReason } from "../feedback/reporter.ts";
 import type { Agent, HookAnswer, HookEvent, RunView } from "../run/agent.ts";
 import { readStrings } from "../system/proc.ts";
+import { OUTSIDE_TOOLS } from "./catalogue.ts";
 import { ReasonQueue } from "./reason-queue.ts";
 
 /** The supervisor's end of one agent's hooks. */
@@ -27,7 +28,10 @@ export class AgentLink implements Agent {
     this.queue.receive({ ...reason, ownSession }, { leader, isState });
   }
 
-  onHook(event: HookEvent, run: RunView): Promise<HookAnswer> {
+  async onHook(event: HookEvent, run: RunView): Promise<HookAnswer> {
+    if (event.kind === "before" && OUTSIDE_TOOLS.includes(event.call.tool)) {
+      return { refusal: "actplane: this tool has the editor run code, outside the run. Use your shell tool instead." };
+    }
     return this.queue.answer(checked(event), { ...run, briefing: () => briefing(run.layers()) });
   }
 }

@@ -1,11 +1,14 @@
+import { dirname } from "node:path";
 import { checkPolicy, inOrder } from "../check/check.ts";
 import { explain } from "../check/explain.ts";
 import { diagnosticJson, failuresOf, type Report, reportJson, reportText } from "../check/report.ts";
 import { PolicyError } from "../policy/error.ts";
+import { isWithin } from "../project/files.ts";
 import { type Loaded, type LoadOptions, loadSources, policyFilesOr } from "../project/load.ts";
+import { findPolicies } from "../project/policy-folders.ts";
 import { findSite } from "../project/site.ts";
 import { differencesOf } from "../prototype/differences.ts";
-import { canReread, fleetSources, labelsOf, loadLayers } from "../run/policies.ts";
+import { canReread, fleetSources, labelsOf, loadLayers, type PolicySource } from "../run/policies.ts";
 import { safeJson } from "../text/display.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
 import { print } from "./print.ts";
@@ -30,13 +33,16 @@ export async function check(named: string[], options: CheckOptions): Promise<num
   }
 }
 
-/** A policy that tests the labels of the organisation's or the user's is checked with their sources, and not their rules. */
-function loadUnderFleet(options: LoadOptions): Loaded {
+/** A policy that tests the labels of one above it is checked with that one's sources, and not its rules. */
+function loadUnder(above: string[], options: LoadOptions): Loaded {
   try {
     return loadSources(options);
   } catch (error) {
     if (!(error instanceof PolicyError) || !canReread(options)) throw error;
-    const others = fleetSources().filter(({ files }) => !files.some((file) => options.files?.includes(file)));
+    const others = [
+      ...fleetSources(),
+      ...above.map((file): PolicySource => ({ author: "project", files: [file] })),
+    ].filter(({ files }) => !files.some((file) => options.files?.includes(file)));
     const outer = loadLayers(others).map(({ policy }) => policy);
     if (outer.length === 0) throw error;
     const loaded = loadSources({ ...options, inheritedLabels: outer.flatMap(labelsOf) });
@@ -51,7 +57,15 @@ function loadUnderFleet(options: LoadOptions): Loaded {
 
 function examine(named: string[], options: CheckOptions): Report {
   const files = policyFilesOr(named);
-  const { policy, sources, configs } = loadUnderFleet({ files, domain: oneOf("domain", options.domain) });
+  const { project, folders } = named.length ? { project: undefined, folders: [] } : findPolicies(process.cwd());
+  const found = [project ?? [], folders].flat();
+  const above = (file: string): string[] => found.filter((each) => each !== file && isWithin(file, dirname(each)));
+  // An error in any of them would stop a launch.
+  for (const file of found) if (!files.includes(file)) loadUnder(above(file), { files: [file] });
+  const { policy, sources, configs } = loadUnder(above(files[0] ?? ""), {
+    files,
+    domain: oneOf("domain", options.domain),
+  });
   const site = findSite({ files });
   return {
     ...checkPolicy(policy, site, sources),

@@ -110,9 +110,15 @@ test("a tool rule is decided in the hook, by name, arguments and conditions", as
   const steps = [
     ...[call("mcp__github__merge_pull_request"), closing, call("mcp__github__update_issue", { state: "closed" })],
     ...["sleep 0", closing, call("WebFetch"), call("WebFetch", {}, "PostToolUse"), "hook Stop"],
+    call("mcp__ide__executeCode"),
   ];
   const replies = repliesOf((await project.exec(["claude", steps.join("; ")])).stdout);
-  expect(replies.map((reply) => reply.hookSpecificOutput?.permissionDecision)).toEqual(["deny", "deny", ...Array(5)]);
+  expect(replies.map((reply) => reply.hookSpecificOutput?.permissionDecision)).toEqual([
+    "deny",
+    "deny",
+    ...Array(5),
+    "deny",
+  ]);
   expect(replies[0].hookSpecificOutput.permissionDecisionReason).toContain("calling mcp__github__merge_pull_request");
   expect(replies[5].hookSpecificOutput.additionalContext).toContain("noticed calling WebFetch");
   expect(replies[6].reason).toMatch(/^(?!.*no-merging).*unfinished/s);
@@ -143,4 +149,15 @@ test("a folder that cannot be named refuses the launch, and an error shows contr
     actplane ps $'a\\nb' 2>&1 || actplane check --json odd.ap`);
   expect(output).toMatch(/not UTF-8.*\n125\n.*has been deleted.*\n125\n.*`a\\nb`/s);
   expect(output).not.toMatch(/[\u009b\u202e]/);
+});
+
+test("check reports an error in a folder's policy, and knows the labels of the policy above it", async () => {
+  const files = { "web/AGENTS.ap": 'block connect "*" if SECRET', "api/AGENTS.ap": "blok" };
+  const project = await createProject({ policy: 'source SECRET = file ".env"', files, setup: "git add web" });
+  expect((await project.actplane(["check"], { cwd: "web" })).status).toBe(0);
+  await project.shell("git add api");
+  expect(await project.actplane(["check"])).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("api/AGENTS.ap:1"),
+  });
 });
