@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // What the helper cannot do from user space: learn kernel addresses, and change in place what hooks are writing.
 #pragma once
-#include "maps.h"
+#include "path.h"
 
 static u32 last_run_id;
 
@@ -33,6 +33,10 @@ int locate(struct location *location) {
     u64 file = 0;
     bpf_probe_read_kernel(&file, sizeof file, PEEK(task_struct, bpf_get_current_task(), files, fdt, fd) + location->fd);
     location->mount = (u64)PEEK(file, file, f_path.mnt) - OFFSET(mount, mnt);
+    struct holder holder = holder_of((u64)PEEK(file, file, f_inode));
+    location->id = holder.id;
+    location->space = holder.space;
+    location->filter = filter_index(holder.id);
     // Since 6.9 a pidfd's inode holds its `struct pid`.
     u64 pid = (u64)(PEEK(file, file, private_data) ?: PEEK(file, file, f_inode, i_private));
     location->tgid = PEEK(upid, pid + OFFSET(pid, numbers), nr);

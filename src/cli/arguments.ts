@@ -17,6 +17,18 @@ export function oneOf(name: string, value: OptionValue): string | undefined {
   return first;
 }
 
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const SPAN = /(\d+(?:\.\d+)?)(ms|[smhd])/g;
+const CENTURY_MS = 36_500 * 86_400_000;
+
+/** `90s`, `10m`, `1h30m`. Anything past a century is as good as one. */
+export function durationMs(text: string): number {
+  const spans = [...text.matchAll(SPAN)].map(([, count, unit = ""]) => Number(count) * (UNIT_MS[unit] ?? 0));
+  const total = Math.round(spans.reduce((sum, span) => sum + span, 0));
+  if (text.replace(SPAN, "") === "" && total > 0) return Math.min(total, CENTURY_MS);
+  throw new Refusal(`\`${text}\` is no length of time`, "Write it with a unit, as 90s, 10m or 1h30m.");
+}
+
 /** The arguments after `--`, byte for byte. */
 export function commandAfterDashes(): Bytes[] {
   const all = exactArguments();

@@ -19,6 +19,7 @@ cli
   .option("--audit", "Report what would be denied, and deny nothing")
   .option("--log <file>", "Where to write the log")
   .option("--quiet", "Print reasons only: no launch line and no summary")
+  .option("--wait-for-approval <time>", "Hold an operation that needs an approval for up to a time such as 10m")
   .option("--strict", "Exit with 123 if the command succeeds while a `finish` rule is unmet")
   .action(async (stray, options) => (await import("./exec.ts")).exec(stray, options));
 
@@ -71,6 +72,16 @@ onRun("log", "Print a run's log")
   .option("--json", "Print the records as JSON Lines")
   .action(async (options) => (await import("./log.ts")).log(options));
 
+onRun("report", "Tell what a run did: commits, checks, files, hosts and denials")
+  .option("--json", "Print one JSON object")
+  .option("--html [file]", "Write one self-contained page, with a timeline")
+  .option("--since <time>", "Total the rules over this project's runs of a time such as 7d")
+  .action(async (options) => (await import("./report.ts")).report(options));
+
+onRun("watch", "Follow a live run, and answer its requests with one key").action(async (options) =>
+  (await import("./watch.ts")).watch(options),
+);
+
 onRun("diff [...paths]", "Show what a run changed")
   .option("--from <checkpoint>", "Since this checkpoint (default: the launch's)")
   .option("--names", "Only name the files")
@@ -91,14 +102,17 @@ cli
   .usage("rule add TEXT | rule remove NAME")
   .action(async (action, argument) => (await import("./rule.ts")).rule(action, argument));
 
-onRun("approve <rule>", "Let through what a rule with `unless approved` stops")
-  .option("--once", "For the next process that needs it (default)")
+onRun("approve [request]", "List the pending requests, or grant one by its number or its rule")
+  .option("--once", "What was asked, once; with nothing pending, whatever needs it next (default)")
+  .option("--any", "Once, for whatever needs it next, even if a request is pending")
+  .option("--refuse", "Refuse the request")
   .option("--for <time>", "For everything, during a time such as 90s, 10m or 2h")
   .action(async (rule, options) => (await import("./approve.ts")).approve(rule, options));
 
-onRun("clear <label>", "Take a label from every process and file of a run").action(async (label, options) =>
-  (await import("./clear.ts")).clear(label, options),
-);
+onRun(
+  "clear <label>",
+  "Take a label from every process and file, or drop a rule that an earlier run left unmet",
+).action(async (label, options) => (await import("./clear.ts")).clear(label, options));
 
 cli
   .command("accept", "Stop enforcing the rules that git changed or dropped during a run")

@@ -13,10 +13,21 @@ import { CommandLine } from "../run/command-line.ts";
 import { exitNow } from "../system/process.ts";
 import { escapeLine, showBytes } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
-import { allOf, commandAfterDashes, type OptionValue, oneOf } from "./arguments.ts";
+import { allOf, commandAfterDashes, durationMs, type OptionValue, oneOf } from "./arguments.ts";
 
 type Flags = Record<
-  "acp" | "agent" | "policy" | "rule" | "domain" | "engine" | "reserve" | "audit" | "log" | "quiet" | "strict",
+  | "acp"
+  | "agent"
+  | "policy"
+  | "rule"
+  | "domain"
+  | "engine"
+  | "reserve"
+  | "audit"
+  | "log"
+  | "quiet"
+  | "strict"
+  | "waitForApproval",
   OptionValue
 >;
 
@@ -39,6 +50,7 @@ function readOptions(flags: Flags): ExecOptions {
       `Choose ${AGENT_NAMES.join(", ")} or none.`,
     );
   }
+  const wait = oneOf("wait-for-approval", flags.waitForApproval);
   return {
     agent,
     policies: allOf("policy", flags.policy),
@@ -48,6 +60,7 @@ function readOptions(flags: Flags): ExecOptions {
     reserved: reserved as Reservation[],
     audit: [flags.audit].flat().at(-1) === true,
     log: oneOf("log", flags.log),
+    approvalWaitMs: wait === undefined ? undefined : durationMs(wait),
     strict: [flags.strict].flat().at(-1) === true,
     quiet: [flags.quiet].flat().at(-1) === true,
   };

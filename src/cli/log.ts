@@ -8,7 +8,12 @@ import { Refusal } from "../text/refusal.ts";
 import { oneOf, type RunFlag } from "./arguments.ts";
 import { print } from "./print.ts";
 
-function chooseLog(id: string | undefined): { id: string; log: string; isLive(): boolean } {
+export function chooseLog(id: string | undefined): {
+  id: string;
+  log: string;
+  checkpoints?: string;
+  isLive(): boolean;
+} {
   if (inChosenRun(id)) return { ...ask({ command: "log" }), isLive: () => true };
   const record = findRun(id, true);
   if (!record) throw new Refusal("there has been no run in this project", "Choose another's with --run ID.");

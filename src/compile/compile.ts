@@ -11,6 +11,7 @@ import {
   type Source,
 } from "../policy/policy.ts";
 import { underAgent } from "./agents.ts";
+import { approvalConditions } from "./approvals.ts";
 import { ChangeQuestions } from "./changes.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
@@ -21,6 +22,7 @@ import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { type AddClause, addGuard } from "./guard.ts";
 import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
 import { ACTION, CLAUSE, MARK, USES } from "./layout.ts";
+import { observeRun } from "./observed.ts";
 import { shutResolvers } from "./resolvers.ts";
 import { keyOf } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
@@ -79,6 +81,7 @@ class Compiler {
     };
     if (tables.uses & USES.network) shutResolvers(this.events, addBuiltIn);
     if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn, enrol);
+    if (guard) observeRun(this.events, policy);
     this.events.commands.finish();
     const { labels, gates, lineages, approvals } = this.conditions;
     return {
@@ -156,7 +159,7 @@ class Compiler {
     const make = (condition: Formula): Fact =>
       clause.examines
         ? askAbout(clause, index, all(not(builtIn("held")), condition), this.events)
-        : this.fires(index, clause, all(ongoing || not(builtIn("held")), condition));
+        : this.firesUnlessApproved(index, scope, all(ongoing || not(builtIn("held")), condition));
     if (event.op === "finish" || event.op === "tool") tables.finish.push(make(holds));
     else {
       const spared = this.sparesDraft(event, scope);
@@ -178,6 +181,18 @@ class Compiler {
     if (event.op !== "create" && event.op !== "unlink" && !narrowed) return false;
     const draft = this.events.matches(event.op, DRAFTS.map(builtInPattern), "relaxes");
     return all(agent, builtIn("harness"), builtIn("write"), not(builtIn("read")), draft);
+  }
+
+  private firesUnlessApproved(index: number, { clause, approved }: Scope, condition: Formula): Fact {
+    const { op } = clause.event;
+    const denies = clause.effect !== "notify" && !this.options.audit;
+    if (!denies || typeof approved !== "object" || !("test" in approved) || op === "finish" || op === "tool")
+      return this.fires(index, clause, condition);
+    const waits = this.options.waitsForApproval === true;
+    const { fires, asks } = approvalConditions(condition, approved, { waits, isNetwork: isNetwork(op) });
+    const trigger = this.fires(index, clause, fires);
+    trigger.also.push(this.tables.ask(asks, { kind: "approval", clause: index }));
+    return trigger;
   }
 
   private fires(index: number, { effect }: Clause, condition: Formula, evenInAudit = false): Fact {

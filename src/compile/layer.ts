@@ -1,5 +1,5 @@
 import type { After, Clause, Effect, Expr, Lineage, Policy, Rule } from "../policy/policy.ts";
-import type { Topic } from "./topics.ts";
+import type { ObservedTopic, Topic } from "./topics.ts";
 
 /** Everything about the machine that a policy's meaning depends on. All paths are absolute and resolved. */
 export interface Site {
@@ -59,6 +59,8 @@ export interface CompileOptions {
   guard?: Guard;
   /** The command line names a known agent. */
   namesAgent?: boolean;
+  /** An operation that needs an approval waits for one. */
+  waitsForApproval?: boolean;
   /** Report, and deny nothing but what `actplane-self` covers. */
   audit?: boolean;
   /** The layers above, whose labels this one may test. */
@@ -111,7 +113,7 @@ export interface Layer extends LayerTables {
   clauses: CompiledClause[];
   slots: Slots;
   /** Indexed by an ask's `topic`. */
-  topics: Topic[];
+  topics: (Topic | ObservedTopic)[];
   /** Slots of `previous` that this layer no longer uses, whose state the engine drops. */
   dropped: SlotIndexes;
 }

@@ -5,7 +5,7 @@ import { type Effort, writeEmits } from "./automaton.ts";
 import { Fact, type Formula, writeFormula } from "./formula.ts";
 import { ACTION, HEADER, TABLE_MAGIC, TRIGGER, VIEW } from "./layout.ts";
 import { Machine } from "./machine.ts";
-import type { Topic } from "./topics.ts";
+import type { ObservedTopic, Topic } from "./topics.ts";
 import { Workload } from "./workload.ts";
 import { Writer } from "./writer.ts";
 
@@ -43,7 +43,7 @@ export class Tables {
   readonly finish: Fact[] = [];
   readonly imports = new Set<number>();
   readonly ports = new Set<number>();
-  readonly topics: Topic[] = [];
+  readonly topics: (Topic | ObservedTopic)[] = [];
   uses = 0;
   fileLabels = 0n;
   streamLabels = 0n;
@@ -74,7 +74,7 @@ export class Tables {
   }
 
   /** A trigger that puts a question to the supervisor. */
-  ask(condition: Formula, topic: Topic, detail = 0): Trigger {
+  ask(condition: Formula, topic: Topic | ObservedTopic, detail = 0): Trigger {
     return this.trigger(condition, ACTION.ask, this.topics.push(topic) - 1, detail);
   }
 

@@ -5,6 +5,10 @@ import type { Passed } from "../policy/policy.ts";
  * layer's topics, and src/run/questions.ts has a judge for each kind.
  */
 export type Topic =
+  /** An approval is all that keeps this clause from firing. */
+  | { kind: "approval"; clause: number }
+  /** A git command that can discard work is about to start. */
+  | { kind: "checkpoint" }
   /** A file that holds refs of the project, or of a `remote`, changes. `unseen`: the new content cannot be read first. */
   | { kind: "ref"; common: string; remote: boolean; unseen: boolean }
   /** A file changes that is named as one of some repository's refs would be. */
@@ -28,3 +32,9 @@ export type Topic =
   | { kind: "examined"; clause: number; approvable: boolean }
   /** A git command that can add a worktree or a clone has ended, so the rules may have more folders to cover. */
   | { kind: "worktrees" };
+
+/** `commit` is any git command that can make one, and `retry` a command that a rule may have denied before. */
+export type CommandKind = "check" | "install" | "push" | "commit" | "retry";
+
+/** What an ask with `DETAIL.unawaited` tells of: a connection, or the end of a command. */
+export type ObservedTopic = { kind: "host" } | { kind: "command"; command: CommandKind };

@@ -9,6 +9,7 @@ import { receiveLine, sendLine } from "./blocking-messages.ts";
 import type { Answer, Ask, Command, Reply } from "./protocol.ts";
 
 const GREETING_TIMEOUT_MS = 30_000;
+const WAKE_EVERY_MS = 50;
 
 /** Only an engine can deny the probe, so no variable or file has a say in this. */
 export const insideRun = (): boolean => reservedPrctl(REQUEST_PRCTL, REQUEST.probe) === -ERRNO.EPERM;
@@ -33,9 +34,10 @@ export function ask<C extends Command>(request: Ask<C>): Answer<C> {
   return converse(ours, request);
 }
 
-export function awaitGreeting(fd: number): void {
+/** `wake` is called again and again, since a supervisor can stop just after it was seen to run. */
+export function awaitGreeting(fd: number, wake = (): void => {}): void {
   const deadline = performance.now() + GREETING_TIMEOUT_MS;
-  while (!pollOne(fd, POLL.IN, GREETING_TIMEOUT_MS)) {
+  for (wake(); !pollOne(fd, POLL.IN, WAKE_EVERY_MS); wake()) {
     if (performance.now() >= deadline) throw new Refusal("the run's supervisor does not answer");
   }
   unwrap(receiveLine<Reply<unknown>>(fd));

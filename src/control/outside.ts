@@ -64,8 +64,9 @@ export function askSupervisor<C extends Command>({ id, supervisorPid }: RunRecor
   const fd = check(connectUnix(`/proc/self/fd/${folder}/${id}.sock`), `cannot reach run ${id}`);
   closeSync(folder);
   // After Ctrl-Z. It finds this connection waiting, answers, and stops again.
-  if (readStat(supervisorPid)?.state === "T") sendSignal(supervisorPid, SIGNAL.SIGCONT);
-  awaitGreeting(fd);
+  awaitGreeting(fd, () => {
+    if (readStat(supervisorPid)?.state === "T") sendSignal(supervisorPid, SIGNAL.SIGCONT);
+  });
   return converse(fd, request);
 }
 

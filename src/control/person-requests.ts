@@ -1,4 +1,3 @@
-import type { Grant } from "../engine/engine.ts";
 import { didYouMean } from "../policy/suggest.ts";
 import { type CompiledLayer, type LayerInput, ruleNames } from "../run/domain-tree.ts";
 import { launchLayerInput, rereadSources } from "../run/launch-layers.ts";
@@ -19,7 +18,7 @@ async function slotsOf(run: Run, kind: "approvals" | "labels") {
     );
 }
 
-export async function approve(run: Run, rule: string, grant: Grant): Promise<string> {
+export async function approve(run: Run, rule: string, forMs?: number): Promise<string> {
   const slots = await slotsOf(run, "approvals");
   const matching = slots.filter(({ name }) => name === rule);
   if (matching.length === 0) {
@@ -27,16 +26,39 @@ export async function approve(run: Run, rule: string, grant: Grant): Promise<str
     const fallback = names.length ? `These do: ${names.join(", ")}.` : "Only a rule with `unless approved` does.";
     throw new Refusal(`no rule named ${rule} takes an approval`, didYouMean(rule, names, fallback));
   }
-  for (const { layer, slot } of matching) await run.parts.engine.approve(layer, slot, grant);
-  const forMs = "forMs" in grant ? grant.forMs : undefined;
+  await run.approvals.grantRule(
+    matching.map(({ layer, slot }) => ({ layer, slot, rule })),
+    forMs,
+  );
   run.parts.log.write({ type: "approval", rule, forMs });
   const scope = forMs === undefined ? "for the next process that needs it" : `until ${clock(Date.now() + forMs)}`;
   return escapeLine(`approved ${rule} ${scope}`);
 }
 
+export async function answerRequest(run: Run, number: number, approves: boolean): Promise<string> {
+  const request = run.approvals.pending.all.find((each) => each.number === number);
+  if (!request) throw new Refusal(`no request ${number} is pending`, "`actplane approve` lists those that are.");
+  const slots = await slotsOf(run, "approvals");
+  const current = slots.find(({ layer, name }) => layer === request.layer && name === request.rule);
+  if (!current) {
+    run.approvals.pending.close(request);
+    throw new Refusal(escapeLine(`the rule ${request.rule} is no longer in force`));
+  }
+  if (approves) await run.approvals.grantRequest(Object.assign(request, { slot: current.slot }));
+  else run.approvals.refuse(request);
+  return escapeLine(
+    `${approves ? "approved" : "refused"} ${request.rule}${approves ? " once" : ""}, for ${request.text}`,
+  );
+}
+
 export async function clear(run: Run, label: string): Promise<string> {
   const slots = await slotsOf(run, "labels");
   const matching = slots.filter(({ name }) => name === label);
+  for (const { layer, slot } of matching) await run.parts.engine.clearLabel(layer, slot);
+  if (run.carryOver.clear(label) && matching.length === 0) {
+    run.parts.log.write({ type: "clear", label });
+    return escapeLine(`cleared ${label}: this run does not owe what earlier ones left unmet`);
+  }
   if (matching.length === 0) {
     const hint = didYouMean(
       label,
@@ -45,7 +67,6 @@ export async function clear(run: Run, label: string): Promise<string> {
     );
     throw new Refusal(`no policy of this run declares a label ${label}`, hint);
   }
-  for (const { layer, slot } of matching) await run.parts.engine.clearLabel(layer, slot);
   run.parts.log.write({ type: "clear", label });
   return escapeLine(`cleared ${label} from every process and file of the run`);
 }

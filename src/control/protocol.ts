@@ -1,6 +1,6 @@
-import type { Grant } from "../engine/engine.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { HookAnswer, HookEvent } from "../run/agent.ts";
+import type { ShownRequest } from "../run/approvals/pending.ts";
 import type { Planned } from "../run/predict.ts";
 
 /** What a supervisor can be asked, and what it answers. A `string` is text for a person or a model. */
@@ -17,7 +17,12 @@ export interface Protocol {
   leave: { ask: { domain: number }; answer: { unmet: string[]; summary: string } };
   add: { ask: { policy: Policy }; answer: string };
   remove: { ask: { rule: string }; answer: string };
-  approve: { ask: { rule: string; grant: Grant }; answer: string };
+  /** For whatever needs it next, or for a time. */
+  approve: { ask: { rule: string; forMs?: number }; answer: string };
+  requests: { ask: object; answer: ShownRequest[] };
+  /** To one of those. */
+  answer: { ask: { number: number; approves: boolean }; answer: string };
+  overview: { ask: object; answer: { requests: ShownRequest[]; programs: string[]; state: string[] } };
   clear: { ask: { label: string }; answer: string };
   reload: { ask: object; answer: string };
   /** The rules that bind the caller. */

@@ -5,18 +5,18 @@ import { describeViolation, NO_VIOLATION } from "../feedback/record.ts";
 import type { Fired } from "../run/agent.ts";
 import { predict } from "../run/predict.ts";
 import type { Run } from "../run/run.ts";
-import { describeRun } from "../run/status.ts";
+import { describeRun, overviewOf } from "../run/status.ts";
 import { describeError } from "../text/error.ts";
 import { Refusal } from "../text/refusal.ts";
 import { addRules, enter, inheritance, leave, removeRule } from "./domain-requests.ts";
-import { approve, clear, reload } from "./person-requests.ts";
+import { answerRequest, approve, clear, reload } from "./person-requests.ts";
 import type { Answer, Ask, Command, Reply } from "./protocol.ts";
 
 /** `request` is the engine's word on a caller in the run. Without it, the caller is a person outside. */
 type Handler<C extends Command> = (run: Run, ask: Ask<C>, request?: Request) => Answer<C> | Promise<Answer<C>>;
 
 /** Refusals of these are logged. */
-const CHANGES: Command[] = ["enter", "add", "remove", "approve", "clear", "reload"];
+const CHANGES: Command[] = ["enter", "add", "remove", "approve", "answer", "clear", "reload"];
 
 function fromInside(request: Request | undefined): Request {
   if (request) return request;
@@ -36,7 +36,10 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
   leave: (run, ask, request) => run.inTurn(() => leave(run, fromInside(request), ask)),
   add: (run, { policy }, request) => run.inTurn(() => addRules(run, fromInside(request), policy)),
   remove: (run, { rule }, request) => run.inTurn(() => removeRule(run, fromInside(request), rule)),
-  approve: (run, { rule, grant }, request) => byPerson(run, request, () => approve(run, rule, grant)),
+  approve: (run, { rule, forMs }, request) => byPerson(run, request, () => approve(run, rule, forMs)),
+  requests: (run) => run.approvals.pending.shown(),
+  answer: (run, { number, approves }, request) => byPerson(run, request, () => answerRequest(run, number, approves)),
+  overview: async (run) => ({ ...(await overviewOf(run)), requests: run.approvals.pending.shown() }),
   clear: (run, { label }, request) => byPerson(run, request, () => clear(run, label)),
   reload: (run, _, request) => byPerson(run, request, () => reload(run)),
   async rules(run, _, request) {

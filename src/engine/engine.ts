@@ -68,7 +68,20 @@ export interface Question {
   status?: number;
 }
 
+/** Asks with `DETAIL.unawaited`, of an operation that was allowed or a command that has ended. */
+export type Observation = Pick<Question, "actor" | "asks" | "status">;
+
+/** A label on a file or folder. `device` is as `deviceNumber` gives it. */
+export interface LabelledFile {
+  layer: number;
+  slot: number;
+  device: number;
+  inode: number;
+}
+
 export interface EngineEvents {
+  /** Nothing waits for this, and an engine that is short of room may leave it out. */
+  onObserved(observation: Observation): void;
   /**
    * The operation waits for as long as this takes, and fails with EPERM on `false`. The engine reports nothing of it.
    * After a command's end it is the run's next judged operations that wait, and the answer changes nothing.
@@ -142,6 +155,10 @@ export interface Engine {
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void>;
   approve(layer: number, slot: number, grant: Grant): Promise<void>;
   clearLabel(layer: number, slot: number): Promise<void>;
+  /** Every label on a file or folder. Pipes, and files that are gone, may be among them. */
+  labelledFiles(): Promise<LabelledFile[]>;
+  /** Before the command starts. A label's trail begins with the file's name. */
+  labelFiles(files: (LabelledFile & { path: Bytes; folder: boolean })[]): Promise<void>;
   /** Makes a stopped process of the run a known agent's own: it gains HARNESS, and `knownAgent` holds from now on. */
   markAgent(pid: number): Promise<void>;
   /** From now on, UDP and TCP for port 53 go unjudged to this port of loopback, and nothing else does. */

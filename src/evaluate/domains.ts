@@ -3,7 +3,7 @@ import { MARK } from "../compile/layout.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { takeSnapshot } from "./capture.ts";
 import { LabelFlow, merge, NO_LABELS, without } from "./labels.ts";
-import type { ObjectId } from "./operation.ts";
+import type { Bytes, ObjectId } from "./operation.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { clearBit, Domain, LayerState, Process } from "./state.ts";
 import { Walker } from "./walker.ts";
@@ -59,6 +59,21 @@ export class DomainStates {
     for (const layer of this.layers.values()) {
       this.flow.store(layer, to, merge(layer.labels.get(to) ?? NO_LABELS, layer.labels.get(from), ""));
     }
+  }
+
+  /** Every label that an object has. */
+  labelledObjects(): { layer: number; slot: number; object: ObjectId }[] {
+    return [...this.layers.values()].flatMap(({ id: layer, labels }) =>
+      [...labels].flatMap(([object, held]) =>
+        typeof object === "string" ? [...held.keys()].map((slot) => ({ layer, slot, object })) : [],
+      ),
+    );
+  }
+
+  /** The object gains a label, whose trail begins with `name`. */
+  label(id: number, slot: number, object: ObjectId, name: Bytes): void {
+    const layer = this.layer(id);
+    this.flow.store(layer, object, merge(layer.labels.get(object) ?? NO_LABELS, new Map([[slot, []]]), name));
   }
 
   /** The object is gone, or its id now names a new one. */

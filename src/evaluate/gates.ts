@@ -83,4 +83,10 @@ export function finishJob(layer: LayerState, job: Job, status: number): boolean 
 export const asksAtExit = (layer: LayerState, job: Job): Ask[] =>
   job.atExit
     .filter(({ kind }) => kind === ACTION.ask)
-    .map(({ argument, target }) => ({ layer: layer.id, topic: argument, op: "exec", target }));
+    .map(({ argument, target, detail }) => ({
+      layer: layer.id,
+      topic: argument,
+      op: "exec",
+      target,
+      ...(detail & DETAIL.unawaited && { unawaited: true }),
+    }));

@@ -115,6 +115,7 @@ export class Monitor extends DomainStates {
       rulings: [],
       firings,
       asks: [],
+      observed: [],
       denied: false,
       kills: false,
     };

@@ -22,6 +22,8 @@ export interface Case {
   firings: Firing[];
   /** What the supervisor must answer before the operation goes on, unless it is denied anyway. */
   asks: Ask[];
+  /** What it is only told of, once the operation has happened. */
+  observed: Ask[];
 }
 
 /** What one layer makes of one operation. Nothing changes until it is committed. */
@@ -101,7 +103,12 @@ export class Ruling implements StateReader {
       const detail = walker.at(trigger + TRIGGER.detail);
       if (kind === ACTION.clause) this.fire(trigger, argument, detail, probe);
       else if (kind === ACTION.ask && !(detail & DETAIL.atExit))
-        this.about.asks.push({ layer: this.layer.id, topic: argument, op: probe.op, target: probe.target });
+        this.about[detail & DETAIL.unawaited ? "observed" : "asks"].push({
+          layer: this.layer.id,
+          topic: argument,
+          op: probe.op,
+          target: probe.target,
+        });
       else this.act({ kind, argument, detail, target: probe.target, object: objectOf(probe) });
     }
   }

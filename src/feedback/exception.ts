@@ -25,6 +25,12 @@ function endpointPattern(target: string): string {
   return target.startsWith("unix:") ? escapeGlob(target) : target.replace(/:\d+ \(.*/, "");
 }
 
+/** The pattern that spares the file or host. */
+export function exceptionPattern(firing: Pick<Firing, "op" | "target">, root: string, home = homedir()): string {
+  const isEndpoint = firing.op === "connect" || firing.op === "recv";
+  return isEndpoint ? endpointPattern(fromBytes(firing.target)) : filePattern(firing, root, home);
+}
+
 /** Undefined unless the clause belongs to a pack that takes its exceptions as a parameter. */
 export function exceptionLine(
   { exceptions }: Clause,
@@ -34,7 +40,6 @@ export function exceptionLine(
 ): string | undefined {
   if (!exceptions) return undefined;
   const { pack, parameter, values } = exceptions;
-  const isEndpoint = firing.op === "connect" || firing.op === "recv";
-  const pattern = isEndpoint ? endpointPattern(fromBytes(firing.target)) : filePattern(firing, root, home);
+  const pattern = exceptionPattern(firing, root, home);
   return `use "${pack}" ${parameter} = ${[...values, pattern].map((value) => `"${value}"`).join(" ")}`;
 }

@@ -1,11 +1,13 @@
 import { fchmodSync, fstatSync, ftruncateSync, openSync, writeSync } from "node:fs";
 import type { Occasion } from "../checkpoints/store.ts";
 import type { Changes } from "../checkpoints/summary.ts";
+import type { CommandKind } from "../compile/topics.ts";
 import type { Attempt } from "../evaluate/operation.ts";
 import type { Effect } from "../policy/policy.ts";
 import { causeOf } from "../project/files.ts";
 import { safeJson } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
+import type { Allowance } from "./allowance.ts";
 
 const FORMAT_VERSION = 1;
 
@@ -20,6 +22,7 @@ export interface Violation {
   program: string;
   domain: number;
   reason: string;
+  allow?: Allowance;
   /** Set when the record stands for this many violations, of which it shows the last. */
   count?: number;
 }
@@ -55,7 +58,10 @@ export type LogEntry =
   | ({ type: "start" } & Start)
   | { type: "checkpoint"; number: number; occasion: Occasion; command?: string }
   | { type: "layer"; action: "enter" | "add" | "remove" | "reload" | "worktree"; domain: number; rules: string[] }
-  | { type: "approval"; rule: string; forMs?: number }
+  | { type: "command"; kind: CommandKind; command: string; status: number }
+  | { type: "host"; host: string }
+  | { type: "approval"; rule: string; forMs?: number; what?: string }
+  | { type: "decline"; rule: string; what: string }
   | { type: "clear"; label: string }
   | { type: "refusal"; request: string; cause: string; pid?: number }
   | { type: "lost" | "unlogged"; count: number }

@@ -53,11 +53,15 @@ const DO = {
 export const targetText = (op: string, target: Bytes): string =>
   op === "exec" ? fromBytes(target).split("\0").map(quoteWord).join(" ") : fromBytes(target);
 
+/** A command as `targetText` gives it, without the folder on PATH that its program lies in. */
+export const commandText = (text: string): string => text.replace(/^\/\S*\/\.?s?bin\/(?=[^/\s]+( |$))/, "");
+
+/** An endpoint without the address behind its name, which may be another the next time. */
+export const hostOf = (endpoint: string): string => endpoint.replace(/ \([^ ]*\)$/, "");
+
 /** A path is given from the project root when it lies under it. */
 function shortTarget(op: string, target: Bytes, root: string): string {
-  // Directories on PATH say nothing that the reader needs.
-  if (op === "exec")
-    return `\`${shorten(targetText(op, target.replace(/^\/[^\0]*\/s?bin\/(?=[^/\0]+(\0|$))/, "")), LONGEST_NAME)}\``;
+  if (op === "exec") return `\`${shorten(commandText(targetText(op, target)), LONGEST_NAME)}\``;
   const text = fromBytes(target);
   const path = text.startsWith(`${root}/`) ? text.slice(root.length + 1) : text;
   return path.length > LONGEST_NAME ? `…${path.slice(-LONGEST_NAME).toWellFormed()}` : path;

@@ -5,6 +5,7 @@ import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/op
 import { isBare } from "../policy/change-terms.ts";
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
 import { escapeLine, shorten } from "../text/display.ts";
+import { type Allowance, allowanceFor, trustAllowance } from "./allowance.ts";
 import { escapeWords, faultWords, SELF_WORDS, selfWords } from "./built-in.ts";
 import { exceptionLine } from "./exception.ts";
 import { attemptPhrase, patternsPhrase, targetText } from "./phrases.ts";
@@ -31,6 +32,7 @@ export interface Reason {
   because?: string;
   why?: string;
   next?: string;
+  allow?: Allowance;
 }
 
 export interface WordingContext {
@@ -92,7 +94,7 @@ function clauseWords(
 ): Partial<Reason> {
   const { name, because } = clause.rule;
   if (name === SELF_RULE) return selfWords(firing, clause.clause, report.actor, context.root);
-  if (name === ESCAPE_RULE) return escapeWords(firing, report.actor);
+  if (name === ESCAPE_RULE) return { ...escapeWords(firing, report.actor), allow: trustAllowance(firing) };
   const { file, line } = clause.clause.span;
   const { why, next, hints } = explain({
     ...context,
@@ -105,7 +107,14 @@ function clauseWords(
   if (exception)
     hints.push(`To allow it, a person can write \`${exception}\` in the policy and run \`actplane reload\`.`);
   const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");
-  return { place: `${file}:${line}`, because, why: why.join("; ") || matchPhrase(clause), next: advice || undefined };
+  const allow = allowanceFor(clause.clause, firing, layer.policy, context.root);
+  return {
+    allow,
+    place: `${file}:${line}`,
+    because,
+    why: why.join("; ") || matchPhrase(clause),
+    next: advice || undefined,
+  };
 }
 
 function matchPhrase({ clause: { event } }: CompiledClause): string | undefined {

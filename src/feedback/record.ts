@@ -27,7 +27,13 @@ function summarise(record: LogRecord): string {
     case "layer":
       return `${record.action} in domain ${record.domain}: ${record.rules.join(", ") || "no rules"}`;
     case "approval":
-      return `approve ${record.rule} ${record.forMs ? `for ${record.forMs / 1000} s` : "once"}`;
+      return `approve ${record.rule} ${record.forMs ? `for ${record.forMs / 1000} s` : "once"}${record.what ? `: ${record.what}` : ""}`;
+    case "decline":
+      return `refuse ${record.rule}: ${record.what}`;
+    case "command":
+      return `${record.kind} ended with status ${record.status}: ${record.command}`;
+    case "host":
+      return `connect ${record.host}`;
     case "clear":
       return `clear ${record.label}`;
     case "refusal":

@@ -1,5 +1,5 @@
 import { type Actor, type Report, ROOT_DOMAIN } from "../engine/engine.ts";
-import { type Attempt, type Bytes, fromBytes } from "../evaluate/operation.ts";
+import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
 import { processGroupOf, sessionOf } from "../system/process-control.ts";
 import { killDescendants } from "../system/process-tree.ts";
 import { escapeLine, plural } from "../text/display.ts";
@@ -43,6 +43,8 @@ export interface ReasonReceiver {
 export interface Listeners {
   /** The known agent that takes a domain's reasons. With one, nothing is printed into the terminal that it draws on. */
   agentOf?: (domain: number) => ReasonReceiver | undefined;
+  /** Called while the actor still waits for its verdict. */
+  firings?: (actor: Actor, firings: Firing[]) => void;
   record?: (record: RecordOf<"violation">) => void;
 }
 
@@ -65,6 +67,7 @@ export class Reporter {
 
   report(report: Report): void {
     try {
+      if (report.kind === "rules") this.listeners.firings?.(report.actor, report.firings);
       for (const reason of this.word(report)) this.speak(reason, report.actor);
     } finally {
       if (report.kind === "rules" && report.kills) killDescendants(report.actor.pid);
@@ -77,10 +80,10 @@ export class Reporter {
 
   /** Logs and counts a reason that reaches its reader in some other way. Returns how often its call has now had it. */
   record(reason: Reason, actor: Actor): number {
-    const { rule, effect, denied, op, shownTarget: target } = reason;
+    const { rule, effect, denied, op, shownTarget: target, allow } = reason;
     const { pid, domain } = actor;
     const program = fromBytes(actor.program);
-    const violation = { rule, effect, denied, op, target, pid, program, domain, reason: formatReason(reason) };
+    const violation = { rule, effect, denied, op, target, pid, program, domain, reason: formatReason(reason), allow };
     const repeats = this.repeat(`${this.callOf(actor)} ${identityOf(reason)} ${effect}`);
     this.tally.add(reason);
     this.tallies.get(domain)?.add(reason);

@@ -28,10 +28,16 @@ function predatesUs(path: string): boolean {
 
 /** The system's git comes first, since one on the PATH may be a shim that runs whatever the project asks for. */
 export function findGit(): string {
-  const folders = ["/usr/bin", "/usr/local/bin", ...(process.env.PATH ?? "").split(":").filter(isAbsolute)];
-  const found = folders.map((folder) => join(folder, "git")).find(predatesUs);
-  if (found) return realpathSync(found);
+  const found = findInstalled("git");
+  if (found) return found;
   throw new Refusal("found no git that was installed before actplane started", "Install git, then start again.");
+}
+
+/** A program that the run cannot have written. */
+export function findInstalled(name: string): string | undefined {
+  const folders = ["/usr/bin", "/usr/local/bin", ...(process.env.PATH ?? "").split(":").filter(isAbsolute)];
+  const found = folders.map((folder) => join(folder, name)).find(predatesUs);
+  return found && realpathSync(found);
 }
 
 /** Git's standard output. It has no variable but those given, and runs outside any run. */

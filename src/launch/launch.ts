@@ -105,7 +105,7 @@ class Launcher {
     const files = this.project.files.map((file) => resolve(file));
     this.launchSite = new LaunchSite({ cwd: workFolder, files, inheritedFiles: inheritedFiles(child.inheritedState) });
     this.root = this.launchSite.site.root;
-    this.tree = new DomainTree(this.argv);
+    this.tree = new DomainTree(this.argv, options.approvalWaitMs !== undefined);
   }
 
   async adaptAgent(): Promise<void> {
@@ -186,6 +186,8 @@ class Launcher {
       log,
       reporter,
       checkpointer: this.checkpointer,
+      state: this.state,
+      approvalWaitMs: this.options.approvalWaitMs ?? 0,
       commandPid: child.pid,
       project: this.project,
       layerOptions: this.layerOptions,
@@ -222,6 +224,7 @@ class Launcher {
 
   private events(run: Run): EngineEvents {
     return {
+      onObserved: (observation) => run.recorder.observe(observation),
       onReport: (report) => this.reporter.report(report),
       onQuestion: async (question) => (await import("../run/questions.ts")).answerQuestion(run, question),
       onRequest: (request) => this.server.accept(request),
@@ -241,6 +244,7 @@ class Launcher {
     const { state, server, reporter, agent, tree, options } = this;
     const { id, engine, root, command } = run.parts.record;
     await this.checkpointed;
+    const carried = await run.carryOver.begin();
     this.run = run;
     markSupervisor();
     process.on("uncaughtException", (error) => this.fail(run, error));
@@ -257,6 +261,7 @@ class Launcher {
     if (notice) tell(escapeLine(notice));
     for (const warning of agent.session?.warnings(run.layersOf(tree.root)) ?? [])
       tell(escapeLines(`actplane: ${warning}`));
+    if (carried && !options.quiet) tell(escapeLine(`actplane: ${carried}`));
     for (const warning of warnings) tell(escapeLine(`actplane: ${warning}`));
     reporter.listeners.agentOf = (domain) => tree.agentOf(domain);
     await this.child.release();

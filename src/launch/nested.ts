@@ -53,6 +53,7 @@ async function runInDomain(
   });
   if (!entered || !(await child.prove())) throw new Error("the child domain is not enforced");
   if (!quiet) tell(entered.launchLine);
+  if (options.approvalWaitMs) tell("actplane: a child domain waits for approvals only if its run does");
   if (options.log !== undefined)
     tell(escapeLine(`actplane: a child domain writes to its run's log, not to ${options.log}`));
   await child.release();

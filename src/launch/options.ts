@@ -16,6 +16,8 @@ export interface ExecOptions extends PolicyChoice {
   quiet: boolean;
   /** An unmet `finish` rule fails a command that succeeded. */
   strict: boolean;
+  /** How long an operation that needs an approval waits for one. */
+  approvalWaitMs?: number;
 }
 
 const EXIT_UNMET = 123;

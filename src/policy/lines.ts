@@ -40,7 +40,11 @@ export function placeOf(span: Span): string {
 
 /** A rule's clauses as they were written, on one line and without comments. */
 export function clausesText({ clauses }: Rule, { texts }: Policy): string {
-  const written = clauses.map(({ span }) => texts[span.file]?.slice(span.start, span.end)).join("; ");
+  return onOneLine(clauses.map(({ span }) => texts[span.file]?.slice(span.start, span.end)).join("; "));
+}
+
+/** Policy text without its comments and line breaks. */
+export function onOneLine(written: string): string {
   return written.replace(/("(?:[^"\\]|\\.)*")|(?:\s|#.*)+/g, (_, string) => string ?? " ");
 }
 

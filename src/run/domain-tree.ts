@@ -51,7 +51,10 @@ export class DomainTree {
   private readonly compiled = new Map<number, CompiledLayer>();
   private readonly former: number[] = [];
 
-  constructor(argv: string[]) {
+  constructor(
+    argv: string[],
+    private readonly waitsForApproval = false,
+  ) {
     this.root = { id: ROOT_DOMAIN, argv, layers: [] };
     this.domains.set(ROOT_DOMAIN, this.root);
   }
@@ -59,7 +62,10 @@ export class DomainTree {
   /** Compiles a new layer, which is in no domain yet. */
   compile(input: LayerInput, cache?: TableCache): CompiledLayer {
     const inherited = input.above.map(({ layer }) => layer);
-    return { input, layer: build(input, { id: this.nextId++, inherited }, cache) };
+    return {
+      input,
+      layer: build(input, { id: this.nextId++, inherited, waitsForApproval: this.waitsForApproval }, cache),
+    };
   }
 
   /** Compiles every layer again, some from new inputs. Nothing changes until the caller assigns the results. */
@@ -70,7 +76,12 @@ export class DomainTree {
       const inherited = input.above.map((above) => (results.get(above) ?? above).layer);
       results.set(compiled, {
         input,
-        layer: build(input, { id: compiled.layer.id, inherited, previous: compiled.layer }),
+        layer: build(input, {
+          id: compiled.layer.id,
+          inherited,
+          previous: compiled.layer,
+          waitsForApproval: this.waitsForApproval,
+        }),
       });
     }
     return results;
@@ -144,7 +155,7 @@ export class DomainTree {
 const compile = (policy: Policy, options: CompileOptions): Layer =>
   (require("../compile/compile.ts") as typeof import("../compile/compile.ts")).compile(policy, options);
 
-type Context = Pick<CompileOptions, "id" | "inherited" | "previous">;
+type Context = Pick<CompileOptions, "id" | "inherited" | "previous" | "waitsForApproval">;
 
 export function siteOf({ launchSite: { site }, folder }: Pick<LayerInput, "launchSite" | "folder">): Site {
   if (!folder) return site;

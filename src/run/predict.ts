@@ -1,7 +1,15 @@
 import { resolve } from "node:path";
 import type { Actor, Report } from "../engine/engine.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
-import { type Bytes, type Exec, fromBytes, type Operation, toBytes } from "../evaluate/operation.ts";
+import {
+  type Ask,
+  type Bytes,
+  type Exec,
+  type Firing,
+  fromBytes,
+  type Operation,
+  toBytes,
+} from "../evaluate/operation.ts";
 import { supposedFiring } from "../evaluate/supposed.ts";
 import { attemptPhrase } from "../feedback/phrases.ts";
 import { formatReason, type Reason, type WordingContext, wordReport } from "../feedback/reason.ts";
@@ -58,13 +66,14 @@ export function reportOn(
   operation: Operation,
   actor: Actor,
   layerOf?: WordingContext["layerOf"],
+  judgeAsk: (ask: Ask) => Firing[] = () => [],
 ): Extract<Report, { kind: "rules" }> {
   const verdict = monitor.judge(subject, operation);
   const kills = verdict.kills && operation.op !== "finish";
   // Nothing is examined for a command that is not being run, so such a clause is taken to fire.
   const supposed = verdict.asks.flatMap((ask) => {
     const layer = layerOf?.(ask.layer);
-    return (layer && supposedFiring(ask, layer)) ?? [];
+    return (layer && supposedFiring(ask, layer)) ?? judgeAsk(ask);
   });
   return {
     kind: "rules",

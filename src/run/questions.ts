@@ -1,9 +1,12 @@
 import type { Topic } from "../compile/topics.ts";
 import type { Question } from "../engine/engine.ts";
 import type { Ask, Firing } from "../evaluate/operation.ts";
+import { commandText, targetText } from "../feedback/phrases.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
+import { shorten } from "../text/display.ts";
 import { describeError } from "../text/error.ts";
+import { approvalFiring, withoutTokens } from "./approvals/approvals.ts";
 import type { Asked } from "./asked.ts";
 import type { Run } from "./run.ts";
 
@@ -11,6 +14,9 @@ import type { Run } from "./run.ts";
 type Judge<Kind extends Topic["kind"]> = (run: Run, asked: Asked<Kind>) => Promise<Firing[]>;
 
 const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
+  approval: async (_, asked) => [approvalFiring(asked.layer, asked.topic.clause, asked)],
+  checkpoint: (run, { target }) =>
+    run.parts.checkpointer.take("command", shorten(commandText(targetText("exec", target)), 100)).then(() => []),
   agent: (run, asked) => run.parts.onAgentExec(run, asked).then(() => []),
   ref: async (run, asked) =>
     asked.topic.remote
@@ -34,7 +40,8 @@ function judge(run: Run, question: Open, { layer: id, topic: index, op, target }
   const layerOf = (each: number) => run.parts.tree.layer(each);
   const layer = layerOf(id);
   const topic = layer?.topics[index];
-  if (!layer || !topic) throw new Error("its rules changed while it was being judged");
+  if (!layer || !topic || topic.kind === "host" || topic.kind === "command")
+    throw new Error("its rules changed while it was being judged");
   return (JUDGES[topic.kind] as Judge<Topic["kind"]>)(run, { ...question, op, target, layer, layerOf, topic });
 }
 
@@ -49,7 +56,7 @@ export async function answerQuestion(run: Run, question: Question): Promise<bool
 async function decide(run: Run, question: Open): Promise<boolean> {
   const { actor, snapshot } = question;
   const { reporter, tree } = run.parts;
-  const firings: Firing[] = [];
+  let firings: Firing[] = [];
   for (const ask of question.asks) {
     try {
       firings.push(...(await judge(run, question, ask)));
@@ -58,10 +65,11 @@ async function decide(run: Run, question: Open): Promise<boolean> {
       return false;
     }
   }
+  if (firings.some(({ approvable }) => approvable)) firings = await run.approvals.settle(question, firings);
   const denials = firings.filter(({ denies }) => denies);
   const spared = actor.harness && tree.root.agent !== undefined;
   const kills = !spared && denials.some(({ effect }) => effect === "kill");
-  if (firings.length) reporter.report({ kind: "rules", actor, firings, snapshot, kills });
+  if (firings.length) reporter.report({ kind: "rules", actor, firings, snapshot: withoutTokens(snapshot), kills });
   if (kills) sendSignal(actor.pid, SIGNAL.SIGKILL);
   return denials.length === 0;
 }

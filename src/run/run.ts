@@ -1,19 +1,22 @@
 import type { Layer } from "../compile/layer.ts";
 import type { Actor, Engine, Request } from "../engine/engine.ts";
-import type { Operation } from "../evaluate/operation.ts";
+import type { Ask, Firing, Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
 import type { Log } from "../feedback/log.ts";
 import type { Reason } from "../feedback/reason.ts";
 import type { Reporter } from "../feedback/reporter.ts";
 import type { AgentExec, ConnectAgent } from "./agent.ts";
+import { Approvals, approvalFiring, withoutTokens } from "./approvals/approvals.ts";
+import { CarryOver } from "./carried/carry-over.ts";
 import { ChangeWatch } from "./changes/watch.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import { type CompiledLayer, type Domain, type DomainTree, type LayerInput, ruleNames } from "./domain-tree.ts";
 import type { LayerOptions } from "./launch-layers.ts";
 import { NameResolution } from "./name-resolution.ts";
 import type { PolicySource } from "./policies.ts";
-import type { RunRecord } from "./state-folder.ts";
+import { Recorder } from "./recorder.ts";
+import type { RunRecord, StateFolder } from "./state-folder.ts";
 
 export interface RunParts {
   record: RunRecord;
@@ -22,6 +25,9 @@ export interface RunParts {
   log: Log;
   reporter: Reporter;
   checkpointer: Checkpointer;
+  state: StateFolder;
+  /** How long an operation that needs an approval waits for one. */
+  approvalWaitMs: number;
   /** The launched command's process. */
   commandPid: number;
   /** What a reload starts from. */
@@ -37,11 +43,22 @@ export class Run {
   /** Why the rules could no longer be enforced. */
   failure?: unknown;
   readonly names: NameResolution;
+  readonly approvals: Approvals;
+  readonly carryOver: CarryOver;
+  readonly recorder: Recorder;
   readonly changes: ChangeWatch;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly parts: RunParts) {
+    const { id, root } = parts.record;
     this.names = new NameResolution(parts);
+    this.approvals = new Approvals({ ...parts, root, waitMs: parts.approvalWaitMs });
+    this.carryOver = new CarryOver({ ...parts, root, run: id });
+    this.recorder = new Recorder(parts.log, parts.tree);
+    parts.reporter.listeners.firings = (actor, firings) => {
+      this.approvals.noteDenials(actor, firings);
+      this.recorder.noteDenials(firings);
+    };
     this.changes = new ChangeWatch(parts.record.id);
   }
 
@@ -79,9 +96,14 @@ export class Run {
       .filter(({ clauses }) => clauses.some(({ event }) => event.op === "finish"))
       .map(({ name }) => name);
     if (names.length === 0) return [];
-    const snapshot = last ?? (await engine.snapshot(actor.pid));
+    const snapshot = last ?? this.carryOver.withOwedGates(await engine.snapshot(actor.pid));
     const fired = await this.judgeIn({ ...snapshot, harness: actor.harness }, actor, { op: "finish" }, false);
     const reasons = fired.filter(({ rule }) => names.includes(rule));
+    if (domain === tree.root)
+      this.carryOver.noteUnmet(
+        reasons.map(({ rule }) => rule),
+        snapshot,
+      );
     for (const reason of reasons) reporter.record(reason, actor);
     return reasons;
   }
@@ -109,9 +131,9 @@ export class Run {
     const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
     const layers = snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
     const { monitor, process } = Monitor.restore(layers, snapshot);
-    const report = reportOn(monitor, asChild ? monitor.fork(process) : process, operation, actor, (id) =>
-      tree.layer(id),
-    );
+    const subject = asChild ? monitor.fork(process) : process;
+    const layerOf = (id: number) => tree.layer(id);
+    const report = reportOn(monitor, subject, operation, actor, layerOf, (ask) => this.unapproved(ask, operation));
     if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id), use);
     for (const watched of operation.op === "finish" && !use
       ? layers.flatMap((layer) => this.changes.of(layer) ?? [])
@@ -119,7 +141,16 @@ export class Run {
       const { judgeFinish } = await import("./changes/finish.ts");
       report.firings.push(...(await judgeFinish(watched, { snapshot, layerOf: (id) => tree.layer(id) })));
     }
-    return reporter.word(report);
+    return reporter.word({ ...report, snapshot: withoutTokens(report.snapshot) });
+  }
+
+  /** For a prediction: the clause that would fire if the ask is for an approval, and no person has given that one. */
+  private unapproved(ask: Ask, operation: Operation): Firing[] {
+    const layer = this.parts.tree.layer(ask.layer);
+    const topic = layer?.topics[ask.topic];
+    if (!layer || topic?.kind !== "approval" || operation.op !== "exec") return [];
+    const firing = approvalFiring(layer, topic.clause, ask);
+    return this.approvals.wouldGrant(firing, operation.cwd) ? [] : [firing];
   }
 
   /** Drops the child domains that have emptied without a goodbye, as when a nested launcher is killed. */

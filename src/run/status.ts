@@ -1,5 +1,6 @@
-import type { Layer } from "../compile/layer.ts";
-import type { Actor } from "../engine/engine.ts";
+import type { CompiledClause, Layer } from "../compile/layer.ts";
+import type { Actor, Engine } from "../engine/engine.ts";
+import { fromBytes } from "../evaluate/operation.ts";
 import type { LayerSnapshot, Snapshot } from "../evaluate/snapshot.ts";
 import { gatePhrase, trailPhrase } from "../feedback/phrases.ts";
 import { clausesText, namedTexts } from "../policy/lines.ts";
@@ -10,10 +11,11 @@ import type { Run } from "./run.ts";
 
 /** A fork storm should not make `status` take minutes. */
 const MOST_PROCESSES = 512;
+const WATCHED_PROCESSES = 32;
 const HOLDERS_SHOWN = 8;
 const WIDTH = 160;
 
-const TITLES = {
+const TITLES: Record<string, string> = {
   organisation: "the organisation's policy",
   user: "the user's policy",
   project: "the project's policy",
@@ -29,16 +31,33 @@ interface Sighting {
 
 const indent = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 
-/** The domain tree with its rules, the state of each gate and approval, and who holds which label. */
-export async function describeRun(run: Run, caller?: Actor): Promise<string> {
-  const { engine, tree, record, reporter } = run.parts;
+async function sight(engine: Engine, most: number): Promise<{ actors: Actor[]; sightings: Sighting[] }> {
   const actors = await engine.actors();
   // Any process of a domain shows the state of all its gates, so the first of each is never left out.
   const firsts = new Map(actors.toReversed().map((actor) => [actor.domain, actor])).values();
   const sightings: Sighting[] = [];
-  for (const actor of new Set([...firsts, ...actors.slice(0, MOST_PROCESSES)])) {
+  for (const actor of new Set([...firsts, ...actors.slice(0, most)])) {
     sightings.push({ actor, snapshot: await engine.snapshot(actor.pid) });
   }
+  return { actors, sightings };
+}
+
+/** For `watch`, which asks often: the programs that are running, and the state of the gates and labels. */
+export async function overviewOf(run: Run): Promise<{ programs: string[]; state: string[] }> {
+  const { engine, tree, record } = run.parts;
+  const { actors, sightings } = await sight(engine, WATCHED_PROCESSES);
+  const state = tree.inForce().flatMap(({ layer }) => {
+    const states = statesIn(layer, sightings);
+    const gates = layer.clauses.flatMap((clause) => gateLines([clause], states[0]?.state, record.root));
+    return [...gates, ...labelLines(layer, states)];
+  });
+  return { programs: [...new Set(actors.map(({ program }) => fromBytes(program)))], state: [...new Set(state)] };
+}
+
+/** The domain tree with its rules, the state of each gate and approval, and who holds which label. */
+export async function describeRun(run: Run, caller?: Actor): Promise<string> {
+  const { engine, tree, record, reporter } = run.parts;
+  const { actors, sightings } = await sight(engine, MOST_PROCESSES);
   const describeDomain = (domain: Domain): string[] => {
     const count = actors.filter((actor) => actor.domain === domain.id).length;
     const children = [...tree.domains.values()].filter(({ parent }) => parent === domain).flatMap(describeDomain);
@@ -47,7 +66,7 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
       `${count} ${count === 1 ? "process" : "processes"}`,
       ...(caller?.domain === domain.id ? ["you are here"] : []),
     ];
-    const layers = domain.layers.flatMap((compiled) => describeLayer(compiled, sightings, record.root));
+    const layers = domain.layers.flatMap((compiled) => describeLayer(run, compiled, sightings));
     return [
       `domain ${domain.id}: ${shorten(showCommand(domain.argv), WIDTH)} (${notes.join(", ")})`,
       ...indent([...layers, ...children]),
@@ -67,36 +86,47 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
     .join("\n");
 }
 
-function describeLayer({ layer, input }: CompiledLayer, sightings: Sighting[], root: string): string[] {
-  const states = sightings.flatMap(({ actor, snapshot }) => {
-    const state = snapshot.layers.find(({ id }) => id === layer.id);
-    return state ? [{ actor, state }] : [];
-  });
+function describeLayer(run: Run, { layer, input }: CompiledLayer, sightings: Sighting[]): string[] {
+  const { root } = run.parts.record;
+  const states = statesIn(layer, sightings);
   const files = namedTexts(layer.policy);
-  const title = `${TITLES[input.author]}: ${files.join(", ") || "empty"}${layer.audit ? " (audit: denies nothing)" : ""}`;
+  const title = `${TITLES[input.author] ?? "an earlier version of the policy"}: ${files.join(", ") || "empty"}${layer.audit ? " (audit: denies nothing)" : ""}`;
   const clauses = Map.groupBy(layer.clauses, ({ rule }) => rule.name);
   const rules = layer.policy.rules.flatMap((rule) => {
-    const gates = (clauses.get(rule.name) ?? [])
-      .flatMap(({ slots }) => [...slots])
-      .flatMap(([term, slot]) => {
-        if (term.kind !== "after") return [];
-        const gate = states[0]?.state.gates[slot];
-        return `gate ${GATE_WORDS[gate?.state ?? "never"]}: ${gatePhrase(term, gate, root)}`;
-      });
+    const gates = gateLines(clauses.get(rule.name) ?? [], states[0]?.state, root);
     const line = `rule ${rule.name}: ${shorten(clausesText(rule, layer.policy), WIDTH)}`;
-    return [line, ...indent([...new Set(gates), ...approvalLines(rule, layer, states[0]?.state)])];
+    return [line, ...indent([...new Set(gates), ...approvalLines(run, rule, layer, states[0]?.state)])];
   });
   return [title, ...indent([...rules, ...labelLines(layer, states)])];
 }
 
+function statesIn(layer: Layer, sightings: Sighting[]): { actor: Actor; state: LayerSnapshot }[] {
+  return sightings.flatMap(({ actor, snapshot }) => {
+    const state = snapshot.layers.find(({ id }) => id === layer.id);
+    return state ? [{ actor, state }] : [];
+  });
+}
+
+function gateLines(clauses: CompiledClause[], state: LayerSnapshot | undefined, root: string): string[] {
+  return clauses
+    .flatMap(({ slots }) => [...slots])
+    .flatMap(([term, slot]) => {
+      if (term.kind !== "after") return [];
+      const gate = state?.gates[slot];
+      return `gate ${GATE_WORDS[gate?.state ?? "never"]}: ${gatePhrase(term, gate, root)}`;
+    });
+}
+
 const GATE_WORDS = { never: "closed", open: "fresh", stale: "stale", failed: "failed" };
 
-function approvalLines({ name }: Rule, layer: Layer, state?: LayerSnapshot): string[] {
+function approvalLines({ approvals }: Run, { name }: Rule, layer: Layer, state?: LayerSnapshot): string[] {
   const slot = layer.slots.approvals.findIndex((each) => each?.meaning === name);
   if (slot < 0) return [];
-  const { tokens = 0, untilMs = 0 } = state?.approvals[slot] ?? {};
+  const [tokens, untilMs] = [approvals.unused(layer.id, name), state?.approvals[slot]?.untilMs ?? 0];
   if (untilMs > Date.now()) return [`approved until ${clock(untilMs)}`];
-  return [tokens ? `${plural(tokens, "approval")} not yet used` : "not approved"];
+  const requests = approvals.pending.all.filter((request) => request.layer === layer.id && request.rule === name);
+  const pending = requests.map(({ number, text }) => `request ${number} is pending: ${shorten(text, WIDTH)}`);
+  return [tokens ? `${plural(tokens, "approval")} not yet used` : "not approved", ...pending];
 }
 
 function labelLines(layer: Layer, states: { actor: Actor; state: LayerSnapshot }[]): string[] {

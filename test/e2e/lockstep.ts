@@ -114,7 +114,7 @@ export class Lockstep {
 
   async approve(layer: Layer, rule: string): Promise<void> {
     this.story.push(`outside: approve ${rule}`);
-    expect(await this.project.actplane(["approve", rule, "--once"])).toMatchObject({ status: 0 });
+    expect(await this.project.actplane(["approve", rule, "--any"])).toMatchObject({ status: 0 });
     layer.approvals.push(rule);
   }
 

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { readdirSync, statSync } from "node:fs";
-import { parseDurationMs } from "../../src/cli/approve.ts";
+import { durationMs } from "../../src/cli/arguments.ts";
 import { BINARY, IS_ROOT, NOBODY } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
@@ -70,7 +70,7 @@ test("from outside, commands find the project's only run, or ask which, also thr
   expect(await say("why", "--run", listed.id)).toContain("Tags are made by CI.");
   expect(await say("reload", "--run", listed.id)).toContain("has ended");
   const records = (await say("log", "--json", "--run", listed.id)).trim().split("\n");
-  expect(records.map((line) => JSON.parse(line).type)).toEqual(["start", "violation", "end"]);
+  expect(records.map((line) => JSON.parse(line).type)).toEqual(["start", "violation", "command", "end"]);
 });
 
 test("a launch clears what a killed supervisor left, and keeps the latest hundred logs", async () => {
@@ -121,8 +121,8 @@ test.if(IS_ROOT)("under sudo the command runs as the invoking user, and root lea
 });
 
 test("a length of time needs its unit", () => {
-  expect(["90s", "10m", "1h30m", "0.5d"].map(parseDurationMs)).toEqual([90_000, 600_000, 5_400_000, 43_200_000]);
-  for (const text of ["10", "m", "0s", "-5m", "5 minutes", "999d"]) expect(() => parseDurationMs(text)).toThrow();
+  expect(["90s", "10m", "1h30m", "0.5d"].map(durationMs)).toEqual([90_000, 600_000, 5_400_000, 43_200_000]);
+  for (const text of ["10", "m", "0s", "-5m", "5 minutes"]) expect(() => durationMs(text)).toThrow();
 });
 
 test("compiled tables are reused only while everything that they depend on is the same", async () => {

@@ -18,6 +18,7 @@ const ORDER = [
   "checkpoints",
   "net",
   "feedback",
+  "report",
   "run",
   "control",
   "agents",

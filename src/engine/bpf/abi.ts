@@ -327,3 +327,6 @@ export const STRUCTS = [
   LOOKUP,
 ];
 export const CONSTANTS = { MAX, SPACE, NOTE_KIND, REPORT_KIND, FAULT, QUESTION_FLAG, ANSWER_STATE };
+
+/** How many files the launcher has open for one call of `labelFiles`. */
+export const FILES_AT_ONCE = 256;

@@ -51,8 +51,11 @@ export const REJECTION = {
 /** The argument of `start_run` and `judge_submissions`. */
 export const SLOT = struct("slot", { index: u32 });
 
-/** The argument of `locate`, which fills in the mount of an open file, or the process of a pidfd as keys have it. */
-export const LOCATION = struct("location", { fd: u32, tgid: u32, mount: u64 });
+/**
+ * The argument of `locate`, which fills in the mount of an open file, its `id` and `space` in keys
+ * and its index in a run's flags, or the process of a pidfd as keys have it.
+ */
+export const LOCATION = struct("location", { fd: u32, tgid: u32, mount: u64, id: u64, space: u64, filter: u32 });
 
 export const AMEND = { approveOnce: 1, approveFor: 2, dropGate: 3, dropApproval: 4 } as const;
 

@@ -23,8 +23,10 @@ export async function openBpfEngine(): Promise<Engine> {
   return helper.link.asEngine(localPart(helper));
 }
 
+import { labelFiles } from "./label-files.ts";
+
 /** Holds no privilege and no state: the helper does all that touches the kernel. */
-function localPart(helper: Connection): LocalPart {
+function localPart(helper: Connection): LocalPart & Pick<Engine, "labelFiles"> {
   const { link } = helper;
   let killFile: string | undefined;
   return {
@@ -43,6 +45,7 @@ function localPart(helper: Connection): LocalPart {
         closeSync(project);
       }
     },
+    labelFiles: (files) => labelFiles(link, files),
     async close() {
       // If the helper dies first, `onLoss` kills the run and tells the launcher.
       await link.call("close").catch(() => {});

@@ -170,9 +170,12 @@ export class Dispatcher implements Work {
     writeWatcher.drain();
     if (awaited) writeWatcher.compare();
     writeWatcher.depart(tracee);
-    const asks = monitor.asksAtExit(tracee.state);
+    const { asks = [], observed = [] } = Object.groupBy(monitor.asksAtExit(tracee.state), ({ unawaited }) =>
+      unawaited ? "observed" : "asks",
+    );
     const status = awaited ? exitStatusOf(tracee) : 0;
     const { worktree } = monitor.exit(tracee.state, status);
+    if (observed.length) this.run.reports.observe(tracee, observed, status);
     if (asks.length) {
       const question = { actor: actorOf(tracee), asks, snapshot: monitor.snapshot(tracee.state), status };
       this.loop.pause();

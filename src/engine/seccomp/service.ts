@@ -1,10 +1,13 @@
 import type { LayerTables, SlotIndexes } from "../../compile/layer.ts";
 import { HEADER, USES } from "../../compile/layout.ts";
+import { baseName } from "../../evaluate/labels.ts";
+import type { Bytes } from "../../evaluate/operation.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import type { Address } from "../../policy/endpoint.ts";
 import { hasExited } from "../../system/pidfd.ts";
 import { becomeUndumpable } from "../../system/process-control.ts";
-import type { Actor, Asking, Grant, Request, RunSpec } from "../engine.ts";
+import { statPath } from "../../system/stat.ts";
+import type { Actor, Asking, Grant, LabelledFile, Request, RunSpec } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
 import type { RemotePart, Served } from "../protocol.ts";
 import { requireReach } from "./availability.ts";
@@ -124,6 +127,27 @@ export class Service implements Served<RemotePart> {
     });
   }
 
+  labelledFiles(): LabelledFile[] {
+    return this.act((run) => run.monitor.labelledObjects()).flatMap(({ layer, slot, object }) => {
+      const [, device, inode] = /^(\d+):(\d+)$/.exec(object) ?? [];
+      return device ? { layer, slot, device: Number(device), inode: Number(inode) } : [];
+    });
+  }
+
+  labelFiles(files: (LabelledFile & { path: Bytes; folder: boolean })[]): void {
+    this.act((run) => {
+      for (const { layer, slot, path, folder } of files) {
+        const stat = statPath(path);
+        if (!stat) continue;
+        run.monitor.label(layer, slot, run.records.identify(stat), baseName(path));
+        run.monitor.hasLabelledFolders ||= folder;
+        run.records.remember(stat);
+      }
+      // The command may inherit one of them open.
+      new Review(run, run.tree.list(), "starting").apply(run.monitor.root.layers);
+    });
+  }
+
   redirectLookups(port: number): void {
     this.act((run) => run.dns.redirectTo(port));
   }
@@ -151,6 +175,8 @@ export class Service implements Served<RemotePart> {
   close(): void {
     const { dispatcher } = this;
     if (!dispatcher) return;
+    // The launcher is still to hear how the last commands ended.
+    dispatcher.catchUp();
     this.dispatcher = undefined;
     dispatcher.dropWaitingCalls();
     const { tree } = dispatcher.run;

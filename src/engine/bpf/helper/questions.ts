@@ -12,7 +12,7 @@ import type { RunState } from "./state.ts";
 const ANSWER_LIFE_MS = 60_000;
 const ADDRESS_DIGITS = 32;
 
-type Launcher = Pick<LauncherLink, "ask" | "tell">;
+type Launcher = Pick<LauncherLink, "ask" | "tell" | "afterDelivery">;
 
 /** Puts the questions of `bpf/question.h` to the launcher, and its answers into the map that the hooks watch. */
 export class Questions {
@@ -35,7 +35,8 @@ export class Questions {
     else if (kind === REPORT_KIND.question) this.#askAboutOperation(record);
     else if (kind === REPORT_KIND.script) this.#askAboutScript(record);
     else if (kind === REPORT_KIND.ended) this.#askAfterExit(record);
-    else return kind === REPORT_KIND.observation;
+    else if (kind === REPORT_KIND.observation) this.#observe(record);
+    else return false;
     return true;
   }
 
@@ -120,7 +121,17 @@ export class Questions {
 
   #askAfterExit(record: Buffer): void {
     const question = { ...this.#questionOf(record), status: RULING.get(record, 0, "question").status };
+    this.#observe(record, question.status);
     if (question.asks.length) this.#unsent.push((launcher) => launcher.ask("onQuestion", [question], this.resume));
+  }
+
+  #observe(record: Buffer, status?: number): void {
+    const observation = { actor: actorOf(REPORT.decode(record)), asks: this.#asksOf(record, false), status };
+    if (observation.asks.length === 0) return;
+    this.#unsent.push((launcher) => {
+      launcher.tell("onObserved", observation);
+      launcher.afterDelivery(() => {});
+    });
   }
 
   #answer(subject: bigint, allowed: boolean, path: Bytes = ""): void {

@@ -17,6 +17,7 @@ import { Rejected } from "./authority.ts";
 import { type Caller, ProcessHandle } from "./caller.ts";
 import { CGROUP_PREFIX } from "./cgroup.ts";
 import { type Domain, DomainTree } from "./domain-tree.ts";
+import { FileLabels } from "./file-labels.ts";
 import { Lookups } from "./lookups.ts";
 import { Questions } from "./questions.ts";
 import { decodeReport } from "./reports.ts";
@@ -38,6 +39,7 @@ export class Run {
   /** Who made each request that is still open, as the kernel reported it. */
   readonly #requesters = new Map<number, Actor>();
   #root: Domain | undefined;
+  #fileLabels: FileLabels | undefined;
 
   constructor(
     private readonly slot: Slot,
@@ -71,12 +73,18 @@ export class Run {
     // It stays open, so that the mount's address keeps its meaning. Nothing is read through it.
     const project = openSync(`/proc/${caller.launcher.pid}/fd/${projectFd}`, O.PATH);
     state.set("projectMount", invoke(state.pins, "locate", LOCATION, { fd: project }).argument.mount);
+    this.#fileLabels = new FileLabels(state, caller.launcher.pid, project);
     state.set("knownAgent", Number(knownAgent));
     this.slot.noteCgroup(path);
     this.#root = this.domains.launch(path, layers);
     state.pins.map("processes").set(state.key(0, this.#tgidOf(pid), SPACE.process), PROCESS.harness);
     caller.enrol(target, this.#root.cgroup);
     return `${path}/cgroup.kill`;
+  }
+
+  get fileLabels(): FileLabels {
+    if (!this.#fileLabels) throw new Error("the engine has no run yet");
+    return this.#fileLabels;
   }
 
   markAgent(pid: number): void {

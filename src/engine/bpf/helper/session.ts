@@ -2,6 +2,7 @@ import { LIMITS } from "../../../policy/limits.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { LauncherLink } from "../../launcher-link.ts";
 import type { EngineEvent, RemotePart } from "../../protocol.ts";
+import { FILES_AT_ONCE } from "../abi.ts";
 import { requireKernel } from "../availability.ts";
 import { Caller } from "./caller.ts";
 import { findHierarchy } from "./cgroup.ts";
@@ -124,6 +125,18 @@ export class Session {
     approve: (layer, slot, grant) =>
       approve(this.#run.state, this.#layer(layer), slot.integer(0, LIMITS.approvals - 1), grant.grant()),
     clearLabel: (layer, slot) => clearLabel(this.#run.state, this.#layer(layer), slot.integer(0, LIMITS.labels - 1)),
+    labelledFiles: () => this.#run.fileLabels.list(),
+    labelFiles: (files) => {
+      for (const file of files.list(FILES_AT_ONCE)) {
+        this.#run.fileLabels.give({
+          layer: this.#layer(file.field("layer")),
+          slot: file.field("slot").integer(0, LIMITS.labels - 1),
+          fd: file.field("fd").integer(),
+          name: file.field("name").text(/^[^\0]{0,255}$/),
+          folder: file.field("folder").isTrue(),
+        });
+      }
+    },
     markAgent: (pid) => this.#run.markAgent(pid.integer()),
     redirectLookups: (port) => this.#run.redirectLookups(port.integer(1024, 65535)),
     askersOf: (sockets) =>

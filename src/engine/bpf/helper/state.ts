@@ -47,6 +47,11 @@ export class RunState {
     return new Int32Array(this.#record.buffer, this.#record.byteOffset + RUN.offsets[name], 1);
   }
 
+  /** Sets the flag that makes hooks look for the labels of a holder. */
+  markLabelled(index: number): void {
+    this.#record[RUN.offsets.labelled + (index % MAX.filter)] = 1;
+  }
+
   /** Makes every cached verdict void. */
   advanceEpoch(): void {
     Atomics.add(new BigUint64Array(this.#record.buffer, this.#record.byteOffset + RUN.offsets.epoch, 1), 0, 1n);

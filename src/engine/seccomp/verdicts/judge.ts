@@ -75,6 +75,7 @@ export class Judge {
     if (!verdict) return result;
     this.run.reports.tell(tracee, verdict);
     this.run.tree.commit(tracee, verdict, plan.created?.());
+    if (verdict.observed.length) this.run.reports.observeOnce(tracee, verdict.observed);
     plan.after?.(verdict);
     return result;
   }

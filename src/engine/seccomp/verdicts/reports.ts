@@ -1,5 +1,5 @@
 import type { Monitor, Verdict } from "../../../evaluate/monitor.ts";
-import type { Attempt, Bytes } from "../../../evaluate/operation.ts";
+import type { Ask, Attempt, Bytes } from "../../../evaluate/operation.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
 import type { Actor } from "../../engine.ts";
 import type { LauncherLink } from "../../launcher-link.ts";
@@ -11,6 +11,7 @@ import type { Tracing } from "../process/tracing.ts";
 
 /** How many unused requests of one process are kept. Most only ask, and are never used for a change. */
 const REQUESTS_REMEMBERED = 256;
+const TARGETS_REMEMBERED = 4096;
 
 /** Tells the launcher what the run's processes did and asked for. */
 export class Reports {
@@ -22,6 +23,7 @@ export class Reports {
     letInterrupt: (tid, call) => this.raise("onTrace", "letInterrupt", tid, call),
   };
   private requestCount = 0;
+  private readonly observed = new Set<Bytes>();
 
   constructor(
     private readonly monitor: Monitor,
@@ -36,6 +38,20 @@ export class Reports {
     this.raise("onReport", { kind: "rules", actor: actorOf(tracee), firings, snapshot, kills });
     // The reason is written to the process's own stderr, which must still be there.
     if (kills || verdict.kills) this.launcher.waitForDelivery();
+  }
+
+  /** Tells the launcher of an operation or of a command's end, and waits for nothing. */
+  observe(tracee: Tracee, asks: Ask[], status?: number): void {
+    this.launcher.tell("onObserved", { actor: actorOf(tracee), asks, status });
+    this.launcher.afterDelivery(() => {});
+  }
+
+  /** The same, unless it has lately been told of these targets. */
+  observeOnce(tracee: Tracee, asks: Ask[]): void {
+    if (asks.every(({ target }) => this.observed.has(target))) return;
+    if (this.observed.size >= TARGETS_REMEMBERED) this.observed.clear();
+    for (const { target } of asks) this.observed.add(target);
+    this.observe(tracee, asks);
   }
 
   /** Reports what `actplane-self` stopped, and returns the result for the call. */

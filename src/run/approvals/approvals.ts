@@ -1,0 +1,222 @@
+/** Sees to it that a one-time approval goes to what the person approved. src/compile/approvals.ts has the tables' part. */
+
+import type { Layer } from "../../compile/layer.ts";
+import { MARK } from "../../compile/layout.ts";
+import type { Actor, Engine, Question } from "../../engine/engine.ts";
+import type { Bytes, Firing } from "../../evaluate/operation.ts";
+import type { Snapshot } from "../../evaluate/snapshot.ts";
+import { hasBit } from "../../evaluate/state.ts";
+import type { Log } from "../../feedback/log.ts";
+import { writeToCall } from "../../feedback/output.ts";
+import { survey } from "../../policy/survey.ts";
+import { readChildren, readStat } from "../../system/proc.ts";
+import { ancestry } from "../../system/process-tree.ts";
+import { clock, escapeLine } from "../../text/display.ts";
+import type { DomainTree } from "../domain-tree.ts";
+import { commandKey, type Deed, deedOf, isSameDeed, isSameObject } from "./deed.ts";
+import { type ApprovalSlot, isSameSlot, type PendingRequest, PendingRequests } from "./pending.ts";
+import { ring } from "./ring.ts";
+
+/** An approval that has not been used. Without a deed, it is for whatever needs it next. */
+interface Grant extends ApprovalSlot {
+  deed?: Deed;
+}
+
+/** A process that has used one. It and its descendants are approved: for `only` that file or host, if it is set. */
+interface Holder extends ApprovalSlot {
+  pid: number;
+  startTime: number | undefined;
+  /** The children that it already had, which are not approved. */
+  earlier: number[];
+  only?: Deed;
+}
+
+/** A denial that an approval would lift. */
+interface Need extends ApprovalSlot {
+  firing: Firing;
+  deed: Deed;
+  because?: string;
+}
+
+interface Parts {
+  engine: Engine;
+  tree: DomainTree;
+  log: Log;
+  root: string;
+  /** How long an operation waits for a person's answer. */
+  waitMs: number;
+}
+
+const isAlive = ({ pid, startTime }: Pick<Holder, "pid" | "startTime">): boolean =>
+  startTime !== undefined && readStat(pid)?.startTime === startTime;
+
+export class Approvals {
+  readonly pending: PendingRequests;
+  private grants: Grant[] = [];
+  private holders: Holder[] = [];
+  /** The rules for which a process has been approved for one file or host only. */
+  private readonly narrowed = new Set<string>();
+  private readonly until = new Map<string, number>();
+
+  constructor(private readonly parts: Parts) {
+    this.pending = new PendingRequests(parts.root, ring);
+  }
+
+  unused(layer: number, rule: string): number {
+    return this.grants.filter((grant) => grant.layer === layer && grant.rule === rule).length;
+  }
+
+  /** Makes a request of each denial by a clause that tests `approved`. */
+  noteDenials(actor: Actor, firings: Firing[]): void {
+    for (const firing of firings) {
+      const need = firing.denies ? this.needOf(actor, firing) : undefined;
+      if (need && !this.isTimed(need)) this.pending.open(need, need.deed, need.because);
+    }
+  }
+
+  async grantRequest(request: PendingRequest): Promise<void> {
+    const { layer, slot, rule, deed, text } = request;
+    // An operation that waits needs no token, and one that is left over could go to an open socket unasked.
+    if (request.waiters.size === 0) await this.parts.engine.approve(layer, slot, { once: true });
+    this.grants.push({ layer, slot, rule, deed });
+    this.parts.log.write({ type: "approval", rule, what: text });
+    this.pending.close(request);
+  }
+
+  refuse(request: PendingRequest): void {
+    this.parts.log.write({ type: "decline", rule: request.rule, what: request.text });
+    this.pending.refuse(request);
+  }
+
+  /** For whatever needs it next, or with `forMs` for everything during that time. */
+  async grantRule(slots: ApprovalSlot[], forMs?: number): Promise<void> {
+    for (const slot of slots) {
+      await this.parts.engine.approve(slot.layer, slot.slot, forMs === undefined ? { once: true } : { forMs });
+      if (forMs === undefined) this.grants.push(slot);
+      else this.until.set(`${slot.layer} ${slot.rule}`, Date.now() + forMs);
+      for (const request of this.pending.all) if (isSameSlot(request, slot)) this.pending.close(request);
+    }
+  }
+
+  /** Whether an approval that is not yet used would go to this command. */
+  wouldGrant({ layer, clause, target }: Firing, cwd: Bytes): boolean {
+    const rule = this.parts.tree.layer(layer)?.clauses[clause]?.rule.name;
+    const grants = this.grants.filter((grant) => grant.layer === layer && grant.rule === rule);
+    return grants.some(({ deed }) => !deed || deed.command?.key === commandKey(cwd, target));
+  }
+
+  /** The firings that stand once approvals have lifted what they can. One is used up only if none then denies. */
+  async settle({ actor, snapshot }: Question, firings: Firing[]): Promise<Firing[]> {
+    const needs = firings.flatMap((firing) => (firing.denies && firing.approvable && this.needOf(actor, firing)) || []);
+    const rest = firings.filter((firing) => !needs.some((need) => need.firing === firing));
+    const self = { pid: actor.pid, startTime: readStat(actor.pid)?.startTime };
+    const unheld = (): Need[] => needs.filter((need) => !this.isTimed(need) && !this.isHeld(actor, snapshot, need));
+    const unmet = (): Need[] => unheld().filter((need) => !this.grantFor(need));
+    if (!rest.some(({ denies }) => denies)) await this.wait(actor, unmet);
+    const standing = [...rest, ...(isAlive(self) ? unmet() : needs).map(({ firing }) => firing)];
+    if (standing.some(({ denies }) => denies)) return standing;
+    for (const need of unheld()) if (!this.isHeld(actor, snapshot, need)) this.use(need, self, actor);
+    for (const need of needs) await this.replenish(need, snapshot);
+    return standing;
+  }
+
+  private needOf(actor: Actor, firing: Firing): Need | undefined {
+    const layer = this.parts.tree.layer(firing.layer);
+    const compiled = layer?.clauses[firing.clause];
+    const slot = layer?.slots.approvals.findIndex((each) => each?.meaning === compiled?.rule.name) ?? -1;
+    if (!compiled || slot < 0) return undefined;
+    const { rule, clause } = compiled;
+    if (!survey({ rules: [{ ...rule, clauses: [clause] }] }).terms.some(({ kind }) => kind === "approved"))
+      return undefined;
+    const deed = deedOf(actor, firing, this.parts.root);
+    return { layer: firing.layer, slot, rule: rule.name, because: rule.because, firing, deed };
+  }
+
+  private isTimed({ layer, rule }: ApprovalSlot): boolean {
+    return (this.until.get(`${layer} ${rule}`) ?? 0) > Date.now();
+  }
+
+  private isHeld({ pid }: Actor, snapshot: Snapshot, need: Need): boolean {
+    const line = this.holders.length ? ancestry(pid, process.pid).map((each) => each.pid) : [];
+    const above = this.holders.filter(
+      (each) =>
+        isSameSlot(each, need) &&
+        line.includes(each.pid) &&
+        !each.earlier.some((child) => line.includes(child)) &&
+        isAlive(each),
+    );
+    if (above.some(({ only }) => !only || isSameObject(only, need.deed))) return true;
+    // The engine's mark outlives the process that was approved, but does not say for what.
+    const marks = snapshot.layers.find(({ id }) => id === need.layer)?.marks ?? [];
+    return (
+      hasBit(Uint32Array.from(marks), MARK.approved, need.slot) && !this.narrowed.has(`${need.layer} ${need.rule}`)
+    );
+  }
+
+  private grantFor(need: Need): Grant | undefined {
+    const grants = this.grants.filter((grant) => isSameSlot(grant, need));
+    return grants.find(({ deed }) => deed && isSameDeed(deed, need.deed)) ?? grants.find(({ deed }) => !deed);
+  }
+
+  private use(need: Need, self: Pick<Holder, "pid" | "startTime">, actor: Actor): void {
+    const { layer, slot, rule, deed } = need;
+    const grant = this.grantFor(need);
+    const isAgent = actor.harness && this.parts.tree.root.agent !== undefined && deed.object !== undefined;
+    const isWhole = grant?.deed ? deed.command !== undefined && grant.deed.command?.key === deed.command.key : !isAgent;
+    this.grants = this.grants.filter((each) => each !== grant);
+    this.holders = [
+      ...this.holders.filter(isAlive),
+      { layer, slot, rule, ...self, earlier: readChildren(self.pid), only: isWhole ? undefined : deed },
+    ];
+    if (!isWhole) this.narrowed.add(`${layer} ${rule}`);
+  }
+
+  /** The engine may now spend a token. It needs one for each grant that is left, and for what follows this operation. */
+  private async replenish({ layer, slot, rule, deed, firing }: Need, snapshot: Snapshot): Promise<void> {
+    const tokens = snapshot.layers.find(({ id }) => id === layer)?.approvals[slot]?.tokens ?? 0;
+    const follows = this.parts.waitMs ? firing.op === "connect" && this.testsLabels(firing) : deed.isDraft;
+    if (this.unused(layer, rule) + Number(follows) > Math.max(tokens - 1, 0))
+      await this.parts.engine.approve(layer, slot, { once: true });
+  }
+
+  /** Such a clause judges each send again, which no question can lift. */
+  private testsLabels({ layer, clause }: Firing): boolean {
+    const compiled = this.parts.tree.layer(layer)?.clauses[clause];
+    const rules = compiled ? [{ ...compiled.rule, clauses: [compiled.clause] }] : [];
+    return survey({ rules }).terms.some(({ kind }) => kind === "label");
+  }
+
+  private async wait(actor: Actor, unmet: () => Need[]): Promise<void> {
+    const deadlineMs = Date.now() + this.parts.waitMs;
+    const say = (text: string): boolean =>
+      !this.parts.tree.agentOf(actor.domain)?.owns(actor) &&
+      writeToCall(actor.pid, () => `actplane: ${escapeLine(text)}\n`);
+    for (let [need] = unmet(); need && Date.now() < deadlineMs; [need] = unmet()) {
+      const request = this.pending.open(need, need.deed, need.because);
+      if (!request.refusedBefore) {
+        const how = `a person to run \`actplane approve ${request.number}\``;
+        if (request.waiters.size === 0) say(`waiting until ${clock(deadlineMs)} for ${how} (rule ${need.rule})`);
+        await this.pending.answerTo(request, Math.min(deadlineMs - Date.now(), 2 ** 31 - 1));
+      }
+      if (request.refusedBefore) return void say(`a person has refused ${request.text}. Do not ask again.`);
+    }
+  }
+}
+
+/** For wording a denial: whatever the engine holds in store was not for this operation. */
+export const withoutTokens = (snapshot: Snapshot): Snapshot => ({
+  ...snapshot,
+  layers: snapshot.layers.map((layer) => ({
+    ...layer,
+    marks: [...layer.marks].fill(0, MARK.approved, MARK.fresh),
+    approvals: Object.fromEntries(
+      Object.entries(layer.approvals).map(([slot, each]) => [slot, { ...each, tokens: 0 }]),
+    ),
+  })),
+});
+
+/** What fires for an ask of the topic `approval`, unless an approval lifts it. */
+export function approvalFiring(layer: Layer, clause: number, { op, target }: Pick<Firing, "op" | "target">): Firing {
+  const effect = layer.clauses[clause]?.effect ?? "block";
+  return { layer: layer.id, clause, effect, denies: true, op, target, approvable: true };
+}
