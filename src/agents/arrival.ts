@@ -8,8 +8,8 @@ import { findPolicies } from "../project/policy-folders.ts";
 import type { AgentExec } from "../run/agent.ts";
 import { CommandLine } from "../run/command-line.ts";
 import type { Run } from "../run/run.ts";
-import { isFresh, replaceArguments, stopAfterExec } from "../system/fresh-process.ts";
-import { readStat, readStrings } from "../system/proc.ts";
+import { holdAtExec, reachesExec, release, replaceArguments } from "../system/fresh-process.ts";
+import { readLink, readStat, readStrings } from "../system/proc.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { escapeLines } from "../text/display.ts";
@@ -23,8 +23,6 @@ import { AgentSession } from "./session.ts";
 // A known agent that a wrapper, a script or an SDK starts. Its exec waits for the supervisor, which has the process
 // stop before its first instruction, gives it the arguments and variables that a direct launch would, and lets it go.
 
-const STOP_TIMEOUT_MS = 30_000;
-
 export interface ArrivalOptions {
   /** Takes the files that carry the hooks. */
   folder: string;
@@ -37,8 +35,6 @@ export interface ArrivalOptions {
   admit(session: AgentSession): void;
   /** Some rule cannot be enforced without the agent's hooks. */
   needsHooks(): boolean;
-  /** Keeps the launcher from taking its command's stop for a Ctrl-Z, until the returned function is called. */
-  overlookStop(): () => void;
 }
 
 interface Arrived {
@@ -52,30 +48,12 @@ const isAlive = ({ pid, startTime }: Omit<Arrived, "session">): boolean => {
   return stat?.startTime === startTime && stat?.state !== "Z";
 };
 
-/** False if the process has ended, or is in none of the states in time. */
-async function reaches(pid: number, states: string): Promise<boolean> {
-  for (const deadline = performance.now() + STOP_TIMEOUT_MS; performance.now() < deadline; await Bun.sleep(1)) {
-    const state = readStat(pid)?.state ?? "Z";
-    if (state === "Z" || states.includes(state)) return state !== "Z";
-  }
-  return false;
-}
-
-/**
- * The ancestors, nearest first, that could see the process stop. A shell with job control, which gives each job a group
- * of its own, would report that and take the terminal back.
- */
-function jobControllersOf(pid: number): number[] {
-  const { parent = process.pid, group } = readStat(pid) ?? {};
-  return parent === process.pid || readStat(parent)?.group === group ? [] : [parent, ...jobControllersOf(parent)];
-}
-
 export class Arrivals {
   private arrived: Arrived[] = [];
   /** How many agents have been recognised. */
   count = 0;
-  /** A kernel before 5.19 makes the exec again after each stop, and so would ask without end. */
-  private readonly stoppedInVain = new Set<string>();
+  /** By pid, the latest exec that was asked about. An earlier one of the same process has failed. */
+  private readonly starting = new Map<number, AgentExec>();
   private readonly said = new Set<string>();
 
   constructor(
@@ -84,46 +62,44 @@ export class Arrivals {
   ) {}
 
   /** Called while the exec waits, and returns before it is made. */
-  async onExec(asked: AgentExec): Promise<void> {
+  onExec(asked: AgentExec): void {
     const { actor, topic } = asked;
     const { pid } = actor;
-    const stat = readStat(pid);
-    const identity = `${pid} ${stat?.startTime}`;
     // A nested launch has given its agent hooks already, and HARNESS is not for child domains.
-    if (!stat || actor.domain !== ROOT_DOMAIN || this.stoppedInVain.has(identity)) return;
+    if (actor.domain !== ROOT_DOMAIN) return;
     if (actor.session !== this.options.session && topic.name !== this.options.named) {
-      return this.sayOnce(
-        `${topic.name} was started as a tool would be, and got no hooks. If it is the agent, add --agent ${topic.name}`,
-      );
+      const { name } = topic;
+      this.sayOnce(`${name} was started as a tool would be, and got no hooks. If it is the agent, add --agent ${name}`);
+      return;
     }
-    const stopped = [pid, ...jobControllersOf(pid)];
-    const mirrorAgain = this.options.overlookStop();
-    for (const shell of stopped.slice(1).reverse()) {
-      sendSignal(shell, SIGNAL.SIGSTOP);
-      // After a `vfork` it waits in state D, and stops once the exec is made.
-      await reaches(shell, "TtD");
+    const isHeld = this.starting.has(pid);
+    this.starting.set(pid, asked);
+    if (!isHeld) this.follow(asked);
+  }
+
+  private async follow(asked: AgentExec): Promise<void> {
+    const { pid } = asked.actor;
+    try {
+      holdAtExec(pid);
+      if (await reachesExec(pid)) await this.adopt(this.starting.get(pid) ?? asked);
+    } catch (error) {
+      this.fail(asked, error);
+    } finally {
+      this.starting.delete(pid);
+      release(pid);
     }
-    stopAfterExec(pid);
-    this.stoppedInVain.add(identity);
-    this.adopt(asked, () => this.stoppedInVain.delete(identity))
-      .catch((error) => this.fail(asked, error))
-      .finally(() => {
-        for (const each of stopped) sendSignal(each, SIGNAL.SIGCONT);
-        mirrorAgain();
-      });
   }
 
   close(): void {
     for (const { session } of this.arrived.splice(0)) session.close();
   }
 
-  private async adopt({ actor, topic, command }: AgentExec, onLoaded: () => void): Promise<void> {
+  private async adopt({ actor, topic, command }: AgentExec): Promise<void> {
     const { pid } = actor;
-    if (!command || !(await reaches(pid, "T")) || !isFresh(pid)) return;
-    onLoaded();
+    if (!command) return;
     const line = new CommandLine(readStrings(pid, "cmdline") ?? [], readStrings(pid, "environ") ?? []);
     const cwd = fromBytes(command.cwd);
-    const at = this.agentWord(line.words, fromBytes(command.program), cwd);
+    const at = this.agentWord(pid, line.words, fromBytes(command.program), cwd);
     if (at === undefined) return;
     const { run, options } = this;
     // Agents of one kind can share files, so those of an ended one are removed only when none is left.
@@ -161,13 +137,17 @@ export class Arrivals {
     if (denial) throw new Error(`rule ${denial.rule} forbids writing in ${folder}`);
   }
 
-  /** The index of the word after which the agent's own arguments begin. Undefined for a script that the run wrote. */
-  private agentWord(words: string[], program: string, cwd: string): number | undefined {
-    if (!isInterpreter(basename(program))) {
+  /**
+   * The index of the word after which the agent's own arguments begin. Undefined for a script that the run wrote, and
+   * if the process now runs another program than the one that was asked about.
+   */
+  private agentWord(pid: number, words: string[], program: string, cwd: string): number | undefined {
+    if (fromBytes(readLink(`/proc/${pid}/exe`) ?? "") !== program) {
       // The kernel puts a `#!` line's words before the script.
       const script = words.slice(0, 3).findIndex((word) => followLinks(resolve(cwd, word)) === program);
-      return Math.max(script, 0);
+      return script > 0 ? script : undefined;
     }
+    if (!isInterpreter(basename(program))) return 0;
     const at = words.findIndex((word, index) => index > 0 && !word.startsWith("-"));
     const changedMs = statSync(resolve(cwd, words[at] ?? ""), { throwIfNoEntry: false })?.ctimeMs ?? Infinity;
     return changedMs < Date.parse(this.run.parts.record.started) ? at : undefined;

@@ -12,7 +12,6 @@ import { type AgentExec, refuseToolRule } from "../run/agent.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import type { Run } from "../run/run.ts";
 import { sessionOf } from "../system/process-control.ts";
-import type { CommandProcess } from "./command-process.ts";
 import type { ExecOptions } from "./options.ts";
 
 const isScript = (program: string): boolean => readSmallFile(Bun.which(program) ?? "", 2) === "#!";
@@ -90,23 +89,18 @@ export class AgentLaunch {
   }
 
   /** An exec of an awaited agent waits for this. */
-  async onExec(
-    run: Run,
-    asked: AgentExec,
-    { folder, child }: { folder: string; child: CommandProcess },
-  ): Promise<void> {
+  async onExec(run: Run, asked: AgentExec, folder: string): Promise<void> {
     const layers = (): Layer[] => run.layersOf(run.parts.tree.root);
     const options: ArrivalOptions = {
       folder,
       session: sessionOf(0),
-      overlookStop: () => child.overlookStop(),
       named: this.name,
       quiet: this.options.quiet,
       admit: (session) => session.admit(layers(), this.options.editor !== undefined),
       needsHooks: () => toolRuleOf(layers()) !== undefined,
     };
     this.arrivals ??= import("../agents/arrival.ts").then(({ Arrivals }) => new Arrivals(run, options));
-    await (await this.arrivals).onExec(asked);
+    (await this.arrivals).onExec(asked);
   }
 
   /** For the person, if an agent was named and never seen. */

@@ -41,7 +41,6 @@ export class CommandProcess {
   private prepared?: Promise<Ready>;
   private exit = Promise.withResolvers<number>();
   private ended = false;
-  private overlookedStops = 0;
   /** Children that Bun started and waits for itself, such as an engine's helper. Unknown until the release. */
   private foreign?: Set<number>;
 
@@ -105,15 +104,6 @@ export class CommandProcess {
     pointAtDevNull(this.inheritedState.descriptors.filter((fd) => fd !== 2));
   }
 
-  /** Until the returned function is called, a stop of the command is actplane's own doing, and not a Ctrl-Z. */
-  overlookStop(): () => void {
-    this.overlookedStops++;
-    return () => {
-      this.overlookedStops--;
-      this.reap();
-    };
-  }
-
   kill(): void {
     pidfdSignal(this.pidfd, SIGNAL.SIGKILL);
   }
@@ -170,7 +160,7 @@ export class CommandProcess {
     if (event?.kind === "exited" || event?.kind === "killed") {
       waitChild(this.pid, WAIT.EXITED | WAIT.NOHANG);
       this.end(event.kind === "exited" ? event.value : SIGNALLED + event.value);
-    } else if (event?.kind === "stopped" && !this.overlookedStops) {
+    } else if (event?.kind === "stopped") {
       waitChild(this.pid, WAIT.STOPPED | WAIT.NOHANG);
       this.mirror(event.value);
     } else if (!event && hasExited(this.pidfd) && pidfdSignal(this.pidfd, 0) < 0) {

@@ -192,7 +192,7 @@ class Launcher {
       project: this.project,
       layerOptions: this.layerOptions,
       connectAgent,
-      onAgentExec: (run, exec) => agent.onExec(run, exec, { folder: this.state.folderOf(this.id), child }),
+      onAgentExec: (run, exec) => agent.onExec(run, exec, this.state.folderOf(this.id)),
     });
     const held = { pid: child.pid, pidfd: child.pidfd, listener };
     await engine.govern({

@@ -35,16 +35,22 @@ export interface Stop {
   event: number;
 }
 
-const P_ALL = 0;
+const [P_ALL, P_PID] = [0, 1];
 /** `WNOHANG | WSTOPPED | __WNOTHREAD | __WCLONE`, which leaves out ordinary children unless they are traced. */
 const TRACED_STOPS = 0xa0000003;
 const siginfo = new Memory(128);
 
-/** The next stop of a thread that this thread traces. Exits are left for another wait. */
-export function takeStop(): Stop | undefined {
-  if (syscall(NR.waitid, P_ALL, 0, siginfo.address, TRACED_STOPS) < 0) return undefined;
+/** Processes that are to stay stopped after their next exec, each with whether it has got there. */
+export const heldAtExec = new Map<number, boolean>();
+
+/** The next stop of one thread, or of any that this thread traces. Exits are left for another wait. */
+export function takeStop(only?: number): Stop | undefined {
+  if (syscall(NR.waitid, only ? P_PID : P_ALL, only, siginfo.address, TRACED_STOPS) < 0) return undefined;
   const [, , , , tid = 0, , status = 0] = siginfo.i32;
-  return tid ? { tid, signal: status & 0xff, event: status >> 8 } : undefined;
+  const stop = tid ? { tid, signal: status & 0xff, event: status >> 8 } : undefined;
+  if (stop?.event !== PTRACE_EVENT.EXEC || !heldAtExec.has(tid)) return stop;
+  heldAtExec.set(tid, true);
+  return takeStop(only);
 }
 
 /** Indexes in `struct user_regs_struct`, and byte offsets from the stack pointer as a signal handler starts. */

@@ -29,7 +29,7 @@ test("an agent is recognised behind a script, and neither a tool call nor a copy
   ]);
   expect(stderr).toMatch(/no known agent found\n.*recognised Claude Code.*add --agent claude.*outside this run/s);
   // The agent has ended, so the script's own reason is shown at once.
-  expect(stderr).toMatch(/outside this run.*blocked writing late.*late: Operation not permitted/s);
+  expect(stderr).toMatch(/outside this run.*blocked creating late.*late: Operation not permitted/s);
   expect(project.exists("escaped")).toBe(false);
 });
 
