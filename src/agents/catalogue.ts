@@ -56,7 +56,7 @@ const DISABLE_ALL_HOOKS = /"disableAllHooks"\s*:\s*true/;
 const codex: Profile = {
   title: "Codex",
   packages: ["@openai/codex"],
-  programs: ["codex.js", "codex-{x86_64,aarch64}-unknown-linux-{musl,gnu}"],
+  programs: ["**/@openai/codex/bin/codex.js", "codex-{x86_64,aarch64}-unknown-linux-{musl,gnu}"],
   workers: ["**/vendor/*/{bin,codex}/codex"],
   state: ["~/.codex"],
   settings: ["{~,.}/.codex/{config.toml,hooks.json}", "~/.codex/rules/*"],
@@ -110,7 +110,7 @@ const claude: Profile = {
 const gemini: Profile = {
   title: "Gemini CLI",
   packages: ["@google/gemini-cli"],
-  programs: ["gemini.js"],
+  programs: ["**/@google/gemini-cli/{bundle/gemini,dist/index}.js"],
   workers: ["gemini", "gemini.js"],
   withoutWorker: "GEMINI_CLI_NO_RELAUNCH",
   state: ["~/.gemini"],

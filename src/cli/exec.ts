@@ -1,5 +1,5 @@
 import { AGENT_NAMES } from "../agents/catalogue.ts";
-import { speaksAcp } from "../agents/recognise.ts";
+import { recogniseAgent, speaksAcp } from "../agents/recognise.ts";
 import { insideRun } from "../control/inside.ts";
 import { becomeInvoker, sudoInvoker } from "../control/sudo.ts";
 import { RESERVATIONS, type Reservation } from "../engine/reservations.ts";
@@ -10,6 +10,7 @@ import { captureInheritedState, exactEnvironment } from "../launch/inherited-sta
 import type { Opened } from "../launch/launch.ts";
 import type { ExecOptions } from "../launch/options.ts";
 import { CommandLine } from "../run/command-line.ts";
+import { readLink } from "../system/proc.ts";
 import { exitNow } from "../system/process.ts";
 import { escapeLine, showBytes } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -86,6 +87,15 @@ function requireUtf8Folders({ environment }: CommandLine): void {
   );
 }
 
+/** To a command that is no known agent, `acp` can be any word. An editor gives its agent a pipe or a socket. */
+function talksToEditor(words: string[], { acp }: Flags): boolean {
+  if (acp !== undefined) return [acp].flat().at(-1) === true;
+  return (
+    speaksAcp(words) &&
+    (recogniseAgent(words) !== undefined || /^(pipe|socket):/.test(readLink("/proc/self/fd/0") ?? ""))
+  );
+}
+
 export async function exec(stray: string[], flags: Flags): Promise<never> {
   const inheritedState = captureInheritedState();
   const options = readOptions(flags);
@@ -99,7 +109,7 @@ export async function exec(stray: string[], flags: Flags): Promise<never> {
   requireUtf8Folders(command);
   const nested = insideRun();
   const opened: Opened = nested ? {} : await leaveSudo(command, options);
-  if (flags.acp === true || speaksAcp(command.words))
+  if (talksToEditor(command.words, flags))
     options.editor = new (await import("../launch/editor.ts")).EditorConnection();
   // First, so that its start-up overlaps with reading and compiling the policy.
   const child = new CommandProcess(inheritedState);

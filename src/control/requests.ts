@@ -6,6 +6,7 @@ import type { Fired } from "../run/agent.ts";
 import { predict } from "../run/predict.ts";
 import type { Run } from "../run/run.ts";
 import { describeRun, overviewOf } from "../run/status.ts";
+import { judgeToolCall } from "../run/tool-calls.ts";
 import { describeError } from "../text/error.ts";
 import { Refusal } from "../text/refusal.ts";
 import { addRules, enter, inheritance, leave, removeRule } from "./domain-requests.ts";
@@ -59,7 +60,7 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
     const view = {
       layers: () => run.layersOf(run.parts.tree.domain(actor.domain)),
       finish: async () => (await run.finish(actor)).map(worded),
-      callTool: async (use: ToolUse) => (await run.callTool(actor, use)).map(worded),
+      callTool: async (use: ToolUse) => (await judgeToolCall(run, actor, use)).map(worded),
     };
     return run.parts.tree.agentOf(actor.domain)?.onHook(event, view) ?? {};
   },

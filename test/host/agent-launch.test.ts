@@ -161,3 +161,13 @@ test("check reports an error in a folder's policy, and knows the labels of the p
     stderr: expect.stringContaining("api/AGENTS.ap:1"),
   });
 });
+
+test("an approval lets one tool call through, and `acp` is a plain word to other commands", async () => {
+  const project = await createProject({ policy: 'rule merging: block tool "merge" unless approved' });
+  const merge = `echo '{"hook_event_name":"PreToolUse","tool_name":"merge"}' | actplane hook | grep -c deny || true`;
+  const steps = `${merge}; outside 'actplane approve merging >/dev/null'; ${merge}; ${merge}`;
+  expect((await project.steps(steps, { flags: ["--agent", "claude"] })).stdout).toStartWith("1\n0\n1\n");
+  const echoed =
+    "actplane exec --agent none -- echo acp </dev/null; : | actplane exec --agent none --no-acp -- echo acp";
+  expect(await project.shell(echoed)).toBe("acp\nacp\n");
+});

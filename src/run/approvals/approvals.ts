@@ -106,13 +106,17 @@ export class Approvals {
   }
 
   /** The firings that stand once approvals have lifted what they can. One is used up only if none then denies. */
-  async settle({ actor, snapshot }: Question, firings: Firing[]): Promise<Firing[]> {
+  async settle(
+    { actor, snapshot }: Pick<Question, "actor" | "snapshot">,
+    firings: Firing[],
+    { mayWait = true } = {},
+  ): Promise<Firing[]> {
     const needs = firings.flatMap((firing) => (firing.denies && firing.approvable && this.needOf(actor, firing)) || []);
     const rest = firings.filter((firing) => !needs.some((need) => need.firing === firing));
     const self = { pid: actor.pid, startTime: readStat(actor.pid)?.startTime };
     const unheld = (): Need[] => needs.filter((need) => !this.isTimed(need) && !this.isHeld(actor, snapshot, need));
     const unmet = (): Need[] => unheld().filter((need) => !this.grantFor(need));
-    if (!rest.some(({ denies }) => denies)) await this.wait(actor, unmet);
+    if (mayWait && !rest.some(({ denies }) => denies)) await this.wait(actor, unmet);
     const standing = [...rest, ...(isAlive(self) ? unmet() : needs).map(({ firing }) => firing)];
     if (standing.some(({ denies }) => denies)) return standing;
     for (const need of unheld()) if (!this.isHeld(actor, snapshot, need)) this.use(need, self, actor);

@@ -7,7 +7,7 @@ import { SHELLS } from "../../system/process-tree.ts";
 /** Operations that a command makes many of, under names that may differ from one try to the next. */
 const PARTS_OF_COMMAND = ["read", "write", "create", "unlink", "connect", "recv"];
 /** What agents call a file while they write it, as in src/compile/compile.ts. */
-const DRAFT = /\.tmp\.\w+\.[0-9a-f]{12}$|\.[0-9a-f-]{24}[0-9a-f]{12}\.tmp$/;
+const DRAFT = /\.tmp\.\w+\.[0-9a-f]{12}$|\.([0-9a-f-]{24})?[0-9a-f]{12}\.tmp$/;
 
 /** One operation that needs an approval, in the terms in which a person gives one. */
 export interface Deed {
