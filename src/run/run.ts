@@ -9,6 +9,7 @@ import type { Reporter } from "../feedback/reporter.ts";
 import type { AgentExec, ConnectAgent } from "./agent.ts";
 import { Approvals, approvalFiring, withoutTokens } from "./approvals/approvals.ts";
 import { CarryOver } from "./carried/carry-over.ts";
+import type { Baseline } from "./changes/baseline.ts";
 import { ChangeWatch } from "./changes/watch.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import { type CompiledLayer, type Domain, type DomainTree, type LayerInput, ruleNames } from "./domain-tree.ts";
@@ -97,13 +98,13 @@ export class Run {
       .map(({ name }) => name);
     if (names.length === 0) return [];
     const snapshot = last ?? this.carryOver.withOwedGates(await engine.snapshot(actor.pid));
+    const baselines = new Map<number | undefined, Baseline | undefined>(
+      tree.root.layers.map(({ layer }) => [layer.id, this.changes.of(layer)?.baseline]),
+    );
+    for (const baseline of baselines.values()) if (baseline) baseline.owed = this.carryOver.owedEdits;
     const fired = await this.judgeIn({ ...snapshot, harness: actor.harness }, actor, { op: "finish" }, false);
     const reasons = fired.filter(({ rule }) => names.includes(rule));
-    if (domain === tree.root)
-      this.carryOver.noteUnmet(
-        reasons.map(({ rule }) => rule),
-        snapshot,
-      );
+    if (domain === tree.root) this.carryOver.noteUnmet(reasons, snapshot, (id) => baselines.get(id)?.latest ?? []);
     for (const reason of reasons) reporter.record(reason, actor);
     return reasons;
   }

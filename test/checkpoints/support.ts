@@ -9,7 +9,7 @@ const STATE = String.raw`
 
 export const stateOf = (project) => project.shell(STATE);
 
-export const unrestricted = (options = {}) => createProject({ policy: 'block write "none"', ...options });
+export const unrestricted = (options = {}) => createProject({ policy: 'block open "none"', ...options });
 
 /** Runs the binary, and throws unless it ends with `status`. Returns what it printed. */
 export async function succeed(project, args, status = 0) {

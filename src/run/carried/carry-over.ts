@@ -4,6 +4,7 @@ import { HEADER, USES } from "../../compile/layout.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { toBytes } from "../../evaluate/operation.ts";
 import type { GateState, Snapshot } from "../../evaluate/snapshot.ts";
+import type { Edit } from "../../git/added-lines.ts";
 import { causeOf } from "../../project/files.ts";
 import { plural } from "../../text/display.ts";
 import type { DomainTree } from "../domain-tree.ts";
@@ -113,12 +114,21 @@ export class CarryOver {
     return { ...snapshot, layers };
   }
 
-  /** `snapshot` is the one in which these rules fired, and no others. */
-  noteUnmet(rules: string[], snapshot: Snapshot): void {
+  get owedEdits(): Edit[] {
+    return [...new Map(this.owed.flatMap(({ edits }) => edits).map((edit) => [edit.path, edit])).values()];
+  }
+
+  /** These rules fired, and no others, in this state and with these edits of each layer's. */
+  noteUnmet(
+    reasons: { rule: string; layer?: number }[],
+    snapshot: Snapshot,
+    editsOf: (layer?: number) => Edit[],
+  ): void {
+    const rules = reasons.map(({ rule }) => rule);
     const { run } = this.parts;
-    this.unmet = rules
-      .filter((rule) => this.hasRule(rule))
-      .map((rule) => ({ run, rule, gates: this.openGates(rule, snapshot) }));
+    this.unmet = reasons
+      .filter(({ rule }) => this.hasRule(rule))
+      .map(({ rule, layer }) => ({ run, rule, gates: this.openGates(rule, snapshot), edits: editsOf(layer) }));
     this.owed = this.owed.filter(({ rule }) => rules.includes(rule));
     this.save();
   }
@@ -129,7 +139,7 @@ export class CarryOver {
       const state = snapshot.layers.find(({ id }) => id === layer.id);
       for (const [term, slot] of layer.clauses.flatMap(({ rule, slots }) => (rule.name === name ? [...slots] : []))) {
         const [key, gate] = [layer.slots.gates[slot]?.key, state?.gates[slot]];
-        if (term.kind === "after" && key && gate?.state === "open") gates[key] = gate;
+        if (term.kind !== "lineage" && key && gate?.state === "open") gates[key] = gate;
       }
     }
     return gates;

@@ -4,6 +4,7 @@ import { closeSync, mkdirSync, openSync, readFileSync, renameSync, writeFileSync
 import { dirname, join } from "node:path";
 import type { Bytes } from "../../evaluate/operation.ts";
 import type { GateState } from "../../evaluate/snapshot.ts";
+import type { Edit } from "../../git/added-lines.ts";
 import { isMissing } from "../../git/files.ts";
 import { causeOf } from "../../project/files.ts";
 import { lock } from "../../system/flock.ts";
@@ -30,6 +31,8 @@ export interface UnmetRule {
   rule: string;
   /** The rule's gates that were open, by their slot's key. */
   gates: Record<string, GateState>;
+  /** What the run had changed, if the policy has a `finish` clause on that. */
+  edits: Edit[];
 }
 
 export interface Carried {

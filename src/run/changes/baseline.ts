@@ -10,6 +10,7 @@ import {
   holds,
   MODE,
   parseRawDiff,
+  readEntry,
   statOf,
 } from "../../git/checkout.ts";
 import { pathIn, readRegularFile, splitAtNul } from "../../git/files.ts";
@@ -25,6 +26,10 @@ type Wanted = (path: Bytes) => boolean;
 
 /** The person's uncommitted edits at the launch, against which `finish` measures what the run has changed. */
 export class Baseline {
+  /** The edits of earlier runs that left a rule unmet, which count as this run's. */
+  owed: Edit[] = [];
+  /** The edits in the launch's worktree, as they were last found. */
+  latest: Edit[] = [];
   private readonly onDisk = new Map<Oid, { path: Buffer; mode: string }>();
 
   private constructor(
@@ -60,7 +65,7 @@ export class Baseline {
     const [base] = head ? project.origins.basesOf(head) : [];
     const brought = base && !(isLaunched && base === this.head) ? await this.against(base, index) : undefined;
     const earlier = isLaunched ? this.edits : undefined;
-    const edits: Edit[] = [];
+    let edits: Edit[] = [];
     // Another worktree's index was copied after the run had been at work there, so only the commit says what was old.
     for (const path of new Set([...now.keys(), ...((earlier ?? brought)?.keys() ?? [])])) {
       const indexed =
@@ -74,7 +79,25 @@ export class Baseline {
     const present = edits.flatMap(({ path, after }) =>
       after && now.has(path) ? [[after.id, { path: pathIn(top, path), mode: after.mode }] as const] : [],
     );
+    if (isLaunched) {
+      const owed = await this.stillOwed(top);
+      const paths = new Set(this.owed.map(({ path }) => path));
+      for (const { path, after } of owed)
+        if (after) present.push([after.id, { path: pathIn(top, path), mode: after.mode }]);
+      edits = [...edits.filter(({ path }) => !paths.has(path)), ...owed];
+      this.latest = edits;
+    }
     return { edits, read: (ids) => this.read(ids, new Map([...present, ...this.onDisk])) };
+  }
+
+  /** Those of the owed edits that have not been taken back, with what their files hold now. */
+  private async stillOwed(top: string): Promise<Edit[]> {
+    const edits: Edit[] = [];
+    for (const { path, before, alsoBefore } of this.owed.filter(({ path }) => this.wanted(path))) {
+      const after = await readEntry(this.project.git.hash, top, path);
+      if (!holds(after, before) && !holds(after, alsoBefore)) edits.push({ path, before, alsoBefore, after });
+    }
+    return edits;
   }
 
   /** From a commit to an index. */
