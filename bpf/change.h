@@ -2,6 +2,7 @@
 // Creating, deleting and changing a file by its name.
 #pragma once
 #include "file.h"
+#include "syscall.h"
 
 // A program or symlink that the run made opens no gate and earns no exemption, so a change that makes one is recorded.
 enum change_kind { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK, UNLINKS_SYMLINK };
@@ -181,12 +182,11 @@ int BPF_PROG(file_truncate, struct file *file) {
 }
 
 // The hooks for times and attributes are given a dentry and no mount. An overlay filesystem repeats each change on the
-// file behind it, with borrowed credentials, and that is not judged again.
+// file behind it, with borrowed credentials, and that is judged again only where the run has mounted an overlay itself.
 INLINE int change_dentry(u64 dentry, bool attribute, enum wait_mode wait_mode) {
     GOVERNED();
-    u64 task = bpf_get_current_task();
-    bool borrowed = PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
-    if (borrowed && !(PEEK(task_struct, task, flags) & PF_IO_WORKER))
+    bool worker = PEEK(task_struct, bpf_get_current_task(), flags) & PF_IO_WORKER;
+    if (has_borrowed_credentials() && !worker && run->overlays != OVERLAYS_JUDGED)
         return 0;
     HOLD_WHILE_PAUSED(ATTEMPT_WRITE, WAIT_SPINNING);
     u32 mode = mode_at(dentry);
@@ -200,13 +200,15 @@ INLINE int change_dentry(u64 dentry, bool attribute, enum wait_mode wait_mode) {
 // The hook has gained a first argument since 6.1. The word before the arguments says how many there are.
 SEC("lsm.s/inode_setattr")
 int inode_setattr(u64 *arguments) {
-    if (!current_domain())
-        return 0;
+    GOVERNED();
     u64 first = address_of(arguments), count, last[2];
     COPY(count, (void *)first - sizeof count);
     COPY(last, (void *)first + (count - 2) * sizeof count);
     u32 valid = PEEK(iattr, last[1], ia_valid);
-    return valid & ATTR_NOT_TIMES || !(valid & ATTR_TIMES) ? 0 : change_dentry(last[0], false, WAIT_YIELDING);
+    // The hooks on paths have seen any other change, except behind an overlay.
+    bool behind_overlay = run->overlays == OVERLAYS_JUDGED && has_borrowed_credentials();
+    bool unseen = valid & ATTR_NOT_TIMES ? behind_overlay : valid & ATTR_TIMES;
+    return unseen ? change_dentry(last[0], valid & ATTR_MODE, WAIT_YIELDING) : 0;
 }
 
 SEC("lsm.s/inode_setxattr")

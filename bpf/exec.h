@@ -66,12 +66,16 @@ GLOBAL int describe_program(u32 slot, u64 binprm) {
     return 0;
 }
 
-// Who made the program. One that has no name, or was mounted over another name, is the run's work.
+// Who made the program. One that has no name, lies in an overlay of the run's,
+// or was mounted over another name, is the run's work.
 GLOBAL u32 origin_of_program(u32 slot, u64 file) {
     SCRATCH(slot);
     struct run *run = item(&runs, s->decision.run);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry), mount = mount_of(PEEK(file, file, f_path.mnt));
     if (!run || !PEEK(file, file, f_inode, i_nlink))
+        return FACT_FORGED;
+    if (run->overlays == OVERLAYS_JUDGED && PEEK(dentry, dentry, d_sb, s_magic) == OVERLAYFS_SUPER_MAGIC &&
+        !launcher_mount(slot, dentry, mount))
         return FACT_FORGED;
     if ((u64)PEEK(mount, mount, mnt.mnt_root) == dentry && (u64)PEEK(mount, mount, mnt_ns) != run->mount_namespace &&
         hash_string(s, slot, PEEK(dentry, dentry, d_name.name)) !=

@@ -58,6 +58,19 @@ GLOBAL int describe_file(u32 slot, u32 region, u64 dentry, u64 mount, u32 readin
     return 0;
 }
 
+// Before Linux 6.5, the file behind an overlay has the overlay's path, so its own dentry is found through its inode.
+GLOBAL u64 dentry_of(u64 file) {
+    u64 dentry = (u64)PEEK(file, file, f_path.dentry), inode = (u64)PEEK(file, file, f_inode);
+    if (!bpf_core_field_exists(struct dentry, d_u.d_alias) || (u64)PEEK(dentry, dentry, d_inode) == inode)
+        return dentry;
+    return (u64)PEEK(inode, inode, i_dentry.first) - OFFSET(dentry, d_u.d_alias);
+}
+
+// 0 for the file behind an overlay, whose mount says nothing of where it lies.
+GLOBAL u64 mount_of_file(u64 file) {
+    return PEEK(file, file, f_mode) & FMODE_NOACCOUNT ? 0 : mount_of(PEEK(file, file, f_path.mnt));
+}
+
 // Says that no rule need be asked, before the file is described. A process with a shared mapping is still judged in
 // full, since a label that it gains could make that mapping forbidden.
 INLINE void skip_rules(struct scratch *s) {

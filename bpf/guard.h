@@ -3,6 +3,7 @@
 // need no table. The hooks on files keep the run from cgroups and the pinned engine.
 #pragma once
 #include "authority.h"
+#include "overlay.h"
 #include "report.h"
 #include "syscall.h"
 
@@ -13,9 +14,6 @@
 #define PFA_NO_NEW_PRIVS 1
 #define TIOCSTI 0x5412
 #define TIOCLINUX 0x541c
-// With any of these, mount(2) makes no filesystem: remount, bind, move, and the kinds of propagation.
-#define MS_NO_FILESYSTEM (0x20 | 0x1000 | 0x2000 | 0xf << 17)
-#define OVERLAY_NAME 0x79616c7265766fULL // "overlay"
 
 #if defined(__TARGET_ARCH_x86)
 #define FIRST_ARGUMENT(regs) ((regs)->di)
@@ -165,27 +163,4 @@ int BPF_PROG(guard_ioctl, struct file *file, u32 command) {
 SEC("?lsm/file_ioctl_compat")
 int BPF_PROG(guard_compat_ioctl, struct file *file, u32 command) {
     return guard_typing(command, WAIT_SPINNING);
-}
-
-// An overlay shows its lower files under names that no rule knows. Mounting one empties its work folder, so both
-// mount interfaces are stopped before the filesystem exists.
-INLINE int guard_overlay(const struct domain *domain, u64 type) {
-    u64 name[2] = {};
-    bpf_probe_read_kernel_str(name, sizeof name, (void *)type);
-    return name[0] == OVERLAY_NAME ? deny_built_in(domain, ATTEMPT_MOUNT, WAIT_SPINNING) : 0;
-}
-
-SEC("lsm/sb_mount")
-int BPF_PROG(guard_mount, void *source, void *path, void *type, u64 flags) {
-    struct domain *domain = current_domain();
-    // The kernel discards this old magic number, whose bits would read as flags.
-    if ((flags & 0xffff0000) == 0xc0ed0000)
-        flags &= 0xffff;
-    return domain && !(flags & MS_NO_FILESYSTEM) ? guard_overlay(domain, (u64)type) : 0;
-}
-
-SEC("lsm/fs_context_parse_param")
-int BPF_PROG(guard_fsconfig, struct fs_context *context) {
-    struct domain *domain = current_domain();
-    return domain ? guard_overlay(domain, (u64)PEEK(fs_context, context, fs_type, name)) : 0;
 }

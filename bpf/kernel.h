@@ -64,6 +64,7 @@ enum { BPF_RB_FORCE_WAKEUP = 2 };
 #define MAP_SHARED 1
 #define VM_SHARED 8
 #define RENAME_EXCHANGE 2
+#define ATTR_MODE 1
 #define ATTR_NOT_TIMES 0xf // mode, uid, gid and size
 #define ATTR_TIMES 0x30
 #define MNT_NS_INTERNAL ((u64) - EINVAL)
@@ -101,7 +102,16 @@ struct super_block {
     unsigned long s_magic;
 };
 
+struct hlist_node {
+    void *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
 struct inode {
+    struct hlist_head i_dentry;
     u16 i_mode;
     kuid_t i_uid;
     struct super_block *i_sb;
@@ -137,6 +147,9 @@ struct dentry {
     struct qstr d_name;
     struct inode *d_inode;
     struct super_block *d_sb;
+    union {
+        struct hlist_node d_alias;
+    } d_u;
 };
 
 struct vfsmount {

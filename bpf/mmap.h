@@ -56,6 +56,23 @@ INLINE bool is_system_file(const struct run *run, struct file *file) {
     return !inode->i_uid.val && !(inode->i_mode & 022) && (run->owner_uid || name == GCONV_CACHE);
 }
 
+// `file` is the one that is judged, and `mapping` the one that the mapping keeps open.
+INLINE int judge_mapping(struct run *run, u64 file, u64 mapping, u32 facts, bool needs_channel,
+                         enum wait_mode wait_mode) {
+    bool writing = facts & FACT_WRITE;
+    BEGIN(writing ? ATTEMPT_WRITE : ATTEMPT_READ);
+    struct holder *object = &s->decision.objects[TARGET];
+    s->decision.mapping = mapping;
+    judge_transfer(slot, file, true, writing, facts);
+    run->has_channel[filter_index(object->id)] |= needs_channel;
+    if (writing)
+        note_writable_mapping(slot, dentry_of(file));
+    commit_labels(slot);
+    if (needs_channel)
+        follow_shared_mapping(slot, object->id, object->space, writing);
+    return conclude(s, slot, wait_mode);
+}
+
 INLINE int map_file(struct file *file, bool shared, bool writes, enum wait_mode wait_mode) {
     struct domain *domain = current_domain();
     struct run *run = domain ? run_of(domain) : NULL;
@@ -71,18 +88,7 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum wait_mode 
     u32 facts = (writing ? HELD_WRITE : 0) | (unseen ? HELD_READ : 0);
     if (!facts && !needs_channel && !run->labelled[filter_index(inode->i_ino)])
         return 0;
-    struct holder object = holder_at(inode);
-    u64 mapping = mapped_file(file);
-    BEGIN(writing ? ATTEMPT_WRITE : ATTEMPT_READ);
-    s->decision.mapping = mapping;
-    run->has_channel[filter_index(object.id)] |= needs_channel;
-    judge_transfer(slot, address_of(file), true, writing, facts);
-    if (writing)
-        note_writable_mapping(slot, (u64)PEEK(file, address_of(file), f_path.dentry));
-    commit_labels(slot);
-    if (needs_channel)
-        follow_shared_mapping(slot, object.id, object.space, writing);
-    return conclude(s, slot, wait_mode);
+    return judge_mapping(run, address_of(file), mapped_file(file), facts, needs_channel, wait_mode);
 }
 
 // Memory that only a parent and its children share.

@@ -7,12 +7,12 @@
 // rule applies, so that only labels and origins are left to record. False if the call must be restarted.
 GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 no_rule) {
     SCRATCH(slot);
-    u64 dentry = (u64)PEEK(file, file, f_path.dentry);
+    u64 dentry = dentry_of(file);
     u32 access = PEEK(file, file, f_mode), mode = mode_at(dentry);
     allow_asks(s);
     if (no_rule)
         skip_rules(s);
-    describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts & FACT_READ);
+    describe_file(slot, TARGET, dentry, mount_of_file(file), facts & FACT_READ);
     struct holder *object = &s->decision.objects[TARGET];
     if (access & FMODE_CREATED)
         forget(slot, object->id, object->space);

@@ -88,7 +88,11 @@ GLOBAL u64 launcher_mount(u32 slot, u64 dentry, u64 mount) {
     SCRATCH(slot);
     struct run *run = item(&runs, s->decision.run);
     u64 namespace = mount ? (u64)PEEK(mount, mount, mnt_ns) : 0;
-    if (!run || namespace == MNT_NS_INTERNAL)
+    if (!run)
+        return 0;
+    // The kernel's own mounts hold pipes and the like, which have no folder, and the files behind overlays.
+    if (namespace == MNT_NS_INTERNAL &&
+        (run->overlays != OVERLAYS_JUDGED || (u64)PEEK(dentry, dentry, d_parent) == dentry))
         return 0;
     if (namespace == run->mount_namespace)
         return mount;

@@ -18,13 +18,13 @@ INLINE bool meets_sources(const struct run *run, struct file *file) {
 // Moves labels. With `facts`, a write also moves gates and meets the rules on labels.
 GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 facts) {
     SCRATCH(slot);
-    u64 dentry = (u64)PEEK(file, file, f_path.dentry);
+    u64 dentry = dentry_of(file);
     if (!facts)
         skip_rules(s);
     if (facts == HELD_READ)
         s->decision.last_action = ACTION_LABEL;
     s->decision.streams = (mode_at(dentry) & S_IFMT) == S_IFIFO;
-    describe_file(slot, TARGET, dentry, mount_of(PEEK(file, file, f_path.mnt)), facts == HELD_READ);
+    describe_file(slot, TARGET, dentry, mount_of_file(file), facts == HELD_READ);
     if (reading)
         s->decision.inputs[0] = s->decision.objects[TARGET];
     if (writing)

@@ -2,7 +2,7 @@ import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { HEADER, USES } from "../../src/compile/layout.ts";
-import { choosePrograms, ensureAttached, VERIFIER_LOG } from "../../src/engine/bpf/helper/loader.ts";
+import { choosePrograms, ensureAttached, NEEDS, VERIFIER_LOG } from "../../src/engine/bpf/helper/loader.ts";
 import { Pins } from "../../src/engine/bpf/helper/pins.ts";
 import { readImage } from "../../src/engine/bpf/identity.ts";
 import { BpfObject } from "../../src/system/libbpf.ts";
@@ -21,6 +21,7 @@ const POLICY = `
 test("every program whose hook this kernel has is loaded and attached, and each kind of rule holds", async () => {
   using direct = await DirectRun.start(POLICY, { puppet: "python" });
   expect(direct.layer.words[HEADER.uses] & EVERY_USE).toBe(EVERY_USE);
+  ensureAttached(PINS, NEEDS.overlays);
   const programs = new BpfObject(readImage().object).programs();
   const expected = programs.filter((program) => !program.optional || program.attachable).map(({ name }) => name);
   expect(PINS.list("programs").sort()).toEqual(expected.sort());

@@ -21,6 +21,9 @@ export const MAX = {
   commandBytes: 1 << 20,
 } as const;
 
+/** Whether a run may mount overlay filesystems, which takes the programs of `bpf/overlay.h`. */
+export const OVERLAYS = { none: 0, requested: 1, judged: 2, refused: 3 } as const;
+
 export const RUN = struct("run", {
   /** Never used twice by one engine, and 0 in a free slot. Every key of the run's state starts with it. */
   id: u32,
@@ -58,6 +61,8 @@ export const RUN = struct("run", {
   labelledFolders: u32,
   /** It has made a writable shared mapping of a file, which a rename must then look for. */
   mapsForWriting: u32,
+  /** One of `OVERLAYS`. */
+  overlays: u32,
   supervisorPid: u32,
   helperPid: u32,
   ownerUid: u32,
@@ -199,6 +204,8 @@ export const REPORT_KIND = {
   /** Asks where the script that is named in a command's arguments leads. */
   script: 9,
   piece: 10,
+  /** The run is about to mount its first overlay. */
+  overlay: 11,
 } as const;
 
 export const FAULT = {
@@ -326,7 +333,7 @@ export const STRUCTS = [
   RULING,
   LOOKUP,
 ];
-export const CONSTANTS = { MAX, SPACE, NOTE_KIND, REPORT_KIND, FAULT, QUESTION_FLAG, ANSWER_STATE };
+export const CONSTANTS = { MAX, OVERLAYS, SPACE, NOTE_KIND, REPORT_KIND, FAULT, QUESTION_FLAG, ANSWER_STATE };
 
 /** How many files the launcher has open for one call of `labelFiles`. */
 export const FILES_AT_ONCE = 256;

@@ -12,14 +12,17 @@ import { locked, type Pins } from "./pins.ts";
 export const VERIFIER_LOG = "/var/log/actplane-verifier.log";
 const NEWER_KERNEL_REMEDY = "Upgrade actplane, or use `--engine seccomp`.";
 
+/** What programs are loaded for: the `USES` bits of tables, and what a run turns out to need as it goes. */
+export const NEEDS = { ...USES, overlays: 1 << 16 } as const;
+
 /** libbpf is large, and a run on a loaded engine never needs it. */
 const libbpf = (): typeof import("../../../system/libbpf.ts") => require("../../../system/libbpf.ts");
 
-/** A program named `labels__x`, or `labels__reads__x`, is needed only by runs with one of those `USES` bits. */
+/** A program named `labels__x`, or `labels__reads__x`, is needed only by runs with one of those `NEEDS` bits. */
 function isNeeded(program: string, uses: number): boolean {
   const needs = program.split("__").slice(0, -1);
   const spelled = (name: string): string => name.toLowerCase().replaceAll("_", "");
-  const unused = Object.entries(USES).flatMap(([name, bit]) => (uses & bit ? [] : [spelled(name)]));
+  const unused = Object.entries(NEEDS).flatMap(([name, bit]) => (uses & bit ? [] : [spelled(name)]));
   return needs.length === 0 || needs.some((need) => !unused.includes(spelled(need)));
 }
 

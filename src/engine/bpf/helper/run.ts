@@ -10,7 +10,7 @@ import { readStat } from "../../../system/proc.ts";
 import { reservedPrctl } from "../../../system/process-control.ts";
 import { type Actor, EngineUnavailable, REQUEST_PRCTL, ROOT_DOMAIN } from "../../engine.ts";
 import type { EngineEvent } from "../../protocol.ts";
-import { REPORT, REPORT_KIND, SPACE } from "../abi.ts";
+import { OVERLAYS, REPORT, REPORT_KIND, SPACE } from "../abi.ts";
 import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
 import { AddressNames } from "./address-names.ts";
 import { Rejected } from "./authority.ts";
@@ -18,6 +18,7 @@ import { type Caller, ProcessHandle } from "./caller.ts";
 import { CGROUP_PREFIX } from "./cgroup.ts";
 import { type Domain, DomainTree } from "./domain-tree.ts";
 import { FileLabels } from "./file-labels.ts";
+import { ensureAttached, NEEDS } from "./loader.ts";
 import { Lookups } from "./lookups.ts";
 import { Questions } from "./questions.ts";
 import { decodeReport } from "./reports.ts";
@@ -157,6 +158,10 @@ export class Run {
         this.lookups.note(record);
         continue;
       }
+      if (REPORT.get(record, 0, "kind") === REPORT_KIND.overlay) {
+        this.#admitOverlays();
+        continue;
+      }
       if (this.questions.take(record)) continue;
       const event = decodeReport(record, this.#reader);
       if (event[0] === "onRequest") {
@@ -188,6 +193,18 @@ export class Run {
       this.resume();
     });
     flush();
+  }
+
+  /** On a kernel that cannot take the programs which judge an overlay's operations, the mount is denied. */
+  #admitOverlays(): void {
+    try {
+      ensureAttached(this.state.pins, NEEDS.overlays);
+      this.state.set("overlays", OVERLAYS.judged);
+      this.state.advanceEpoch();
+    } catch (error) {
+      if (!(error instanceof EngineUnavailable)) throw error;
+      this.state.set("overlays", OVERLAYS.refused);
+    }
   }
 
   /** The number by which the maps know a process, or 0 if it has gone. */
