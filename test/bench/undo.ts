@@ -25,7 +25,7 @@ async function time(name: string, command: string, rounds = 1, folder = "."): Pr
     .trim()
     .split("\n")
     .map((line) => line.split(" ").map(Number));
-  const best = (pick) => Math.round(Math.min(...samples.map(pick)) * 1000);
+  const best = (pick: (sample: number[]) => number): number => Math.round(Math.min(...samples.map(pick)) * 1000);
   console.log(`| ${name} | ${best(([elapsed]) => elapsed)} | ${best(([, user, system]) => user + system)} |`);
 }
 
