@@ -17,8 +17,7 @@ echo 'echo hello' >greet.sh
 printf 'test:\n\t@sh greet.sh | grep -q hello && echo "1 test passed"\n' >Makefile
 cat >AGENTS.ap <<'END'
 rule tests-before-commit:
-  block exec "git" "commit"
-    unless after exec "make" "test" exits 0 since write "*.sh"
+  block commit if changes "*.sh" unless passed "make" "test" on "*.sh"
   because "Run `make test` after your last edit, then commit."
 END
 git init --quiet --initial-branch=main

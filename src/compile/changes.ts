@@ -13,7 +13,7 @@ import { builtInPattern } from "./table-globs.ts";
 /** The files of a git folder that say where refs point. */
 const REF_FILES = "{HEAD,packed-refs,commondir,refs/,reftable/}";
 /** What git writes a ref's next value into, and then renames. */
-const DRAFTS = ["**/*.lock", "**/packed-refs.new", "**/reftable/*.{ref,log}.*"];
+const DRAFTS = ["**/*.lock", "**/packed-refs.new", "**/reftable/*.*.*"];
 const ANY_REPOSITORY = ["**/refs/{heads,tags}/*", "**/refs/heads/*/**", "**/HEAD", "**/reftable/tables.list"];
 
 const WRITE = builtIn("write");

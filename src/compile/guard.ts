@@ -103,11 +103,10 @@ function watchInstallers({ tables, commands }: Events): void {
   // An installation goes on in the build scripts and helpers that it starts.
   const managers = Object.keys(PROGRAMS).filter((name) => name !== "git" && PROGRAMS[name]?.installs);
   const installing = builtInCommand(either(`${managers.join(" ")} ${INSTALLERS}`), either(INSTALLING));
-  commands.on(
-    { ...installing, without: [builtInPattern(either(RUNNING))] },
-    { ...TRUSTED, roughly: true },
-    tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.installLineage, DETAIL.relaxes),
-  );
+  const goesOn = tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.installLineage, DETAIL.relaxes);
+  commands.on({ ...installing, without: [builtInPattern(either(RUNNING))] }, { ...TRUSTED, roughly: true }, goesOn);
+  // It gives a new venv its pip through a second Python.
+  commands.on(builtInCommand("ensurepip"), TRUSTED, goesOn);
   const helps = tables.trigger(bit(TEST.marks, MARK.lineage, RESERVED.installLineage), ACTION.flag, PROCESS.installer);
   tables.programs.add(["/"], { fact: helps });
 

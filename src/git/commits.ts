@@ -1,7 +1,7 @@
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { type Difference, parseRawDiff } from "./checkout.ts";
 import { linesOf } from "./files.ts";
-import type { Git, Oid } from "./git.ts";
+import { emptyTree, type Git, type Oid } from "./git.ts";
 
 export interface Commit {
   id: Oid;
@@ -50,7 +50,7 @@ export async function listCommits(git: Git, tips: Iterable<Oid>, hidden: Iterabl
 /** The differences between each pair of trees. Without a first, everything in the second is new. */
 export async function diffTrees(git: Git, pairs: [from: Oid | undefined, to: Oid][]): Promise<Difference[][]> {
   if (pairs.length === 0) return [];
-  const empty = new Bun.CryptoHasher(git.hash).update("tree 0\0").digest("hex");
+  const empty = emptyTree(git.hash);
   const headers = pairs.map(([from = empty, to]) => `${from} ${to}\n`);
   const args = ["diff-tree", "--stdin", "-r", "--raw", "-z", "--no-renames", "--ignore-submodules=none"];
   const output = (await git.run(args, { input: headers.join("") })).toString("latin1");

@@ -34,7 +34,9 @@ export async function readConfig(
   own: string,
   variables: Record<string, string | undefined> = process.env,
 ): Promise<Config> {
-  const chosen = Object.entries(variables).filter(([name, value]) => CHOOSES_SETTINGS.test(name) && value);
+  const chosen = Object.entries(variables).filter(
+    ([name, value]) => CHOOSES_SETTINGS.test(name) && value !== undefined,
+  );
   const environment = { ...Object.fromEntries(chosen), GIT_DIR: own };
   const fields = splitAtNul(await runGit(["config", "--null", "--list"], { environment })).map(fromBytes);
   return new Config(

@@ -104,3 +104,6 @@ export class Git {
 
 export const blobId = (hash: HashName, content: Buffer): Oid =>
   new Bun.CryptoHasher(hash).update(`blob ${content.length}\0`).update(content).digest("hex");
+
+/** Git knows this tree without storing it. */
+export const emptyTree = (hash: HashName): Oid => new Bun.CryptoHasher(hash).update("tree 0\0").digest("hex");

@@ -10,8 +10,10 @@ const TASK = `Translate the instructions below into an actplane policy, which an
 - Answer with the whole policy in one \`\`\`ap code block. Change no file.
 - Write a rule only for what the instructions say. Prefer a pack where one fits, and \`block\` to \`kill\`.
 - Use this repository's real commands and paths. A rule that stops ordinary work is worse than no rule.
+- For what is committed, pushed or left behind, use \`commit\`, \`push\` or \`finish\` with \`changes\`, \`adds\`, \`message\`,
+  \`branch\` or \`passed\`. A regular expression must not match what the instruction allows.
 - Above each \`rule\` and \`use\`, cite its instruction in a comment: \`# from line 12\` or \`# from lines 12-14\`.
-- For each instruction about what no rule can see (style, file contents, judgement), write a comment:
+- For each instruction about what no rule can see (design, meaning, judgement), write a comment:
   \`# cannot enforce line 7: a few words on why\`.
 - Give each rule a \`because\` that says what to do instead, and a \`test\` with a violation and a near miss.`;
 

@@ -15,10 +15,12 @@ import { attemptPhrase } from "../feedback/phrases.ts";
 import { formatReason, type Reason, type WordingContext, wordReport } from "../feedback/reason.ts";
 import { followLinks } from "../project/files.ts";
 import { escapeLine } from "../text/display.ts";
+import { ChangeWatch } from "./changes/watch.ts";
 import { DomainTree } from "./domain-tree.ts";
 import { compileLaunchLayers, launchSources, projectOf } from "./launch-layers.ts";
 import { LaunchSite } from "./launch-site.ts";
 import { loadLayers } from "./policies.ts";
+import { newRunId, StateFolder } from "./state-folder.ts";
 
 /** An `exec` operation as plain data. */
 export type Planned = Omit<Exec, "environment"> & { environment: string[] };
@@ -40,7 +42,7 @@ export async function predict(
 }
 
 /** The same, for the project's policy in a run in which nothing has happened yet. */
-export function predictAtStart(planned: Planned): Promise<string> {
+export async function predictAtStart(planned: Planned): Promise<string> {
   const cwd = process.cwd();
   const sources = launchSources({ policies: [], rules: [] }, cwd);
   const launchSite = new LaunchSite({ cwd, files: projectOf(sources).files });
@@ -54,9 +56,18 @@ export function predictAtStart(planned: Planned): Promise<string> {
   const subject = monitor.fork(monitor.launch());
   const actor = { pid: process.pid, session: 0, domain: tree.root.id, harness: false, program: "" };
   const context = { root: launchSite.site.root, layerOf: (id: number) => tree.layer(id) };
-  return predict(planned, (operation) =>
-    wordReport(reportOn(monitor, subject, operation, actor, context.layerOf), context),
-  );
+  const id = newRunId();
+  const changes = new ChangeWatch(id);
+  try {
+    await changes.prepare(tree.root.layers);
+    return await predict(planned, async (operation) => {
+      const report = reportOn(monitor, subject, operation, actor, context.layerOf);
+      report.firings.push(...(await changes.judge(operation, { ...context, snapshot: report.snapshot })));
+      return wordReport(report, context);
+    });
+  } finally {
+    new StateFolder().retire(id);
+  }
 }
 
 /** The report that an operation would earn. */

@@ -136,12 +136,11 @@ export class Run {
     const layerOf = (id: number) => tree.layer(id);
     const report = reportOn(monitor, subject, operation, actor, layerOf, (ask) => this.unapproved(ask, operation));
     if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id), use);
-    for (const watched of operation.op === "finish" && !use
-      ? layers.flatMap((layer) => this.changes.of(layer) ?? [])
-      : []) {
-      const { judgeFinish } = await import("./changes/finish.ts");
-      report.firings.push(...(await judgeFinish(watched, { snapshot, layerOf: (id) => tree.layer(id) })));
-    }
+    const foreseen = use ? [] : await this.changes.judge(operation, { snapshot, layerOf });
+    const cwd = operation.op === "exec" ? operation.cwd : undefined;
+    report.firings.push(
+      ...foreseen.filter((firing) => !(cwd && firing.approvable && this.approvals.wouldGrant(firing, cwd))),
+    );
     return reporter.word({ ...report, snapshot: withoutTokens(report.snapshot) });
   }
 

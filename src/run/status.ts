@@ -58,6 +58,10 @@ export async function overviewOf(run: Run): Promise<{ programs: string[]; state:
 export async function describeRun(run: Run, caller?: Actor): Promise<string> {
   const { engine, tree, record, reporter } = run.parts;
   const { actors, sightings } = await sight(engine, MOST_PROCESSES);
+  const passes = new Map<Rule, string[]>();
+  for (const { layer } of tree.inForce()) {
+    for (const rule of layer.policy.rules) passes.set(rule, await run.changes.describe(layer, rule));
+  }
   const describeDomain = (domain: Domain): string[] => {
     const count = actors.filter((actor) => actor.domain === domain.id).length;
     const children = [...tree.domains.values()].filter(({ parent }) => parent === domain).flatMap(describeDomain);
@@ -66,7 +70,7 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
       `${count} ${count === 1 ? "process" : "processes"}`,
       ...(caller?.domain === domain.id ? ["you are here"] : []),
     ];
-    const layers = domain.layers.flatMap((compiled) => describeLayer(run, compiled, sightings));
+    const layers = domain.layers.flatMap((compiled) => describeLayer(run, compiled, sightings, passes));
     return [
       `domain ${domain.id}: ${shorten(showCommand(domain.argv), WIDTH)} (${notes.join(", ")})`,
       ...indent([...layers, ...children]),
@@ -86,7 +90,12 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
     .join("\n");
 }
 
-function describeLayer(run: Run, { layer, input }: CompiledLayer, sightings: Sighting[]): string[] {
+function describeLayer(
+  run: Run,
+  { layer, input }: CompiledLayer,
+  sightings: Sighting[],
+  passes: Map<Rule, string[]>,
+): string[] {
   const { root } = run.parts.record;
   const states = statesIn(layer, sightings);
   const files = namedTexts(layer.policy);
@@ -95,7 +104,10 @@ function describeLayer(run: Run, { layer, input }: CompiledLayer, sightings: Sig
   const rules = layer.policy.rules.flatMap((rule) => {
     const gates = gateLines(clauses.get(rule.name) ?? [], states[0]?.state, root);
     const line = `rule ${rule.name}: ${shorten(clausesText(rule, layer.policy), WIDTH)}`;
-    return [line, ...indent([...new Set(gates), ...approvalLines(run, rule, layer, states[0]?.state)])];
+    return [
+      line,
+      ...indent([...new Set(gates), ...(passes.get(rule) ?? []), ...approvalLines(run, rule, layer, states[0]?.state)]),
+    ];
   });
   return [title, ...indent([...rules, ...labelLines(layer, states)])];
 }

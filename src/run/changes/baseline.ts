@@ -73,7 +73,7 @@ export class Baseline {
       const after = now.has(path) ? now.get(path)?.after : indexed;
       const inBase = brought?.has(path) ? brought.get(path)?.before : indexed;
       const before = !earlier ? inBase : earlier.has(path) ? earlier.get(path)?.after : indexed;
-      if (!wanted(path) || holds(after, before) || ((brought || earlier?.has(path)) && holds(after, inBase))) continue;
+      if (!wanted(path) || holds(after, before) || (brought?.has(path) && holds(after, inBase))) continue;
       edits.push({ path, before, alsoBefore: inBase, after });
     }
     const present = edits.flatMap(({ path, after }) =>

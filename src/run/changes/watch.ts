@@ -1,8 +1,11 @@
 import { join } from "node:path";
 import { type Layer, repositoryOf } from "../../compile/layer.ts";
-import { changeClausesOf } from "../../policy/change-terms.ts";
+import type { Firing, Operation } from "../../evaluate/operation.ts";
+import { changeClausesOf, changeTermsOf } from "../../policy/change-terms.ts";
+import type { Rule } from "../../policy/policy.ts";
 import { type CompiledLayer, siteOf } from "../domain-tree.ts";
 import { StateFolder } from "../state-folder.ts";
+import type { ActorState } from "./clauses.ts";
 import type { WatchedLayer } from "./watched-layer.ts";
 import type { WatchedProject } from "./watched-project.ts";
 
@@ -26,6 +29,33 @@ export class ChangeWatch {
   /** Undefined for a layer that has no such rules. */
   of({ id }: Pick<Layer, "id">): WatchedLayer | undefined {
     return this.layers.get(id);
+  }
+
+  /** The firings on what a turn leaves behind, or on the commit or push that a command would make. */
+  async judge(operation: Operation, state: ActorState): Promise<Firing[]> {
+    const firings: Firing[] = [];
+    for (const watched of state.snapshot.layers.flatMap((layer) => this.of(layer) ?? [])) {
+      if (operation.op === "finish") firings.push(...(await (await import("./finish.ts")).judgeFinish(watched, state)));
+      else if (operation.op === "exec")
+        firings.push(...(await (await import("./foresee.ts")).foresee(watched, state, operation)));
+    }
+    return firings;
+  }
+
+  /** For `status`: how each command that the rule waits for stands in the launch's worktree. */
+  async describe(layer: Layer, { clauses }: Rule): Promise<string[]> {
+    const watched = this.of(layer);
+    const lines = new Set<string>();
+    for (const term of clauses.flatMap(changeTermsOf)) {
+      if (!watched || term.kind !== "passed") continue;
+      const { value, why } = await (await import("./findings.ts")).passStanding(
+        watched,
+        term,
+        watched.project.launched,
+      );
+      lines.add(`pass ${value ? "fresh" : "missing"}: ${why}`);
+    }
+    return [...lines];
   }
 
   private watch({ layer, input }: CompiledLayer): WatchedLayer {
