@@ -19,7 +19,7 @@ for folder in range(${FOLDERS}):
 
 /** The best of `rounds`, in elapsed and in processor time. */
 async function time(name: string, command: string, rounds = 1, folder = "."): Promise<void> {
-  const script = `TIMEFORMAT='%R %U %S'; for n in $(seq ${rounds}); do time (${command}) >/dev/null 2>&1; done 2>&1`;
+  const script = `TIMEFORMAT='%R %U %S'; for n in $(seq ${rounds}); do time { ${command} >/dev/null 2>&1; }; done 2>&1`;
   const output = await project.shell(script, { cwd: folder, deadlineMs: 3_600_000 });
   const samples = output
     .trim()
