@@ -27,6 +27,8 @@ export interface Profile {
   daemons?: string[];
   /** Options whose value is the folder that it works in. */
   folderOptions?: string[];
+  /** A first argument that is a path names that folder too. */
+  takesFolder?: boolean;
   /** First arguments that start no conversation, and that would not take the options which carry the hooks. */
   utilities?: string[];
   /** Arguments that make its tools run in some other process tree, where no rule would bind them. */
@@ -138,6 +140,7 @@ const opencode: Profile = {
   settings: ["{~/.config/opencode,./.opencode}/{opencode.json*,plugin*/*,tool*/*}", "./opencode.json{,c}"],
   hosts: ["opencode.ai", "api.anthropic.com", "api.openai.com", "openrouter.ai"],
   folderOptions: ["--dir"],
+  takesFolder: true,
   elsewhere: ["attach", "--attach"],
   hookless: ["--pure"],
   hooklessVariables: ["OPENCODE_PURE"],

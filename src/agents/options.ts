@@ -1,3 +1,7 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Profile } from "./catalogue.ts";
+
 /** The arguments before `--`, after which nothing is an option. */
 export function optionsOf(args: string[]): string[] {
   return args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
@@ -22,3 +26,9 @@ export function optionValue(args: string[], names: string[] = []): string | unde
 /** Adds options after the user's own, where they cannot hide a subcommand. */
 export const withOptions = (args: string[], options: string[]): string[] =>
   args.toSpliced(optionsOf(args).length, 0, ...options);
+
+/** The folder that an agent works in, if it is started in `cwd` with these arguments. */
+export function workFolderOf({ folderOptions, takesFolder }: Profile, args: string[], cwd: string): string {
+  const first = takesFolder && existsSync(`${resolve(cwd, args[0] ?? ".")}/`) ? args[0] : undefined;
+  return resolve(cwd, optionValue(args, folderOptions) ?? first ?? ".");
+}

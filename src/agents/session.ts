@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import type { Layer } from "../compile/layer.ts";
 import { readSmallFile } from "../project/files.ts";
 import { refuseToolRule } from "../run/agent.ts";
@@ -10,7 +10,7 @@ import { ATTACH } from "./attach/attach.ts";
 import type { Attachment, Launch } from "./attach/attachment.ts";
 import { PROFILES, type Profile } from "./catalogue.ts";
 import { unmetNeeds } from "./needs.ts";
-import { findOption, optionsOf, optionValue } from "./options.ts";
+import { findOption, optionsOf, workFolderOf } from "./options.ts";
 import { type Recognised, speaksAcp } from "./recognise.ts";
 import { statePaths } from "./state.ts";
 
@@ -33,8 +33,8 @@ export class AgentSession {
     this.profile = PROFILES[recognised.name];
     const args = command.words.slice(recognised.at + 1);
     const environment = command.variables;
-    const [home, works] = [environment.HOME || homedir(), optionValue(args, this.profile.folderOptions) ?? "."];
-    this.launch = { args, self: SELF, folder, cwd: resolve(cwd, works), home, environment };
+    const home = environment.HOME || homedir();
+    this.launch = { args, self: SELF, folder, cwd: workFolderOf(this.profile, args, cwd), home, environment };
     this.state = statePaths(this.profile, this.launch).map((path) => path.replace("*", ""));
     const elsewhere = findOption(args, this.profile.elsewhere);
     if (!elsewhere) return;

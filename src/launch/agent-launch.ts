@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import type { ArrivalOptions, Arrivals } from "../agents/arrival.ts";
 import { AGENT_NAMES, type AgentName, PROFILES, type Profile } from "../agents/catalogue.ts";
-import { optionValue } from "../agents/options.ts";
+import { workFolderOf } from "../agents/options.ts";
 import { isInterpreter, isWrapper, type Recognised, recogniseAgent } from "../agents/recognise.ts";
 import type { AgentSession } from "../agents/session.ts";
 import type { Guard, Layer } from "../compile/layer.ts";
@@ -54,8 +54,8 @@ export class AgentLaunch {
     const found = findAgent(words, options.agent);
     this.name = found?.name ?? (options.agent === "none" ? undefined : options.agent);
     this.direct = found?.wrapped ? undefined : found;
-    const given = this.name && optionValue(words.slice((found?.at ?? 0) + 1), PROFILES[this.name].folderOptions);
-    this.workFolder = resolve(found?.folder ?? ".", given ?? ".");
+    const cwd = resolve(found?.folder ?? ".");
+    this.workFolder = found ? workFolderOf(PROFILES[found.name], words.slice(found.at + 1), cwd) : cwd;
   }
 
   /** Edits a command that is itself the agent to call actplane's hooks, whose files go into `folder`. */

@@ -3,6 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { ATTACH } from "../../src/agents/attach/attach.ts";
 import { PROFILES } from "../../src/agents/catalogue.ts";
 import { unmetNeeds } from "../../src/agents/needs.ts";
+import { workFolderOf } from "../../src/agents/options.ts";
 import { recogniseAgent } from "../../src/agents/recognise.ts";
 import { statePaths } from "../../src/agents/state.ts";
 import { compile } from "../../src/compile/compile.ts";
@@ -85,10 +86,13 @@ test.each([
   ['block connect "*" unless target "github.com"', "model"],
   ['block exec "*"', "hook"],
 ])("the warning for `%s` names words that end it", (policy, need) => {
+  const layers = new Map();
   for (const profile of Object.values(PROFILES)) {
     for (const environment of [{}, { [profile.urlVariable ?? ""]: "http://localhost:8080/v1" }]) {
       const warnings = (text: string) =>
-        unmetNeeds(profile, launchOf({ environment, args: ["--sandbox=read-only"] }), [layerOf(text)]);
+        unmetNeeds(profile, launchOf({ environment, args: ["--sandbox=read-only"] }), [
+          layers.getOrInsertComputed(text, layerOf),
+        ]);
       expect(warnings(policy)).toEqual([expect.stringMatching(`AGENTS.ap:1.* stops ${profile.title} from .*${need}`)]);
       expect(warnings(`${policy} ${/To allow that.*?: (.*)/.exec(warnings(policy)[0] as string)?.[1]}`)).toEqual([]);
     }
@@ -110,6 +114,17 @@ test("a rule that lets Claude Code reach its model and not its login is warned o
 test("Codex ignores OPENAI_BASE_URL, and so does the check", () => {
   const launch = launchOf({ environment: { OPENAI_BASE_URL: "http://localhost:1/v1" } });
   expect(unmetNeeds(PROFILES.codex, launch, [layerOf('block connect "*" except "localhost"')])).toHaveLength(1);
+});
+
+test.each([
+  ["codex", "exec -C ../b go", "/b"],
+  ["codex", "--cd=b -- -C /c", "/usr/b"],
+  ["copilot", "-Cb", "/usr/b"],
+  ["opencode", "bin", "/usr/bin"],
+  ["opencode", "run bin", "/usr"],
+  ["claude", "bin", "/usr"],
+])("`%s %s` in /usr works in %s", (name, args, folder) => {
+  expect(workFolderOf(PROFILES[name], args.split(" "), "/usr")).toBe(folder);
 });
 
 test("variables move an agent's state", () => {
