@@ -43,7 +43,7 @@ share_of_whole_run() {
     # codex.test.ts is a short session for the guests. On the host, full-codex.test.ts covers the same and more.
     host) grep -v '/agents/codex.test' ;;
     6.1) grep -vE '/(codex|domains|launcher|names|room|setup|terminal).test' ;;
-    newest) grep -vE '/(differential|labels|load|sharing).test' ;;
+    newest) grep -vE '/(agent-arrival|differential|fallback|folder-policies|labels|load|memory|night|sharing).test' ;;
     6.12 | 6.18) grep '/programs-load.test' ;;
     ptrace-scope) grep -E '/(ancestry|doctor|side-doors).test' ;;
     no-bpf-lsm) cat ;;
