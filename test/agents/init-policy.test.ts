@@ -31,8 +31,7 @@ test.each(AGENT_NAMES)("%s edits, tests, commits and pushes with one refusal", a
   });
   expect(status, stderr).toBe(0);
   const log = Bun.JSONL.parse(project.read("../log")).filter((record) => record.effect);
-  expect([...new Set(log.map(({ rule, target }) => `${rule}: ${target}`))]).toEqual([
-    expect.stringMatching(/^tests-before.*Early$/),
-  ]);
+  const violations = new Set(log.map(({ rule, target }) => `${rule}: ${target}`));
+  expect([...violations], log.map(({ reason }) => reason).join("\n")).toEqual(["tests-before-commit: main"]);
   expect(await project.shell("git -C ../remote.git log -1 --format=%s fix")).toBe("Tested\n");
 });
