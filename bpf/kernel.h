@@ -229,7 +229,13 @@ struct upid {
 
 struct pid {
     u32 level;
+    struct hlist_head tasks[1];
     struct upid numbers[1];
+};
+
+struct proc_inode {
+    struct pid *pid;
+    struct inode vfs_inode;
 };
 
 enum pid_type { PIDTYPE_PID, PIDTYPE_TGID, PIDTYPE_PGID, PIDTYPE_SID };
@@ -305,6 +311,7 @@ struct task_io_accounting {
 };
 
 struct task_struct {
+    struct hlist_node pid_links[1];
     u64 start_time;
     u64 self_exec_id;
     const struct cred *real_cred;
@@ -352,7 +359,12 @@ typedef struct {
     struct net *net;
 } possible_net_t;
 
+typedef struct {
+    long long counter;
+} atomic64_t;
+
 struct sock_common {
+    atomic64_t skc_cookie;
     possible_net_t skc_net;
     u8 skc_state;
     u32 skc_daddr;

@@ -2,7 +2,7 @@
 // Connecting, sending and receiving, and the labels that sockets carry.
 #pragma once
 #include "verdict.h"
-#include "dns.h"
+#include "divert.h"
 #include "allow-cache.h"
 #include "syscall.h"
 
@@ -110,6 +110,19 @@ INLINE bool only_ranks(u32 type, u32 port) {
     return type == SOCK_DGRAM && (port == RANKING_PORT_GLIBC || port == RANKING_PORT_MUSL);
 }
 
+INLINE struct address peer_of(u64 sock, u32 family) {
+    struct address address = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_daddr))};
+    if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_daddr))
+        bpf_core_read(&address, sizeof address, &((struct sock *)sock)->__sk_common.skc_v6_daddr);
+    return address;
+}
+
+GLOBAL int is_connected_to_relay(u64 sock) {
+    GOVERNED();
+    u32 port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
+    return is_relay(run, peer_of(sock, PEEK(sock, sock, __sk_common.skc_family)), port);
+}
+
 // An address that the caller gave, for a connect or, with `sending`, for one message.
 INLINE int use_address(struct socket *socket, const void *address, bool sending, enum wait_mode wait_mode) {
     GOVERNED();
@@ -134,7 +147,8 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
     if (socket->type != SOCK_STREAM)
         facts |= FACT_DATAGRAM;
-    else if (sock->__sk_common.skc_state == TCP_CLOSE)
+    // Programs call connect() again to learn how the first call ended.
+    else if (sock->__sk_common.skc_state == TCP_CLOSE || !is_connected_to_relay(address_of(sock)))
         facts |= FACT_DIALLING;
     facts = hide_value(facts);
     u64 fingerprint = mix_address(mix(policy_fingerprint(domain, run, facts), port), to);
@@ -155,6 +169,8 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     }
     if (!is_answered(s, slot, wait_mode))
         return restart_decision(s, domain);
+    if (!sending && question->flags & QUESTION_FLAG_RELAYED)
+        lead_to_relay(slot, address_of(sock));
     sending ? commit_labels(slot) : commit_gates(slot);
     if (met_nothing(s))
         add_to_cache(fingerprint);
@@ -175,13 +191,6 @@ INLINE struct holder inbox_of(u64 sock) {
                                                     : (struct holder){own, SPACE_PORT};
 }
 
-INLINE struct address peer_of(u64 sock, u32 family) {
-    struct address address = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_daddr))};
-    if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_daddr))
-        bpf_core_read(&address, sizeof address, &((struct sock *)sock)->__sk_common.skc_v6_daddr);
-    return address;
-}
-
 INLINE struct address own_address(u64 sock, u32 family) {
     struct address address = {0, MAPPED(PEEK(sock, sock, __sk_common.skc_rcv_saddr))};
     if (family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_rcv_saddr))
@@ -193,6 +202,22 @@ INLINE bool is_connected_to_stub(const struct domain *domain, const struct run *
     u32 port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
     return port == run->stub_port && is_inet(family) && is_stub(run, peer_of(sock, family), port) &&
            is_divertible(domain, run, sock);
+}
+
+// For a socket that is connected to the relay, makes the peer the endpoint that it stands for. False for any other.
+GLOBAL int describe_relayed(u32 slot, u64 sock) {
+    SCRATCH(slot);
+    if (!is_connected_to_relay(sock))
+        return false;
+    u64 cookie = PEEK(sock, sock, __sk_common.skc_cookie.counter);
+    struct relayed *entry = bpf_map_lookup_elem(&relayed, set_key(&s->key, s, 0, cookie, SPACE_SOCKET));
+    // Once the relay is done with it the socket leads nowhere, like a unix socket with no name.
+    s->peer.local = !entry;
+    if (entry) {
+        set_peer(s, *(struct address *)entry->address, entry->port);
+        spell_peer(s, slot, false);
+    }
+    return true;
 }
 
 // Describes a socket's peer, and where its data goes or comes from. Returns the probe's facts.
@@ -211,6 +236,8 @@ GLOBAL u32 describe_socket(u32 slot, u64 sock, u32 sending) {
     if (only_ranks(PEEK(sock, sock, sk_type), port))
         facts &= ~FACT_HELD;
     bool stream = PEEK(sock, sock, sk_type) == SOCK_STREAM;
+    if (stream && describe_relayed(slot, sock))
+        return facts;
     // An accepted socket has its listener's backlog, and is matched by its own port.
     set_peer(s, peer_of(sock, family), stream && PEEK(sock, sock, sk_max_ack_backlog) ? own : port);
     bool unknown = !stream && PEEK(sock, sock, __sk_common.skc_state) == TCP_CLOSE;

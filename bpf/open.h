@@ -3,6 +3,29 @@
 #pragma once
 #include "file.h"
 
+#define NAME_WORD(name) (*(const u64 *)(const char[8]){name})
+
+// For a file of /proc that shows a process's memory, that process's tgid. Otherwise 0.
+GLOBAL u32 process_shown_by(u64 file) {
+    u64 inode = (u64)PEEK(file, file, f_inode), name = 0;
+    if (PEEK(inode, inode, i_sb, s_magic) != PROC_SUPER_MAGIC || PEEK(file, file, f_path.dentry, d_name.len) > 7)
+        return 0;
+    bpf_probe_read_kernel_str(&name, sizeof name, PEEK(file, file, f_path.dentry, d_name.name));
+    if (name != NAME_WORD("cmdline") && name != NAME_WORD("environ") && name != NAME_WORD("mem"))
+        return 0;
+    u64 link = (u64)PEEK(proc_inode, inode - OFFSET(proc_inode, vfs_inode), pid, tasks[PIDTYPE_PID].first);
+    return link ? PEEK(task_struct, link - OFFSET(task_struct, pid_links), tgid) : 0;
+}
+
+// Reading such a file brings the labels of its process.
+GLOBAL int add_shown_process(u32 slot, u64 file) {
+    SCRATCH(slot);
+    u32 tgid = process_shown_by(file);
+    if (tgid)
+        s->decision.inputs[1] = (struct holder){tgid, SPACE_PROCESS};
+    return 0;
+}
+
 // The part of an open that the cache could not answer. `facts` say what kind of access it is. `no_rule` says that no
 // rule applies, so that only labels and origins are left to record. False if the call must be restarted.
 GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 no_rule) {
@@ -21,6 +44,7 @@ GLOBAL int judge_open(u32 slot, u64 file, u32 facts, u32 no_rule) {
     if (access & FMODE_READ) {
         s->decision.inputs[0] = *object;
         s->decision.input_dentry = dentry;
+        add_shown_process(slot, file);
     }
     if (access & (FMODE_WRITE | FMODE_CREATED))
         s->decision.output = *object;
@@ -58,6 +82,8 @@ int BPF_PROG(file_open, struct file *file) {
             facts |= FACT_WRITE | FACT_CONTENT;
     }
     u32 has_effects = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
+    if (reading && run->uses & USES_LABELS && inode->i_sb->s_magic == PROC_SUPER_MAGIC)
+        has_effects |= run->labelled[filter_index(process_shown_by(address_of(file)))];
     if (created) {
         has_effects |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
         add_to_cache(creator_fingerprint(run, holder_at(inode)));

@@ -143,8 +143,12 @@ GLOBAL int take_answer(u32 slot) {
         u32 state = answer_state(s);
         if (state == ANSWER_STATE_PENDING)
             return false;
+        struct answer *answer = find_answer(s, s->ruling.question.subject);
+        s->ruling.question.relay_port = answer ? answer->relay_port : 0;
+        if (state == ANSWER_STATE_RELAYED)
+            s->ruling.question.flags |= QUESTION_FLAG_RELAYED;
         drop_answer(s, s->ruling.question.subject);
-        s->decision.denied = state != ANSWER_STATE_ALLOWED;
+        s->decision.denied = state == ANSWER_STATE_DENIED;
     }
     if (allowed(s) && s->decision.asks > s->decision.awaited_asks)
         send_record(slot, REPORT_KIND_OBSERVATION, TARGET, OTHER);

@@ -23,7 +23,7 @@
 
 Policy = _ @Declaration*
 
-Declaration = Rule / Unnamed / Source / Change / Trust / Let / Use / Test
+Declaration = Rule / Unnamed / Source / Change / Trust / Hide / Secret / Let / Use / Test
 
 Rule
   = RULE name:Name COLON clauses:Clause+ because:Because?
@@ -51,6 +51,10 @@ Trust
   = TRUST kind:(EXEC / ENDPOINT) pattern:Text
     { return { type: "trust", kind, pattern, span: here() }; }
 
+Hide = HIDE names:Patterns { return { type: "hide", names, span: here() }; }
+
+Secret = SECRET variable:Text FOR hosts:Text+ { return { type: "secret", variable, hosts, span: here() }; }
+
 Let = LET binding:Binding { return { type: "let", ...binding, span: here() }; }
 
 Use
@@ -76,16 +80,19 @@ Action
   / COMMIT message:Text? branch:(ON @Text)? { return { change: "commit", message, branch, rewrites: false }; }
   / PUSH rewrites:REWRITES? branch:Text? { return { change: "push", message: null, branch, rewrites: rewrites !== null }; }
   / FINISH { return { finish: true }; }
+  / request:Request { return { request }; }
   / tool:Tool { return { tool }; }
   / APPROVE rule:Name { return { approve: rule }; }
 
 Clause
-  = effect:Effect event:(Event / BareEvent / Tool) condition:(IF @Expression)? exemption:(UNLESS @Expression)?
+  = effect:Effect event:(Event / BareEvent / Request / Tool) condition:(IF @Expression)? exemption:(UNLESS @Expression)?
     { return { effect, event, if: condition, unless: exemption, span: here() }; }
 
 Effect = BLOCK / NOTIFY / KILL
 
 BareEvent = op:(FINISH / COMMIT / PUSH) { return { op, span: here() }; }
+
+Request = REQUEST methods:Text targets:Patterns { return { op: "request", methods, targets, span: here() }; }
 
 Tool = TOOL names:Patterns entries:(WITH @Text+)? { return { op: "tool", names, with: entries ?? [], span: here() }; }
 
@@ -201,7 +208,9 @@ EXEC "`exec`" = @"exec" End
 EXITS "`exits`" = @"exits" End
 FILE "`file`" = @"file" End
 FINISH "`finish`" = @"finish" End
+FOR "`for`" = @"for" End
 FRESH "`fresh`" = @"fresh" End
+HIDE "`hide`" = @"hide" End
 IF "`if`" = @"if" End
 IN "`in`" = @"in" End
 KILL "`kill`" = @"kill" End
@@ -217,8 +226,10 @@ PASSED "`passed`" = @"passed" End
 PUSH "`push`" = @"push" End
 READ "`read`" = @"read" End
 RECV "`recv`" = @"recv" End
+REQUEST "`request`" = @"request" End
 REWRITES "`rewrites`" = @"rewrites" End
 RULE "`rule`" = @"rule" End
+SECRET "`secret`" = @"secret" End
 SINCE "`since`" = @"since" End
 SOURCE "`source`" = @"source" End
 TARGET "`target`" = @"target" End

@@ -8,6 +8,7 @@ import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
 import { type Listing, listFiles } from "../project/listing.ts";
 import { fileOperation } from "../project/literal.ts";
+import { baseOf, searchedFor } from "../project/matching-files.ts";
 
 export interface Matches {
   pattern: string;
@@ -28,10 +29,7 @@ const BATCH = 1024;
 export function countMatches(patterns: Pattern[], site: Site): Map<string, Matches> {
   const distinct = [...new Map(patterns.map((pattern) => [pattern.value, pattern])).values()];
   const places = distinct.map((pattern) => parseGlob(pattern).flatMap((glob) => placesOf(glob, site, "relaxes")));
-  const searched = (place: PlacedGlob): string => {
-    const base = baseOf(place);
-    return isWithin(base, site.root) || isWithin(site.root, base) ? site.root : base;
-  };
+  const searched = (place: PlacedGlob): string => searchedFor(place, site);
   const scopes = places.map((own) => [...new Set(own.map(searched))]);
   const folders = new Set(scopes.flat());
   const limitOf = (path: string): number => (path === site.root ? PROJECT_FILES : OUTSIDE_FILES / folders.size);
@@ -51,12 +49,6 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
       return [value, { pattern: value, resolved, files: counts[index] ?? 0, projectOnly, complete }];
     }),
   );
-}
-
-/** The path under which all of a place's matches lie. */
-function baseOf({ glob: [first, second] }: PlacedGlob): string {
-  const text = first?.kind === "text" ? first.text : "";
-  return (second ? text.slice(0, text.lastIndexOf("/")) : text) || "/";
 }
 
 function spell(token: GlobToken): string {
@@ -84,7 +76,17 @@ function tally(patterns: Pattern[], scopes: string[][], files: string[], site: S
     };
     return { name: String(index), clauses: [clause], span };
   });
-  const policy = { rules, sources: [], changes: [], trusts: [], tests: [], texts: {}, files: [] };
+  const policy = {
+    rules,
+    sources: [],
+    changes: [],
+    trusts: [],
+    hidden: [],
+    secrets: [],
+    tests: [],
+    texts: {},
+    files: [],
+  };
   const layer = compile(policy, { id: 1, site: { ...site, worktrees: [] } });
   const monitor = new Monitor([layer]);
   const process = monitor.launch();

@@ -3,6 +3,7 @@ import { ClauseState } from "../evaluate/clause-state.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
 import type { Ask, Exec, Firing, Operation } from "../evaluate/operation.ts";
 import { toBytes } from "../evaluate/operation.ts";
+import { requestFirings } from "../evaluate/requests.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import { supposedFiring } from "../evaluate/supposed.ts";
 import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
@@ -11,7 +12,18 @@ import { isChangeClause } from "../policy/change-terms.ts";
 import type { Diagnostic } from "../policy/format-error.ts";
 import { unescapeGlob } from "../policy/glob.ts";
 import { placeOf } from "../policy/lines.ts";
-import type { ChangeStep, Command, Effect, Happened, Pattern, Rule, Span, Step, Test } from "../policy/policy.ts";
+import type {
+  ChangeStep,
+  Command,
+  Effect,
+  Happened,
+  Pattern,
+  RequestEvent,
+  Rule,
+  Span,
+  Step,
+  Test,
+} from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { fileOperation, literalEndpoint, locate, namedCommand } from "../project/literal.ts";
 import { changeMadeBy, TestChanges } from "./test-changes.ts";
@@ -96,6 +108,7 @@ class TestRun {
       );
       return (names ?? []).map((name) => this.meetHook({ names: [name], entries: entries ?? [] }));
     }
+    if ("request" in action) return this.request(action.request);
     if ("event" in action) return this.happen(action);
     if ("change" in action) return [this.outcomeOf(this.judgeChange(this.process, action))];
     this.approved.push(action.approve);
@@ -163,6 +176,15 @@ class TestRun {
     });
     if (step && !firings.some(({ denies }) => denies)) changes.apply(step);
     return firings;
+  }
+
+  private request({ methods: [given], targets }: RequestEvent): Outcome[] {
+    return targets.include.map(({ value }) => {
+      const [, host = "", path = "", query] = /^([^/]*)(.*?)(#query)?$/s.exec(unescapeGlob(value)) ?? [];
+      const reading = { method: given?.value.toUpperCase() ?? "", path, isQuery: Boolean(query) };
+      const firings = requestFirings([this.layer], this.monitor.snapshot(this.process), host, [reading]);
+      return this.outcomeOf(firings.filter((firing) => !this.spendsApproval(firing)));
+    });
   }
 
   /** `effects` judges what the operation goes on to do. */

@@ -8,13 +8,16 @@ import { survey } from "../policy/survey.ts";
 import { whyNeverFires } from "./never-fires.ts";
 import { splitValues } from "./option-values.ts";
 import { pathWarnings } from "./path-warnings.ts";
+import { trackedSources } from "./tracked-sources.ts";
 
 /** What is valid, and very likely not what its author meant. Nothing is said about the text of a built-in pack. */
 export function warningsOf(policy: Policy, sources: PolicyText[], site: Site): Diagnostic[] {
   const { terms, commands, files } = survey(policy);
   const own = files.filter(({ pattern }) => !isInPack(pattern));
   const distinct = new Map(own.map((use) => [`${use.op} ${use.pattern.span.start} ${use.pattern.span.file}`, use]));
-  const empty = [policy.rules, policy.sources, policy.trusts].every((list) => list.length === 0);
+  const empty = [policy.rules, policy.sources, policy.trusts, policy.hidden, policy.secrets].every(
+    (list) => list.length === 0,
+  );
   return [
     ...(empty ? [{ message: "this policy has no rules", suggestion: "`actplane packs` lists ready-made ones" }] : []),
     ...policy.rules.flatMap(deadClauses),
@@ -22,6 +25,7 @@ export function warningsOf(policy: Policy, sources: PolicyText[], site: Site): D
     ...commands.flatMap(joinedWords),
     ...commands.flatMap(splitValues),
     ...pathWarnings([...distinct.values()], site),
+    ...trackedSources(policy, site),
     ...sources.flatMap(unusedLists),
   ].filter((warning) => !isInPack(warning));
 }

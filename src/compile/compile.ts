@@ -18,11 +18,12 @@ import { Confinement } from "./confinement.ts";
 import type { Enrol } from "./escape.ts";
 import { Events, isNetwork } from "./events.ts";
 import { askAbout } from "./examined.ts";
-import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
+import { all, bit, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { type AddClause, addGuard } from "./guard.ts";
 import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
-import { ACTION, CLAUSE, MARK, USES } from "./layout.ts";
+import { ACTION, CLAUSE, MARK, TEST, USES } from "./layout.ts";
 import { observeRun } from "./observed.ts";
+import { RelayedConnections } from "./relay.ts";
 import { shutResolvers } from "./resolvers.ts";
 import { keyOf } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
@@ -52,6 +53,7 @@ class Compiler {
   private readonly events: Events;
   private readonly conditions: Conditions;
   private readonly changes: ChangeQuestions;
+  private readonly relayed: RelayedConnections;
   private readonly confinement?: Confinement;
 
   constructor(
@@ -61,6 +63,7 @@ class Compiler {
     this.events = new Events(this.tables, options.site, this.trusted("exec"));
     this.conditions = new Conditions(this.events, options, policy.sources);
     this.changes = new ChangeQuestions(this.events, this.conditions);
+    this.relayed = new RelayedConnections(this.events, policy);
     if (options.site.confined) this.confinement = new Confinement(this.events, this.conditions);
   }
 
@@ -68,6 +71,8 @@ class Compiler {
     const { policy, options, tables, clauses } = this;
     const declarations = [...policy.sources, ...policy.changes];
     for (const [name, group] of Map.groupBy(declarations, ({ label }) => label)) this.addLabel(name, group);
+    // The name of a label's source denies nothing, so it needs no relay.
+    this.events.hostNames.length = 0;
     for (const rule of policy.rules) for (const clause of rule.clauses) this.addClause(rule, clause);
     const { guard } = options;
     const enrol: Enrol = (rule, clause) => ({
@@ -79,6 +84,7 @@ class Compiler {
       const enrolled = enrol(rule, clause);
       return this.fires(enrolled.clause, clause, condition, enrolled.denies);
     };
+    this.relayed.add(addBuiltIn);
     if (tables.uses & USES.network) shutResolvers(this.events, addBuiltIn);
     if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn, enrol);
     if (guard) observeRun(this.events, policy);
@@ -124,6 +130,9 @@ class Compiler {
       else conditions.mark(each, "relaxes", ACTION.mark, MARK.fresh * 32 + slot);
     }
     if (endorsed) return;
+    if (["fresh", "file"].every((wanted) => declarations.some(({ kind }) => kind === wanted))) {
+      tables.programs.add(["/"], { fact: tables.ask(bit(TEST.marks, MARK.fresh, slot), { kind: "fresh", slot }) });
+    }
     tables.fileLabels |= 1n << BigInt(slot);
     if (declarations.some((each) => "patterns" in each)) tables.streamLabels |= 1n << BigInt(slot);
   }
@@ -145,10 +154,12 @@ class Compiler {
     const index = clauses.push({ rule, clause, effect, slots: scope.slots }) - 1;
     const holds = all(
       this.confinement?.of(clause, scope) ?? true,
+      !isNetwork(event.op) || not(this.relayed.throughProxy),
       clause.if ? conditions.compile(clause.if, "restricts", scope) : true,
       clause.unless ? not(conditions.compile(clause.unless, "relaxes", scope)) : true,
     );
     // The supervisor judges these, on the state that compiling their conditions has made the tables keep.
+    if (event.op === "request") return;
     if (event.op === "commit" || event.op === "push" || isChangeClause(clause)) {
       this.changes.add(scope);
       return;

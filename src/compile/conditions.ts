@@ -222,7 +222,7 @@ export class Conditions {
   ): Formula {
     const { event } = clause;
     qualifiers.push({ patterns, polarity });
-    if (isBare(event) || event.op === "tool")
+    if (isBare(event) || event.op === "tool" || event.op === "request")
       throw new PolicyError(`\`${event.op}\` has no target`, span, "test `after …` instead");
     const { op } = event;
     if (op !== "exec") return this.events.isTarget(op, patterns, polarity);

@@ -1,3 +1,4 @@
+import { namesIn } from "../policy/endpoint.ts";
 import { escapeGlob } from "../policy/glob.ts";
 import type { Event, FileOp, NetworkOp, Pattern, Patterns } from "../policy/policy.ts";
 import { Commands, type Use } from "./commands.ts";
@@ -25,6 +26,8 @@ export const isNetwork = (op: string): op is NetworkOp => op === "connect" || op
 /** Ties events to triggers, through the machine that reads their kind of operation. */
 export class Events {
   readonly commands: Commands;
+  /** The patterns so far that name a host. */
+  readonly hostNames: { pattern: Pattern; polarity: Polarity }[] = [];
   private readonly facts = new Map<string, Fact>();
   private writes: Formula | undefined;
 
@@ -77,8 +80,9 @@ export class Events {
   }
 
   add(op: FileOp | NetworkOp, patterns: Pattern[], polarity: Polarity, fact: Fact): void {
-    if (isNetwork(op)) addEndpoints(this.tables, patterns, this.site, polarity, fact);
-    else addPaths(this.tables.files, patterns, this.site, polarity, fact);
+    if (!isNetwork(op)) return void addPaths(this.tables.files, patterns, this.site, polarity, fact);
+    addEndpoints(this.tables, patterns, this.site, polarity, fact);
+    for (const pattern of patterns) if (namesIn(pattern).length) this.hostNames.push({ pattern, polarity });
   }
 
   private access(op: FileOp | NetworkOp, polarity: Polarity): Formula {

@@ -5,6 +5,10 @@ import type { Passed } from "../policy/policy.ts";
  * layer's topics, and src/run/questions.ts has a judge for each kind.
  */
 export type Topic =
+  /** A command is about to start without the label in this slot, as `fresh` says. */
+  | { kind: "fresh"; slot: number }
+  /** A TCP connection is starting whose client the relay must ask for its host. `proxy`: it goes to a proxy. */
+  | { kind: "relay"; proxy: boolean }
   /** An approval is all that keeps this clause from firing. */
   | { kind: "approval"; clause: number }
   /** A git command that can discard work is about to start. */

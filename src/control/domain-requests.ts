@@ -64,7 +64,7 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
   const layers = policy
     ? [compileLayer(run, request, { author: "launch", policy, audit, launchSite: siteFor(run, request, ask) })]
     : [];
-  await run.names.prepare(layers.map(({ layer }) => layer));
+  await run.prepare(layers.map(({ layer }) => layer));
   await run.changes.prepare(layers);
   for (const compiled of layers) tree.expect(compiled);
   const id = await engine

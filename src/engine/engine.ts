@@ -79,6 +79,12 @@ export interface LabelledFile {
   inode: number;
 }
 
+/**
+ * Whether the operation may go on. A TCP `connect` can instead be led to a port of loopback, where the relay listens.
+ * The rules and `getpeername` still take the socket to be connected to the endpoint that it asked for.
+ */
+export type QuestionAnswer = boolean | { relayPort: number };
+
 export interface EngineEvents {
   /** Nothing waits for this, and an engine that is short of room may leave it out. */
   onObserved(observation: Observation): void;
@@ -86,7 +92,7 @@ export interface EngineEvents {
    * The operation waits for as long as this takes, and fails with EPERM on `false`. The engine reports nothing of it.
    * After a command's end it is the run's next judged operations that wait, and the answer changes nothing.
    */
-  onQuestion(question: Question): Promise<boolean>;
+  onQuestion(question: Question): Promise<QuestionAnswer>;
   /** The actor waits, for a bounded time, until this returns: the reason gets out before the tool call ends. */
   onReport(report: Report): void;
   onRequest(request: Request): void;
@@ -155,6 +161,8 @@ export interface Engine {
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void>;
   approve(layer: number, slot: number, grant: Grant): Promise<void>;
   clearLabel(layer: number, slot: number): Promise<void>;
+  /** For a process whose exec is waiting for an answer: `fresh` is not to take this label from it. */
+  keepLabel(pid: number, layer: number, slot: number): Promise<void>;
   /** Every label on a file or folder. Pipes, and files that are gone, may be among them. */
   labelledFiles(): Promise<LabelledFile[]>;
   /** Before the command starts. A label's trail begins with the file's name. */
@@ -165,6 +173,11 @@ export interface Engine {
   redirectLookups(port: number): Promise<void>;
   /** Who is behind a query that came there from a socket with one of these inodes. */
   askersOf(sockets: number[]): Promise<Asking>;
+  /**
+   * From now on the rules take a relayed socket, given by its cookie, to be connected here: a proxy has been asked for
+   * this host. With no endpoint, the relay is done with the socket, which then leads nowhere.
+   */
+  showRelayedAs(cookie: string, endpoint?: { address: Address; port: number }): Promise<void>;
   /** From now on the name matches these addresses too. */
   learnName(name: string, addresses: Address[]): Promise<void>;
 

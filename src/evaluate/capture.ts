@@ -16,7 +16,8 @@ export function takeSnapshot(process: Process, rulings?: Ruling[]): Snapshot {
     const gates = [...layer.gates].map(([slot, gate]) => [slot, describeGate(gate)]);
     const approvals = [...layer.approvals].map(([slot, { tokens, untilMs }]) => [slot, { tokens, untilMs }]);
     const [trails, byGate, byApproval] = [[...labels], gates, approvals].map(Object.fromEntries);
-    return { id: layer.id, marks, trails, gates: byGate, approvals: byApproval };
+    const agentLabels = [...layer.labelledAgents].flatMap((agent) => [...(layer.labels.get(agent)?.keys() ?? [])]);
+    return { id: layer.id, marks, trails, agentLabels, gates: byGate, approvals: byApproval };
   });
   return { harness: Boolean(process.flags & PROCESS.harness), layers };
 }

@@ -157,6 +157,10 @@ export class DomainStates {
     approvals.set(slot, approval);
   }
 
+  keepLabel(process: Process, id: number, slot: number): void {
+    clearBit(this.layer(id).marksOf(process).words, MARK.fresh, slot);
+  }
+
   clearLabel(id: number, slot: number): void {
     const layer = this.layer(id);
     for (const [holder, labels] of layer.labels) {

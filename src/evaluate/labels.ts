@@ -1,4 +1,4 @@
-import { HEADER, MARK, TRAIL_HOPS, TRAIL_NAME_BYTES } from "../compile/layout.ts";
+import { HEADER, MARK, PROCESS, TRAIL_HOPS, TRAIL_NAME_BYTES } from "../compile/layout.ts";
 import type { Bytes, ObjectId } from "./operation.ts";
 import type { Trail } from "./snapshot.ts";
 import { hasBit, type Labels, type LayerState, type Process } from "./state.ts";
@@ -78,6 +78,7 @@ export class LabelFlow {
     this.journal?.push([layer, holder, old]);
     if (labels.size) layer.labels.set(holder, labels);
     else layer.labels.delete(holder);
+    if (typeof holder !== "string" && holder.flags & PROCESS.harness) layer.labelledAgents.add(holder);
     return true;
   }
 

@@ -93,6 +93,7 @@ export const ATTEMPTS = [
   "commit",
   "push",
   "tool",
+  "request",
   "signal",
   "trace",
   "mount",

@@ -37,6 +37,8 @@ export interface LayerSnapshot {
   marks: number[];
   /** By slot, for the labels that the process has. */
   trails: Record<number, Trail>;
+  /** The slots of the labels that the agent's own process has. It may be left out for a process that has none. */
+  agentLabels?: number[];
   /** By slot. A gate that nothing has moved may be missing. */
   gates: Record<number, GateState>;
   approvals: Record<number, ApprovalState>;

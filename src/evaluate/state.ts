@@ -67,6 +67,8 @@ export class LayerState {
   walker: Walker;
   readonly marks = new Map<Process, Marks>();
   readonly labels = new Map<Process | ObjectId, Labels>();
+  /** The agent's own processes, once they have had a label. */
+  readonly labelledAgents = new Set<Process>();
   readonly gates = new Map<number, Gate>();
   readonly approvals = new Map<number, Approval>();
 

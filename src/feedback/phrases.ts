@@ -22,6 +22,7 @@ const DOING: Record<Exclude<Attempt, "exec">, string> = {
   commit: "committing",
   push: "pushing",
   tool: "calling",
+  request: "sending",
   signal: "signalling",
   trace: "tracing",
   mount: "mounting",

@@ -118,7 +118,7 @@ function clauseWords(
 }
 
 function matchPhrase({ clause: { event } }: CompiledClause): string | undefined {
-  if (isBare(event) || event.op === "tool") return undefined;
+  if (isBare(event) || event.op === "tool" || event.op === "request") return undefined;
   if (event.op === "exec") return "the rule covers this command, however it is started";
   const { include, except } = event.patterns;
   return `the rule covers ${patternsPhrase(include, "and")}${except.length ? `, except ${patternsPhrase(except, "and")}` : ""}`;

@@ -170,12 +170,22 @@ class Explainer {
       };
     }
     const fromData = sources.some(({ label, kind }) => label === name && kind !== "exec");
+    const slot = owner?.slots.labels.findIndex((each) => each?.meaning === name) ?? -1;
+    const freshens = changes.some(({ label, kind }) => label === name && kind === "fresh");
+    const inherited = fromData && !freshens && state?.agentLabels?.includes(slot);
     const ways = [
-      fromData && `use a process that has not read ${name} data`,
+      fromData &&
+        (inherited
+          ? `ask a person to run \`actplane clear ${name}\` in another terminal`
+          : `use a process that has not read ${name} data`),
       programs && `pass the data through ${programs}`,
     ];
     const why = `this process has the label ${name}${forged}${trail.length ? `: ${trailPhrase(trail)}` : ""}`;
-    return { why: [why], next: ways.filter(Boolean).join(", or ") || undefined, hints };
+    return {
+      why: inherited ? [why, "the agent itself has it, and so has every command that it starts"] : [why],
+      next: ways.filter(Boolean).join(", or ") || undefined,
+      hints,
+    };
   }
 
   private gate(after: After, open: boolean): Account {

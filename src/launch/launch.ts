@@ -26,6 +26,7 @@ import {
 import { Run } from "../run/run.ts";
 import { newRunId, type RunRecord, StateFolder, unwritable, usualStateFolder } from "../run/state-folder.ts";
 import { TableCache } from "../run/table-cache.ts";
+import { WithheldVariables } from "../run/withheld-variables.ts";
 import { SystemError } from "../system/libc.ts";
 import { hasExited, pidfdGetfd } from "../system/pidfd.ts";
 import { readStat } from "../system/proc.ts";
@@ -58,7 +59,7 @@ export async function launch(
 ): Promise<number> {
   const launcher = new Launcher(child, command, options);
   try {
-    await launcher.adaptAgent();
+    await launcher.adaptCommand();
     launcher.compile();
     const run = await launcher.chooseEngine(opened);
     await launcher.start(run);
@@ -75,6 +76,7 @@ class Launcher {
   private readonly agent: AgentLaunch;
   private readonly project: PolicySource;
   private readonly policies: LoadedPolicy[];
+  private readonly withheld: WithheldVariables;
   private readonly state: StateFolder;
   private readonly launchSite: LaunchSite;
   private readonly root: string;
@@ -101,6 +103,10 @@ class Launcher {
     const sources = launchSources(options, this.cwd, workFolder);
     this.project = projectOf(sources);
     this.policies = loadLayers(sources);
+    this.withheld = new WithheldVariables(
+      this.policies.map(({ policy }) => policy),
+      command,
+    );
     this.state = StateFolder.create();
     const files = this.project.files.map((file) => resolve(file));
     this.launchSite = new LaunchSite({ cwd: workFolder, files, inheritedFiles: inheritedFiles(child.inheritedState) });
@@ -108,9 +114,10 @@ class Launcher {
     this.tree = new DomainTree(this.argv, options.approvalWaitMs !== undefined);
   }
 
-  async adaptAgent(): Promise<void> {
+  async adaptCommand(): Promise<void> {
     try {
       await this.agent.attach(this.state.folderOf(this.id));
+      await this.withheld.intercept(this.state.folderOf(this.id));
     } catch (error) {
       throw "syscall" in (error as Error) ? unwritable(this.state.path, error) : error;
     }
@@ -191,6 +198,7 @@ class Launcher {
       commandPid: child.pid,
       project: this.project,
       layerOptions: this.layerOptions,
+      withheld: this.withheld,
       connectAgent,
       onAgentExec: (run, exec) => agent.onExec(run, exec, this.state.folderOf(this.id)),
     });
@@ -203,7 +211,7 @@ class Launcher {
       events: this.events(run),
     });
     if (!(await child.prove())) throw new EngineUnavailable("a probe that it should have denied went through");
-    await run.names.prepare(layers);
+    await run.prepare(layers);
     await run.changes.prepare(tree.root.layers);
     return run;
   }

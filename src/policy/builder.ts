@@ -32,7 +32,17 @@ export interface Unit {
 /** Collects the declarations of a layer's files into one checked policy. */
 export class PolicyBuilder {
   readonly budget = new Budget();
-  readonly policy: Policy = { rules: [], sources: [], changes: [], trusts: [], tests: [], texts: {}, files: [] };
+  readonly policy: Policy = {
+    rules: [],
+    sources: [],
+    changes: [],
+    trusts: [],
+    hidden: [],
+    secrets: [],
+    tests: [],
+    texts: {},
+    files: [],
+  };
   readonly labels: Labels;
   private readonly rules = new Map<string, Rule>();
   private readonly approvals: Syntax.Name[] = [];
@@ -51,6 +61,8 @@ export class PolicyBuilder {
     tree.declarations.forEach((declaration, index) => {
       if (declaration.type === "use") use(declaration);
       else if (declaration.type === "source") this.source(declaration, checker);
+      else if (declaration.type === "hide") this.policy.hidden.push(checker.variables(declaration.names));
+      else if (declaration.type === "secret") this.policy.secrets.push(...checker.secrets(declaration));
       else if (declaration.type === "test" && !unit.pack) this.test(declaration, context);
       else if (declaration.type === "rule") {
         if (!prototype) checkIndents(declaration, tree.declarations[index - 1], tree.text);
@@ -130,6 +142,7 @@ export class PolicyBuilder {
   private step({ action, expect, span }: Syntax.Step, checker: ClauseChecker): Step {
     const rest = expect ? { expect, span } : { span };
     if ("finish" in action) return { action, ...rest };
+    if ("request" in action) return { action: { request: checker.request(action.request) }, ...rest };
     if ("tool" in action) return { action: { tool: checker.tool(action.tool) }, ...rest };
     if ("change" in action) {
       const [message, branch] = [action.message, action.branch].map((text) => checker.texts(text ? [text] : [])[0]);

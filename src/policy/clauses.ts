@@ -5,9 +5,22 @@ import { unescapeGlob } from "./glob.ts";
 import { LIMITS } from "./limits.ts";
 import { indentOf } from "./lines.ts";
 import { type Budget, checkLiteral, checkPattern, isProse, type Role } from "./patterns.ts";
-import type { Clause, Command, Event, Expr, Happened, Pattern, Patterns, Span, ToolEvent } from "./policy.ts";
+import type {
+  Clause,
+  Command,
+  Event,
+  Expr,
+  Happened,
+  Pattern,
+  Patterns,
+  RequestEvent,
+  SecretVariable,
+  Span,
+  ToolEvent,
+} from "./policy.ts";
 import { type ChangeTerm, HARNESS, type Regex } from "./policy.ts";
 import { compileRegex } from "./regex.ts";
+import { checkRequest, checkSecret, checkVariablePattern } from "./requests.ts";
 import type { Scope } from "./scope.ts";
 import { listOf } from "./suggest.ts";
 import type * as Syntax from "./syntax.ts";
@@ -44,13 +57,18 @@ export class ClauseChecker {
     const { examines, rest: condition } = liftExamination(written);
     const clause: Clause = {
       effect,
-      event: isBare(event) ? event : event.op === "tool" ? this.tool(event) : this.event(event),
+      event: this.subject(event),
       span,
     };
     if (examines) clause.examines = examines;
     if (condition) clause.if = this.expr(condition, event.op);
     if (unless) clause.unless = this.expr(unless, event.op);
     return clause;
+  }
+
+  private subject(event: Syntax.Clause["event"]): Clause["event"] {
+    if (isBare(event)) return event;
+    return event.op === "tool" ? this.tool(event) : event.op === "request" ? this.request(event) : this.event(event);
   }
 
   happened({ event, exits, by }: Syntax.Happened): Happened {
@@ -78,6 +96,26 @@ export class ClauseChecker {
 
   tool({ names, with: entries, span }: Syntax.ToolEvent): ToolEvent {
     return { op: "tool", names: this.patterns(names, "argument"), with: this.list(entries, "environment"), span };
+  }
+
+  request({ methods, targets, span }: Syntax.RequestEvent): RequestEvent {
+    const event = { methods: this.list([methods], "argument"), targets: this.patterns(targets, "file") };
+    checkRequest(event);
+    return { op: "request", ...event, span };
+  }
+
+  variables(names: Syntax.Patterns): Patterns {
+    const { include, except } = this.patterns(names, "argument");
+    for (const pattern of [...include, ...except]) checkVariablePattern(pattern);
+    return { include, except };
+  }
+
+  secrets({ variable, hosts: written, span }: Syntax.Declared<"secret">): SecretVariable[] {
+    const hosts = this.list(written, "endpoint");
+    return this.context.scope.expand([variable]).map((name) => {
+      checkSecret(name, hosts);
+      return { variable: name.value, hosts, span };
+    });
   }
 
   command({ words, qualifiers }: Syntax.Command): Command {
@@ -151,6 +189,7 @@ export class ClauseChecker {
         if (op === "commit" || op === "push") {
           throw new PolicyError(`\`${op}\` has no target`, span, "test `changes` for its files, or `branch`");
         }
+        if (op === "request") throw new PolicyError("`request` has no target", span, "use `except` after its patterns");
         if (op === "tool")
           throw new PolicyError("`tool` has no target", span, "use `except` or `with` after its names");
         return { ...expr, patterns: this.list(expr.patterns, roleOf(op)) };

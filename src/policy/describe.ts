@@ -57,6 +57,8 @@ export function describeEvent(event: Clause["event"]): string {
   if (event.op === "finish") return "finishing the turn";
   if (event.op === "commit") return "committing";
   if (event.op === "push") return "pushing";
+  if (event.op === "request")
+    return `sending ${describeList(event.methods, "or")} to ${describePatterns(event.targets)}`;
   if (event.op === "tool") {
     const given = event.with.length ? ` with ${describeList(event.with, "and")}` : "";
     return `calling the tool ${describePatterns(event.names)}${given}`;

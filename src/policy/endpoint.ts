@@ -11,6 +11,8 @@ export type EndpointPattern =
   | { kind: "name"; name: string; subdomains: boolean; port?: number }
   | { kind: "unix"; path: Pattern };
 
+export type NamePattern = Extract<EndpointPattern, { kind: "name" }>;
+
 const MAPPED = "00000000000000000000ffff";
 const FORMS = 'write "*", "HOST", "HOST:PORT", "10.0.0.0/8", "[::1]:PORT", "*.example.com" or "unix:PATH"';
 
@@ -65,6 +67,9 @@ export function parseEndpoint(pattern: Pattern): EndpointPattern[] {
     throw new PolicyError(`"${text}" is no endpoint`, span, host ? `write "${host}"` : FORMS);
   });
 }
+
+export const namesIn = (pattern: Pattern): NamePattern[] =>
+  parseEndpoint(pattern).filter((each) => each.kind === "name");
 
 function spell(glob: Glob): string {
   return glob.map((token) => literalOf([token]) ?? (token.kind === "set" ? "?" : "*")).join("");

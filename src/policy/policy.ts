@@ -35,6 +35,14 @@ export type Effect = "notify" | "block" | "kill";
 export type Event =
   { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
 
+/** An HTTP request, which the relay reads. Each of `targets` is HOST/PATH. */
+export interface RequestEvent {
+  op: "request";
+  methods: Pattern[];
+  targets: Patterns;
+  span: Span;
+}
+
 /** A call of one of the agent's own tools, which only its hooks can see. `with` is for its arguments, as NAME=GLOB. */
 export interface ToolEvent {
   op: "tool";
@@ -114,7 +122,7 @@ export type Examination = "loses-work" | "sets-program";
 
 export interface Clause {
   effect: Effect;
-  event: Event | BareEvent | ToolEvent;
+  event: Event | BareEvent | RequestEvent | ToolEvent;
   if?: Expr;
   unless?: Expr;
   /** A term of the `if`, which has been taken out of it. */
@@ -150,9 +158,22 @@ export interface Trust {
   pattern: Pattern;
 }
 
+/** A variable whose real value only these hosts get. */
+export interface SecretVariable {
+  variable: string;
+  hosts: Pattern[];
+  span: Span;
+}
+
 export interface Step {
   /** `lines` are those that a `write` adds. */
-  action: (Happened & { lines?: string[] }) | ChangeStep | { finish: true } | { tool: ToolEvent } | { approve: string };
+  action:
+    | (Happened & { lines?: string[] })
+    | ChangeStep
+    | { finish: true }
+    | { request: RequestEvent }
+    | { tool: ToolEvent }
+    | { approve: string };
   expect?: Effect | "allow";
   span: Span;
 }
@@ -169,6 +190,9 @@ export interface Policy {
   sources: Source[];
   changes: LabelChange[];
   trusts: Trust[];
+  /** The names of the variables that are taken out of the run. */
+  hidden: Patterns[];
+  secrets: SecretVariable[];
   tests: Test[];
   /** The text of every file that a span names. */
   texts: Record<string, string>;

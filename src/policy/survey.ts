@@ -26,7 +26,7 @@ class Surveyor implements Survey {
   readonly endpoints: PatternUse[] = [];
 
   clause({ event, if: condition, unless }: Clause): void {
-    if (!isBare(event) && event.op !== "tool") this.event(event);
+    if (!isBare(event) && event.op !== "tool" && event.op !== "request") this.event(event);
     for (const term of [...termsOf(condition), ...termsOf(unless)]) {
       this.terms.push(term);
       if ("files" in term && term.files) this.patterns([...term.files.include, ...term.files.except], "write");

@@ -25,6 +25,13 @@ export interface Command {
 export type Event =
   { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
 
+export interface RequestEvent {
+  op: "request";
+  methods: Text;
+  targets: Patterns;
+  span: Span;
+}
+
 export interface ToolEvent {
   op: "tool";
   names: Patterns;
@@ -67,14 +74,20 @@ export type Expr = { span: Span } & (
 
 export interface Clause {
   effect: Effect;
-  event: Event | BareEvent | ToolEvent;
+  event: Event | BareEvent | RequestEvent | ToolEvent;
   if: Expr | null;
   unless: Expr | null;
   span: Span;
 }
 
 export interface Step {
-  action: (Happened & { lines?: Text[] }) | ChangeStep | { finish: true } | { tool: ToolEvent } | { approve: Name };
+  action:
+    | (Happened & { lines?: Text[] })
+    | ChangeStep
+    | { finish: true }
+    | { request: RequestEvent }
+    | { tool: ToolEvent }
+    | { approve: Name };
   expect: Effect | "allow" | null;
   span: Span;
 }
@@ -91,6 +104,8 @@ export type Declaration = { span: Span } & (
   | { type: "source"; label: Name; from: Origin }
   | { type: "change"; kind: LabelChange["kind"]; label: Name; command: Command }
   | { type: "trust"; kind: Trust["kind"]; pattern: Text }
+  | { type: "hide"; names: Patterns }
+  | { type: "secret"; variable: Text; hosts: Text[] }
   | ({ type: "let" } & Binding)
   | { type: "use"; target: Text; parameters: Binding[] }
   | { type: "test"; name: Text; steps: Step[] }

@@ -21,7 +21,7 @@ export function listFiles(root: string, limit: number): Listing {
   return { files, complete: true };
 }
 
-function entriesOf(folder: string): Dirent[] {
+export function entriesOf(folder: string): Dirent[] {
   try {
     return readdirSync(folder, { withFileTypes: true });
   } catch {

@@ -48,6 +48,19 @@ function secretsOf(name: string, value: string): string[] {
   return lines.filter((line) => /^(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=]{24,}$/.test(line) && !line.startsWith("/"));
 }
 
+const ASSIGNMENT = /^(?:export\s+)?["']?([\w.-]+)["']?\s*[=:]\s*(?![=/])["']?(.+?)["']?,?(?:\s+#.*)?$/;
+/** Commands name these whatever they have read. */
+const LOCAL_PLACE = /^(\w+:\/\/)?(localhost|127\.0\.0\.1)\b|^\.{0,2}\//;
+
+/** The distinctive values in a file that is secret as a whole, whether it has settings or only a key. */
+export function valuesIn(text: string): string[] {
+  return text.split("\n").flatMap((written) => {
+    const line = written.trim();
+    const [, name = "", value = line] = (line.length < 4096 && ASSIGNMENT.exec(line)) || [];
+    return line.startsWith("#") || LOCAL_PLACE.test(value) ? [] : secretsOf(`SECRET_${name}`, value);
+  });
+}
+
 /** Those at the top, and in the packages of a monorepo. */
 function envFiles(root: string): string[] {
   const files: string[] = [];

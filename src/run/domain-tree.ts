@@ -176,7 +176,8 @@ function build(
     namesAgent,
   };
   try {
-    return cache ? cache.compile(policy, options, compile) : compile(policy, options);
+    const linked = launchSite.withLinkedFiles(policy, options.site);
+    return cache ? cache.compile(linked, options, compile) : compile(linked, options);
   } catch (error) {
     throw error instanceof PolicyError ? new SourcedError(error, policy.texts) : error;
   }

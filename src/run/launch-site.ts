@@ -1,7 +1,7 @@
 import { existsSync, lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Site } from "../compile/layer.ts";
-import { POLICY_NAME } from "../policy/policy.ts";
+import { POLICY_NAME, type Policy } from "../policy/policy.ts";
 import { listFiles } from "../project/listing.ts";
 import { findSite, type SiteOptions } from "../project/site.ts";
 
@@ -14,10 +14,24 @@ const MOST_FILES = 20_000;
  */
 export class LaunchSite {
   site: Site;
+  private links?: Map<string, string>;
   private readonly launchedMs = Date.now();
 
   constructor(options: SiteOptions) {
     this.site = findSite(options);
+  }
+
+  /** The policy, also covering what its patterns' symlinks led to when they were first looked for. */
+  withLinkedFiles(policy: Policy, site: Site): Policy {
+    const reads = policy.rules.some(({ clauses }) =>
+      clauses.some(({ event }) => event.op === "read" || event.op === "open"),
+    );
+    if (!reads && policy.sources.length === 0) return policy;
+    const { findLinks, withLinkedFiles } = require("./linked-files.ts") as typeof import("./linked-files.ts");
+    return withLinkedFiles(policy, site, () => {
+      this.links ??= findLinks(this.site);
+      return this.links;
+    });
   }
 
   /** Looks for worktrees and clones that have come or gone, and returns whether any has. */

@@ -3,9 +3,10 @@ import { HEADER, USES } from "../compile/layout.ts";
 import type { Asker, Engine } from "../engine/engine.ts";
 import type { Firing } from "../evaluate/operation.ts";
 import type { Reporter } from "../feedback/reporter.ts";
-import type { KnownNames } from "../net/dns/directory.ts";
+import type { KnownNames } from "../net/dns/known-names.ts";
 import type { Resolver } from "../net/dns/resolver.ts";
 import { openSystemFiles } from "../net/dns/system-file.ts";
+import type { Address } from "../policy/endpoint.ts";
 import { namedTexts } from "../policy/lines.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
@@ -20,7 +21,7 @@ const uses =
 /** A run's part in name resolution. It begins with the first layer that has a pattern for IP endpoints. */
 export class NameResolution {
   private readonly files = openSystemFiles();
-  private directory: Promise<KnownNames> | undefined;
+  private known: Promise<KnownNames> | undefined;
   private resolver: Promise<Resolver> | undefined;
   private redirecting = false;
   /** On their way to the engine, and so perhaps not yet in the tree. */
@@ -31,7 +32,7 @@ export class NameResolution {
   /** Must have resolved before these layers bind any process. */
   async prepare(layers: Layer[]): Promise<void> {
     const named = layers.filter(uses(USES.names));
-    for (const layer of named) await requireTrustedProxy(layer);
+    for (const layer of named) await requireReadableProxy(layer);
     this.coming = named;
     if (!this.redirecting && layers.some(uses(USES.network))) {
       const { openStub } = await import("../net/dns/stub.ts");
@@ -41,16 +42,21 @@ export class NameResolution {
     }
     if (named.length === 0) return;
     const { parseHosts } = await import("../net/dns/settings.ts");
-    await (await this.openDirectory()).revise(parseHosts(this.files.hosts()), this.layers());
+    await (await this.knownNames()).revise(parseHosts(this.files.hosts()), this.layers());
+  }
+
+  /** From now on the rules know the address by this name too. */
+  async learn(name: string, address: Address): Promise<void> {
+    await (await this.knownNames()).learn(name, [address], this.layers());
   }
 
   private layers(): Layer[] {
     return [...new Set([...this.parts.tree.inForce().map(({ layer }) => layer), ...this.coming])];
   }
 
-  private openDirectory(): Promise<KnownNames> {
-    this.directory ??= import("../net/dns/directory.ts").then(({ KnownNames }) => new KnownNames(this.parts.engine));
-    return this.directory;
+  knownNames(): Promise<KnownNames> {
+    this.known ??= import("../net/dns/known-names.ts").then(({ KnownNames }) => new KnownNames(this.parts.engine));
+    return this.known;
   }
 
   private openResolver(): Promise<Resolver> {
@@ -60,7 +66,7 @@ export class NameResolution {
         new Resolver({
           engine,
           files: this.files,
-          directory: await this.openDirectory(),
+          knownNames: await this.knownNames(),
           layers: () => this.layers(),
           layerOf: (id) => tree.layer(id),
           report: (asker, firings) => this.report(asker, firings),
@@ -80,13 +86,15 @@ export class NameResolution {
   }
 }
 
-async function requireTrustedProxy({ policy }: Layer): Promise<void> {
-  const proxy = (await import("../net/dns/proxy.ts")).untrustedProxy(policy, process.env);
+/** The relay reads what a proxy is asked for, unless that is said in SOCKS or inside TLS. */
+async function requireReadableProxy({ policy }: Layer): Promise<void> {
+  const { proxiesOf } = await import("../compile/proxies.ts");
+  const proxy = proxiesOf(policy, process.env).find(({ readable, trusted }) => !readable && !trusted);
   if (!proxy) return;
   const { variable, endpoint } = proxy;
   const files = namedTexts(policy);
   throw new Refusal(
-    `${variable} sends connections through a proxy, where the rules on host names cannot see them`,
+    `${variable} sends connections through a proxy that is no http:// one, where the rules on host names cannot see them`,
     endpoint
       ? `Unset it, or add \`trust endpoint "${endpoint}"\` to ${files[0] ?? "the policy"} if the proxy limits the hosts itself.`
       : "Its value is no URL: correct it or unset it.",

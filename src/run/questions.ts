@@ -1,5 +1,5 @@
 import type { Topic } from "../compile/topics.ts";
-import type { Question } from "../engine/engine.ts";
+import type { Question, QuestionAnswer } from "../engine/engine.ts";
 import type { Ask, Firing } from "../evaluate/operation.ts";
 import { commandText, targetText } from "../feedback/phrases.ts";
 import { sendSignal } from "../system/process-control.ts";
@@ -31,6 +31,12 @@ const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
   policy: async (run, asked) => (await import("./judges/policy-change.ts")).judgePolicyChange(run, asked),
   objects: async (run) => (await import("./judges/policy-change.ts")).noteObjectWriting(run),
   examined: async (run, asked) => (await import("./judges/examined.ts")).judgeExamined(run, asked),
+  // The connection is led to the relay last, once nothing else denies it.
+  async relay(_, { peer }) {
+    if (peer?.dialling || peer?.isolated) return [];
+    throw new Error("only an ordinary TCP `connect` can be read for the host that it asks for");
+  },
+  fresh: async (run, asked) => (await import("./judges/fresh.ts")).judgeFresh(run, asked),
   worktrees: (run) => run.coverWorktrees().then(() => []),
 };
 
@@ -45,18 +51,33 @@ function judge(run: Run, question: Open, { layer: id, topic: index, op, target }
   return (JUDGES[topic.kind] as Judge<Topic["kind"]>)(run, { ...question, op, target, layer, layerOf, topic });
 }
 
-/** Decides an operation that an engine is holding, and reports what fires. Resolves to whether it may go on. */
-export async function answerQuestion(run: Run, question: Question): Promise<boolean> {
+/** Decides an operation that an engine is holding, and reports what fires. */
+export async function answerQuestion(run: Run, question: Question): Promise<QuestionAnswer> {
+  if (!(await allows(run, question))) return false;
+  const topics = question.asks.map(({ layer, topic }) => run.parts.tree.layer(layer)?.topics[topic]);
+  const relays = topics.filter((topic) => topic?.kind === "relay");
+  if (relays.length === 0) return true;
+  const { leadToRelay } = await import("./relay/relay-question.ts");
+  return leadToRelay(
+    run,
+    question,
+    relays.some(({ proxy }) => proxy),
+    allows,
+  );
+}
+
+/** `found` are firings that are known already. */
+async function allows(run: Run, question: Question, found: Firing[] = []): Promise<boolean> {
   const listeners: ((allowed: boolean) => void)[] = [];
-  const allowed = await decide(run, { ...question, onAnswer: (listener) => listeners.push(listener) });
+  const allowed = await decide(run, { ...question, onAnswer: (listener) => listeners.push(listener) }, found);
   for (const listener of listeners) listener(allowed);
   return allowed;
 }
 
-async function decide(run: Run, question: Open): Promise<boolean> {
+async function decide(run: Run, question: Open, found: Firing[]): Promise<boolean> {
   const { actor, snapshot } = question;
   const { reporter, tree } = run.parts;
-  let firings: Firing[] = [];
+  let firings = [...found];
   for (const ask of question.asks) {
     try {
       firings.push(...(await judge(run, question, ask)));

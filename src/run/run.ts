@@ -18,6 +18,7 @@ import { NameResolution } from "./name-resolution.ts";
 import type { PolicySource } from "./policies.ts";
 import { Recorder } from "./recorder.ts";
 import type { RunRecord, StateFolder } from "./state-folder.ts";
+import type { WithheldVariables } from "./withheld-variables.ts";
 
 export interface RunParts {
   record: RunRecord;
@@ -34,6 +35,7 @@ export interface RunParts {
   /** What a reload starts from. */
   project: PolicySource;
   layerOptions: LayerOptions;
+  withheld: WithheldVariables;
   connectAgent: ConnectAgent;
   /** The exec waits until this settles. */
   onAgentExec(run: Run, exec: AgentExec): Promise<void>;
@@ -68,6 +70,12 @@ export class Run {
     const result = this.queue.then(change);
     this.queue = result.catch(() => {});
     return result;
+  }
+
+  /** Must have resolved before these layers bind any process. Throws if one asks for what the run cannot give. */
+  prepare(layers: Layer[]): Promise<void> {
+    for (const { policy } of layers) this.parts.withheld.admit(policy);
+    return this.names.prepare(layers);
   }
 
   layersOf(domain: Domain): Layer[] {
@@ -165,7 +173,7 @@ export class Run {
   /** Binds a domain by one more layer. Without a request, that is the root domain. */
   async addLayer(domain: Domain, compiled: CompiledLayer, request?: Request): Promise<void> {
     const { tree, engine } = this.parts;
-    await this.names.prepare([compiled.layer]);
+    await this.prepare([compiled.layer]);
     await this.changes.prepare([compiled]);
     tree.expect(compiled);
     await engine.addLayer(request, compiled.layer).catch((error) => {
@@ -193,7 +201,7 @@ export class Run {
     const changed: CompiledLayer[] = [];
     const results = tree.recompile(inputs);
     for (const compiled of arrivals) await this.addLayer(tree.root, compiled);
-    await this.names.prepare([...results.values()].map(({ layer }) => layer));
+    await this.prepare([...results.values()].map(({ layer }) => layer));
     await this.changes.prepare([...results.values()]);
     for (const [compiled, next] of results) {
       const { words, dropped } = next.layer;

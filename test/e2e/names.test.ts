@@ -62,7 +62,27 @@ test("wildcards, aliases, changed answers, search domains and the hosts file", a
     expect.stringMatching(/\.wild\.test:81 \(192\.0\.2\.11\)$/),
   ]);
   const others = namesHeard().filter((name) => !name.endsWith(".wild.test"));
-  expect(others).toEqual(["alias.test", "api.test", "db.corp.test", "missing.test", "moving.test", "six.test"]);
+  expect(others).toEqual([
+    "alias.test",
+    "api.test",
+    "db.corp.test",
+    "missing.test",
+    "missing.test.corp.test",
+    "moving.test",
+    "six.test",
+  ]);
+});
+
+test("listed names resolve under Kubernetes' search list, and a large answer needs no TCP", async () => {
+  lab.setResolver(
+    "nameserver 127.0.0.53\nsearch prod.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5 edns0 timeout:30\n",
+  );
+  const project = await lab.project({ policy: 'block connect "*" except "db.prod" "wide.test"' });
+  const run = await project
+    .steps(`${GET} get db.prod; get wide.test; denied 'get cache.prod'`)
+    .finally(lab.setResolver);
+  expect(targets(run).filter((target) => !target.startsWith("cache.prod"))).toEqual([]);
+  expect(lab.heard().filter(({ name, protocol }) => protocol === "tcp" || name.includes("cache"))).toEqual([]);
 });
 
 test("a forbidden name is not reached through an alias or a search domain", async () => {
@@ -155,9 +175,9 @@ test("the packs for the network", async () => {
   expect(namesHeard()).toEqual(["api.anthropic.com", "other.test"]);
 });
 
-test("a proxy that would hide names must be trusted", async () => {
+test("a proxy that the relay cannot read must be trusted", async () => {
   const project = await lab.project({ policy: 'block connect "evil.test"' });
-  const env = { HTTPS_PROXY: "http://user:hunter2@127.0.0.1:3128" };
+  const env = { HTTPS_PROXY: "socks5://user:hunter2@127.0.0.1:3128" };
   const refused = await project.exec(["touch", "ran"], { env });
   expect([refused.status, project.exists("ran")]).toEqual([125, false]);
   expect(refused.stderr).toContain('trust endpoint "127.0.0.1:3128"');

@@ -80,8 +80,8 @@ export function isTarget(pattern: Pattern, act: Act, stance: CommandStance): boo
 }
 
 export function isEvent(event: Clause["event"], act: Act, stance: CommandStance, demands?: Demands): boolean {
-  // A tool call is no operation of a process, so no engine sees one.
-  if (event.op === "tool") return false;
+  // A tool call or a request is no operation of a process, so no engine sees one.
+  if (event.op === "tool" || event.op === "request") return false;
   if (event.op === "exec") return act.op === "exec" && matchesCommand(event.command, act.exec, stance, demands);
   if (event.op === "open" ? act.op !== "read" && act.op !== "write" : event.op !== act.op) return false;
   return event.op === "finish" || covers(event.patterns, stance, (pattern, each) => isTarget(pattern, act, each));

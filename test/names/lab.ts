@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { atEnd, temporaryFolder } from "../support/cleanup.ts";
 import { SYSTEM_PATH } from "../support/fixture.ts";
 import { IS_ROOT, mustRun, NOBODY } from "../support/process.ts";
@@ -25,7 +25,7 @@ const SET_UP = `
     [ -e "$target" ] || install -D /dev/null "$target"
     mount --bind "$1/$file" "$target"
   done
-  exec "$2" "$3" "$1/heard"`;
+  exec "$2" "$3" "$1"`;
 
 /** The runner's sockets belong to another network namespace, where labels cannot be followed. Pipes stand between. */
 const PIPED = 'set -o pipefail; { "$@" </dev/null 2>&1 >&3 3>&- | cat >&2; } 3>&1 | cat';
@@ -42,7 +42,13 @@ int main(int count, char **words) {
 /** A network and mount namespace with nothing but loopback, on which 192.0.2.0/24 stands for the internet. */
 export async function openLab() {
   const folder = temporaryFolder();
-  const files = { "resolv.conf": RESOLVER, hosts: HOSTS, "nsswitch.conf": "hosts: files dns\n", heard: "" };
+  const files = {
+    "resolv.conf": RESOLVER,
+    hosts: HOSTS,
+    "nsswitch.conf": "hosts: files dns\n",
+    heard: "",
+    requests: "",
+  };
   for (const [name, text] of Object.entries(files)) writeFileSync(`${folder}/${name}`, text);
   const env = { PATH: SYSTEM_PATH };
   const unshare = ["unshare", ...(IS_ROOT ? [] : ["--map-root-user"]), "--net", "--mount", "sh", "-ec", SET_UP];
@@ -56,10 +62,17 @@ export async function openLab() {
   if ((await servers.stdout.getReader().read()).done) throw new Error("the lab's servers did not start");
   const enter = ["nsenter", `--target=${servers.pid}`, "--net", "--mount"];
   if (!IS_ROOT) enter.push("--user", "--preserve-credentials");
+  chmodSync(folder, 0o755);
+
+  function takeNotes(file: string) {
+    const lines = readFileSync(`${folder}/${file}`, "utf8").split("\n").filter(Boolean);
+    writeFileSync(`${folder}/${file}`, "");
+    return lines.map((line) => JSON.parse(line));
+  }
 
   return {
     /** A project whose commands all run in the lab. */
-    async project(options: Pick<ProjectOptions, "policy" | "files">): Promise<Project> {
+    async project(options: Pick<ProjectOptions, "policy" | "files" | "env">): Promise<Project> {
       const project = await createProject(options);
       project.write({ "../bin/query": readFileSync(`${import.meta.dir}/query.py`, "utf8") });
       const spawn = project.spawn.bind(project);
@@ -81,11 +94,12 @@ export async function openLab() {
       await mustRun(["musl-gcc", "-static", "-xc", "-o", `${top}/bin/musl`, "-"], { stdin: MUSL_CLIENT, env });
     },
 
-    /** What the servers have heard since the last call. */
-    heard(): Heard[] {
-      const lines = readFileSync(`${folder}/heard`, "utf8").split("\n").filter(Boolean);
-      writeFileSync(`${folder}/heard`, "");
-      return lines.map((line) => JSON.parse(line));
-    },
+    /** What the name servers have heard since the last call. */
+    heard: (): Heard[] => takeNotes("heard"),
+    /** The same for the web server and the proxy. */
+    requests: (): { site: string; method: string; path: string; authorization?: string }[] => takeNotes("requests"),
+    /** The file of the authority that the web server's certificates come from. */
+    authority: `${folder}/authority.pem`,
+    setResolver: (text = RESOLVER): void => writeFileSync(`${folder}/resolv.conf`, text),
   };
 }

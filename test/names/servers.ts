@@ -3,8 +3,9 @@ import { appendFileSync, chmodSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { decode, encode, RECURSION_AVAILABLE, TRUNCATED_RESPONSE } from "dns-packet";
 import { Frames, framed } from "../../src/net/dns/framing.ts";
+import "./web.ts";
 
-const note = (heard: object) => appendFileSync(process.argv[2] as string, `${JSON.stringify(heard)}\n`);
+const note = (heard: object) => appendFileSync(`${process.argv[2]}/heard`, `${JSON.stringify(heard)}\n`);
 const a = (name: string, ...hosts: number[]) => hosts.map((host) => ({ name, type: "A", data: `192.0.2.${host}` }));
 const alias = (name: string, data: string) => ({ name, type: "CNAME", data });
 
@@ -15,9 +16,12 @@ function recordsFor(name: string, server: string) {
   if (name === "moving.test") return a(name, 20 + moves++);
   if (name === "alias.test") return [alias(name, "edge.cdn.test"), ...a("edge.cdn.test", 12), ...a("api.test", 67)];
   if (name === "cloak.test") return [alias(name, "tracker.test"), ...a("tracker.test", 13)];
+  if (name === "db.prod.svc.cluster.local" || name === "proxy.corp.test") return a(name, 16);
+  if (name === "api.github.com") return a(name, 17);
   if (name === "two.test") return a(name, 14, 15);
   if (name === "six.test") return [{ name, type: "AAAA", data: "2001:db8::1" }];
   if (name === "big.test") return a(name, ...Array.from({ length: 100 }, (_, at) => 100 + at));
+  if (name === "wide.test") return a(name, ...Array.from({ length: 40 }, (_, at) => 100 + at));
   if (name.endsWith(".wild.test")) return a(name, 11);
   if (name.endsWith("evil.test")) return a(name, 66);
   const host = { "api.test": 10, "db.corp.test": 16, "github.com": 17, "api.anthropic.com": 18, "other.test": 19 }[
@@ -27,14 +31,15 @@ function recordsFor(name: string, server: string) {
 }
 
 function answer(bytes: Buffer, server: string, protocol: string): Buffer {
-  const { id, questions = [] } = decode(bytes);
+  const { id, questions = [], additionals = [] } = decode(bytes);
   const [{ name, type }] = questions;
   note({ name, type, server, protocol, bytes: bytes.toString("latin1") });
   const records = recordsFor(name.toLowerCase(), server);
   const answers = records.filter((record) => record.type === type || record.type === "CNAME");
   const reply = (flags: number, answers) =>
     encode({ id, type: "response", flags: flags | RECURSION_AVAILABLE, questions, answers });
-  if (protocol === "udp" && answers.length > 20) return reply(TRUNCATED_RESPONSE, []);
+  const room = additionals.find((each) => each.type === "OPT")?.udpPayloadSize ?? 512;
+  if (protocol === "udp" && reply(0, answers).length > room) return reply(TRUNCATED_RESPONSE, []);
   return reply(records.length ? 0 : 3, answers);
 }
 

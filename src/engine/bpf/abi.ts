@@ -69,6 +69,8 @@ export const RUN = struct("run", {
   /** The stub resolver's port, or 0, and the low half of the cookie of its network namespace. */
   stubPort: u32,
   stubNetwork: u32,
+  /** The relay's port, once a connection has been led there. */
+  relayPort: u64,
   /** How many of each the run has made so far. */
   requests: u32,
   domains: u32,
@@ -113,6 +115,8 @@ export const SPACE = {
   mapping: 10,
   /** In `answers`, the subject of a question. */
   question: 11,
+  /** In `relayed`, a socket that is connected to the relay. */
+  socket: 12,
 } as const;
 
 /** The key of every hash of run state. A process is `{id: tgid in the initial namespace, space: SPACE.process}`. */
@@ -223,6 +227,7 @@ export const FAULT = {
   /** At the second verdict on an exec, there is no answer to its question. */
   unasked: 10,
   snap: 11,
+  foreignSocket: 12,
 } as const;
 
 export const FIRING = struct("firing", {
@@ -265,7 +270,7 @@ export const LOOKUP = struct("lookup", {
 /** An `ACTION.ask` trigger whose condition held. `op` is an index into `ATTEMPTS`, and `name` one of the two targets. */
 export const ASK = struct("ask", { layer: u32, topic: u32, op: u32, name: u32, awaited: u32 });
 
-export const QUESTION_FLAG = { renames: 1, hasPeer: 2, blocking: 4 } as const;
+export const QUESTION_FLAG = { renames: 1, hasPeer: 2, blocking: 4, relayed: 8 } as const;
 
 export const QUESTION = struct("question", {
   /** The id of its key in `answers`. */
@@ -275,8 +280,11 @@ export const QUESTION = struct("question", {
   status: s32,
   /** Of the file that is renamed. */
   inode: u64,
-  /** For a TCP `connect`, the socket's cookie. For any socket, the low half of its network namespace's. */
+  /** For a TCP `connect`, the socket's cookie. */
   cookie: u64,
+  /** From the answer, with the flag `relayed`: the port of loopback that the connection goes to instead. */
+  relayPort: u64,
+  /** For any socket, the low half of its network namespace's cookie. */
   network: u32,
   /** For an exec: the thread whose pieces came before, their total length, and how many strings are arguments. */
   thread: u32,
@@ -287,10 +295,13 @@ export const QUESTION = struct("question", {
 /** Part of a command's arguments and environment. The record ends where its text does. */
 export const PIECE = struct("piece", { kind: u32, thread: u32, offset: u32, text: bytes(LIMITS.pathBytes) });
 
-export const ANSWER_STATE = { pending: 0, allowed: 1, denied: 2 } as const;
+export const ANSWER_STATE = { pending: 0, allowed: 1, denied: 2, relayed: 3 } as const;
 
 /** In `answers`. `path` is where a script leads, if that is not where its name says. */
-export const ANSWER = struct("answer", { state: u32, length: u32, path: bytes(LIMITS.pathBytes) });
+export const ANSWER = struct("answer", { state: u32, relayPort: u32, length: u32, path: bytes(LIMITS.pathBytes) });
+
+/** In `relayed`: the endpoint that the rules take a socket to be connected to, or the port that it is to be led to. */
+export const RELAYED = struct("relayed", { address: array(u64, 2), port: u64 });
 
 /** A report of rules that fired, a fault, or asks. The record ends where its targets do. */
 export const RULING = struct("ruling", {
@@ -330,6 +341,7 @@ export const STRUCTS = [
   QUESTION,
   PIECE,
   ANSWER,
+  RELAYED,
   RULING,
   LOOKUP,
 ];

@@ -140,7 +140,8 @@ export class Dispatcher implements Work {
       if (!this.listener.isWaiting(call.notification)) return call.finish(DENIED);
       if (!allowed && running) tree.killWithDescendants(call.tracee);
       if (!allowed) return call.finish(DENIED);
-      call.allowed.push(subject);
+      call.allowed = subject;
+      call.relayPort = allowed === true ? undefined : allowed.relayPort;
       writeWatcher.drain();
       this.settle(call, call.afterAnswer);
     });

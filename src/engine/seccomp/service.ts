@@ -120,6 +120,13 @@ export class Service implements Served<RemotePart> {
     this.act((run) => run.monitor.clearLabel(layer, slot));
   }
 
+  keepLabel(pid: number, layer: number, slot: number): void {
+    this.act(({ monitor, tree }) => {
+      const tracee = tree.find(pid);
+      if (tracee) tree.update(tracee, () => monitor.keepLabel(tracee.state, layer, slot));
+    });
+  }
+
   markAgent(pid: number): void {
     this.act(({ monitor, tree }) => {
       const tracee = tree.find(pid);
@@ -154,6 +161,18 @@ export class Service implements Served<RemotePart> {
 
   askersOf(sockets: number[]): Asking {
     return this.act((run) => run.dns.askersOf(sockets));
+  }
+
+  showRelayedAs(cookie: string, shown?: { address: Address; port: number }): void {
+    this.act(({ relayed, judge }) => {
+      const socket = relayed.byCookie.get(cookie);
+      if (!shown || !socket) return void relayed.byCookie.delete(cookie);
+      socket.endpoint = { kind: "ip", ...shown };
+      const { tracee, endpoint, id } = socket;
+      if (!judge.admit(tracee, { op: "network", endpoint, connect: true, recv: true, id })) {
+        throw new Error("what this host sends would reach a place that a rule forbids");
+      }
+    });
   }
 
   learnName(name: string, addresses: Address[]): void {

@@ -12,6 +12,7 @@ import { RegularPaths } from "./files/regular-paths.ts";
 import { PathResolver } from "./files/resolve.ts";
 import { OpenObjects } from "./labels/open-objects.ts";
 import { DnsRedirect } from "./net/dns-redirect.ts";
+import { RelayedSockets } from "./net/relayed-sockets.ts";
 import { SocketNotes } from "./net/socket-notes.ts";
 import { CallerCredentials } from "./process/credentials.ts";
 import { forbidCoreFiles } from "./process/fixed-limits.ts";
@@ -44,7 +45,8 @@ export function createSupervisor(
   const credentials = CallerCredentials.ofSupervisor(spec.process.pid);
   const socketNotes = new SocketNotes(records);
   const dns = new DnsRedirect(monitor, tree);
-  const openObjects = new OpenObjects({ tree, credentials, paths, records, socketNotes, dns });
+  const relayed = new RelayedSockets();
+  const openObjects = new OpenObjects({ tree, credentials, paths, records, socketNotes, dns, relayed });
   const writeWatcher = new WriteWatcher({ monitor, tree, paths, records, openObjects });
   const reports = new Reports(monitor, launcher);
   const judge = new Judge({ monitor, layers, tree, records, socketNotes, openObjects, writeWatcher, reports });
@@ -62,6 +64,7 @@ export function createSupervisor(
     records,
     socketNotes,
     dns,
+    relayed,
     openObjects,
     writeWatcher,
     reports,

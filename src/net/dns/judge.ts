@@ -12,8 +12,8 @@ export interface NameRuling {
   denial?: Verdict;
   /** The name without its search domain. */
   stem: string;
-  /** The stem is a listed name that only a search domain can complete. */
-  short?: boolean;
+  /** The stem is a listed name that the search domain completes, so the answer is its answer too. */
+  completes?: boolean;
 }
 
 export interface ServerRuling {
@@ -43,19 +43,21 @@ export class Judge {
    * Clients try a name with each search domain after it. Unless a pattern names the longer form, that is
    * a lookup of the stem: it must not carry a forbidden name out, and is no fault of one who asked for an allowed one.
    */
-  name(name: string): NameRuling {
-    const { search, ownNames } = this.settings;
-    const domain = search.find((each) => name.endsWith(`.${each}`));
-    const stem = domain ? name.slice(0, -domain.length - 1) : name;
+  name(name: string, isAbsent: (name: string) => boolean): NameRuling {
+    const { search, ownNames, ndots } = this.settings;
+    // One domain can end another, as in Kubernetes, so `db.prod.svc.cluster.local` may stand for `db` or `db.prod`.
+    const stems = search.flatMap((domain) => (name.endsWith(`.${domain}`) ? name.slice(0, -domain.length - 1) : []));
+    const listed = stems.find((each) => this.matches(each));
+    const stem = listed ?? stems[0] ?? name;
     const whole = this.judge({ kind: "name", name });
-    if (whole.denied && (REVERSE.test(stem) || ownNames.includes(stem))) return { allowed: false, stem };
-    if (!domain || this.matches(name))
+    if (whole.denied && !listed && (REVERSE.test(stem) || ownNames.includes(stem))) return { allowed: false, stem };
+    if (stem === name || this.matches(name))
       return { allowed: !whole.denied, denial: whole.denied ? whole : undefined, stem };
     const bare = this.judge({ kind: "name", name: stem });
-    const listed = Boolean(this.matches(stem));
     if (bare.denied) return { allowed: false, denial: listed || stem.includes(".") ? bare : whole, stem };
-    const short = listed && !stem.includes(".");
-    return { allowed: short || !whole.denied, stem, short };
+    // Clients try a name with enough dots as it is first, and need its variants only if there is no such name.
+    const completes = listed !== undefined && (stem.split(".").length <= Math.max(ndots, 1) || isAbsent(stem));
+    return { allowed: completes || !whole.denied, stem, completes };
   }
 
   /**

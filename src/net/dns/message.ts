@@ -14,9 +14,10 @@ export const RCODE = { ok: 0, serverFailure: 2, noSuchName: 3, notImplemented: 4
 
 const HEADER_BYTES = 12;
 const TYPE_AND_CLASS_BYTES = 4;
+const RCODE_MASK = 0xf;
 const OPCODE_MASK = 0x7800;
-/** The size of answer that is asked for on behalf of a client that can take one so large. */
-const LARGE_ANSWER_BYTES = 1232;
+/** The sizes of answer that are asked for, on behalf of a client that can take as much. Any other could carry data. */
+const ANSWER_BYTES = [1232, 1200, 1024];
 /** Zone transfers, and every unassigned type but SVCB and HTTPS. The type's number could carry data. */
 const UNSERVED_TYPE = /^([AI]XFR|UNKNOWN_(?!6[45]$).*)$/;
 /** Printable, and without the colon that ends a name in the tables. */
@@ -37,6 +38,8 @@ export interface Reply {
   /** The names that the one asked for is an alias of. */
   aliases: string[];
   addresses: Address[];
+  /** The server says that there is no such name. */
+  absent?: boolean;
 }
 
 /** A client's query. Of all its bytes, only the name and the type are passed on. */
@@ -67,15 +70,14 @@ export class Query {
 
   /** The query to send to a server. */
   rebuilt(): Buffer {
-    const large = this.packet.additionals?.some(
-      (each) => each.type === "OPT" && each.udpPayloadSize >= LARGE_ANSWER_BYTES,
-    );
+    const offered = this.packet.additionals?.find((each) => each.type === "OPT")?.udpPayloadSize ?? 0;
+    const udpPayloadSize = ANSWER_BYTES.find((size) => size <= offered);
     return encode({
       id: this.ownId,
       type: "query",
       flags: RECURSION_DESIRED,
       questions: [{ ...this.question, name: this.name }],
-      additionals: large ? [{ type: "OPT", name: ".", udpPayloadSize: LARGE_ANSWER_BYTES } as Answer] : [],
+      additionals: udpPayloadSize ? [{ type: "OPT", name: ".", udpPayloadSize } as Answer] : [],
     });
   }
 
@@ -105,12 +107,16 @@ export class Query {
     const [own, reply] = [this.reply(RCODE.ok), Buffer.from(bytes)];
     own.copy(reply, 0, 0, 2);
     own.copy(reply, HEADER_BYTES, HEADER_BYTES, own.length - TYPE_AND_CLASS_BYTES);
-    return { bytes: reply, ...follow(this.name, packet.answers ?? []) };
+    return {
+      bytes: reply,
+      absent: ((packet.flags ?? 0) & RCODE_MASK) === RCODE.noSuchName,
+      ...follow(this.name, packet.answers ?? []),
+    };
   }
 }
 
 /** Records about any name that the chain of aliases does not lead to count for nothing. */
-function follow(name: string, answers: Answer[]): Omit<Reply, "bytes"> {
+function follow(name: string, answers: Answer[]): Pick<Reply, "aliases" | "addresses"> {
   const byName = Map.groupBy(answers, (each) => each.name.toLowerCase());
   const chain = new Set([name]);
   const addresses: Address[] = [];

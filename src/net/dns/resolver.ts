@@ -2,8 +2,8 @@ import type { Layer } from "../../compile/layer.ts";
 import type { Asker, Engine } from "../../engine/engine.ts";
 import type { Firing } from "../../evaluate/operation.ts";
 import { type Address, formatAddress } from "../../policy/endpoint.ts";
-import type { KnownNames } from "./directory.ts";
 import { Judge } from "./judge.ts";
+import type { KnownNames } from "./known-names.ts";
 import { Query, RCODE, type Reply } from "./message.ts";
 import { parseResolver, type ResolverSettings } from "./settings.ts";
 import { socketsOf } from "./sockets.ts";
@@ -15,7 +15,7 @@ import { ask } from "./upstream.ts";
 export interface ResolverParts {
   engine: Pick<Engine, "askersOf">;
   files: SystemFiles;
-  directory: KnownNames;
+  knownNames: KnownNames;
   layers(): Layer[];
   layerOf(id: number): Layer | undefined;
   report(asker: Asker, firings: Firing[]): Promise<void>;
@@ -37,10 +37,12 @@ function shared<Result>(recent: Map<string, Result>, key: string, work: () => Re
 /** Answers a run's DNS queries. One goes to a server only if every process that can have sent it may ask it. */
 export class Resolver {
   private pending = 0;
+  /** The latest names that a server has said do not exist. */
+  private readonly absent = new Set<string>();
   private readonly reported = new Map<string, Promise<void>>();
   private readonly asked = new Map<string, Promise<Reply>>();
 
-  constructor(private readonly host: ResolverParts) {}
+  constructor(private readonly parts: ResolverParts) {}
 
   async answer(bytes: Buffer, client: Client): Promise<Buffer | undefined> {
     const query = Query.parse(bytes);
@@ -58,7 +60,7 @@ export class Resolver {
   }
 
   private async resolve(query: Query, client: Client): Promise<Buffer | undefined> {
-    const { engine, files, directory, layerOf, layers } = this.host;
+    const { engine, files, knownNames, layerOf, layers } = this.parts;
     const { askers, servers } = await engine.askersOf(socketsOf(client));
     if (askers.length === 0) return undefined;
     const settings = parseResolver(files.resolver());
@@ -68,16 +70,20 @@ export class Resolver {
     });
     const names = [query.name];
     for (const judge of judges) {
-      const { allowed, denial, stem, short } = judge.name(query.name);
+      const { allowed, denial, stem, completes } = judge.name(query.name, (name) => this.absent.has(name));
       if (denial) await this.report(judge.asker, denial.firings, stem);
       if (!allowed) return query.reply(RCODE.noSuchName);
-      if (short) names.push(stem);
+      if (completes) names.push(stem);
     }
     const { reply, believed } = await Promise.any(
       servers.map((server) => this.consult(server, query, client, judges, settings)),
     );
+    if (believed && reply.absent) {
+      this.absent.add(query.name);
+      if (this.absent.size > MOST_PENDING) this.absent.delete(this.absent.keys().next().value as string);
+    }
     if (believed && reply.addresses.length) {
-      for (const name of [...reply.aliases, ...names]) await directory.learn(name, reply.addresses, layers());
+      for (const name of [...reply.aliases, ...names]) await knownNames.learn(name, reply.addresses, layers());
     }
     return reply.bytes;
   }
@@ -103,6 +109,6 @@ export class Resolver {
   }
 
   private report(asker: Asker, firings: Firing[], subject: string): Promise<void> {
-    return shared(this.reported, `${asker.actor.pid} ${subject}`, () => this.host.report(asker, firings));
+    return shared(this.reported, `${asker.actor.pid} ${subject}`, () => this.parts.report(asker, firings));
   }
 }

@@ -6,6 +6,8 @@ export interface ResolverSettings {
   servers: Map<Address, string>;
   /** The domains that clients append to a name, longest first. */
   search: string[];
+  /** A name with fewer dots than this is tried with the search domains first. */
+  ndots: number;
   /** What programs look up to learn about the machine itself. */
   ownNames: string[];
 }
@@ -37,7 +39,9 @@ export function parseResolver(text: string): ResolverSettings {
   const [short = own, ...domain] = own.split(".");
   const listed = lines.findLast(([keyword]) => keyword === "search" || keyword === "domain")?.slice(1);
   const search = (process.env.LOCALDOMAIN?.split(/\s+/) ?? listed ?? [domain.join(".")]).map(canonical).filter(Boolean);
-  return { servers, search: search.sort((a, b) => b.length - a.length), ownNames: [own, short] };
+  const options = [...lines.filter(([keyword]) => keyword === "options").flat(), process.env.RES_OPTIONS].join(" ");
+  const ndots = Number(/.*\bndots:(\d+)/.exec(options)?.[1] ?? 1);
+  return { servers, ndots, search: search.sort((a, b) => b.length - a.length), ownNames: [own, short] };
 }
 
 /** The addresses of each name in a hosts file. */

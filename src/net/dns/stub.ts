@@ -1,4 +1,5 @@
 import { type Address, parseAddress } from "../../policy/endpoint.ts";
+import { bindLoopback } from "../loopback.ts";
 import { Frames, framed } from "./framing.ts";
 
 /** The other end of a query. */
@@ -12,33 +13,16 @@ export interface Client {
 export type Answerer = (query: Buffer, client: Client) => Promise<Buffer | undefined>;
 
 const IDLE_SECONDS = 30;
-const TRIES = 16;
 
 /** Listens on one port of loopback, by UDP and TCP over IPv4 and IPv6, and returns it. It keeps no process alive. */
-export async function openStub(answer: Answerer): Promise<number> {
-  for (let tries = 1; ; tries++) {
-    const closers: (() => void)[] = [];
-    try {
-      let port = 0;
-      for (const host of ["127.0.0.1", "::1"]) {
-        try {
-          const socket = await takeDatagrams(host, port, answer);
-          port = socket.port;
-          closers.push(() => socket.close());
-          const listener = takeStreams(host, port, answer);
-          closers.push(() => listener.stop());
-        } catch (error) {
-          // Where IPv6 is off, nothing can be sent to the stub that way either.
-          if (!port || (error as NodeJS.ErrnoException).code === "EADDRINUSE") throw error;
-        }
-      }
-      return port;
-    } catch (error) {
-      for (const close of closers) close();
-      if (tries === TRIES) throw error;
-    }
-  }
-}
+export const openStub = (answer: Answerer): Promise<number> =>
+  bindLoopback(
+    (host, port) => takeDatagrams(host, port, answer),
+    async (host, port) => {
+      const listener = takeStreams(host, port, answer);
+      return { port, close: () => listener.stop() };
+    },
+  );
 
 async function takeDatagrams(hostname: string, port: number, answer: Answerer): Promise<Bun.udp.Socket<"buffer">> {
   const socket = await Bun.udpSocket({

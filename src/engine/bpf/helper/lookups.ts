@@ -10,7 +10,7 @@ import { actorOf } from "./reports.ts";
 import type { StateReader } from "./snapshot.ts";
 import type { RunState } from "./state.ts";
 
-/** The cgroup programs of `bpf/dns.h`, with their `enum bpf_attach_type`. */
+/** The cgroup programs of `bpf/divert.h`, with their `enum bpf_attach_type`. */
 const PROGRAMS = {
   connect4: 10,
   connect6: 11,
@@ -28,7 +28,7 @@ export class Lookups {
   readonly #sockets = new LookupSockets<number>();
   /** By tgid, each as it was when it last sent. */
   readonly #askers = new Map<number, Asker>();
-  /** The programs cost every connect and datagram as much again as the rules do, so they wait for the first lookup. */
+  /** The programs cost every connect and datagram as much again as the rules do, so they wait until one is needed. */
   #undiverted: Cgroup | undefined;
 
   constructor(
@@ -49,7 +49,7 @@ export class Lookups {
 
   /** The sender is waiting, so its state is that of the send. */
   note(record: Buffer): void {
-    this.#divert();
+    this.attachDiversion();
     const head = REPORT.decode(record);
     const stack = this.domains.stackOf(this.domains.all.get(head.domain));
     const server = LOOKUP.get(record, 0, "server");
@@ -67,7 +67,8 @@ export class Lookups {
     return { askers: askers.length === senders.length ? askers : [], servers };
   }
 
-  #divert(): void {
+  /** Must come before any socket is to be led to the stub resolver or the relay. */
+  attachDiversion(): void {
     if (!this.#undiverted) return;
     for (const [hook, type] of Object.entries(PROGRAMS))
       this.#undiverted.attach(this.state.pins.program(`network__${hook}`), type);

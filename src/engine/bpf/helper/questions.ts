@@ -1,9 +1,10 @@
 import { type Ask, ATTEMPTS, type Bytes } from "../../../evaluate/operation.ts";
 import { LIMITS } from "../../../policy/limits.ts";
 import { ownNetwork } from "../../../system/socket.ts";
-import type { Question } from "../../engine.ts";
+import type { Question, QuestionAnswer } from "../../engine.ts";
 import type { LauncherLink } from "../../launcher-link.ts";
-import { ANSWER, ANSWER_STATE, PIECE, QUESTION_FLAG, REPORT, REPORT_KIND, RULING, SPACE } from "../abi.ts";
+import { ANSWER, ANSWER_STATE, PIECE, QUESTION_FLAG, RELAYED, REPORT, REPORT_KIND, RULING, SPACE } from "../abi.ts";
+import { Input } from "./input.ts";
 import { actorOf, snapshotOf, targetsOf } from "./reports.ts";
 import type { StateReader } from "./snapshot.ts";
 import type { RunState } from "./state.ts";
@@ -26,6 +27,7 @@ export class Questions {
     private readonly state: RunState,
     private readonly reader: StateReader,
     private readonly resume: () => void,
+    private readonly attachDiversion: () => void,
   ) {}
 
   /** Returns false for a record of any other kind. */
@@ -101,7 +103,7 @@ export class Questions {
     const isExec = ATTEMPTS[REPORT.get(record, 0, "op")] === "exec";
     const question = isExec ? this.#aboutCommand(record) : this.#aboutFileOrEndpoint(record);
     if (question) {
-      const answer = (allowed: boolean): void => this.#answer(subject, allowed === true);
+      const answer = (given: QuestionAnswer): void => this.#answer(subject, this.#verdictOf(given));
       this.#unsent.push((launcher) => launcher.ask("onQuestion", [question], answer));
     } else {
       // A hook that finds no entry asks again.
@@ -114,7 +116,11 @@ export class Questions {
     const [pid, [name, cwd]] = [REPORT.get(record, 0, "pid"), targetsOf(record)];
     this.#unsent.push((launcher) =>
       launcher.ask("onScript", [pid, name, cwd], (path) =>
-        this.#answer(subject, true, typeof path === "string" && path.length <= LIMITS.pathBytes ? path : ""),
+        this.#answer(
+          subject,
+          { state: ANSWER_STATE.allowed },
+          typeof path === "string" && path.length <= LIMITS.pathBytes ? path : "",
+        ),
       ),
     );
   }
@@ -134,14 +140,35 @@ export class Questions {
     });
   }
 
-  #answer(subject: bigint, allowed: boolean, path: Bytes = ""): void {
+  /** The launcher is not trusted to send a well-formed answer. */
+  #verdictOf(answer: QuestionAnswer): { state: number; relayPort?: number } {
+    if (typeof answer !== "object" || !answer)
+      return { state: answer === true ? ANSWER_STATE.allowed : ANSWER_STATE.denied };
+    const relayPort = new Input(answer.relayPort, "relayPort").integer(0, 65535);
+    this.attachDiversion();
+    if (relayPort) this.state.set("relayPort", BigInt(relayPort));
+    return { state: ANSWER_STATE.relayed, relayPort };
+  }
+
+  /** Changes or forgets the endpoint that a relayed socket stands for. */
+  showRelayedAs(cookie: bigint, endpoint?: { address: string; port: number }): void {
+    const [relayed, key] = [this.state.pins.map("relayed"), this.state.key(0, cookie, SPACE.socket)];
+    if (!endpoint || !relayed.get(key)) return void relayed.delete(key);
+    const bytes = Buffer.from(endpoint.address, "hex");
+    relayed.set(
+      key,
+      RELAYED.encode({ address: [bytes.readBigUInt64LE(0), bytes.readBigUInt64LE(8)], port: BigInt(endpoint.port) }),
+    );
+    this.state.advanceEpoch();
+  }
+
+  #answer(subject: bigint, verdict: { state: number; relayPort?: number }, path: Bytes = ""): void {
     const now = performance.now();
     for (const [old, answeredMs] of this.#answeredMs) {
       if (now - answeredMs < ANSWER_LIFE_MS) break;
       this.#drop(old);
     }
-    const state = allowed ? ANSWER_STATE.allowed : ANSWER_STATE.denied;
-    const answer = ANSWER.encode({ state, length: path.length, path: Buffer.from(path, "latin1") });
+    const answer = ANSWER.encode({ ...verdict, length: path.length, path: Buffer.from(path, "latin1") });
     this.state.pins.map("answers").set(this.state.key(0, subject, SPACE.question), answer);
     this.#answeredMs.delete(subject);
     this.#answeredMs.set(subject, now);

@@ -20,6 +20,7 @@ const FAULT_CAUSES: Record<number, string> = {
   [FAULT.commandTooLong]: `a rule must look at its arguments and environment, which exceed ${MAX.commandBytes} bytes`,
   [FAULT.unasked]:
     "a rule must see its arguments beforehand, but they changed as it started or came from a 32-bit program",
+  [FAULT.foreignSocket]: "its socket was made outside the run, and so cannot be led to the relay",
   [FAULT.snap]: UNRUNNABLE.snap,
   [FAULT.stalled]: "it had to wait for the supervisor, which a request through io_uring cannot do for long",
 };

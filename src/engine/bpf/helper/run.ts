@@ -1,6 +1,6 @@
 import { openSync } from "node:fs";
 import type { LayerTables } from "../../../compile/layer.ts";
-import { PROCESS } from "../../../compile/layout.ts";
+import { MARK, PROCESS } from "../../../compile/layout.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
 import { RingReader } from "../../../system/bpf-ring.ts";
 import { O } from "../../../system/constants.ts";
@@ -10,7 +10,7 @@ import { readStat } from "../../../system/proc.ts";
 import { reservedPrctl } from "../../../system/process-control.ts";
 import { type Actor, EngineUnavailable, REQUEST_PRCTL, ROOT_DOMAIN } from "../../engine.ts";
 import type { EngineEvent } from "../../protocol.ts";
-import { OVERLAYS, REPORT, REPORT_KIND, SPACE } from "../abi.ts";
+import { MARKS, OVERLAYS, REPORT, REPORT_KIND, SPACE } from "../abi.ts";
 import { LOCATION, OPEN_REQUESTS, REQUEST_PROVE, SLOT } from "../authority-abi.ts";
 import { AddressNames } from "./address-names.ts";
 import { Rejected } from "./authority.ts";
@@ -61,7 +61,12 @@ export class Run {
     this.domains = new DomainTree(this.state);
     this.names = new AddressNames(this.state);
     this.#reader = new StateReader(this.state, this.domains, this.names);
-    this.questions = new Questions(this.state, this.#reader, () => this.resume());
+    this.questions = new Questions(
+      this.state,
+      this.#reader,
+      () => this.resume(),
+      () => this.lookups.attachDiversion(),
+    );
     this.lookups = new Lookups(this.state, this.domains, this.#reader);
   }
 
@@ -95,6 +100,16 @@ export class Run {
     state.set("knownAgent", 1);
     state.pins.map("processes").set(state.key(0, tgid, SPACE.process), this.#reader.flags(tgid) | PROCESS.harness);
     state.advanceEpoch();
+  }
+
+  keepLabel(pid: number, layer: number, slot: number): void {
+    const [marks, key] = [this.state.pins.map("marks"), this.state.key(layer, this.#tgidOf(pid), SPACE.process)];
+    const record = marks.get(key);
+    if (!record) return;
+    const words = MARKS.get(record, 0, "words");
+    words[MARK.fresh + (slot >> 5)] = (words[MARK.fresh + (slot >> 5)] & ~(1 << slot)) >>> 0;
+    MARKS.set(record, 0, "words", words);
+    marks.set(key, record);
   }
 
   redirectLookups(port: number): void {

@@ -137,10 +137,19 @@ export class Session {
         });
       }
     },
+    keepLabel: (pid, layer, slot) =>
+      this.#run.keepLabel(pid.integer(), this.#layer(layer), slot.integer(0, LIMITS.labels - 1)),
     markAgent: (pid) => this.#run.markAgent(pid.integer()),
     redirectLookups: (port) => this.#run.redirectLookups(port.integer(1024, 65535)),
     askersOf: (sockets) =>
       this.#run.lookups.askersOf(sockets.list(MOST_SOCKETS).map((inode) => inode.integer(0, 2 ** 32))),
+    showRelayedAs: (cookie, shown) =>
+      this.#run.questions.showRelayedAs(
+        BigInt(cookie.text(/^\d{1,19}$/)),
+        shown.isAbsent()
+          ? undefined
+          : { address: shown.field("address").text(/^[0-9a-f]{32}$/), port: shown.field("port").integer(0, 65535) },
+      ),
     learnName: (name, addresses) =>
       this.#run.names.learn(
         name.text(/^[ -\xff]{1,255}$/),

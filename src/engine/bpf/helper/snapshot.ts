@@ -4,7 +4,7 @@ import { ATTEMPTS, type Attempt, type Bytes } from "../../../evaluate/operation.
 import { describeEndpoint } from "../../../evaluate/probe.ts";
 import type { GateNote, GateState, LayerSnapshot, Snapshot, Trail } from "../../../evaluate/snapshot.ts";
 import { LIMITS } from "../../../policy/limits.ts";
-import { APPROVAL, GATE, LAYER, MARKS, NOTE, NOTE_KIND, SPACE, TRAIL } from "../abi.ts";
+import { APPROVAL, GATE, KEY, LAYER, MARKS, NOTE, NOTE_KIND, SPACE, TRAIL } from "../abi.ts";
 import type { AddressNames } from "./address-names.ts";
 import type { DomainTree } from "./domain-tree.ts";
 import type { RunState } from "./state.ts";
@@ -59,6 +59,7 @@ export class StateReader {
     for (let slot = 0; labels >> BigInt(slot); slot++) {
       if ((labels >> BigInt(slot)) & 1n) layer.trails[slot] = this.#trail(id, slot, tgid);
     }
+    if (labels) layer.agentLabels = this.#agentLabels(id);
     for (const slot of this.domains.layers.get(id)?.gates ?? []) layer.gates[slot] = this.#gate(id, slot, record);
     const approvals = record.subarray(LAYER.offsets.approvals);
     for (
@@ -71,6 +72,15 @@ export class StateReader {
         layer.approvals[slot] = { tokens: Math.max(tokens, 0), untilMs: untilNs ? toWallMs(untilNs) : 0 };
     }
     return layer;
+  }
+
+  #agentLabels(layer: number): number[] {
+    let labels = 0n;
+    for (const [key, flags] of this.state.pins.map("processes").entries()) {
+      if (KEY.get(key, 0, "run") !== this.state.id || !(flags.readUInt32LE(0) & PROCESS.harness)) continue;
+      labels |= this.#lookUp("labels", layer, Number(KEY.get(key, 0, "id")), SPACE.process)?.readBigUInt64LE(0) ?? 0n;
+    }
+    return [...Array(LIMITS.labels).keys()].filter((slot) => (labels >> BigInt(slot)) & 1n);
   }
 
   #trail(layer: number, slot: number, tgid: number): Trail {

@@ -10,7 +10,7 @@ import { NR } from "../../../system/syscalls.ts";
 import { RANKING_PORT } from "../../engine.ts";
 import { fail, must, statOf } from "../failure.ts";
 import { linkTo } from "../files/target.ts";
-import { type Destination, ipEndpoint } from "../net/address.ts";
+import { type Destination, ipEndpoint, onLoopback } from "../net/address.ts";
 import { datagramChannels, tcpChannel } from "../net/channels.ts";
 import { admitPeer, needsUdpFilter } from "../net/udp-filter.ts";
 import type { Call } from "../notify/call.ts";
@@ -18,7 +18,10 @@ import { readInt, readInto, writeMemory } from "../process/memory.ts";
 import type { Plan } from "../verdicts/judge.ts";
 import type { Parts } from "./parts.ts";
 
-type Needs = Pick<Parts, "monitor" | "layers" | "tree" | "resolver" | "records" | "socketNotes" | "dns" | "judge">;
+type Needs = Pick<
+  Parts,
+  "monitor" | "layers" | "tree" | "resolver" | "records" | "socketNotes" | "dns" | "relayed" | "judge"
+>;
 
 // The supervisor makes these calls on its own copy of the socket, with its own copy of the address.
 
@@ -111,18 +114,32 @@ export function connect(run: Needs, call: Call): number {
   const socket = call.descriptor(call.int(0));
   const type = must(socketOption(socket, SO.TYPE));
   const destination = destinationOf(run, call, socket, readAddress(call, call.long(1), call.int(2)));
-  const { endpoint, address, channels } = destination;
+  const { endpoint, channels } = destination;
+  let { address } = destination;
   const attempt = (): number => {
     scratch.bytes.set(address);
     const once = () => call.credentials.perform(NR.connect, socket, scratch.address, address.length);
     return type === SOCK.DGRAM ? once() : withoutBlocking(socket, once);
   };
+  const lead = (port: number): void => {
+    if (endpoint?.kind === "ip") address = onLoopback(destination.address, endpoint, port);
+  };
+  // Programs call `connect` again to learn how the first call ended.
+  if (type === SOCK.STREAM && endpoint?.kind === "ip" && run.relayed.isConnected(socket)) {
+    lead(run.relayed.port);
+    const again = attempt();
+    return mustWait(again) && isBlocking(socket) ? awaitConnection(call, socket, again, attempt) : again;
+  }
   // The kernel itself says where a UDP socket is connected to.
   const id = type === SOCK.DGRAM && endpoint?.kind === "ip" ? undefined : statOf(socket).id;
   const filtered = needsUdpFilter(run, socket) ? statOf(socket).id : undefined;
   let result = 0;
   const plan = planFor(call, destination, { fd: socket, type }, id ?? filtered, () => {
     call.confirm();
+    if (call.relayPort !== undefined) lead(call.relayPort);
+    if (call.relayPort && id && endpoint?.kind === "ip") {
+      run.relayed.add(socket, { tracee: call.tracee, id, address: destination.address, endpoint }, call.relayPort);
+    }
     result = attempt();
     // A connection that is refused was attempted all the same.
     return endpoint?.kind === "ip" && result === -ERRNO.ECONNREFUSED ? 0 : mustWait(result) ? 0 : result;
@@ -134,7 +151,7 @@ export function connect(run: Needs, call: Call): number {
   if (outcome < 0) return outcome;
   if (filtered) admitPeer(run, call.tracee, socket, ipEndpoint(address));
   if (id && endpoint?.kind !== "ip") run.socketNotes.add(id, { endpoint, connected: channels[0] });
-  else if (id && endpoint?.kind === "ip" && result !== -ERRNO.EALREADY)
+  else if (id && endpoint?.kind === "ip" && result !== -ERRNO.EALREADY && !call.relayPort)
     openChannels(run, call, socket, endpoint.port, result === -ERRNO.EINPROGRESS);
   if (!mustWait(result) || !isBlocking(socket)) return result;
   return awaitConnection(call, socket, result, attempt, channels[0]);

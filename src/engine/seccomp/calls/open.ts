@@ -10,6 +10,7 @@ import { requireShortPath } from "../files/launcher-paths.ts";
 import { guardSupervisorEntry, subjectOf } from "../files/procfs.ts";
 import { type FolderEntry, linkTo, type Target } from "../files/target.ts";
 import { linkText, MAX_SYMLINKS } from "../files/walk.ts";
+import { labelProcessFile } from "../labels/process-files.ts";
 import type { LabelPropagation } from "../labels/propagation.ts";
 import { type Call, GIVEN, PROCEED } from "../notify/call.ts";
 import type { Plan } from "../verdicts/judge.ts";
@@ -136,6 +137,7 @@ function openExisting(run: Needs, call: Call, target: Target, flags: number, ent
   if (target.proc) guardSupervisorEntry(target, changes);
   if (stat.type === S.IFDIR) return call.giveFile(call.keep(reopen(run, call, target, flags)), flags);
   const read = readsBy(flags);
+  if (read && target.proc && run.monitor.hasLabels) labelProcessFile(run, target);
   const write = changes && stat.type !== S.IFIFO && isWritable(target);
   const operation: Operation = { op: "open", file: run.records.refer(target, read), read, write, create: false };
   const plan: Plan = {

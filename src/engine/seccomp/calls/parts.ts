@@ -7,6 +7,7 @@ import type { RegularPaths } from "../files/regular-paths.ts";
 import type { PathResolver } from "../files/resolve.ts";
 import type { OpenObjects } from "../labels/open-objects.ts";
 import type { DnsRedirect } from "../net/dns-redirect.ts";
+import type { RelayedSockets } from "../net/relayed-sockets.ts";
 import type { SocketNotes } from "../net/socket-notes.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
 import type { Tracing } from "../process/tracing.ts";
@@ -30,6 +31,7 @@ export interface Parts {
   records: ObjectRecords;
   socketNotes: SocketNotes;
   dns: DnsRedirect;
+  relayed: RelayedSockets;
   openObjects: OpenObjects;
   writeWatcher: WriteWatcher;
   reports: Reports;

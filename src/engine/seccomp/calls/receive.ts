@@ -9,10 +9,10 @@ import { isBlocking, writeAddress } from "./connect.ts";
 import type { Parts } from "./parts.ts";
 import { piecesOf, readHeader } from "./send.ts";
 
-type Needs = Pick<Parts, "dns">;
+type Needs = Pick<Parts, "dns" | "relayed">;
 
 // A DNS client may discard an answer that does not come from the server it asked. These calls are trapped only to
-// show it that server's address in place of the stub resolver's.
+// show it that server's address in place of the stub resolver's, and likewise a server's in place of the relay's.
 
 /** Where a call wants a datagram. */
 interface Room {
@@ -24,6 +24,12 @@ interface Room {
 }
 
 export function getpeername(run: Needs, call: Call): number {
+  const socket = run.relayed.byCookie.size ? call.descriptor(call.int(0)) : undefined;
+  const relayed = socket !== undefined && run.relayed.isConnected(socket) && run.relayed.of(socket);
+  if (relayed) {
+    writeAddress(call, call.long(1), call.long(2), relayed.address);
+    return 0;
+  }
   const diverted = run.dns.diverted(call);
   const address = diverted && peerAddress(diverted.socket, ownAddress(diverted.socket).length);
   const peer = address && ipEndpoint(address);

@@ -29,7 +29,7 @@ import type { Parts } from "./parts.ts";
 
 type Needs = Pick<
   Parts,
-  "monitor" | "layers" | "tree" | "resolver" | "records" | "socketNotes" | "dns" | "openObjects" | "judge"
+  "monitor" | "layers" | "tree" | "resolver" | "records" | "socketNotes" | "dns" | "relayed" | "openObjects" | "judge"
 >;
 
 // A send is trapped because it can name an address, or pass descriptors. Where it does neither, and nothing could

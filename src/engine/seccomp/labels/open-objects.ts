@@ -31,6 +31,7 @@ import {
   unknownPeerChannel,
 } from "../net/channels.ts";
 import type { DnsRedirect } from "../net/dns-redirect.ts";
+import type { RelayedSockets } from "../net/relayed-sockets.ts";
 import type { SocketNote, SocketNotes } from "../net/socket-notes.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
 import { credentialsFor, TRAIT, type Tracee } from "../process/tracee.ts";
@@ -77,6 +78,7 @@ interface Needs {
   records: ObjectRecords;
   socketNotes: SocketNotes;
   dns: DnsRedirect;
+  relayed: RelayedSockets;
 }
 
 /** Finds out, from /proc, which files, pipes and sockets a process has open or mapped. */
@@ -198,6 +200,10 @@ export class OpenObjects {
     const reads = datagrams ? [id, udpChannel(own.port)] : peer ? [id, tcpChannel(peer.port, own.port)] : [];
     if (!peer || hungUp) return { ...idle, reads };
     if (this.run.dns.isStub(fd, peer)) return { ...idle, writeEffect: () => ({ writes: [lookupChannel(stat.inode)] }) };
+    if (!datagrams && this.run.relayed.isRelay(peer)) {
+      const meant = operation(this.run.relayed.of(fd)?.endpoint);
+      return { ...idle, reads: [id], writeEffect: () => ({ writes: [], operation: meant }) };
+    }
     const writes = datagrams ? datagramChannels(peer) : [tcpChannel(own.port, peer.port)];
     // An accepted socket can be disconnected, and connected somewhere else.
     const endpoint = Bun.deepEquals(note.acceptedFrom, peer) ? { ...peer, port: own.port } : peer;

@@ -1,7 +1,7 @@
 import type { Endpoint, ObjectId } from "../../../evaluate/operation.ts";
-import { isLoopbackAddress } from "../../../policy/endpoint.ts";
+import { isIpv4, isLoopbackAddress } from "../../../policy/endpoint.ts";
 import { AF } from "../../../system/socket.ts";
-import { decodeIp, familyOf } from "../../../system/socket-address.ts";
+import { decodeIp, familyOf, withIp } from "../../../system/socket-address.ts";
 
 export type IpEndpoint = Extract<Endpoint, { kind: "ip" }>;
 
@@ -19,6 +19,12 @@ export function ipEndpoint(address: Buffer, family = familyOf(address)): IpEndpo
   if (!ip) return undefined;
   const hex = family === AF.INET ? MAPPED + ip.hex : ip.hex;
   return { kind: "ip", address: UNSPECIFIED.get(hex) ?? hex, port: ip.port };
+}
+
+/** An address of the same form as the one that was given for `to`, but for this port of loopback. */
+export function onLoopback(given: Buffer, to: IpEndpoint, port: number, family = familyOf(given)): Buffer {
+  if (family === AF.INET) return withIp(given, "7f000001", port);
+  return withIp(given, isIpv4(to.address) ? `${MAPPED}7f000001` : IPV6_LOOPBACK, port);
 }
 
 export function isLoopback({ address }: IpEndpoint): boolean {

@@ -1,8 +1,7 @@
 import type { Monitor } from "../../../evaluate/monitor.ts";
-import { isLoopbackAddress, mappedAddress } from "../../../policy/endpoint.ts";
+import { isLoopbackAddress } from "../../../policy/endpoint.ts";
 import { ERRNO } from "../../../system/libc.ts";
-import { AF, IPPROTO, ownNetwork, SO, SOCK, socketOption } from "../../../system/socket.ts";
-import { withIp } from "../../../system/socket-address.ts";
+import { IPPROTO, ownNetwork, SO, SOCK, socketOption } from "../../../system/socket.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { type Asking, DNS_PORT } from "../../engine.ts";
 import { LookupSockets } from "../../lookup-sockets.ts";
@@ -10,7 +9,7 @@ import { fail, statOf } from "../failure.ts";
 import type { Call } from "../notify/call.ts";
 import { actorOf, type Tracee } from "../process/tracee.ts";
 import type { Tree } from "../process/tree.ts";
-import type { Destination, IpEndpoint } from "./address.ts";
+import { type Destination, type IpEndpoint, onLoopback } from "./address.ts";
 import { lookupChannel } from "./channels.ts";
 
 /** Leads a run's port-53 traffic to the launcher's stub resolver, and knows whose it is. */
@@ -42,10 +41,7 @@ export class DnsRedirect {
     const { inode } = statOf(socket);
     this.sockets.note(inode, call.tracee, to.address, call.notification.number === NR.connect);
     this.meant.getOrInsertComputed(call.tracee, () => new Map()).set(call.int(0), { inode, address: given });
-    const mapped = to.address === mappedAddress(to.address.slice(-8));
-    const loopback = family === AF.INET ? "7f000001" : mapped ? mappedAddress("7f000001") : "1".padStart(32, "0");
-    const address = withIp(given, loopback, this.port);
-    return { address, channels: [lookupChannel(inode)] };
+    return { address: onLoopback(given, to, this.port, family), channels: [lookupChannel(inode)] };
   }
 
   /** The socket behind a call's first argument, if its traffic was diverted, and the address that it was given. */

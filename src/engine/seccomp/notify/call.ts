@@ -64,8 +64,10 @@ export class Call {
   wait: Wait | undefined;
   /** When its handler first threw `RetryLater`. */
   private firstRetryMs: number | undefined;
-  /** The subjects of its questions that the launcher has said yes to. */
-  readonly allowed: string[] = [];
+  /** The subject of the latest question that the launcher has said yes to. */
+  allowed: string | undefined;
+  /** Where that yes leads its connection instead. */
+  relayPort: number | undefined;
   /** Runs after such a yes in place of the whole handler, once that has done something which must not be repeated. */
   afterAnswer: (() => number) | undefined;
   /** The last path read from it, for a report. */

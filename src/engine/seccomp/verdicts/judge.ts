@@ -80,6 +80,19 @@ export class Judge {
     return result;
   }
 
+  /** Moves the labels and gates of an operation that the launcher has allowed. False if a label may not come. */
+  admit(tracee: Tracee, operation: Operation): boolean {
+    const verdict = this.run.monitor.judge(tracee.state, operation);
+    const propagation = new LabelPropagation(this.run, tracee);
+    this.performWithLabels(tracee, { perform: () => 0 }, verdict, propagation);
+    if (propagation.denied) this.denyFor(tracee, propagation);
+    else {
+      this.keep(tracee, propagation);
+      this.run.tree.commit(tracee, verdict);
+    }
+    return !propagation.denied;
+  }
+
   /** False if nothing has a label and the verdict gives none. */
   mayMoveLabels(verdict: Verdict | undefined): boolean {
     if (this.run.monitor.hasLabels) return true;

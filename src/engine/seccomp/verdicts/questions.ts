@@ -27,7 +27,7 @@ export function requireAnswer(monitor: Monitor, call: Call, verdict: Verdict, so
   if (asks.length === 0) return;
   const details = detailsOf(call, verdict, socket);
   const subject = JSON.stringify([asks, details]);
-  if (call.allowed.includes(subject)) return;
+  if (call.allowed === subject) return;
   const snapshot = monitor.snapshot(call.tracee.state, verdict);
   throw new NeedsAnswer({ actor: actorOf(call.tracee), asks, snapshot, ...details }, subject);
 }

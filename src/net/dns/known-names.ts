@@ -26,6 +26,11 @@ export class KnownNames {
     await this.tell(name, addresses, matchesOf(layers));
   }
 
+  /** The names that the engine knows the address by. */
+  of(address: Address): string[] {
+    return [...(this.told.get(address)?.keys() ?? [])];
+  }
+
   /** Brings the engine up to date for a new set of layers. */
   async revise(hosts: Map<string, Address[]>, layers: LayerTables[]): Promise<void> {
     const matches = matchesOf(layers);

@@ -1,0 +1,172 @@
+import { addressOfHost } from "../../compile/proxies.ts";
+import type { Actor } from "../../engine/engine.ts";
+import { Monitor, type Verdict } from "../../evaluate/monitor.ts";
+import type { Firing } from "../../evaluate/operation.ts";
+import { type Reading, requestFirings } from "../../evaluate/requests.ts";
+import type { Snapshot } from "../../evaluate/snapshot.ts";
+import { formatReason } from "../../feedback/reason.ts";
+import type { KnownNames } from "../../net/dns/known-names.ts";
+import { matchesOf } from "../../net/dns/patterns.ts";
+import type { Decryption, Denial, Gatekeeper } from "../../net/relay/gatekeeper.ts";
+import type { Host } from "../../net/relay/request-target.ts";
+import type { Secret } from "../../net/relay/secrets.ts";
+import { type Address, formatAddress } from "../../policy/endpoint.ts";
+import { readStat } from "../../system/proc.ts";
+import type { SocketEnd } from "../../system/socket-diagnostics.ts";
+import type { Run } from "../run.ts";
+
+type Findings = Pick<Verdict, "firings" | "asks">;
+
+export interface Connection {
+  run: Run;
+  knownNames: KnownNames;
+  /** The process that made it, in the state that it was last seen in. */
+  actor: Actor;
+  snapshot: Snapshot;
+  /** Has the engine judge what is sent from now on as going there. */
+  showAs(destination: SocketEnd): Promise<void>;
+  /** Answers the verdict's questions and reports its firings, as for an operation that an engine holds. */
+  enforce(verdict: Findings, snapshot: Snapshot): Promise<Denial>;
+}
+
+/** In the range that RFC 6666 keeps for traffic that goes nowhere. It stands for a host whose address only a proxy knows. */
+const placeholderFor = (name: string): Address => `0100000000000000${Bun.SHA256.hash(name, "hex").slice(0, 16)}`;
+
+const sameClause = (a: Firing, b: Firing): boolean => a.layer === b.layer && a.clause === b.clause;
+
+/** The verdict on connecting to a destination that goes by these names and no other. */
+export function judgeAs(run: Run, snapshot: Snapshot, destination: SocketEnd, names: string[]): Findings {
+  const { monitor, process } = Monitor.restore(layersOf(run, snapshot), snapshot);
+  for (const name of names) monitor.learnName(name, [destination.address]);
+  const { firings, asks } = monitor.judge(process, {
+    op: "network",
+    endpoint: { kind: "ip", ...destination },
+    connect: true,
+    recv: true,
+  });
+  // Any other question is about the socket, and has been answered.
+  return {
+    firings,
+    asks: asks.filter(({ layer, topic }) => run.parts.tree.layer(layer)?.topics[topic]?.kind === "approval"),
+  };
+}
+
+const layersOf = ({ parts: { tree } }: Run, snapshot: Snapshot) =>
+  snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
+
+/** Applies a run's rules to what the relay reads on one connection. */
+export class ConnectionJudge implements Gatekeeper {
+  /** The name that the client may have, as far as has been judged. */
+  private allowedName?: string;
+
+  /** `destination` is where the connection leads: for a proxy, the host that it was last asked for. */
+  constructor(
+    private readonly connection: Connection,
+    private destination: SocketEnd,
+    public isProxy: boolean,
+  ) {}
+
+  async judgeName(name: string): Promise<Denial> {
+    // The address itself names no other site than the one that the engine has judged.
+    if (name === this.allowedName || addressOfHost(name) === this.destination.address) return undefined;
+    const denial = await this.judgeInstead([name], `${name}:${this.destination.port}`);
+    if (!denial) this.allowedName = name;
+    return denial;
+  }
+
+  judgeHidden(cause: string): Promise<Denial> {
+    const { run, knownNames } = this.connection;
+    const names = knownNames.of(this.destination.address);
+    const decrypted = names.find((name) => run.parts.withheld.interception?.decrypts(name));
+    if (decrypted) return Promise.resolve(this.refuse(`the rules must read requests to ${decrypted}, and ${cause}`));
+    return this.judgeInstead([], `${formatAddress(this.destination.address)}:${this.destination.port} (${cause})`);
+  }
+
+  async judgeProxied({ name, port }: Required<Host>): Promise<Denial> {
+    const { run, showAs } = this.connection;
+    const literal = addressOfHost(name);
+    const destination = { address: literal ?? placeholderFor(name), port };
+    if (Bun.deepEquals(destination, this.destination)) return undefined;
+    const denial = await this.enforce(`${name}:${port}`, (snapshot) =>
+      judgeAs(run, snapshot, destination, literal ? [] : [name]),
+    );
+    if (denial) return denial;
+    if (!literal) await run.names.learn(name, destination.address);
+    try {
+      await showAs(destination);
+    } catch (error) {
+      return this.refuse((error as Error).message);
+    }
+    [this.destination, this.allowedName] = [destination, name];
+    return undefined;
+  }
+
+  intoTunnel(): Gatekeeper {
+    this.isProxy = false;
+    return this;
+  }
+
+  async judgeRequest(host: string, readings: Reading[]): Promise<Denial> {
+    const { run } = this.connection;
+    if (!run.parts.withheld.interception?.decrypts(host)) return undefined;
+    return this.enforce(undefined, (snapshot) => ({
+      firings: requestFirings(layersOf(run, snapshot), snapshot, host, readings),
+      asks: [],
+    }));
+  }
+
+  async decryptionFor(name: string): Promise<Decryption | undefined> {
+    return this.connection.run.parts.withheld.interception?.decryptionFor(name);
+  }
+
+  secretsFor(name: string): Secret[] {
+    return this.connection.run.parts.withheld.interception?.secretsFor(name, this.destination.port) ?? [];
+  }
+
+  refuse(cause: string): string {
+    const { run, actor } = this.connection;
+    const target = `${this.allowedName ?? formatAddress(this.destination.address)}:${this.destination.port}`;
+    const report = { kind: "fault", actor, op: "connect", target, cause } as const;
+    run.parts.reporter.report(report);
+    return run.parts.reporter
+      .word(report)
+      .map((reason) => formatReason(reason))
+      .join("\n");
+  }
+
+  /** The engine has allowed the connection by the names of its address. The client wants it under these instead. */
+  private async judgeInstead(names: string[], target: string): Promise<Denial> {
+    const { connection, destination } = this;
+    const { run, knownNames, snapshot, showAs } = connection;
+    const known = knownNames.of(destination.address);
+    const [name = ""] = names;
+    if (known.length === 1 && known[0] === name) return undefined;
+    const already = judgeAs(run, snapshot, destination, known);
+    const verdict = judgeAs(run, snapshot, destination, names);
+    const firings = verdict.firings.filter(
+      (each) => each.denies || !already.firings.some((other) => sameClause(each, other)),
+    );
+    const asks = known.includes(name) ? [] : verdict.asks;
+    const denial = await connection.enforce(retargeted({ firings, asks }, target), snapshot);
+    // A label that comes later must not be excused by the name of another site at this address.
+    const hasLabels = layersOf(run, snapshot).some(({ slots }) => slots.labels.length > 0);
+    if (!denial && hasLabels && !known.includes(name) && known.some(matchesOf(layersOf(run, snapshot)))) {
+      await showAs({ ...destination, address: placeholderFor("") });
+    }
+    return denial;
+  }
+
+  /** Judges in the state that the process is in now, or if it has ended, in the last that is known. */
+  private async enforce(target: string | undefined, judge: (snapshot: Snapshot) => Findings): Promise<Denial> {
+    const { connection } = this;
+    const now = await connection.run.parts.engine.snapshot(connection.actor.pid);
+    if ((readStat(connection.actor.pid)?.state ?? "Z") !== "Z") connection.snapshot = now;
+    const verdict = judge(connection.snapshot);
+    return connection.enforce(target ? retargeted(verdict, target) : verdict, connection.snapshot);
+  }
+}
+
+const retargeted = ({ firings, asks }: Findings, target: string) => ({
+  firings: firings.map((firing) => ({ ...firing, target })),
+  asks: asks.map((ask) => ({ ...ask, target })),
+});
