@@ -126,7 +126,8 @@ GLOBAL int is_connected_to_relay(u64 sock) {
 // An address that the caller gave, for a connect or, with `sending`, for one message.
 INLINE int use_address(struct socket *socket, const void *address, bool sending, enum wait_mode wait_mode) {
     GOVERNED();
-    if (!(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
+    // A connect is looked at under any policy, for the run's report.
+    if (sending && !(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
         return 0;
     struct sock *sock = socket->sk;
     if (!sock || !is_inet(sock->__sk_common.skc_family))
