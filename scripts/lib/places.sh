@@ -28,7 +28,11 @@ in_guest() {
 # tests_that_can_run PLACE  Prints the test files that can run there.
 tests_that_can_run() {
   find ./test -name node_modules -prune -o -name '*.test.ts' -print | sort | case $1 in
-    quick) grep -E '^./test/(bpf|check|compile|feedback|init|model|policy|project|structure)/' ;;
+    quick)
+      # Of the unit tests, those that start no other program.
+      grep -E '^./test/(bpf|check|compile|feedback|init|model|policy|project|structure)/' |
+        xargs grep -LE 'mustRun|createProject|[sS]pawn(Sync)?\('
+      ;;
     host) grep -v '^./test/guest/' ;;
     no-bpf-lsm) grep '^./test/guest/no-bpf-lsm' ;;
     ptrace-scope) grep -E '^./test/(e2e|seccomp)/' ;;
