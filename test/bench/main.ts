@@ -6,7 +6,7 @@ import { ENGINE } from "../support/process.ts";
 import { createProject, type Project } from "../support/project.ts";
 import { floorProgram } from "./floor.ts";
 import { operationsProgram } from "./operations.ts";
-import { nestedPolicy, PROTECTED_FILE, rootPolicy } from "./policy.ts";
+import { nestedPolicy, PROTECTED_FILE, policyWithoutReads, rootPolicy } from "./policy.ts";
 import { Table } from "./table.ts";
 import { treeSetup, workloads } from "./workloads.ts";
 
@@ -17,13 +17,13 @@ const ROUNDS = Number(process.env.ROUNDS || 2);
 const REPEATS = EMULATED ? 2 : 10;
 const SAMPLE_FILE = "services/api/src/routes/account_settings.ts";
 
-const governed = (rules: number) => `actplane exec --quiet --engine ${ENGINE} --policy ${rules}.ap --`;
+const governed = (rules: number | string) => `actplane exec --quiet --engine ${ENGINE} --policy ${rules}.ap --`;
 
 /** What a measured command is started through. */
 const WRAPPERS: Record<string, string> = {
   native: "",
   bwrap: "bwrap --dev-bind / /",
-  ...(EMULATED ? {} : { floor: "./floor" }),
+  ...(EMULATED ? {} : { floor: "./floor", "100 rules, none on reads": governed("no-reads") }),
   "8 rules": governed(8),
   "100 rules": governed(100),
   "1,000 rules": governed(1000),
@@ -103,7 +103,12 @@ const wide: Section = async (project) => {
       if (reset) await project.shell(reset);
       table.record(name, column, await time(project, WRAPPERS[column], script, clock));
     };
-    samples.push(...forWrappers(["native", "floor", "100 rules", "8 layers of 100", "100 rules, labelled"], take));
+    samples.push(
+      ...forWrappers(
+        ["native", "floor", "100 rules, none on reads", "100 rules", "8 layers of 100", "100 rules, labelled"],
+        take,
+      ),
+    );
   }
   return { table, samples };
 };
@@ -152,6 +157,7 @@ function makeProject(): Promise<Project> {
   return createProject({
     files: {
       ...Object.fromEntries([8, 100, 1000].map((rules) => [`${rules}.ap`, rootPolicy(rules)])),
+      "no-reads.ap": policyWithoutReads(100),
       "nested.ap": nestedPolicy(100),
       "operations.c": operationsProgram(SCALE),
       "hook.json": JSON.stringify(toolCall),

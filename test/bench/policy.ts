@@ -19,6 +19,11 @@ export function nestedPolicy(count: number): string {
   return Array.from({ length: count }, (_, n) => rule(n)).join("");
 }
 
+/** As many rules, but none on reading and no label, so that the seccomp engine traps no open for reading. */
+export function policyWithoutReads(count: number): string {
+  return nestedPolicy(count).replaceAll("block read", "block write").replaceAll(" if SECRET", "");
+}
+
 export function rootPolicy(count: number): string {
   return `source SECRET = file ".env"\n${nestedPolicy(count)}`;
 }
