@@ -31,7 +31,7 @@ tests_that_can_run() {
     quick)
       # Of the unit tests, those that start no other program.
       grep -E '^./test/(bpf|check|compile|feedback|init|model|policy|project|structure)/' |
-        xargs grep -LE 'mustRun|createProject|[sS]pawn(Sync)?\('
+        xargs grep -LE 'mustRun|createProject|spawn|\$`'
       ;;
     host) grep -v '^./test/guest/' ;;
     no-bpf-lsm) grep '^./test/guest/no-bpf-lsm' ;;
@@ -49,7 +49,7 @@ share_of_whole_run() {
     6.1) grep -vE '/(codex|domains|launcher|names|room|setup|terminal).test' ;;
     newest) grep -vE '/(agent-arrival|differential|fallback|folder-policies|labels|load|memory|night|sharing).test' ;;
     6.12 | 6.18) grep '/programs-load.test' ;;
-    ptrace-scope) grep -E '/(ancestry|doctor|side-doors).test' ;;
+    ptrace-scope) grep -E '/(ancestry|doctor|side-doors|signals).test' ;;
     no-bpf-lsm) cat ;;
   esac
 }
