@@ -64,7 +64,8 @@ export async function capture(store: Store, subject: Subject, atRest: boolean): 
   // A link that stands where the git folder was is one of the run's changes.
   const wants = (path: Bytes): boolean => !skipped.includes(path) || (path === ".git" && !own);
   const mostEntries = git ? LIMITS.entries : LIMITS.entriesOutsideRepository;
-  const rules = new IgnoreRules(lists.map(readBytes).join("\n"));
+  // With other paths to skip the rules differ too, so that every folder is listed anew.
+  const rules = new IgnoreRules([...lists.map(readBytes), `#${JSON.stringify(skipped)}`].join("\n"));
   try {
     return store.inTransaction(() => {
       const scan = new Scan(store, { tree: "files", hash, wants, mostEntries, rules, tracked, atRest });

@@ -16,6 +16,8 @@ const folderOf = (id: Oid | undefined): Entry | undefined => (id ? { kind: "fold
 /** Whether what lies below this entry is unknown unless it is listed. */
 const isIncomplete = (entry: Entry | undefined): boolean => entry?.omission !== undefined;
 
+const present = (entry: Entry | undefined): Entry | undefined => (entry?.kind === "absent" ? undefined : entry);
+
 /** Every path that differs between two listings, a folder before what it holds. */
 export function compare(store: Store, before: Oid | undefined, after: Oid | undefined): Change[] {
   const changes: Change[] = [];
@@ -24,9 +26,8 @@ export function compare(store: Store, before: Oid | undefined, after: Oid | unde
     if (from?.id === to?.id) return;
     const [old, now] = [inside(from), inside(to)];
     for (const name of [...new Set([...old.keys(), ...now.keys()])].sort()) {
-      const change = { path: below(folder, name), before: old.get(name), after: now.get(name) };
-      // A folder that is listed in part goes on listing the names that it had, so one that it has lost is gone.
-      if ((!change.before && isIncomplete(from)) || (!change.after && to?.kind === "omitted")) continue;
+      if ((!old.has(name) && isIncomplete(from)) || (!now.has(name) && isIncomplete(to))) continue;
+      const change = { path: below(folder, name), before: present(old.get(name)), after: present(now.get(name)) };
       if (!isSame(change.before, change.after)) changes.push(change);
       if (change.before?.kind === "folder" || change.after?.kind === "folder")
         visit(change.path, change.before, change.after);
@@ -39,7 +40,7 @@ export function compare(store: Store, before: Oid | undefined, after: Oid | unde
 export function entryAt(store: Store, listing: Oid | undefined, path: Bytes): Entry | undefined {
   let entry = folderOf(listing);
   for (const name of path.split("/")) entry = entry?.kind === "folder" ? store.listing(entry.id).get(name) : undefined;
-  return entry;
+  return present(entry);
 }
 
 /** Whether a change is worth a line of its own: a folder that merely comes or goes with its files is not. */

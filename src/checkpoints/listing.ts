@@ -18,15 +18,18 @@ export type Omission = keyof typeof OMISSIONS;
 
 /** What a checkpoint has under one name. */
 export interface Entry {
-  kind: "file" | "link" | "folder" | "omitted";
+  kind: "file" | "link" | "folder" | "omitted" | "absent";
   /** The permission bits. */
   mode: number;
   /** Git's id for a file's bytes, a link's target or a folder's listing. For what is omitted, its size and time. */
   id: Oid;
   /** Git ignores it. */
   ignored?: boolean;
-  /** Why it is omitted. A folder that has this is listed in part, so that a name which it lacks says nothing. */
+  /** Why it is omitted. A folder that has this is listed in part, so that a name which it lacks says nothing,
+   * and one that it has lost is listed as `absent`. */
   omission?: Omission;
+  /** Of such a folder, which is all that shows a change to its other entries. */
+  modifiedMs?: number;
 }
 
 export type Listing = Map<Bytes, Entry>;
@@ -36,11 +39,21 @@ export interface Omitted {
   omission: Omission;
 }
 
-type Row = [name: Bytes, kind: Entry["kind"], mode: number, id: Oid, ignored: 0 | 1, omission?: Omission];
+type Row = [
+  name: Bytes,
+  kind: Entry["kind"],
+  mode: number,
+  id: Oid,
+  ignored: 0 | 1,
+  omission?: Omission,
+  modifiedMs?: number,
+];
 
 export function encodeListing(listing: Listing): Buffer {
-  const rows = [...listing].map(([name, { kind, mode, id, ignored, omission }]): Row => {
-    return omission ? [name, kind, mode, id, ignored ? 1 : 0, omission] : [name, kind, mode, id, ignored ? 1 : 0];
+  const rows = [...listing].map(([name, { kind, mode, id, ignored, omission, modifiedMs = 0 }]): Row => {
+    return omission
+      ? [name, kind, mode, id, ignored ? 1 : 0, omission, modifiedMs]
+      : [name, kind, mode, id, ignored ? 1 : 0];
   });
   return Buffer.from(JSON.stringify(rows), "latin1");
 }
@@ -48,15 +61,22 @@ export function encodeListing(listing: Listing): Buffer {
 export function decodeListing(encoded: Buffer): Listing {
   const rows: Row[] = JSON.parse(encoded.toString("latin1"));
   return new Map(
-    rows.map(([name, kind, mode, id, ignored, omission]) => [name, { kind, mode, id, ignored: !!ignored, omission }]),
+    rows.map(([name, kind, mode, id, ignored, omission, modifiedMs]) => [
+      name,
+      { kind, mode, id, ignored: !!ignored, omission, modifiedMs },
+    ]),
   );
 }
 
 /** What lies in a folder is compared name by name, so only the folder's own mode counts here. */
 export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
   if (!a || !b) return a === b;
-  return a.kind === b.kind && a.mode === b.mode && (a.kind === "folder" || a.id === b.id);
+  return (
+    a.kind === b.kind && a.mode === b.mode && (a.kind === "folder" ? a.modifiedMs === b.modifiedMs : a.id === b.id)
+  );
 }
+
+export const ABSENT: Entry = { kind: "absent", mode: 0, id: "" };
 
 export const below = (folder: Bytes, name: Bytes): Bytes => (folder ? `${folder}/${name}` : name);
 

@@ -12,7 +12,7 @@ const FILES_AT_ONCE = 2000;
 const MOST_EDITS = 2000;
 /** Git looks this far for a NUL. */
 const BINARY_WITHIN_BYTES = 8000;
-const TYPE_BITS = { file: 0o100000, link: 0o120000, folder: 0o40000, omitted: 0o100000 };
+const TYPE_BITS = { file: 0o100000, link: 0o120000, folder: 0o40000, omitted: 0o100000, absent: 0 };
 
 const modeOf = ({ kind, mode }: Entry): string => (TYPE_BITS[kind] | mode).toString(8).padStart(6, "0");
 

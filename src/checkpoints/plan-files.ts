@@ -47,7 +47,18 @@ function isHalfway(now: Entry | undefined, start: Entry | undefined, target: Ent
   return modes.includes(now.mode) || modes.includes(now.mode & ~SET_GROUP_ID);
 }
 
-function obstacle({ before, after }: Change): string | undefined {
+const isSameMode = ({ before, after }: Change): boolean =>
+  before?.kind === "folder" && after?.kind === "folder" && before.mode === after.mode;
+
+const holdsAny = (store: Store, { id }: Entry): boolean =>
+  store
+    .listing(id)
+    .values()
+    .some(({ kind }) => kind !== "absent");
+
+function obstacle(change: Change): string | undefined {
+  const { before, after } = change;
+  if (isSameMode(change)) return `checkpoints have it only in part (${OMISSIONS.folder})`;
   if (before?.omission && (before.kind === "omitted" || after?.kind !== "folder"))
     return `no checkpoint has it as it is now (${OMISSIONS[before.omission]})`;
   if (after?.omission && (after.kind === "omitted" || before?.kind !== "folder"))
@@ -70,9 +81,9 @@ export function planFiles(store: Store, aim: FileAim): FilePlan {
       !missing.has(parent) &&
       (name === DRAFT ||
         starts.some((start) => same(path, before, start) || (aim.resumed && isHalfway(before, start, after))));
-    const cause = replaceable ? obstacle(change) : CHANGED_SINCE;
+    const cause = replaceable || (before?.omission && isSameMode(change)) ? obstacle(change) : CHANGED_SINCE;
     // Of a large ignored folder, the checkpoint has the tracked files.
-    const inPart = replaceable && !before && after?.kind === "folder" && store.listing(after.id).size > 0;
+    const inPart = replaceable && !before && after?.kind === "folder" && holdsAny(store, after);
     if (!cause || inPart) plan.steps.push(change);
     else if (after?.kind === "folder" && before?.kind !== "folder") missing.add(path);
     const [ignored, wasChanged] = [(before ?? after)?.ignored, !same(path, starts[0], after)];

@@ -18,7 +18,7 @@ function reachable(store: Store): Set<Oid> {
     reached.add(listing);
     for (const { kind, id } of store.listing(listing).values()) {
       if (kind === "folder") visit(id);
-      else if (kind !== "omitted") reached.add(id);
+      else if (kind === "file" || kind === "link") reached.add(id);
     }
   };
   for (const [json] of store.database.query("SELECT json FROM scanned").values()) visit(JSON.parse(json as string).id);

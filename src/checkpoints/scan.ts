@@ -8,10 +8,12 @@ import type { Stat } from "../system/stat.ts";
 import { FileCopier, type Found, OWNER_ALL, omitted, PERMISSIONS, withPermission } from "./file-copier.ts";
 import { IgnoreRules } from "./ignore-rules.ts";
 import { LIMITS } from "./limits.ts";
-import { below, type Entry, encodeListing, type Listing, type Omitted } from "./listing.ts";
-import { Stamps } from "./stamp.ts";
+import { ABSENT, below, type Entry, encodeListing, type Listing, type Omitted } from "./listing.ts";
+import { isSettled, Stamps } from "./stamp.ts";
 import type { Store } from "./store.ts";
 import type { TrackedFiles } from "./tracked.ts";
+
+const IGNORE_FILE = ".gitignore";
 
 export interface ScanOptions {
   /** The name under which the store remembers this tree's last scan. */
@@ -35,8 +37,13 @@ interface Treatment {
 
 /** What the store remembers of a folder. */
 interface Scanned extends Treatment {
+  changedMs: number;
   /** Joined by `/`. */
   names: Bytes;
+  /** Those of them that are looked into even if they are unchanged. */
+  notable: Bytes[];
+  /** Of a partial folder, those that it had before and has no longer. */
+  absent: Bytes[];
   /** Stands for the entries of its subfolders. */
   subfolders: string;
   id: Oid;
@@ -45,6 +52,7 @@ interface Scanned extends Treatment {
 
 interface Place extends Treatment {
   folder: Folder;
+  stat: Stat | undefined;
   path: Bytes;
   depth: number;
   rules: IgnoreRules | undefined;
@@ -92,8 +100,17 @@ export class Scan {
   /** Returns the id of the top folder's listing. */
   run(folder: Folder | undefined): Oid {
     const { store, options } = this;
-    const top = { path: "", depth: 0, rules: options.rules, key: "", ignored: false, partial: false };
-    const id = folder ? this.list({ ...top, folder }) : store.add(options.hash, encodeListing(new Map()));
+    const top = {
+      path: "",
+      depth: 0,
+      rules: options.rules,
+      key: options.rules?.key ?? "",
+      ignored: false,
+      partial: false,
+    };
+    const id = folder
+      ? this.list({ ...top, folder, stat: folder.stat() })
+      : store.add(options.hash, encodeListing(new Map()));
     if (!id) throw new Error("the folder cannot be read");
     const forget = store.database.query("DELETE FROM scanned WHERE tree = ? AND path = ?");
     for (const path of this.last.keys()) forget.run(options.tree, path);
@@ -102,51 +119,60 @@ export class Scan {
 
   private list(place: Place): Oid | undefined {
     const { path, key, ignored, partial } = place;
-    const found = this.look(place);
+    const last = this.last.get(path);
+    const isKnown = last !== undefined && this.isUnchanged(place, last);
+    const found = isKnown ? this.find(place, last.notable) : this.look(place);
     if (!found) return undefined;
+    this.entries += isKnown ? last.stamps.count : found.length;
+    const absent = partial ? [...this.knownNames(path).difference(new Set(found.map(({ name }) => name)))] : [];
     const inner = { ...place, rules: this.rulesIn(place, found) };
     const subfolders = new Map<Bytes, Entry>();
     for (const each of found) if (each.stat.type === S.IFDIR) subfolders.set(each.name, this.subfolder(inner, each));
-    const names = found.map(({ name }) => name).join("/");
-    const now = { key, ignored, partial, names, subfolders: subfolders.size ? digestOf(subfolders) : "" };
-    const last = this.last.get(path);
+    const digest = subfolders.size ? digestOf(subfolders) : "";
     this.last.delete(path);
-    const unchanged =
-      last?.key === key &&
-      last.names === names &&
-      last.subfolders === now.subfolders &&
-      found.every(({ stat }, index) => last.stamps.matches(index, stat));
-    const scanned = unchanged ? last : this.remember(path, now, this.relist(inner, found, subfolders, last), found);
+    let scanned: Scanned | undefined = last;
+    if (!scanned || !isKnown || scanned.subfolders !== digest) {
+      const all = isKnown ? this.find(place, last.names.split("/").filter(Boolean)) : found;
+      const listing = this.relist(inner, all, subfolders, last);
+      scanned = this.remember(place, { key, ignored, partial, absent, subfolders: digest }, listing, all);
+    }
     for (const each of scanned.omitted) this.omitted.push(each);
     return scanned.id;
   }
 
-  private look({ folder, path: parent, partial }: Place): Found[] | undefined {
-    const last = this.last.get(parent);
-    const names = partial ? this.knownNames(parent, last?.names) : folder.names();
-    if (!names) return undefined;
+  /** A folder whose own change time is the same has the same names. */
+  private isUnchanged({ folder, key, partial, stat }: Place, last: Scanned & { stamps: Stamps }): boolean {
+    if (partial || last.key !== key || last.changedMs !== stat?.changedMs) return false;
+    const mayRead = this.options.atRest && last.omitted.some(({ omission }) => omission === "unreadable");
+    return !mayRead && folder.hasStamps(last.names, last.stamps.numbers);
+  }
+
+  private look(place: Place): Found[] | undefined {
+    const names = place.partial ? [...this.knownNames(place.path)] : place.folder.names();
+    return names && this.find(place, names.sort());
+  }
+
+  private find({ folder, path: parent }: Place, names: Bytes[]): Found[] {
     const found: Found[] = [];
-    for (const name of names.sort()) {
+    for (const name of names) {
       const path = below(parent, name);
       const stat = this.options.wants(path) ? folder.stat(name) : undefined;
       if (stat && isKept(stat)) found.push({ folder, name, path, stat });
     }
-    this.entries += found.length;
     return found;
   }
 
-  private knownNames(path: Bytes, last: Bytes | undefined): Bytes[] {
-    return [...new Set([...(last ? last.split("/") : []), ...this.newlyTracked(path)])];
-  }
-
-  private newlyTracked(path: Bytes): Iterable<Bytes> {
+  /** What is looked at in a partial folder. The index is read only if it has changed. */
+  private knownNames(path: Bytes): Set<Bytes> {
     const { tracked } = this.options;
-    return (this.last.get(path)?.key.endsWith(` ${tracked?.stat?.changedMs}`) ? [] : tracked?.namesIn(path)) ?? [];
+    const { key = "", names = "", absent = [] } = this.last.get(path) ?? {};
+    const indexed = key.endsWith(` ${tracked?.stat?.changedMs}`) ? undefined : tracked?.namesIn(path);
+    return new Set([...names.split("/").filter(Boolean), ...absent, ...(indexed ?? [])]);
   }
 
   private rulesIn({ folder, path, rules, ignored }: Place, found: Found[]): IgnoreRules | undefined {
-    if (!rules || ignored || !found.some(({ name }) => name === ".gitignore")) return rules;
-    const text = folder.read(".gitignore", LIMITS.smallFileBytes)?.toString("latin1") ?? "";
+    if (!rules || ignored || !found.some(({ name }) => name === IGNORE_FILE)) return rules;
+    const text = folder.read(IGNORE_FILE, LIMITS.smallFileBytes)?.toString("latin1") ?? "";
     return new IgnoreRules(text, path && `${path}/`, rules);
   }
 
@@ -160,10 +186,11 @@ export class Scan {
       using folder = parent.folder.child(name);
       if (!folder) return omitted(stat, "unreadable");
       const treatment = this.treat(parent, found, folder);
-      const id = this.list({ ...treatment, folder, path, depth: parent.depth + 1, rules: parent.rules });
+      const id = this.list({ ...treatment, folder, stat, path, depth: parent.depth + 1, rules: parent.rules });
       const { ignored, partial } = treatment;
       if (!id) return { ...omitted(stat, "unreadable"), ignored };
-      return { kind: "folder", mode: stat.mode & PERMISSIONS, id, ignored, omission: partial ? "folder" : undefined };
+      const entry: Entry = { kind: "folder", mode: stat.mode & PERMISSIONS, id, ignored };
+      return partial ? { ...entry, omission: "folder", modifiedMs: stat.modifiedMs } : entry;
     });
   }
 
@@ -183,6 +210,7 @@ export class Scan {
     const positions = new Map(last?.names.split("/").map((name, index) => [name, index]));
     const entryOf = (each: Found): Entry => {
       const { name, path, stat } = each;
+      if (stat.type === S.IFDIR) return omitted(stat, "unreadable");
       const known = last?.stamps.matches(positions.get(name) ?? -1, stat) && before?.get(name);
       if (known && !(known.omission === "unreadable" && this.options.atRest)) return known;
       const ignored = !this.options.tracked?.idOf(path) && (place.ignored || !!place.rules?.ignores(path));
@@ -191,16 +219,31 @@ export class Scan {
     return new Map(found.map((each) => [each.name, subfolders.get(each.name) ?? entryOf(each)]));
   }
 
-  private remember(path: Bytes, facts: Omit<Scanned, "id" | "omitted">, listing: Listing, found: Found[]): Scanned {
-    const { store, options } = this;
-    const left = [...listing].flatMap(([name, { omission, ignored }]) =>
-      omission && !ignored ? { path: below(path, name), omission } : [],
+  private remember(
+    { path, stat }: Place,
+    facts: Treatment & Pick<Scanned, "absent" | "subfolders">,
+    listing: Listing,
+    found: Found[],
+  ): Scanned {
+    const { store, options, startMs } = this;
+    for (const name of facts.absent) listing.set(name, ABSENT);
+    const scanned: Scanned = {
+      ...facts,
+      changedMs: stat && isSettled(stat, startMs) ? stat.changedMs : 0,
+      names: found.map(({ name }) => name).join("/"),
+      notable: found.flatMap(({ name, stat }) => (stat.type === S.IFDIR || name === IGNORE_FILE ? name : [])),
+      id: store.add(options.hash, encodeListing(listing)),
+      omitted: [...listing].flatMap(([name, { omission, ignored }]) =>
+        omission && !ignored ? { path: below(path, name), omission } : [],
+      ),
+    };
+    const stamps = Stamps.of(
+      found.map(({ stat }) => stat),
+      startMs,
     );
-    const scanned = { ...facts, id: store.add(options.hash, encodeListing(listing)), omitted: left };
-    const stats = found.map(({ stat }) => stat);
     store.database
       .query("INSERT OR REPLACE INTO scanned VALUES (?, ?, ?, ?)")
-      .run(options.tree, path, JSON.stringify(scanned), Stamps.of(stats, this.startMs).bytes);
+      .run(options.tree, path, JSON.stringify(scanned), stamps.bytes);
     return scanned;
   }
 }

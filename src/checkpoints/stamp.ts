@@ -11,7 +11,7 @@ export const isSettled = ({ changedMs }: Stat, nowMs: number): boolean =>
 /** For each entry of a folder: its inode number, size and change time. While those stay, so does its content. */
 export class Stamps {
   private static readonly WIDTH = 3;
-  private readonly numbers: Float64Array;
+  readonly numbers: Float64Array;
 
   private constructor(readonly bytes: Uint8Array) {
     this.numbers = new Float64Array(bytes.buffer, bytes.byteOffset, bytes.length / Float64Array.BYTES_PER_ELEMENT);
@@ -31,6 +31,10 @@ export class Stamps {
 
   static from(bytes: Uint8Array): Stamps {
     return new Stamps(bytes.byteOffset % Float64Array.BYTES_PER_ELEMENT ? bytes.slice() : bytes);
+  }
+
+  get count(): number {
+    return this.numbers.length / Stamps.WIDTH;
   }
 
   matches(index: number, { inode, size, changedMs }: Stat): boolean {

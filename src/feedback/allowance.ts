@@ -34,7 +34,7 @@ export function allowanceFor(clause: Clause, firing: Firing, { texts }: Policy, 
     };
   }
   if (span.file.startsWith(PACK_PREFIX)) {
-    return { step: "remove", head: `use "${span.file.slice(PACK_PREFIX.length)}"` };
+    return { step: "remove, with all of the pack's rules", head: `use "${span.file.slice(PACK_PREFIX.length)}"` };
   }
   const written = (start: number, end: number): string => onOneLine(texts[span.file]?.slice(start, end) ?? "");
   const step = `in place of the clause at ${placeOf(span)}`;

@@ -57,10 +57,10 @@ function denialRow({ rule, effect, denied, what, count, outcome }: Denial): Row 
   return { text: what, note, failed: outcome === "stopped" };
 }
 
-/** Each rule's first denial, then each one's second, so that a flood from one rule hides no other. */
-function interleaved(denials: Denial[]): Denial[] {
-  const ranked = [...Map.groupBy(denials, ({ rule }) => rule).values()].flatMap((group) => [...group.entries()]);
-  return ranked.sort(([a], [b]) => a - b).map(([, denial]) => denial);
+/** The first of each group, then the second of each, so that a flood in one hides no other. */
+function interleaved<Item>(items: Item[], groupOf: (item: Item) => string): Item[] {
+  const ranked = [...Map.groupBy(items, groupOf).values()].flatMap((group) => [...group.entries()]);
+  return ranked.sort(([a], [b]) => a - b).map(([, item]) => item);
 }
 
 function filesSection({ files, counts }: Report): Section {
@@ -68,7 +68,9 @@ function filesSection({ files, counts }: Report): Section {
     counts?.[verb] ? `${counts[verb]} ${verb}` : [],
   );
   if (counts?.ignored) parts.push(`${counts.ignored} that git ignores`);
-  const rows = files.map(({ path, change }) => ({ text: SIGNS[change] + path }));
+  const { plain = [], ignored = [] } = Object.groupBy(files, (file) => (file.ignored ? "ignored" : "plain"));
+  const ordered = [...interleaved(plain, ({ path, change }) => `${change} ${path.split("/", 1)}`), ...ignored];
+  const rows = ordered.map(({ path, change }) => ({ text: SIGNS[change] + path }));
   return { title: "Files", summary: parts.join(", "), rows, inline: true };
 }
 
@@ -90,7 +92,11 @@ export function sectionsOf(report: Report): Section[] {
     filesSection(report),
     { title: "Hosts", rows: hosts.map((text) => ({ text })), inline: true },
     { title: "Packages", rows: installs.map((install) => resultRow(install, "succeeded")) },
-    { title: "Denials", summary: plural(operations, "operation"), rows: interleaved(denials).map(denialRow) },
+    {
+      title: "Denials",
+      summary: plural(operations, "operation"),
+      rows: interleaved(denials, ({ rule }) => rule).map(denialRow),
+    },
     { title: "Not recorded", rows: warnings.map((text) => ({ text })) },
   ];
   return sections.filter(({ rows }) => rows.length > 0);

@@ -42,6 +42,11 @@ export class Checkpointer {
     return this.untold.splice(0);
   }
 
+  /** Of a file that git did not have, in any checkpoint of the project. */
+  contentOf(id: string): Buffer | undefined {
+    return this.store?.get(id);
+  }
+
   /** Never rejects. */
   take(occasion: Occasion, command?: string): Promise<void> {
     this.queue = this.queue.then(() => this.record(occasion, command)).catch((error) => this.fail(error));

@@ -1,5 +1,5 @@
 import type { CommandKind } from "../compile/topics.ts";
-import { type Observation, RANKING_PORT } from "../engine/engine.ts";
+import { DNS_PORT, type Observation, RANKING_PORT } from "../engine/engine.ts";
 import { type Firing, fromBytes } from "../evaluate/operation.ts";
 import type { Log } from "../feedback/log.ts";
 import { commandText, hostOf, targetText } from "../feedback/phrases.ts";
@@ -12,7 +12,8 @@ const LONGEST_COMMAND = 500;
 /** A command that is of several kinds is recorded as the first. */
 const KINDS: CommandKind[] = ["push", "commit", "install", "check", "retry"];
 const LOOPBACK = /^(127\.|\[::1\]|localhost:)/;
-const RANKING = new RegExp(`:(${Object.values(RANKING_PORT).join("|")})$`);
+/** What the C library connects to as it looks a name up. */
+const LOOKUP = new RegExp(`:(${[DNS_PORT, ...Object.values(RANKING_PORT)].join("|")})$`);
 const CREDENTIALS_IN_URL = /(?<=\w:\/\/)[^/@\s]+@/g;
 
 /** Logs the hosts that a run reaches and how its notable commands end. No operation waits for this. */
@@ -58,7 +59,7 @@ export class Recorder {
   }
 
   private host(host: string): void {
-    if (this.hosts.has(host) || RANKING.test(host)) return;
+    if (this.hosts.has(host) || LOOKUP.test(host)) return;
     if (!this.admits(LOOPBACK.test(host) ? "ports on loopback" : "hosts")) return;
     this.hosts.add(host);
     this.log.write({ type: "host", host });

@@ -109,7 +109,10 @@ export class Run {
     const baselines = new Map<number | undefined, Baseline | undefined>(
       tree.root.layers.map(({ layer }) => [layer.id, this.changes.of(layer)?.baseline]),
     );
-    for (const baseline of baselines.values()) if (baseline) baseline.owed = this.carryOver.owedEdits;
+    for (const baseline of [...baselines.values()].filter((each) => each !== undefined)) {
+      baseline.owed = this.carryOver.owedEdits;
+      baseline.earlierContent = (id) => this.parts.checkpointer.contentOf(id);
+    }
     const fired = await this.judgeIn({ ...snapshot, harness: actor.harness }, actor, { op: "finish" }, false);
     const reasons = fired.filter(({ rule }) => names.includes(rule));
     if (domain === tree.root) this.carryOver.noteUnmet(reasons, snapshot, (id) => baselines.get(id)?.latest ?? []);

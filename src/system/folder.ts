@@ -2,7 +2,7 @@ import { closeSync, fchmodSync, futimesSync, readFileSync, writeFileSync } from 
 import { AT, O, PATH_MAX, S } from "./constants.ts";
 import { check, close, ERRNO, Memory, SystemError, syscall } from "./libc.ts";
 import { listFolder, readLink } from "./proc.ts";
-import { type Stat, statAt } from "./stat.ts";
+import { haveStamps, type Stat, statAt } from "./stat.ts";
 import { NR } from "./syscalls.ts";
 
 const first = new Memory(PATH_MAX);
@@ -57,6 +57,11 @@ export class Folder {
   /** Without a name, of the folder itself. */
   stat(name = ""): Stat | undefined {
     return statAt(this.fd, name, AT.SYMLINK_NOFOLLOW);
+  }
+
+  /** See `haveStamps`. */
+  hasStamps(names: string, expected: Float64Array): boolean {
+    return haveStamps(this.fd, names, expected);
   }
 
   readLink(name: string): string | undefined {

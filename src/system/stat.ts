@@ -43,6 +43,8 @@ const STATX = {
 } as const;
 /** The basic fields, the birth time and the mount. */
 const WANTED = 0x1fff;
+/** The change time, the inode number and the size. */
+const STAMP = 0x380;
 const HAS_BIRTH_TIME = 0x800;
 const MOUNT_ROOT = 0x2000;
 /** A network filesystem may answer from its cache. */
@@ -81,6 +83,25 @@ export function statAt(fd: number, path = "", flags = 0): Stat | undefined {
     mount: word(STATX.mount),
     isMountRoot: (word(STATX.attributes) & MOUNT_ROOT) !== 0,
   };
+}
+
+let manyNames = new Memory(PATH_MAX);
+
+/**
+ * Whether each of the names, which are joined by `/`, has the inode number, size and change time that `expected` lists
+ * for it. It allocates nothing for a name, since a checkpoint asks this of every file.
+ */
+export function haveStamps(fd: number, names: string, expected: Float64Array): boolean {
+  if (names.length >= manyNames.size) manyNames = new Memory(2 * names.length);
+  const { address } = manyNames;
+  manyNames.setString(names.replaceAll("/", "\0"));
+  for (let at = 0, start = 0; at < expected.length; at += 3, start = names.indexOf("/", start) + 1) {
+    if (syscall(NR.statx, fd, address + start, AT.SYMLINK_NOFOLLOW | DONT_SYNC, STAMP, result.address) < 0)
+      return false;
+    if (result.get64(STATX.inode) !== expected[at] || result.get64(STATX.size) !== expected[at + 1]) return false;
+    if (timeMs(STATX.changed) !== expected[at + 2]) return false;
+  }
+  return true;
 }
 
 export const statPath = (path: string, flags = 0): Stat | undefined => statAt(AT.FDCWD, path, flags);

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { pathWithCurrentGit } from "../support/current-git.ts";
 import { BINARY } from "../support/process.ts";
 import { TerminalSession } from "../support/terminal.ts";
 import { stateOf, succeed, unrestricted } from "./support.ts";
@@ -137,6 +138,23 @@ test("what a limit leaves out is said at the launch, and never deleted", async (
   expect(shown).toMatch(/large: +the checkpoint does not have it/);
   expect(shown).toMatch(/made: +no checkpoint has it as it is now/);
   expect(await project.shell("cat .idea/settings modules/[12]; ls made")).toBe("set\npatched\nx\nmade\n");
+});
+
+test("of a large ignored folder, undo restores the tracked files and deletes none that it had not seen", async () => {
+  const project = await unrestricted({
+    setup: `printf 'shrinks/\\ngrows/\\nstays/\\n' >>.gitignore; mkdir shrinks grows stays; echo kept >grows/mine
+      touch {shrinks,stays}/{1..600}; echo tracked >stays/1; git add -f stays/1`,
+  });
+  await project.steps("rm shrinks/??* stays/1 grows/mine; touch grows/{1..600}");
+  expect(await succeed(project, ["undo", "--yes"])).toMatch(/shrinks: +checkpoints have it only in part/);
+  expect(await project.shell("cat stays/1 grows/mine; ls shrinks | wc -l")).toBe("tracked\nkept\n9\n");
+});
+
+test("refs in reftables, with SHA-256", async () => {
+  const fresh =
+    "rm -rf .git; git init -q --ref-format=reftable --object-format=sha256; git add -A; git commit -qm first";
+  const project = await unrestricted({ setup: `${fresh}; ${PERSONS_WORK}`, env: { PATH: await pathWithCurrentGit() } });
+  await roundTrip(project, "git reset -q --hard; git branch -qD theirs; git tag -d v1; git switch -qc agent; commit");
 });
 
 test("a run whose supervisor was killed can be undone, and another worktree's branch is left", async () => {

@@ -1,6 +1,8 @@
 import { expect, test } from "bun:test";
 import { readLog } from "../../src/feedback/log-reader.ts";
 import { describeRecord } from "../../src/feedback/record.ts";
+import { ReportBuilder } from "../../src/report/report.ts";
+import { reportText } from "../../src/report/text.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 
 const start = (run) => ({ type: "start", run, engine: "bpf", root: "/p", command: ["sh"], policies: [], audit: false });
@@ -16,5 +18,8 @@ test("a log of version 0.1.0, in which only a run's first record names it, opens
     const read = await Array.fromAsync(readLog({ id, log }));
     expect(read).toEqual(records.map(stamp));
     expect(read.map(describeRecord).join()).not.toContain("undefined");
+    const builder = new ReportBuilder();
+    for (const record of read) builder.add(record);
+    expect(reportText(builder.build(false))).toMatch(/exited 0 after 0 s.*recorded only violations$/s);
   }
 });

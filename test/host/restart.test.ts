@@ -17,6 +17,7 @@ rule tidy: block finish if adds /println/ to "*.go"`,
   await succeed(project, ["undo", "--yes"]);
   expect(await unmet("true")).toEqual([]);
   expect(await unmet("echo // >>src/main.go")).toEqual(["tested"]);
+  expect(await unmet("true")).toEqual(["tested"]);
   await succeed(project, ["clear", "tested"]);
   expect(await unmet("true")).toEqual([]);
 });

@@ -28,6 +28,8 @@ type Wanted = (path: Bytes) => boolean;
 export class Baseline {
   /** The edits of earlier runs that left a rule unmet, which count as this run's. */
   owed: Edit[] = [];
+  /** What those runs found at their launch, where git does not have it. */
+  earlierContent: (id: Oid) => Buffer | undefined = () => undefined;
   /** The edits in the launch's worktree, as they were last found. */
   latest: Edit[] = [];
   private readonly onDisk = new Map<Oid, { path: Buffer; mode: string }>();
@@ -110,6 +112,8 @@ export class Baseline {
     const blobs: Map<Oid, { content: Buffer }> = await this.project.git.read(ids.filter((id) => !onDisk.has(id)));
     for (const id of ids) {
       const file = onDisk.get(id);
+      const earlier = file || blobs.has(id) ? undefined : this.earlierContent(id);
+      if (earlier) blobs.set(id, { content: earlier });
       if (!file) continue;
       const content =
         file.mode === MODE.link ? readlinkSync(file.path, "buffer") : readRegularFile(file.path, LARGEST_BYTES);
