@@ -157,6 +157,17 @@ test("refs in reftables, with SHA-256", async () => {
   await roundTrip(project, "git reset -q --hard; git branch -qD theirs; git tag -d v1; git switch -qc agent; commit");
 });
 
+test("each turn that changed something ends with a checkpoint, which undo can go to in either direction", async () => {
+  const project = await unrestricted();
+  await project.steps(`
+    turn() { echo '{"hook_event_name":"Stop"}' | actplane hook; }
+    echo first >README.md; turn; turn; echo second >README.md`);
+  expect(await succeed(project, ["undo", "--list"])).toMatch(/\n1 .*launch\n2 .*turn's end\n3 .*run's end\n$/);
+  const after = async (...args) => (await succeed(project, [...args, "--yes"])) && project.read("README.md");
+  expect([await after("undo"), await after("undo", "--to", "2")]).toEqual(["# Sample\n", "first\n"]);
+  expect([await after("redo"), await after("redo")]).toEqual(["# Sample\n", "second\n"]);
+});
+
 test("a run whose supervisor was killed can be undone, and another worktree's branch is left", async () => {
   const project = await unrestricted({ setup: "git worktree add -q ../other" });
   const { running, finished } = project.start(["bash", "-c", "rm README.md; echo ready; read"], { stdin: "pipe" });
