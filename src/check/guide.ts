@@ -8,8 +8,7 @@ their order never matters, and # starts a comment. After each edit, run: actplan
     let code = "*.go" "go.mod"                # $code stands for these strings
 
     rule tests-before-commit:
-      block exec "git" "commit" in "./**"
-        unless after exec "go" "test" exits 0 since write $code
+      block commit if changes $code unless passed "go" "test" "./..." on $code
       because "Run go test ./... after your last edit, then commit."
 
     rule generated:
@@ -23,9 +22,8 @@ their order never matters, and # starts a comment. After each edit, run: actplan
 
     test "an edit makes the pass stale":
       exec "go" "test" "./..." exits 0
-      exec "git" "commit" exits 0 => allow
       write "main.go"
-      exec "git" "commit" => block
+      commit => block
 
 ## Clauses:  EFFECT EVENT [if CONDITION] [unless CONDITION]
 A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says what to do instead.
@@ -35,10 +33,13 @@ A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says 
   read | write | open | create | unlink  "FILE"... [except "FILE"...]    write is any change; open is both
   connect | recv  "ENDPOINT"... [except "ENDPOINT"...]
   tool "NAME"... [except "NAME"...] [with "ARG=GLOB"...]   a call such as mcp__SERVER__TOOL; rests on the agent's hooks
+  commit   a branch or HEAD gets a commit that the run made, by any command; a clean rebase or merge changes nothing
+  push     a ref on one of the project's remotes would move. Prefer these two to exec "git" ...
   finish   the agent ends its turn; block sends it back to work
 
 ## Conditions: join with and, or, not; mixing and with or needs parentheses
   after EVENT [exits N] [or EVENT...] [since EVENT [or EVENT...]]   it happened, and nothing in since came later
+    EVENT by exec "PROGRAM"... | EVENT by HARNESS    counts only what that command, or the agent itself, does
   lineage-includes exec "PROGRAM"...    the process or an ancestor ran this
   target [not] "PATTERN"...             the file, endpoint or program being judged
   args "ARG"... | with "NAME=GLOB"... | in "FOLDER"...    of the command being judged
@@ -46,6 +47,12 @@ A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says 
                                         a write would make git's or an agent's settings name a program
   approved                              a person ran: actplane approve RULE
   LABEL                                 AGENT is on every process, HARNESS only on the agent's own
+
+## Conditions on commit and push; the first three also on finish, for what the run has changed
+  changes "FILE"... [except "FILE"...]
+  adds /REGEX/ [to "FILE"... [except "FILE"...]]     a new line matches; RE2 syntax, flags i m s
+  passed "PROGRAM" "ARG"... [in "FOLDER"] [on "FILE"...]   this whole command exited 0 on the content being committed
+  message /REGEX/ | branch "NAME"... | rewrites "NAME"...  rewrites: a push may drop commits from that branch
 
 ## Patterns: * and ? stay within a name, ** spans folders, [a-z] and {a,b} work, \\ escapes
   "*.go" ".env" "dist/"  at any depth in the project    "src/**" "./notes.md"  from the project root
@@ -65,10 +72,11 @@ Endpoints: "*" "localhost" "example.com:443" "*.example.com" "10.0.0.0/8" "*:22"
   trust endpoint "unix:/var/run/docker.sock"    lifts the built-in rule against such services
 
 ## Tests
-Steps are events with literal names, finish, or approve RULE. Any step may end in => allow, notify, block
+Steps are events with literal names, write "FILE" adds "LINE", commit ["MESSAGE"] [on "BRANCH"],
+push [rewrites] ["BRANCH"], finish, or approve RULE. Any step may end in => allow, notify, block
 or kill, and the last must. They start in the agent's own process; an exec without exits is a child that
 runs the steps after it.
 
-A policy sees commands, paths and endpoints. It cannot see what a file contains, code style, or what
+A policy sees commands, paths, endpoints and changed lines. It cannot see design, meaning, or what
 happens inside a remote service: leave such rules in prose.
 `;

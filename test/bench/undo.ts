@@ -1,21 +1,11 @@
 /** Times checkpoints, `diff`, `undo` and `report` on a large repository. Run by `scripts/bench undo`. */
 import { cleanUp } from "../support/cleanup.ts";
-import { createProject } from "../support/project.ts";
+import { LARGE_FILES as FILES, largeProject } from "./large-project.ts";
 
-const [FOLDERS, FILES_EACH, DENIALS] = [5000, 20, 1_000_000];
-const FILES = FOLDERS * FILES_EACH;
+const DENIALS = 1_000_000;
 const LAUNCH = "actplane exec --quiet --engine seccomp --";
 
-const project = await createProject({
-  policy: 'rule vendored: block write "vendor/**"',
-  files: {
-    "../make.py": `import os
-for folder in range(${FOLDERS}):
-    os.makedirs(path := f"tree/{folder // 70}/{folder}")
-    for file in range(${FILES_EACH}): open(f"{path}/{file}.ts", "w").write(f"export const n = {folder}.{file};\\n" * 30)`,
-  },
-  setup: "python3 ../make.py; git add -A; git commit -qm tree; git gc -q; sleep 1; git status >/dev/null",
-});
+const project = await largeProject('rule vendored: block write "vendor/**"');
 
 /** The best of `rounds`, in elapsed and in processor time. */
 async function time(name: string, command: string, rounds = 1, folder = "."): Promise<void> {

@@ -185,3 +185,24 @@ test("a turn answers for the run's edits in any worktree, and not for the person
   );
   expect([elsewhere.fired, elsewhere.output]).toEqual([["tidy"], expect.stringContaining("at src/main.go:2\n")]);
 });
+
+test("why and status give the verdict in advance, in a run and before one", async () => {
+  const project = await projectWith(`${WHOLE}${TESTED}rule main: block push if branch "main"`, "echo a >>src/main.go");
+  const before = await project.actplane(["why", "--", "git", "commit", "-am", "a"]);
+  expect(before.output).toContain("would block committing to main (rule tested");
+  await project.steps(`
+    says() { [[ $(actplane $1) == *"$2"* ]] || { actplane $1; exit 1; }; }
+    says status 'pass missing'; make -s test; says status 'pass fresh'
+    says 'why -- git commit -am a' 'would be allowed'
+    echo BROKEN >>README.md; says 'why -- git commit -am a' 'at README.md:2'
+    says 'why -- git push origin main' 'would block pushing to main'`);
+});
+
+test("a folder that is no repository has turns and passes, and commits once it is one", async () => {
+  const policy = `${WHOLE}use "tests-before-finish" test = "make" "test"`;
+  const project = await createProject({ policy, files: MAKEFILE, setup: "rm -rf .git" });
+  expect((await project.steps("echo a >>src/main.go")).fired).toEqual(["tests-before-finish/untested"]);
+  const run = await project.steps(`${FUNCTIONS}
+    make -s test; git init -q; add README.md a; denied 'add README.md BROKEN' whole`);
+  expect(run.fired).toEqual(["whole"]);
+});

@@ -51,5 +51,5 @@ test("packs lists each pack with its parameters, and prints one", async () => {
   expect(await project.shell("actplane packs")).toMatch(
     /^tests-before-commit +The tests.*\n +test = +The test command/m,
   );
-  expect(await project.shell("actplane packs no-force-push")).toContain('block exec "git"');
+  expect(await project.shell("actplane packs no-force-push")).toContain("block push");
 });

@@ -92,7 +92,7 @@ const DAY = `
   git rebase --continue
   git push -q --force-with-lease
   git pull -q --rebase
-  git revert --no-edit HEAD; git reset -q --keep HEAD~
+  git revert -n HEAD; eval "$CHECK"; git revert --continue; git reset -q --keep HEAD~
   git worktree add -q ../scratch -b scratch
   git tag -am Tag v1; git push -q --tags; git gc -q
 
@@ -131,8 +131,6 @@ test.each([
   await project.shell(`${PREPARE}; [ ${cwd} = . ] || git worktree add -q --detach ${cwd}`);
 
   const run = await project.steps(DAY, { cwd });
-  expect(run.violations.map(({ rule, target }) => `${rule}: ${target}`)).toEqual([
-    "tests-before-commit: git commit -qam Untested",
-  ]);
+  expect(run.violations.map(({ rule, target }) => `${rule}: ${target}`)).toEqual(["tests-before-commit: feature"]);
   expect(await project.shell("git -C ../remote.git log --format=%s feature")).toStartWith("Tested\nFirst\nTheirs\n");
 });

@@ -84,7 +84,7 @@ export function isEvent(event: Clause["event"], act: Act, stance: CommandStance,
   if (event.op === "tool" || event.op === "request") return false;
   if (event.op === "exec") return act.op === "exec" && matchesCommand(event.command, act.exec, stance, demands);
   if (event.op === "open" ? act.op !== "read" && act.op !== "write" : event.op !== act.op) return false;
-  return event.op === "finish" || covers(event.patterns, stance, (pattern, each) => isTarget(pattern, act, each));
+  return !("patterns" in event) || covers(event.patterns, stance, (pattern, each) => isTarget(pattern, act, each));
 }
 
 /** Whether an act counts for `test`. What merely moved is never sure enough to relax a rule. */

@@ -53,7 +53,8 @@ function holds(expr: Expr, restricts: boolean, question: Question): boolean {
     case "after":
       return isOpen(expr, layer, restricts);
     default: {
-      if (clause.event.op !== "exec" || act.op !== "exec") return false;
+      // The conditions on a change are no engine's to decide. Their model is in repository.ts.
+      if (clause.event.op !== "exec" || act.op !== "exec" || !("patterns" in expr)) return false;
       const command = { ...clause.event.command, args: [], without: [], with: [], in: [], [expr.kind]: expr.patterns };
       return matchesCommand(command, act.exec, stanceOf(layer, restricts), { loose: true });
     }
@@ -82,7 +83,8 @@ export function ran(
 const MAKERS: Exec["origin"][] = ["outside", "installed"];
 
 function isOpen({ events, since }: After, layer: Layer, restricts: boolean): boolean {
-  const opens = (deed: Deed, { event }: Happened) =>
+  const opens = (deed: Deed, { event, by }: Happened) =>
+    isDoneBy(by, deed, layer, restricts) &&
     deed.acts.some((each) =>
       counts(each, restricts, (act) =>
         isEvent(event, act, stanceOf(layer, restricts), { makers: MAKERS, working: true }),
@@ -113,16 +115,21 @@ function isOpen({ events, since }: After, layer: Layer, restricts: boolean): boo
   );
 }
 
+function isDoneBy(by: Expr | undefined, { harness, lineage }: Deed, layer: Layer, restricts: boolean): boolean {
+  if (by?.kind !== "lineage") return !by || harness;
+  return lineage.some((deed) => layer.history.includes(deed) && ran(by.command, deed, layer, restricts));
+}
+
 const isWrite = (deed: Deed) => deed.acts.some(({ op }) => op === "write");
 
-function makesStale({ event }: Happened, deed: Deed, layer: Layer, restricts: boolean): boolean {
+function makesStale({ event, by }: Happened, deed: Deed, layer: Layer, restricts: boolean): boolean {
   const test = (act: Act) => {
     const skipped = "path" in act && /\/\.git(\/|$)/.test(act.path) && "patterns" in event;
     const include = skipped ? event.patterns.include.filter(({ value }) => value.split("/").includes(".git")) : [];
     const narrowed = skipped ? { ...event, patterns: { ...event.patterns, include } } : event;
     return isEvent(narrowed, act, stanceOf(layer, restricts), { makers: MAKERS, working: !restricts });
   };
-  return deed.acts.some((act) => counts(act, restricts, test));
+  return isDoneBy(by, deed, layer, restricts) && deed.acts.some((act) => counts(act, restricts, test));
 }
 
 /** Every term of a clause's conditions, with whether its holding makes the clause fire. */

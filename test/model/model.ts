@@ -78,7 +78,7 @@ export class Model {
     process.labels = labels;
     if (created && operation.op === "open") process.made.push(created);
     this.labelObjects(process, operation, created);
-    const deed: Deed = { time: ++this.time, operation, acts, lineage: process.lineage };
+    const deed: Deed = { time: ++this.time, operation, acts, lineage: process.lineage, harness: process.harness };
     for (const layer of stackOf(process.domain)) layer.history.push(deed);
     if (operation.op === "exec") {
       process.lineage = [...process.lineage, deed];

@@ -28,6 +28,8 @@ export interface PolicyShape {
   /** With ports, there are rules and sources for loopback endpoints. */
   ports?: number[];
   approvals?: boolean;
+  /** Whether the events of gates may have `by`. */
+  doers?: boolean;
   /** For a real engine, which may choose when an endpoint source gives its label. */
   real?: boolean;
   /** Whether file events may have several patterns, `except` or `target`. */
@@ -55,6 +57,10 @@ export function randomPolicy(random: Random, shape: PolicyShape = {}): RandomPol
   const happened = () =>
     random
       .some(1, 2, () => (random.chance(0.4) ? `${command()} exits ${random.pick([0, 0, 1])}` : event()))
+      .map(
+        (text) =>
+          text + (shape.doers ? maybe(0.25, () => ` by ${random.pick(["HARNESS", command(), command()])}`) : ""),
+      )
       .join(" or ");
 
   const labels = random.some(0, 3, (index) => `${prefix}_${"ABC"[index]}`);

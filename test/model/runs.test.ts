@@ -27,7 +27,7 @@ class Run {
     private readonly random: Random,
     seed: number,
   ) {
-    const { text } = randomPolicy(random, { ports: PORTS, approvals: true });
+    const { text } = randomPolicy(random, { ports: PORTS, approvals: true, doers: true });
     this.product = new Product(text);
     this.model.addLayer(this.model.root, 1, this.product.layers[0].policy, SITE);
     this.live = [{ name: 0, real: this.product.launched, model: this.model.launch() }];
@@ -94,7 +94,13 @@ class Run {
     const id = layers.length + 1;
     const above = stackOf(model.domain).map((layer) => this.compiled(layer.id));
     const inherited = above.flatMap(({ slots }) => slots.labels.flatMap((slot) => slot?.meaning ?? []));
-    const { text } = randomPolicy(this.random, { prefix: `L${id}`, inherited, ports: PORTS, approvals: true });
+    const { text } = randomPolicy(this.random, {
+      prefix: `L${id}`,
+      inherited,
+      ports: PORTS,
+      approvals: true,
+      doers: true,
+    });
     const layer = compileText(text, id, above);
     layers.push(layer);
     if (this.random.chance(0.5)) {

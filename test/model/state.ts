@@ -10,6 +10,7 @@ export interface Deed {
   acts: Act[];
   /** The commands that its process and that one's ancestors had run. */
   lineage: Deed[];
+  harness: boolean;
   /** For a command: when and how its process ended. */
   ended?: { time: number; status: number };
 }

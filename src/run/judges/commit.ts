@@ -102,6 +102,8 @@ async function judgeMove(watched: WatchedLayer, asked: Asked<"ref">, file: RefFi
   const { project, layer } = watched;
   const { git, origins } = project;
   const { name, after } = moved;
+  // Rules on pushes alone follow only the remote-tracking refs.
+  if (!watched.baseline && !layer.clauses.some(({ clause }) => clause.event.op === "commit")) return [];
   const checkout = project.checkoutOf(name === "HEAD" ? file.folder : holderOf(git.common, name));
   const tips = origins.tips();
   const fresh: Work[] = [];
