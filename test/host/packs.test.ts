@@ -146,7 +146,7 @@ test("a dependency is added once a person approves, and nothing is published", a
     npm install --silent --omit dev; npm ci --silent; npm pack --silent
     denied 'npm i ../elsewhere'; denied 'npm pkg set dependencies.helper=1'; denied 'yarn'; denied 'npm publish'
     outside 'actplane approve dependencies-need-approval/new-dependency'
-    npm i --silent ../elsewhere`);
+    npm i ../elsewhere`);
   expect(run.fired).toEqual([
     "dependencies-need-approval/new-dependency",
     "no-publishing/publish",

@@ -22,8 +22,9 @@ export interface Deed {
   command?: { key: Bytes; text: string; folder: string };
 }
 
+/** A program that sets its own title, as npm does, leaves empty words where its arguments were. */
 const saysWhatItDoes = ([, ...words]: Bytes[]): boolean =>
-  !words.includes("-") && words.some((word) => !word.startsWith("-"));
+  !words.includes("-") && words.at(-1) !== "" && words.some((word) => !word.startsWith("-"));
 
 export const commandKey = (cwd: Bytes, line: Bytes): Bytes => `${cwd}\0${line}`;
 
