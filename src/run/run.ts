@@ -2,7 +2,7 @@ import type { Layer } from "../compile/layer.ts";
 import type { Actor, Engine, Request } from "../engine/engine.ts";
 import type { Ask, Firing, Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
-import { hookFirings, type ToolUse } from "../evaluate/tool-calls.ts";
+import { hookFirings } from "../evaluate/tool-calls.ts";
 import type { Log } from "../feedback/log.ts";
 import type { Reason } from "../feedback/reason.ts";
 import type { Reporter } from "../feedback/reporter.ts";
@@ -120,25 +120,7 @@ export class Run {
     return reasons;
   }
 
-  /** Judges and logs a tool call that an agent's hook reports. */
-  async callTool(actor: Actor, use: ToolUse): Promise<Reason[]> {
-    const { tree, engine, reporter } = this.parts;
-    const rules = this.layersOf(tree.domain(actor.domain)).flatMap(({ policy }) => policy.rules);
-    if (!rules.some(({ clauses }) => clauses.some(({ event }) => event.op === "tool"))) return [];
-    // The hook is a child of the agent, and it is the agent that makes the call.
-    const snapshot = { ...(await engine.snapshot(actor.pid)), harness: actor.domain === tree.root.id };
-    const reasons = await this.judgeIn(snapshot, actor, { op: "finish" }, false, use);
-    for (const reason of reasons) reporter.record(reason, actor);
-    return reasons;
-  }
-
-  private async judgeIn(
-    snapshot: Snapshot,
-    actor: Actor,
-    operation: Operation,
-    asChild: boolean,
-    use?: ToolUse,
-  ): Promise<Reason[]> {
+  private async judgeIn(snapshot: Snapshot, actor: Actor, operation: Operation, asChild: boolean): Promise<Reason[]> {
     const { tree, reporter } = this.parts;
     const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
     const layers = snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
@@ -146,8 +128,8 @@ export class Run {
     const subject = asChild ? monitor.fork(process) : process;
     const layerOf = (id: number) => tree.layer(id);
     const report = reportOn(monitor, subject, operation, actor, layerOf, (ask) => this.unapproved(ask, operation));
-    if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id), use);
-    const foreseen = use ? [] : await this.changes.judge(operation, { snapshot, layerOf });
+    if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id));
+    const foreseen = await this.changes.judge(operation, { snapshot, layerOf });
     const cwd = operation.op === "exec" ? operation.cwd : undefined;
     report.firings.push(
       ...foreseen.filter((firing) => !(cwd && firing.approvable && this.approvals.wouldGrant(firing, cwd))),
