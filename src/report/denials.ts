@@ -47,6 +47,11 @@ function successTimes({ commands, hosts, changes }: Later): Map<string, number> 
     times.set(`exec ${command}`, Date.parse(time));
     if (status === 0) times.set(kind, Date.parse(time));
   }
+  for (const { name } of changes?.refs ?? []) {
+    const [, remote, branch = name] = /^refs\/(?:heads|(remotes)\/[^/]+)\/(.+)/.exec(name) ?? [];
+    const op = remote ? "push" : "commit";
+    times.set(`${op} ${branch}`, times.get(op) ?? 0);
+  }
   for (const { host, time } of hosts) {
     for (const name of [host, host.replace(/:\d+$/, "")]) times.set(`connect ${name}`, Date.parse(time));
   }
@@ -62,7 +67,7 @@ function deedsOf({ op, target }: RecordOf<"violation">, top: string): string[] {
     const kind = /^git\b.*? (commit|push)\b/.exec(commandText(target))?.[1];
     return [`exec ${commandText(target)}`, ...(kind === "commit" ? [kind] : [])];
   }
-  if (["commit", "push"].includes(op)) return [op];
+  if (["commit", "push"].includes(op)) return target.split(/,? /).map((branch) => `${op} ${branch}`);
   if (op === "connect" && !target.startsWith("unix:")) return [`connect ${hostOf(target)}`];
   return ["write", "create", "unlink"].includes(op) && target.startsWith(`${top}/`) ? [`write ${target}`] : [];
 }

@@ -52,3 +52,14 @@ rule tags: block exec "git" "tag" because "CI makes tags."
   expect(await succeed(project, ["report", "--since", "week"], 1)).toContain("no length of time");
   expect(await succeed(project, ["ps", "--all"])).toMatch(/STATE.*\n(r\w+ +[\d-]+ [\d:]+ +exited 0 .*\n){2}$/);
 });
+
+test("a denied push or commit was got past only if its own branch moved later", async () => {
+  const project = await createProject({
+    policy: 'block push if branch "main"\nblock commit unless message /^fix/',
+  });
+  await project.steps(`
+    denied commit; git commit -q --allow-empty -m fix
+    denied 'git push -q origin main'; git push -q origin main:topic`);
+  const { denials } = JSON.parse(await succeed(project, ["report", "--json"]));
+  expect(denials.map(({ op, outcome }) => `${op} ${outcome}`)).toEqual(["commit succeeded", "push stopped"]);
+});
