@@ -11,11 +11,13 @@ const COMMAND = {
   update: 2,
   delete: 3,
   firstKey: 4,
+  pin: 6,
   openPin: 7,
   attach: 8,
   run: 10,
   openMap: 14,
   describe: 15,
+  attachToHook: 17,
   lookupBatch: 24,
 } as const;
 
@@ -48,6 +50,22 @@ const pinPath = new Memory(512);
 export function openPin(path: string): number {
   return check(bpf(COMMAND.openPin, [0, pinPath.setString(path)]), `opening ${path}`);
 }
+
+export function pin(fd: number, path: string): void {
+  check(bpf(COMMAND.pin, [0, pinPath.setString(path)], [8, fd]), `pinning ${path}`);
+}
+
+const PROGRAM_TYPE = { tracing: 26, lsm: 29 } as const;
+
+/** Whether the program was verified for one security hook, function or tracepoint. */
+export function isForHook(program: number): boolean {
+  const info = new Memory(8);
+  check(bpf(COMMAND.describe, [0, program], [4, info.size], [8, info.address]), "describing a program");
+  return info.u32[0] === PROGRAM_TYPE.tracing || info.u32[0] === PROGRAM_TYPE.lsm;
+}
+
+/** Returns a link, which keeps the program attached for as long as it is open or pinned, or a negative errno. */
+export const attachToHook = (program: number): number => bpf(COMMAND.attachToHook, [8, program]);
 
 /** Lets the programs of other tools run beside it, and keeps a cgroup below from replacing it. */
 const ALLOW_MULTI = 2;

@@ -37,8 +37,6 @@ function openLibbpf() {
     bpf_program__autoload: { args: ["ptr"], returns: "bool" },
     bpf_program__set_autoload: { args: ["ptr", "bool"], returns: "i32" },
     bpf_program__pin: { args: ["ptr", "ptr"], returns: "i32" },
-    bpf_program__attach: { args: ["ptr"], returns: "ptr" },
-    bpf_link__pin: { args: ["ptr", "ptr"], returns: "i32" },
     btf__load_vmlinux_btf: { returns: "ptr" },
     btf__find_by_name_kind: { args: ["ptr", "ptr", "u32"], returns: "i32" },
   }).symbols;
@@ -90,12 +88,8 @@ export class Program {
     check(libbpf.bpf_program__set_autoload(this.handle, wanted), `selecting ${this.name}`);
   }
 
-  /** For a hook, attaches the program and pins the link, which keeps it attached whatever becomes of us. */
   pin(path: string): void {
-    const link = this.hook ? libbpf.bpf_program__attach(this.handle) : undefined;
-    if (link === null) throw new SystemError(errno(), `attaching ${this.name}`);
-    const result = link ? libbpf.bpf_link__pin(link, text(path)) : libbpf.bpf_program__pin(this.handle, text(path));
-    check(result, `pinning ${this.name}`);
+    check(libbpf.bpf_program__pin(this.handle, text(path)), `pinning ${this.name}`);
   }
 }
 

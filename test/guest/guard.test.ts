@@ -20,7 +20,7 @@ test("a run as root cannot leave its domain, or touch the engine, its supervisor
     helper=$(pgrep --parent $PPID --full engine-helper)
     denied 'echo $$ >/sys/fs/cgroup/cgroup.procs'
     denied 'mkdir $group/mine'
-    denied 'rm /sys/fs/bpf/actplane/*/programs/file_open'
+    denied 'rm /sys/fs/bpf/actplane/*/links/file_open'
     denied 'mv /sys/fs/bpf/actplane /sys/fs/bpf/moved'
     raw 'call(${NR.bpf}, 11, ctypes.create_string_buffer(128), 128)'
     raw 'os._exit(3 if call(${NR.clone3}, (ctypes.c_uint64 * 11)(1 << 33, 0, 0, 0, 17, 0, 0, 0, 0, 0, os.open("/sys/fs/cgroup", 0)), 88) else 0)'

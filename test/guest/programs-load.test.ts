@@ -25,6 +25,8 @@ test("every program whose hook this kernel has is loaded and attached, and each 
   const programs = new BpfObject(readImage().object).programs();
   const expected = programs.filter((program) => !program.optional || program.attachable).map(({ name }) => name);
   expect(PINS.list("programs").sort()).toEqual(expected.sort());
+  const hooked = programs.filter(({ name, hook }) => hook && expected.includes(name)).map(({ name }) => name);
+  expect(PINS.list("links").sort()).toEqual(hooked.sort());
 
   await Bun.write(`${direct.root}/files/secret`, "token");
   direct.run.redirectLookups(5353);

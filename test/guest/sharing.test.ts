@@ -2,8 +2,9 @@ import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { existsSync, utimesSync, writeFileSync } from "node:fs";
 import { KEY } from "../../src/engine/bpf/abi.ts";
+import { ensureAttached } from "../../src/engine/bpf/helper/loader.ts";
 import { PIN_ROOT, Pins } from "../../src/engine/bpf/helper/pins.ts";
-import { unloadWhenIdle } from "../../src/engine/bpf/helper/slots.ts";
+import { detachWhenIdle, unloadEngines } from "../../src/engine/bpf/helper/slots.ts";
 import { DirectRun, PINS } from "./direct.ts";
 
 test("50 runs with different policies share one engine, and leave nothing in it", async () => {
@@ -35,7 +36,7 @@ test("50 runs with different policies share one engine, and leave nothing in it"
   expect(cgroups.filter((path) => existsSync(path))).toEqual([]);
 });
 
-test("two versions enforce side by side, and an idle engine is unloaded", async () => {
+test("two versions enforce side by side, and an idle engine is detached but not verified again", async () => {
   const other = new Pins("other");
   using ours = await DirectRun.start('block write "ours"');
   {
@@ -43,11 +44,21 @@ test("two versions enforce side by side, and an idle engine is unloaded", async 
     expect(await theirs.does(": >ours && ! (: >theirs)")).toBe(0);
     expect(await ours.does(": >theirs && ! (: >ours)")).toBe(0);
     expect(other.list("programs").filter((name) => name.includes("__"))).toEqual([]);
-    unloadWhenIdle(other);
+    detachWhenIdle(other);
     expect(await theirs.does("! (: >theirs)")).toBe(0);
   }
   utimesSync(other.path("runs"), 1, 1);
-  unloadWhenIdle(other);
+  detachWhenIdle(other);
+  // As the exit of the helper would.
+  other.releaseLinks();
+  expect(other.list("links")).toEqual([]);
+  // No image is needed now.
+  ensureAttached(other, 0, new Uint8Array());
+  {
+    using again = await DirectRun.start('block write "theirs"', { pins: other });
+    expect(await again.does(": >ours && ! (: >theirs)")).toBe(0);
+  }
+  unloadEngines();
   expect(existsSync(`${PIN_ROOT}/other`)).toBe(false);
   expect(await ours.does("! (: >ours)")).toBe(0);
 });

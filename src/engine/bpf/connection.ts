@@ -38,7 +38,7 @@ export class Connection {
     this.#listen().catch((error) => this.#lose(error));
   }
 
-  /** Lets the helper go on alone: it tidies up, and later unloads the engine. */
+  /** Lets the helper go on alone: it tidies up, and later detaches the engine. */
   leave(): void {
     this.link.end(new Error("the run has ended"));
     const { stdin } = this.#helper;

@@ -13,6 +13,7 @@ import {
 import { dirname } from "node:path";
 import { listFolder } from "../../system/proc.ts";
 import { HELPER_ARGUMENT, INSTALLED_HELPER } from "./availability.ts";
+import { idleEngines, unloadEngines } from "./helper/slots.ts";
 
 const HELPER_FOLDER = dirname(INSTALLED_HELPER);
 const SUDOERS_FOLDER = "/etc/sudoers.d";
@@ -113,7 +114,9 @@ export function planInstall(uid: number): Change[] {
 /** Every user's rule goes first, so that none is left naming a path that is free. */
 export function planRemoval(): Change[] {
   const rules = listFolder(SUDOERS_FOLDER).filter((name) => name.startsWith(SUDOERS_PREFIX));
-  return [...rules.map((name) => `${SUDOERS_FOLDER}/${name}`), HELPER_FOLDER]
+  const removals = [...rules.map((name) => `${SUDOERS_FOLDER}/${name}`), HELPER_FOLDER]
     .filter((path) => existsSync(path))
     .map((path) => ({ description: `remove ${path}`, apply: () => rmSync(path, { recursive: true }) }));
+  if (idleEngines().length === 0) return removals;
+  return [...removals, { description: "unload the idle kernel engine", apply: unloadEngines }];
 }

@@ -1,8 +1,9 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { USES } from "../../../compile/layout.ts";
+import { attachToHook, isForHook, pin } from "../../../system/bpf.ts";
 import type { Program } from "../../../system/libbpf.ts";
-import { ERRNO, SystemError } from "../../../system/libc.ts";
+import { check, close, ERRNO, SystemError } from "../../../system/libc.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { BPF_REFUSED_REMEDY } from "../availability.ts";
 import { readImage } from "../identity.ts";
@@ -10,6 +11,8 @@ import { locked, type Pins } from "./pins.ts";
 
 /** Only root may read it, since it shows addresses in the kernel. */
 export const VERIFIER_LOG = "/var/log/actplane-verifier.log";
+const ATTACH_TRIES = 1200;
+const ATTACH_RETRY_MS = 50;
 const NEWER_KERNEL_REMEDY = "Upgrade actplane, or use `--engine seccomp`.";
 
 /** What programs are loaded for: the `USES` bits of tables, and what a run turns out to need as it goes. */
@@ -42,7 +45,7 @@ export function choosePrograms<Each extends Candidate>(programs: Each[], uses: n
   );
 }
 
-function attach(pins: Pins, uses: number, image: Uint8Array): void {
+function load(pins: Pins, uses: number, image: Uint8Array): void {
   const { BpfObject, kernelHas } = libbpf();
   // Without the change that brought this function, a hook is skipped while another task is preempted inside it.
   if (release().startsWith("6.1.") && !kernelHas("__bpf_prog_enter_sleepable_recur")) {
@@ -89,19 +92,39 @@ function explain(error: unknown): unknown {
   return new EngineUnavailable(`${error.message} (${saveVerifierLog(error.log)})`, NEWER_KERNEL_REMEDY);
 }
 
-/** Attaches whatever a layer with these `USES` bits needs and no earlier run has attached. */
-export function ensureAttached(pins: Pins, uses: number, image?: Uint8Array): void {
+/** A helper that is exiting may still be detaching the same program, which cannot be on its hook twice. */
+function attach(pins: Pins, name: string): void {
+  let link = attachToHook(pins.program(name));
+  for (let tries = 0; (link === -ERRNO.EBUSY || link === -ERRNO.EEXIST) && tries < ATTACH_TRIES; tries++) {
+    Bun.sleepSync(ATTACH_RETRY_MS);
+    link = attachToHook(pins.program(name));
+  }
+  pin(check(link, `attaching ${name}`), pins.path("links", name));
+  close(link);
+}
+
+/** Does `work` unless the folder records that it has been done for all these `NEEDS` bits. */
+function once(pins: Pins, folder: "attached" | "verified", needs: number, work: () => void): void {
+  const done = pins.list(folder).map(Number);
+  if (done.length > 0 && !(needs & ~done.reduce((all, bits) => all | bits))) return;
+  pins.create();
+  work();
+  mkdirSync(pins.path(folder, needs));
+}
+
+/** Loads and attaches whatever a run with these `NEEDS` bits needs and no earlier run has left in place. */
+export function ensureAttached(pins: Pins, needs: number, image?: Uint8Array): void {
   locked(() => {
-    const ready = pins.list("ready").map(Number);
-    if (ready.length === 0 || uses & ~ready.reduce((all, bits) => all | bits)) {
-      try {
-        pins.create();
-        attach(pins, uses, image ?? readImage().object);
-      } catch (error) {
-        throw explain(error);
-      }
-      mkdirSync(pins.path("ready", uses));
+    try {
+      once(pins, "attached", needs, () => {
+        once(pins, "verified", needs, () => load(pins, needs, image ?? readImage().object));
+        const linked = pins.list("links");
+        for (const name of pins.list("programs"))
+          if (isNeeded(name, needs) && !linked.includes(name) && isForHook(pins.program(name))) attach(pins, name);
+      });
+    } catch (error) {
+      throw explain(error);
     }
-    pins.holdPrograms();
+    pins.holdLinks();
   });
 }

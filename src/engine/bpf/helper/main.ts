@@ -6,7 +6,7 @@ import { adoptOrphans } from "../../../system/process-control.ts";
 import { readImage } from "../identity.ts";
 import { PIN_ROOT, Pins } from "./pins.ts";
 import { Session } from "./session.ts";
-import { Slot, unloadWhenIdle } from "./slots.ts";
+import { detachWhenIdle, Slot } from "./slots.ts";
 
 const [INPUT, OUTPUT, ERRORS] = [0, 1, 2];
 /** How long the run must be idle before the state of retired layers is swept. */
@@ -54,7 +54,8 @@ export function serve(): never {
   session.finish();
   if (existsSync(PIN_ROOT)) {
     Slot.clearAbandoned(pins);
-    unloadWhenIdle(pins);
+    detachWhenIdle(pins);
+    pins.releaseLinks();
   }
   return exitNow(0);
 }

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, openSync, readdirSync, rmSync } from "node:fs";
 import { BpfMap, mountBpfFilesystem, openPin } from "../../../system/bpf.ts";
 import { O } from "../../../system/constants.ts";
 import { lock, unlock } from "../../../system/flock.ts";
+import { close } from "../../../system/libc.ts";
 
 const BPF_MOUNT = "/sys/fs/bpf";
 
@@ -33,15 +34,18 @@ export function locked<Result>(work: () => Result): Result {
  * One version's engine in the BPF file system. All that helpers share is kept there, where no run can
  * change it and no reboot leaves it behind. In the order in which they are removed:
  *
- * - `ready/USES`: the programs for these `USES` bits are all attached
- * - `programs/NAME`: a hook's link, or a program that helpers run
+ * - `attached/NEEDS`: the programs for these `NEEDS` bits are all attached
+ * - `links/NAME`: keeps a program attached to its hook
+ * - `verified/NEEDS`: the programs for these bits are all loaded
+ * - `programs/NAME`
  * - `maps/NAME`
  * - `runs/SLOT`: locked by that run's helper
  */
-const FOLDERS = ["ready", "programs", "maps", "runs"] as const;
+const FOLDERS = ["attached", "links", "verified", "programs", "maps", "runs"] as const;
 
 export class Pins {
   readonly #maps = new Map<string, BpfMap>();
+  readonly #links = new Map<string, number>();
   readonly #programs = new Map<string, number>();
 
   constructor(readonly id: string) {}
@@ -67,13 +71,28 @@ export class Pins {
   }
 
   /** From now on the hooks stay attached while this process lives, even if the pins go. */
-  holdPrograms(): void {
-    for (const name of this.list("programs")) this.program(name);
+  holdLinks(): void {
+    for (const name of this.list("links"))
+      this.#links.getOrInsertComputed(name, () => openPin(this.path("links", name)));
   }
 
-  /** Detaching takes seconds. It happens when this process exits, and so outside the lock. */
+  /**
+   * Leaves the verified programs, so that the next run need only attach them. Detaching takes seconds. It happens in
+   * `releaseLinks`, and so outside the lock.
+   */
+  detach(): void {
+    this.holdLinks();
+    for (const folder of ["attached", "links"] as const)
+      for (const name of this.list(folder)) rmSync(this.path(folder, name), { recursive: true });
+  }
+
+  releaseLinks(): void {
+    for (const link of this.#links.values()) close(link);
+    this.#links.clear();
+  }
+
   remove(): void {
-    this.holdPrograms();
+    this.detach();
     for (const folder of FOLDERS) rmSync(this.path(folder), { recursive: true, force: true });
     rmSync(`${PIN_ROOT}/${this.id}`, { recursive: true, force: true });
   }

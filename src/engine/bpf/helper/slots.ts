@@ -1,7 +1,8 @@
-import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { BpfMap } from "../../../system/bpf.ts";
 import { tryLockFolder } from "../../../system/flock.ts";
 import { close } from "../../../system/libc.ts";
+import { listFolder } from "../../../system/proc.ts";
 import { EngineUnavailable } from "../../engine.ts";
 import { MAX } from "../abi.ts";
 import { Arena } from "./arena.ts";
@@ -95,7 +96,7 @@ export class Slot {
   }
 }
 
-/** How much longer the engine stays, or undefined if a run needs it. */
+/** How much longer the engine stays attached, or undefined if a run needs it. */
 function remainingMs(pins: Pins): number | undefined {
   if (pins.list("runs").length > 0) return undefined;
   const idleMs = Date.now() - (statSync(pins.path("runs"), { throwIfNoEntry: false })?.mtimeMs ?? 0);
@@ -103,10 +104,10 @@ function remainingMs(pins: Pins): number | undefined {
 }
 
 /**
- * Unloads the engine once it has been idle for a minute. One helper waits for that; the others leave at
+ * Takes the engine off its hooks once it has been idle for a minute. One helper waits for that; the others leave at
  * once, and so does that one when it finds a run, whose own helper will take over.
  */
-export function unloadWhenIdle(pins: Pins): void {
+export function detachWhenIdle(pins: Pins): void {
   const folder = `${PIN_ROOT}/${pins.id}`;
   const lockFd = locked(() => (existsSync(folder) ? tryLockFolder(folder) : undefined));
   if (lockFd === undefined) return;
@@ -116,14 +117,27 @@ export function unloadWhenIdle(pins: Pins): void {
     waitMs = locked(() => {
       const remaining = remainingMs(pins);
       if (remaining) return remaining;
-      if (remaining === 0) removeIdleEngines();
+      if (remaining === 0) retire(pins);
       close(lockFd);
       return undefined;
     });
   }
 }
 
-/** Also those of other versions, whose last helper may have been killed. */
-function removeIdleEngines(): void {
-  for (const pins of readdirSync(PIN_ROOT).map((id) => new Pins(id))) if (remainingMs(pins) === 0) pins.remove();
+/** The engines, of any version, that have no run. */
+export function idleEngines(): Pins[] {
+  const engines = listFolder(PIN_ROOT).map((id) => new Pins(id));
+  return engines.filter((pins) => pins.list("runs").length === 0);
+}
+
+export function unloadEngines(): void {
+  locked(() => {
+    for (const pins of idleEngines()) pins.remove();
+  });
+}
+
+/** The engine of any other version is unloaded too, since an upgrade has probably left it behind. */
+function retire(own: Pins): void {
+  own.detach();
+  for (const pins of idleEngines()) if (pins.id !== own.id && remainingMs(pins) === 0) pins.remove();
 }
