@@ -2,6 +2,7 @@ import type { Topic } from "../compile/topics.ts";
 import type { Question, QuestionAnswer } from "../engine/engine.ts";
 import type { Ask, Firing } from "../evaluate/operation.ts";
 import { commandText, targetText } from "../feedback/phrases.ts";
+import { terminate } from "../system/pidfd.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { shorten } from "../text/display.ts";
@@ -9,6 +10,8 @@ import { describeError } from "../text/error.ts";
 import { approvalFiring, withoutTokens } from "./approvals/approvals.ts";
 import type { Asked } from "./asked.ts";
 import type { Run } from "./run.ts";
+
+const CLEAN_UP_MS = 1000;
 
 /** Returns the clauses that fire. */
 type Judge<Kind extends Topic["kind"]> = (run: Run, asked: Asked<Kind>) => Promise<Firing[]>;
@@ -91,6 +94,8 @@ async function decide(run: Run, question: Open, found: Firing[]): Promise<boolea
   const spared = actor.harness && tree.root.agent !== undefined;
   const kills = !spared && denials.some(({ effect }) => effect === "kill");
   if (firings.length) reporter.report({ kind: "rules", actor, firings, snapshot: withoutTokens(snapshot), kills });
-  if (kills) sendSignal(actor.pid, SIGNAL.SIGKILL);
+  // In the middle of a commit git holds locks, which it removes on SIGTERM.
+  if (kills && denials.some(({ op }) => op === "commit")) terminate(actor.pid, CLEAN_UP_MS);
+  else if (kills) sendSignal(actor.pid, SIGNAL.SIGKILL);
   return denials.length === 0;
 }

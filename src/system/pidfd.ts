@@ -1,5 +1,6 @@
 import { O, POLL } from "./constants.ts";
-import { attempt, Memory, syscall } from "./libc.ts";
+import { attempt, close, Memory, syscall } from "./libc.ts";
+import { SIGNAL } from "./signals.ts";
 import { NR } from "./syscalls.ts";
 
 // Each of these returns a negative errno on failure. New descriptors are close-on-exec.
@@ -59,4 +60,15 @@ export function reapedStatus(pidfd: number): number | undefined {
   info.set64(0, INFO_EXIT);
   const known = syscall(NR.ioctl, pidfd, PIDFD_GET_INFO, info.address) === 0 && (info.i32[0] as number) & INFO_EXIT;
   return known ? info.i32[EXIT_CODE] : undefined;
+}
+
+/** Sends SIGTERM, and SIGKILL if the process is still there after `graceMs`. */
+export function terminate(pid: number, graceMs: number): void {
+  const pidfd = pidfdOpen(pid);
+  if (pidfd < 0) return;
+  pidfdSignal(pidfd, SIGNAL.SIGTERM);
+  setTimeout(() => {
+    pidfdSignal(pidfd, SIGNAL.SIGKILL);
+    close(pidfd);
+  }, graceMs).unref();
 }

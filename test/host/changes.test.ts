@@ -206,3 +206,11 @@ test("a folder that is no repository has turns and passes, and commits once it i
     make -s test; git init -q; add README.md a; denied 'add README.md BROKEN' whole`);
   expect(run.fired).toEqual(["whole"]);
 });
+
+test("a git that is killed for its commit leaves no lock", async () => {
+  const project = await projectWith("rule whole: kill commit if adds /BROKEN/");
+  const run = await project.steps(`
+    echo BROKEN >>src/main.go; exits 143 'git commit -qam broken'
+    sed -i s/BROKEN/mended/ src/main.go; git commit -qam mended`);
+  expect(run.violations.map(({ effect }) => effect)).toEqual(["kill"]);
+});
