@@ -6,6 +6,8 @@ import conventionalCommits from "./conventional-commits.ap" with { type: "text" 
 import dependenciesNeedApproval from "./dependencies-need-approval.ap" with { type: "text" };
 import docsFollowCode from "./docs-follow-code.ap" with { type: "text" };
 import generatedReadOnly from "./generated-read-only.ap" with { type: "text" };
+import githubReadOnly from "./github-read-only.ap" with { type: "text" };
+import hiddenTokens from "./hidden-tokens.ap" with { type: "text" };
 import lockfilesReadOnly from "./lockfiles-read-only.ap" with { type: "text" };
 import networkAllowList from "./network-allow-list.ap" with { type: "text" };
 import noCommitsOnMain from "./no-commits-on-main.ap" with { type: "text" };
@@ -35,6 +37,8 @@ const TEMPLATES: Record<string, string> = {
   "dependencies-need-approval": dependenciesNeedApproval,
   "docs-follow-code": docsFollowCode,
   "generated-read-only": generatedReadOnly,
+  "github-read-only": githubReadOnly,
+  "hidden-tokens": hiddenTokens,
   "lockfiles-read-only": lockfilesReadOnly,
   "network-allow-list": networkAllowList,
   "no-commits-on-main": noCommitsOnMain,

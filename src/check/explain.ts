@@ -41,6 +41,14 @@ export function explain(policy: Policy, site: Site): Explanation[] {
       entry(`source ${each.label}`, each.span, [explainSource(each)], { sources: [each] }),
     ),
     ...policy.changes.map((each) => entry(`${each.kind} ${each.label}`, each.span, [explainChange(each)])),
+    ...policy.hidden.map((each) =>
+      entry("hide", each.include[0].span, [`Variables named ${describePatterns(each)} are taken out of the run.`]),
+    ),
+    ...policy.secrets.map(({ variable, hosts, span }) =>
+      entry(`secret ${variable}`, span, [
+        `The run holds a stand-in for ${variable}. Only HTTPS requests to ${describePatterns({ include: hosts, except: [] })} get its value.`,
+      ]),
+    ),
     ...policy.trusts.map((each) => entry(`trust ${each.kind}`, each.pattern.span, [explainTrust(each)])),
   ];
 }

@@ -4,6 +4,7 @@ import { findPack } from "../init/catalogue.ts";
 import { type Repository, readRepository } from "../init/repository.ts";
 import { type Survey, surveyRepository } from "../init/survey.ts";
 import { type Draft, draftPolicy, packLines } from "../init/template.ts";
+import { tokenNotes } from "../init/token-packs.ts";
 import { normalizeText } from "../policy/lines.ts";
 import { POLICY_NAME } from "../policy/policy.ts";
 import { createFile, readPolicyFile } from "../project/files.ts";
@@ -33,6 +34,7 @@ export async function init(options: Options): Promise<number> {
   }
 
   const draft = from === undefined ? draftPolicy(survey, packs) : await fromProse(from, agent, repository, survey);
+  draft.notes.push(...tokenNotes(Object.keys(process.env).sort(), draft.text));
   if (from !== undefined) {
     const used = Array.from(draft.text.matchAll(/^\s*use "([^"]*)"/gm), ([, name]) => name);
     const added = packs.filter(({ name }) => !used.includes(name));

@@ -14,7 +14,7 @@ const matches = (patterns: Pattern[], name: string): boolean =>
   patterns.some((pattern) => parseGlob(pattern).some((glob) => matchesWord(glob, name)));
 
 /** A policy's own `secret` outranks its `hide`. Another policy's does not, since a layer can only restrict. */
-const hides = ({ hidden, secrets }: Policy, name: string): boolean =>
+export const hides = ({ hidden, secrets }: Policy, name: string): boolean =>
   !secrets.some(({ variable }) => variable === name) &&
   hidden.some(({ include, except }) => matches(include, name) && !matches(except, name));
 
