@@ -3,7 +3,6 @@
 // need no table. The hooks on files keep the run from cgroups and the pinned engine.
 #pragma once
 #include "authority.h"
-#include "overlay.h"
 #include "report.h"
 #include "syscall.h"
 

@@ -28,6 +28,11 @@ INLINE u64 *obtain_entry(struct scratch *s, struct run *run, const struct key *k
     return entry;
 }
 
+// Only an inode's space has a high half.
+INLINE void note_file_label_change(struct run *run, const struct key *holder) {
+    __sync_fetch_and_add(&run->file_label_changes, holder->layer && holder->space >> 32);
+}
+
 INLINE struct key *trail_key(struct scratch *s, const struct key *holder, u32 label) {
     return set_key(&s->key, s, holder->layer | label << 24, holder->id, holder->space);
 }
@@ -87,6 +92,7 @@ GLOBAL int gain(u32 slot, u64 mask) {
         return 0;
     __sync_fetch_and_add(&run->changes, 1);
     s->decision.changes++;
+    note_file_label_change(run, &s->to);
     s->decision.must_propagate |= run->has_channel[index];
     pass_trails(slot, fresh);
     return 0;
@@ -109,6 +115,7 @@ GLOBAL int lose(u32 slot, u64 mask) {
     if (!run || !held)
         return 0;
     u64 lost = __sync_fetch_and_and(held, ~mask) & mask;
+    note_file_label_change(run, &s->to);
     if (mask == ~0ULL && !bpf_map_delete_elem(&labels, &s->to))
         __sync_fetch_and_add(&run->entries, -1);
     if (s->to.layer)

@@ -63,6 +63,8 @@ export const RUN = struct("run", {
   mapsForWriting: u32,
   /** One of `OVERLAYS`. */
   overlays: u32,
+  /** Counts the labels that files and pipes gain or lose. Listing them means a walk of all of `labels`. */
+  fileLabelChanges: u32,
   supervisorPid: u32,
   helperPid: u32,
   ownerUid: u32,

@@ -35,7 +35,7 @@ export class FileLabels {
 
   list(): LabelledFile[] {
     const { state } = this;
-    const version = `${state.get("changes")} ${state.get("epoch")}`;
+    const version = `${state.get("fileLabelChanges")} ${state.get("epoch")}`;
     if (this.#listed?.version === version) return this.#listed.files;
     const files: LabelledFile[] = [];
     for (const [key, value] of state.pins.map("labels").entries()) {

@@ -100,6 +100,8 @@ export class Questions {
 
   #askAboutOperation(record: Buffer): void {
     const { subject } = RULING.get(record, 0, "question");
+    // The same operation may have been answered before, and its new entry must not be taken for a leftover.
+    this.#answeredMs.delete(subject);
     const isExec = ATTEMPTS[REPORT.get(record, 0, "op")] === "exec";
     const question = isExec ? this.#aboutCommand(record) : this.#aboutFileOrEndpoint(record);
     if (question) {
