@@ -14,5 +14,6 @@
 #include "open.h"
 #include "overlay.h"
 #include "process.h"
+#include "signal.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -90,7 +90,8 @@ GLOBAL int judge_endpoint(u32 slot, u32 facts) {
     SCRATCH(slot);
     ARENA();
     s->decision.streams = true;
-    add_probe(s, facts, facts & FACT_CONNECT ? ATTEMPT_CONNECT : ATTEMPT_RECV, TARGET, TARGET, PROBE_PLAIN);
+    u32 op = facts & FACT_SIGNAL ? ATTEMPT_SIGNAL : facts & FACT_CONNECT ? ATTEMPT_CONNECT : ATTEMPT_RECV;
+    add_probe(s, facts, op, TARGET, TARGET, PROBE_PLAIN);
     REPEAT_IN_TABLES(s->decision.depth, judge_endpoint_in_layer, 0);
     return 0;
 }

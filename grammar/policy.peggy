@@ -98,7 +98,7 @@ Tool = TOOL names:Patterns entries:(WITH @Text+)? { return { op: "tool", names, 
 
 Event
   = EXEC command:Command { return { op: "exec", command, span: here() }; }
-  / op:(@(WRITE / READ / OPEN / CREATE / UNLINK) FILE? / @(CONNECT / RECV) ENDPOINT?) patterns:Patterns
+  / op:(@(WRITE / READ / OPEN / CREATE / UNLINK) FILE? / @(CONNECT / RECV) ENDPOINT? / SIGNAL) patterns:Patterns
     { return { op, patterns, span: here() }; }
 
 Patterns = include:Text+ except:(EXCEPT @Text+)? { return { include, except: except ?? [] }; }
@@ -130,7 +130,7 @@ Term
 // These words are not reserved: without a string or a regular expression after it, one is the name of a label.
 ChangeTerm
   = kind:CHANGES files:Patterns { return { kind, files, span: here() }; }
-  / kind:ADDS regex:(Regex / Text) files:(TO @Patterns)? { return { kind, regex, files, span: here() }; }
+  / kind:ADDS regex:(Regex / Text / SECRET { return null; }) files:(TO @Patterns)? { return { kind, regex, files, span: here() }; }
   / kind:MESSAGE regex:(Regex / Text) { return { kind, regex, span: here() }; }
   / kind:(BRANCH / REWRITES) patterns:Text+ { return { kind, patterns, span: here() }; }
   / kind:PASSED command:Command files:(ON @Patterns)? { return { kind, command, files, span: here() }; }
@@ -230,6 +230,7 @@ REQUEST "`request`" = @"request" End
 REWRITES "`rewrites`" = @"rewrites" End
 RULE "`rule`" = @"rule" End
 SECRET "`secret`" = @"secret" End
+SIGNAL "`signal`" = @"signal" End
 SINCE "`since`" = @"since" End
 SOURCE "`source`" = @"source" End
 TARGET "`target`" = @"target" End

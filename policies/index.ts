@@ -11,10 +11,12 @@ import hiddenTokens from "./hidden-tokens.ap" with { type: "text" };
 import lockfilesReadOnly from "./lockfiles-read-only.ap" with { type: "text" };
 import networkAllowList from "./network-allow-list.ap" with { type: "text" };
 import noCommitsOnMain from "./no-commits-on-main.ap" with { type: "text" };
+import noCommittedSecrets from "./no-committed-secrets.ap" with { type: "text" };
 import noDeletingTests from "./no-deleting-tests.ap" with { type: "text" };
 import noDestructiveGit from "./no-destructive-git.ap" with { type: "text" };
 import noForcePush from "./no-force-push.ap" with { type: "text" };
 import noNewSuppressions from "./no-new-suppressions.ap" with { type: "text" };
+import noOutsideSignals from "./no-outside-signals.ap" with { type: "text" };
 import noPlanting from "./no-planting.ap" with { type: "text" };
 import noPublishing from "./no-publishing.ap" with { type: "text" };
 import noPushToMain from "./no-push-to-main.ap" with { type: "text" };
@@ -42,9 +44,11 @@ const TEMPLATES: Record<string, string> = {
   "lockfiles-read-only": lockfilesReadOnly,
   "network-allow-list": networkAllowList,
   "no-commits-on-main": noCommitsOnMain,
+  "no-committed-secrets": noCommittedSecrets,
   "no-deleting-tests": noDeletingTests,
   "no-destructive-git": noDestructiveGit,
   "no-force-push": noForcePush,
+  "no-outside-signals": noOutsideSignals,
   "no-planting": noPlanting,
   "no-new-suppressions": noNewSuppressions,
   "no-publishing": noPublishing,

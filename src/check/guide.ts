@@ -33,6 +33,7 @@ A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says 
   read | write | open | create | unlink  "FILE"... [except "FILE"...]    write is any change; open is both
   connect | recv  "ENDPOINT"... [except "ENDPOINT"...]
   tool "NAME"... [except "NAME"...] [with "ARG=GLOB"...]   a call such as mcp__SERVER__TOOL; rests on the agent's hooks
+  signal "NAME"... [except "NAME"...]    a signal to a process outside the run
   commit   a branch or HEAD gets a commit that the run made, by any command; a clean rebase or merge changes nothing
   push     a ref on one of the project's remotes would move. Prefer these two to exec "git" ...
   finish   the agent ends its turn; block sends it back to work
@@ -51,6 +52,7 @@ A rule is "rule NAME:", its indented clauses, then one because "TEXT" that says 
 ## Conditions on commit and push; the first three also on finish, for what the run has changed
   changes "FILE"... [except "FILE"...]
   adds /REGEX/ [to "FILE"... [except "FILE"...]]     a new line matches; RE2 syntax, flags i m s
+  adds secret [to "FILE"...]            a new line holds a value from .env, a private key or a known token
   passed "PROGRAM" "ARG"... [in "FOLDER"] [on "FILE"...]   this whole command exited 0 on the content being committed
   message /REGEX/ | branch "NAME"... | rewrites "NAME"...  rewrites: a push may drop commits from that branch
 

@@ -12,6 +12,7 @@ import { parseGlob } from "../policy/glob.ts";
 import { type ChangeStep, type ChangeTerm, type Passed, type Patterns, WHOLE_PROJECT } from "../policy/policy.ts";
 import { compileRegex } from "../policy/regex.ts";
 import { withoutSpans } from "../policy/survey.ts";
+import { findToken } from "../project/secrets.ts";
 
 interface Write {
   path: Bytes;
@@ -90,8 +91,10 @@ export class TestChanges {
     switch (term.kind) {
       case "changes":
         return (vague && restricts && this.writes.length === 0) || within(term.files).length > 0;
-      case "adds":
-        return within(term.files).some(({ lines }) => lines.some(compileRegex(term.regex)));
+      case "adds": {
+        const matches = term.regex ? compileRegex(term.regex) : (line: string) => findToken(line) !== undefined;
+        return within(term.files).some(({ lines }) => lines.some(matches));
+      }
       case "passed": {
         const count = this.passes.get(withoutSpans(term));
         return count !== undefined && within(term.files, this.writes.slice(count)).length === 0;

@@ -121,6 +121,7 @@ class TestRun {
     if (event.op === "exec") return [this.exec(event.command, exits)];
     const { op } = event;
     return event.patterns.include.map((name) => {
+      if (op === "signal") return this.attempt(this.process, { op, name: toBytes(unescapeGlob(name.value)) });
       if (op === "connect" || op === "recv") {
         const endpoint = literalEndpoint(this.endpointOf(name), this.monitor);
         return this.attempt(this.process, { op: "network", endpoint, connect: op === "connect", recv: op === "recv" });

@@ -16,7 +16,7 @@ import { ChangeQuestions } from "./changes.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
 import type { Enrol } from "./escape.ts";
-import { Events, isNetwork } from "./events.ts";
+import { Events, isPeerOp } from "./events.ts";
 import { askAbout } from "./examined.ts";
 import { all, bit, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import { type AddClause, addGuard } from "./guard.ts";
@@ -154,7 +154,7 @@ class Compiler {
     const index = clauses.push({ rule, clause, effect, slots: scope.slots }) - 1;
     const holds = all(
       this.confinement?.of(clause, scope) ?? true,
-      !isNetwork(event.op) || not(this.relayed.throughProxy),
+      !isPeerOp(event.op) || not(this.relayed.throughProxy),
       clause.if ? conditions.compile(clause.if, "restricts", scope) : true,
       clause.unless ? not(conditions.compile(clause.unless, "relaxes", scope)) : true,
     );
@@ -166,7 +166,7 @@ class Compiler {
     }
     // What was allowed when a descriptor was opened stays allowed, unless a label says otherwise. A socket
     // may also be one that no rule has seen: an accepted one, or one from before the layer.
-    const ongoing = scope.testsLabels || (isNetwork(event.op) && !scope.testsHistory && effect !== "notify");
+    const ongoing = scope.testsLabels || (isPeerOp(event.op) && !scope.testsHistory && effect !== "notify");
     const make = (condition: Formula): Fact =>
       clause.examines
         ? askAbout(clause, index, all(not(builtIn("held")), condition), this.events)
@@ -187,7 +187,7 @@ class Compiler {
    */
   private sparesDraft(event: Event, { qualifiers }: Scope): Formula {
     const agent = underAgent(this.options);
-    if (!agent || event.op === "exec" || isNetwork(event.op) || event.op === "read") return false;
+    if (!agent || event.op === "exec" || isPeerOp(event.op) || event.op === "read") return false;
     const narrowed = event.patterns.except.length > 0 || qualifiers.length > 0;
     if (event.op !== "create" && event.op !== "unlink" && !narrowed) return false;
     const draft = this.events.matches(event.op, DRAFTS.map(builtInPattern), "relaxes");

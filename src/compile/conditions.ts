@@ -16,7 +16,7 @@ import {
 } from "../policy/policy.ts";
 import { underAgent } from "./agents.ts";
 import type { Use } from "./commands.ts";
-import { type Events, isNetwork, type Narrowing } from "./events.ts";
+import { type Events, isPeerOp, type Narrowing } from "./events.ts";
 import { all, any, bit, builtIn, type Formula, not, slotTest } from "./formula.ts";
 import type { CompiledClause, CompileOptions } from "./layer.ts";
 import { ACTION, DETAIL, MARK, RESERVED, TEST, USES } from "./layout.ts";
@@ -192,7 +192,7 @@ export class Conditions {
     if (event.op === "exec" && relaxes && action === ACTION.open) {
       events.commands.on(event.command, { ...use, refused: true }, tables.trigger(true, ACTION.refuse, gate));
     }
-    if (event.op === "exec" || isNetwork(event.op) || action === ACTION.open) {
+    if (event.op === "exec" || isPeerOp(event.op) || action === ACTION.open) {
       events.on(event, use, make);
       return;
     }

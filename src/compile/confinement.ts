@@ -1,7 +1,7 @@
 import type { Clause, Command, Event, Expr } from "../policy/policy.ts";
 import { builtInCommand } from "./commands.ts";
 import type { Conditions, Scope } from "./conditions.ts";
-import { type Events, isNetwork } from "./events.ts";
+import { type Events, isPeerOp } from "./events.ts";
 import { any, bit, type Formula } from "./formula.ts";
 import { ACTION, MARK, RESERVED, TEST } from "./layout.ts";
 import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
@@ -29,7 +29,7 @@ export class Confinement {
       const edit: Event = { op: "write", patterns: { include: FOLDER, except: [] }, span };
       return compile({ kind: "after", events: [{ event: edit }], since: [], span });
     }
-    if (!("patterns" in event) || isNetwork(event.op)) return this.lineage();
+    if (!("patterns" in event) || isPeerOp(event.op)) return this.lineage();
     // Such patterns cannot match outside the folder, except through a symlink, which they are meant to follow.
     if (event.patterns.include.every(({ value }) => !/^[/~{]|^\*\*|\.\./.test(value))) return true;
     return any(this.lineage(), compile({ kind: "target", negated: false, patterns: FOLDER, span }));

@@ -5,7 +5,7 @@ import type { Fact } from "./formula.ts";
 import type { Site } from "./layer.ts";
 import { USES } from "./layout.ts";
 import { addPlace, anywhere, hasSlash, type Polarity, placesOf } from "./paths.ts";
-import { ANY_BYTE, ANYTHING, argumentPieces, END, one, oneOf, type Piece } from "./pieces.ts";
+import { ANY_BYTE, ANYTHING, argumentPieces, END, one, oneOf, type Piece, utf8 } from "./pieces.ts";
 import type { Tables } from "./tables.ts";
 
 const HEX = "0123456789abcdef";
@@ -32,6 +32,20 @@ export function addEndpoints(tables: Tables, patterns: Pattern[], site: Site, po
           { fact },
           pattern.span,
         );
+    }
+  }
+}
+
+/** The kernel keeps this many bytes of a process's name. */
+const NAME_BYTES = 15;
+
+/** The name of a process that is signalled is read by the machine for unix sockets. `FACT.signal` tells the two apart. */
+export function addProcessNames(tables: Tables, patterns: Pattern[], fact: Fact): void {
+  for (const pattern of patterns) {
+    for (const glob of parseGlob(pattern)) {
+      const literal = literalOf(glob);
+      const pieces = literal === undefined ? argumentPieces(glob) : [utf8(literal).slice(0, NAME_BYTES) + END];
+      tables.sockets.add(pieces, { fact }, pattern.span);
     }
   }
 }

@@ -1,8 +1,8 @@
 import { namesIn } from "../policy/endpoint.ts";
 import { escapeGlob } from "../policy/glob.ts";
-import type { Event, FileOp, NetworkOp, Pattern, Patterns } from "../policy/policy.ts";
+import type { Event, FileOp, Pattern, Patterns, PeerOp } from "../policy/policy.ts";
 import { Commands, type Use } from "./commands.ts";
-import { addEndpoints } from "./endpoints.ts";
+import { addEndpoints, addProcessNames } from "./endpoints.ts";
 import { all, any, builtIn, type Fact, type Formula, not } from "./formula.ts";
 import type { Site } from "./layer.ts";
 import { USES } from "./layout.ts";
@@ -21,7 +21,7 @@ const UNNARROWED: Narrowing = { holds: true, qualifiers: [], approved: false };
 
 const NAMESPACE_FILES = "/proc/*/{,task/*/}{uid_map,gid_map,projid_map,setgroups}";
 
-export const isNetwork = (op: string): op is NetworkOp => op === "connect" || op === "recv";
+export const isPeerOp = (op: string): op is PeerOp => op === "connect" || op === "recv" || op === "signal";
 
 /** Ties events to triggers, through the machine that reads their kind of operation. */
 export class Events {
@@ -45,7 +45,7 @@ export class Events {
   }
 
   onPatterns(
-    op: FileOp | NetworkOp,
+    op: FileOp | PeerOp,
     { include, except }: Patterns,
     polarity: Polarity,
     make: MakeTrigger,
@@ -55,14 +55,14 @@ export class Events {
     if (op === "read" || op === "open") this.tables.uses |= USES.reads;
     if (op === "recv") this.tables.uses |= USES.recv;
     this.add(op, include, polarity, make(all(this.access(op, polarity), holds)));
-    if (isNetwork(op) || polarity === "relaxes" || !(except.length || narrowing.qualifiers.length)) return;
+    if (isPeerOp(op) || polarity === "relaxes" || !(except.length || narrowing.qualifiers.length)) return;
     const qualifiers: Qualifier[] = [{ patterns: except, polarity: "relaxes" }, ...narrowing.qualifiers];
     addFolderMoves(this.tables, this.site, { op, include, qualifiers, holds, approved: narrowing.approved, make });
   }
 
   /** The fact that the operation's file or endpoint matches one of the patterns. */
-  matches(op: FileOp | NetworkOp, patterns: Pattern[], polarity: Polarity): Fact {
-    const key = JSON.stringify([isNetwork(op), polarity, patterns.map(({ value }) => value)]);
+  matches(op: FileOp | PeerOp, patterns: Pattern[], polarity: Polarity): Fact {
+    const key = JSON.stringify([isPeerOp(op), op === "signal", polarity, patterns.map(({ value }) => value)]);
     let fact = this.facts.get(key);
     if (!fact) {
       fact = this.tables.fact();
@@ -73,19 +73,20 @@ export class Events {
   }
 
   /** A `target` term. Of a folder that moves, one that restricts holds if it could match anything beneath. */
-  isTarget(op: FileOp | NetworkOp, patterns: Pattern[], polarity: Polarity): Formula {
+  isTarget(op: FileOp | PeerOp, patterns: Pattern[], polarity: Polarity): Formula {
     const matches = this.matches(op, patterns, polarity);
-    if (isNetwork(op) || polarity === "relaxes") return matches;
+    if (isPeerOp(op) || polarity === "relaxes") return matches;
     return any(matches, all(builtIn("beneath"), inRegion(this.tables, this.site, patterns, "write")));
   }
 
-  add(op: FileOp | NetworkOp, patterns: Pattern[], polarity: Polarity, fact: Fact): void {
-    if (!isNetwork(op)) return void addPaths(this.tables.files, patterns, this.site, polarity, fact);
+  add(op: FileOp | PeerOp, patterns: Pattern[], polarity: Polarity, fact: Fact): void {
+    if (op === "signal") return void addProcessNames(this.tables, patterns, fact);
+    if (!isPeerOp(op)) return void addPaths(this.tables.files, patterns, this.site, polarity, fact);
     addEndpoints(this.tables, patterns, this.site, polarity, fact);
     for (const pattern of patterns) if (namesIn(pattern).length) this.hostNames.push({ pattern, polarity });
   }
 
-  private access(op: FileOp | NetworkOp, polarity: Polarity): Formula {
+  private access(op: FileOp | PeerOp, polarity: Polarity): Formula {
     if (op === "open") return any(this.access("read", polarity), this.access("write", polarity));
     if (op === "read") return all(builtIn("read"), polarity === "restricts" || not(builtIn("moved")));
     if (op !== "write") return builtIn(op);

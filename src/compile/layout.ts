@@ -98,6 +98,8 @@ export const FACT = {
   datagram: 1 << 25,
   /** The entry that is created is a folder, by `mkdir`. */
   folder: 1 << 26,
+  /** The process signals one outside the run. */
+  signal: 1 << 27,
 } as const;
 
 /** The facts of word 0 that last for one view of a command. */

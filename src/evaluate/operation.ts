@@ -78,6 +78,8 @@ export type Operation =
       /** How the process reaches out to an IP endpoint, as the fact of that name says. */
       outgoing?: "dialling" | "datagram";
     }
+  /** To a process outside the run, by the name that the kernel has for it. */
+  | { op: "signal"; name: Bytes }
   | { op: "finish" };
 
 /** What a report says was attempted. The last five are stopped by `actplane-self` itself, with no table. */

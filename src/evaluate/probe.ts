@@ -169,6 +169,10 @@ export function probesOf(
         ),
       ];
     }
+    case "signal": {
+      const walk = (walker: Walker): void => walker.run(walker.at(HEADER.sockets), operation.name);
+      return [{ facts: FACT.signal, op: "signal", target: operation.name, walk }];
+    }
     case "finish": {
       const walk = (walker: Walker): void => walker.emit(walker.at(HEADER.finish));
       return [{ facts: 0, op: "finish", target: "", walk }];

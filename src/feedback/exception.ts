@@ -22,12 +22,12 @@ function filePattern({ op, target }: Pick<Firing, "op" | "target">, root: string
 
 /** An endpoint is reported as `NAME:PORT (ADDRESS)`, `ADDRESS:PORT`, `NAME` or `unix:PATH`. */
 function endpointPattern(target: string): string {
-  return target.startsWith("unix:") ? escapeGlob(target) : target.replace(/:\d+ \(.*/, "");
+  return !/:\d+( |$)/.test(target) ? escapeGlob(target) : target.replace(/:\d+ \(.*/, "");
 }
 
 /** The pattern that spares the file or host. */
 export function exceptionPattern(firing: Pick<Firing, "op" | "target">, root: string, home = homedir()): string {
-  const isEndpoint = firing.op === "connect" || firing.op === "recv";
+  const isEndpoint = firing.op === "connect" || firing.op === "recv" || firing.op === "signal";
   return isEndpoint ? endpointPattern(fromBytes(firing.target)) : filePattern(firing, root, home);
 }
 

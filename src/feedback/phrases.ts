@@ -38,6 +38,7 @@ const DONE = {
   unlink: "deleted",
   connect: "contacted",
   recv: "heard from",
+  signal: "signalled",
 } as const;
 
 const DO = {
@@ -48,6 +49,7 @@ const DO = {
   unlink: "delete",
   connect: "connect to",
   recv: "receive from",
+  signal: "signal",
 };
 
 /** A command as a shell would take it, and any other target as it is. */

@@ -4,6 +4,7 @@ import type { Report } from "../engine/engine.ts";
 import { type Attempt, type Bytes, type Firing, fromBytes } from "../evaluate/operation.ts";
 import { isBare } from "../policy/change-terms.ts";
 import { type Effect, ESCAPE_RULE, NAMES_RULE, SELF_RULE } from "../policy/policy.ts";
+import { secretsIn } from "../project/secrets.ts";
 import { escapeLine, shorten } from "../text/display.ts";
 import { type Allowance, allowanceFor, trustAllowance } from "./allowance.ts";
 import { escapeWords, faultWords, SELF_WORDS, selfWords } from "./built-in.ts";
@@ -75,12 +76,13 @@ export function wordReport(report: Report, context: WordingContext): Reason[] {
 }
 
 function attempted({ op, target }: { op: Attempt; target: Bytes }, { actor }: Report, { root }: WordingContext) {
-  const shownTarget = shorten(targetText(op, target), LONGEST_TARGET);
+  const shown = secretsIn(root).redact(target);
+  const shownTarget = shorten(targetText(op, shown), LONGEST_TARGET);
   return {
     op,
     target,
     shownTarget,
-    what: escapeLine(attemptPhrase(op, target, root)),
+    what: escapeLine(attemptPhrase(op, shown, root)),
     program: fromBytes(actor.program),
   };
 }
@@ -112,7 +114,7 @@ function clauseWords(
     allow,
     place: `${file}:${line}`,
     because,
-    why: why.join("; ") || matchPhrase(clause),
+    why: secretsIn(context.root).redact(why.join("; ")) || matchPhrase(clause),
     next: advice || undefined,
   };
 }

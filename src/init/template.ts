@@ -11,6 +11,8 @@ const DEFAULT_PACKS = [
   "no-skip-hooks",
   "no-destructive-git",
   "no-planting",
+  "no-outside-signals",
+  "no-committed-secrets",
   "no-publishing",
   "unreadable-credentials",
 ];

@@ -31,8 +31,9 @@ const QUALIFIER_ROLES = { without: "argument", args: "argument", with: "environm
 const HIGHEST_STATUS = 255;
 
 /** What the patterns of an operation name. */
-export function roleOf(op: Event["op"]): "program" | "endpoint" | "file" {
+export function roleOf(op: Event["op"]): "program" | "endpoint" | "file" | "argument" {
   if (op === "exec") return "program";
+  if (op === "signal") return "argument";
   return op === "connect" || op === "recv" ? "endpoint" : "file";
 }
 
@@ -230,7 +231,9 @@ export class ClauseChecker {
     const files = "files" in term && term.files ? { files: this.patterns(term.files, "file") } : {};
     if (term.kind === "changes") return { kind: "changes", files: this.patterns(term.files, "file"), span };
     if (term.kind === "passed") return { kind: "passed", command: this.command(term.command), ...files, span };
-    if ("regex" in term) return { kind: term.kind, regex: this.regex(term.regex), ...files, span };
+    if (term.kind === "message") return { kind: "message", regex: this.regex(term.regex), span };
+    if (term.kind === "adds")
+      return { kind: "adds", ...(term.regex && { regex: this.regex(term.regex) }), ...files, span };
     const patterns = this.list(term.patterns, "argument");
     const full = patterns.find(({ value }) => /^(refs\/heads\/|origin\/(main|master)$)/.test(value));
     if (full)

@@ -14,6 +14,7 @@ const GERUNDS = {
   unlink: "deleting",
   connect: "connecting to",
   recv: "receiving from",
+  signal: "signalling a process outside the run that is named",
 } as const;
 
 const PARTICIPLES = {
@@ -24,6 +25,7 @@ const PARTICIPLES = {
   unlink: "deleted",
   connect: "connected to",
   recv: "heard from",
+  signal: "signalled",
 } as const;
 
 /** `` `a`, `b` or `c` ``. A long list ends in a count. */
@@ -104,7 +106,8 @@ export function describeExpr(expr: Expr, negated = false): string {
       return `it ${negated ? "does not change" : "changes"} ${describePatterns(expr.files)}`;
     case "adds": {
       const where = expr.files ? ` to ${describePatterns(expr.files)}` : "";
-      return `it adds ${negated ? "no" : "a"} line that matches \`${showRegex(expr.regex)}\`${where}`;
+      const what = expr.regex ? `matches \`${showRegex(expr.regex)}\`` : "holds a secret";
+      return `it adds ${negated ? "no" : "a"} line that ${what}${where}`;
     }
     case "message":
       return `the message ${negated ? "does not match" : "matches"} \`${showRegex(expr.regex)}\``;

@@ -30,10 +30,12 @@ export interface Command {
 
 export type FileOp = "read" | "write" | "open" | "create" | "unlink";
 export type NetworkOp = "connect" | "recv";
+/** The operations that reach another process, and not a file. The patterns of `signal` are names of processes. */
+export type PeerOp = NetworkOp | "signal";
 export type Effect = "notify" | "block" | "kill";
 
 export type Event =
-  { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
+  { op: "exec"; command: Command; span: Span } | { op: FileOp | PeerOp; patterns: Patterns; span: Span };
 
 /** An HTTP request, which the relay reads. Each of `targets` is HOST/PATH. */
 export interface RequestEvent {
@@ -78,7 +80,8 @@ export interface Passed {
 /** A condition on what a commit, a push or a turn changes. Without `files`, it is about the whole project. */
 export type ChangeTerm =
   | { kind: "changes"; files: Patterns; span: Span }
-  | { kind: "adds"; regex: Regex; files?: Patterns; span: Span }
+  /** Without a regular expression, it is `adds secret`. */
+  | { kind: "adds"; regex?: Regex; files?: Patterns; span: Span }
   | { kind: "message"; regex: Regex; span: Span }
   | { kind: "branch"; patterns: Pattern[]; span: Span }
   | { kind: "rewrites"; patterns: Pattern[]; span: Span }

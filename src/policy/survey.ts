@@ -54,6 +54,7 @@ class Surveyor implements Survey {
   }
 
   patterns(patterns: Pattern[], op: PatternUse["op"]): void {
+    if (op === "signal") return;
     const list = op !== "in" && roleOf(op) === "endpoint" ? this.endpoints : this.files;
     for (const pattern of patterns) list.push({ pattern, op });
   }

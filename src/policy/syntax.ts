@@ -1,6 +1,6 @@
 /** A policy file as written: the tree that grammar/policy.peggy builds, before any name is looked up. */
 
-import type { BareEvent, Effect, FileOp, LabelChange, NetworkOp, Pattern, Regex, Span, Trust } from "./policy.ts";
+import type { BareEvent, Effect, FileOp, LabelChange, Pattern, PeerOp, Regex, Span, Trust } from "./policy.ts";
 
 export interface Token<Value> {
   value: Value;
@@ -23,7 +23,7 @@ export interface Command {
 }
 
 export type Event =
-  { op: "exec"; command: Command; span: Span } | { op: FileOp | NetworkOp; patterns: Patterns; span: Span };
+  { op: "exec"; command: Command; span: Span } | { op: FileOp | PeerOp; patterns: Patterns; span: Span };
 
 export interface RequestEvent {
   op: "request";
@@ -47,7 +47,7 @@ export interface Happened {
 
 export type ChangeTerm = { span: Span } & (
   | { kind: "changes"; files: Patterns }
-  | { kind: "adds"; regex: Regex | Text; files: Patterns | null }
+  | { kind: "adds"; regex: Regex | Text | null; files: Patterns | null }
   | { kind: "message"; regex: Regex | Text }
   | { kind: "branch" | "rewrites"; patterns: Text[] }
   | { kind: "passed"; command: Command; files: Patterns | null }

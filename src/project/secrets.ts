@@ -79,6 +79,10 @@ function envFiles(root: string): string[] {
   return files;
 }
 
+/** Words for the kind of token that the line holds, if it holds one. */
+export const findToken = (line: string): string | undefined =>
+  Object.entries(TOKENS).find(([, shape]) => line.match(shape)?.some((token) => !PLACEHOLDER.test(token)))?.[0];
+
 export class Secrets {
   /** Each value, with words for it that do not give it away. */
   private readonly values = new Map<string, string>();
@@ -106,9 +110,7 @@ export class Secrets {
   /** Words for a secret that the line holds, if it holds one. */
   find(line: string): string | undefined {
     for (const [value, words] of this.values) if (line.includes(value)) return words;
-    return Object.entries(TOKENS).find(([, shape]) =>
-      line.match(shape)?.some((token) => !PLACEHOLDER.test(token)),
-    )?.[0];
+    return findToken(line);
   }
 
   redact(text: string): string {

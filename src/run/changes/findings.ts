@@ -10,9 +10,10 @@ import { hasArguments } from "../../git/push-command.ts";
 import { BRANCHES } from "../../git/refs.ts";
 import { isChangeTerm } from "../../policy/change-terms.ts";
 import { parseGlob } from "../../policy/glob.ts";
-import type { ChangeTerm, Expr, Passed } from "../../policy/policy.ts";
+import type { ChangeTerm, Expr, Passed, Regex } from "../../policy/policy.ts";
 import { compileRegex, showRegex } from "../../policy/regex.ts";
 import { listOf } from "../../policy/suggest.ts";
+import { secretsIn } from "../../project/secrets.ts";
 import { clock, shorten } from "../../text/display.ts";
 import type { Change, Content } from "./change.ts";
 import type { WatchedLayer } from "./watched-layer.ts";
@@ -56,7 +57,7 @@ export class Examiner {
     // What only replays existing commits changes nothing, and so owes nothing.
     if (content.clean) return { value: !restricts };
     if (term.kind === "changes") return this.changes(term, content, restricts);
-    if (term.kind === "adds") return this.adds(term, content);
+    if (term.kind === "adds") return term.regex ? this.adds(term, term.regex, content) : this.addsSecret(term, content);
     return term.kind === "passed" ? this.passed(term, content) : { value: restricts };
   }
 
@@ -93,7 +94,7 @@ export class Examiner {
   }
 
   /** The line itself is never quoted, since it may hold a secret. */
-  private async adds({ regex, files }: Term<"adds">, { edits, read }: Content): Promise<Finding> {
+  private async adds({ files }: Term<"adds">, regex: Regex, { edits, read }: Content): Promise<Finding> {
     const matches = compileRegex(regex);
     const line = `line that matches ${showRegex(regex)}`;
     for (const each of edits) {
@@ -102,6 +103,27 @@ export class Examiner {
       if (found.length > 0) return { value: true, why: `${this.subject} adds a ${line}, at ${places}` };
     }
     return { value: false, why: `${this.subject} adds no ${line}` };
+  }
+
+  /** A commit's message counts too. */
+  private async addsSecret({ files }: Term<"adds">, { edits, read, messages }: Content): Promise<Finding> {
+    const secrets = secretsIn(this.watched.site.root).learn();
+    const kinds = new Set<string>();
+    const holdsSecret = (line: string): boolean => {
+      const kind = secrets.find(line);
+      return kind !== undefined && kinds.add(kind).size > 0;
+    };
+    const found = (place: string): Finding => ({
+      value: true,
+      why: `${this.subject} adds ${listOf([...kinds].slice(0, MOST_NAMED), "and")}, ${place}`,
+    });
+    for (const each of edits) {
+      const lines = await findAddedLines(each, read, this.watched.matcher(files), holdsSecret);
+      if (lines.length > 0) return found(`at ${namesPhrase(lines.map(({ path, line }) => `${path}:${line}`))}`);
+    }
+    return messages.some(holdsSecret)
+      ? found("in its message")
+      : { value: false, why: `${this.subject} adds no secret` };
   }
 
   private async passed(term: Passed, { checkout, committed }: Content): Promise<Finding> {

@@ -5,6 +5,7 @@ import type { Check } from "../../git/passes.ts";
 import { changeClausesOf, changeTermsOf } from "../../policy/change-terms.ts";
 import { type Passed, type Patterns, WHOLE_PROJECT } from "../../policy/policy.ts";
 import { withoutSpans } from "../../policy/survey.ts";
+import { secretsIn } from "../../project/secrets.ts";
 import type { Baseline } from "./baseline.ts";
 import type { WatchedProject } from "./watched-project.ts";
 
@@ -40,6 +41,8 @@ export class WatchedLayer {
   async prepare(): Promise<void> {
     const { project } = this;
     const clauses = changeClausesOf(this.layer.policy);
+    // The run may move or empty a `.env` before it commits what was in it.
+    if (clauses.flatMap(changeTermsOf).some((term) => term.kind === "adds" && !term.regex)) secretsIn(this.site.root);
     const atFinish = clauses.filter(({ event }) => event.op === "finish").flatMap(changeTermsOf);
     const compared = atFinish.filter((term) => term.kind === "changes" || term.kind === "adds");
     const needsIndex = compared.length > 0 || clauses.flatMap(changeTermsOf).some(({ kind }) => kind === "passed");

@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import type { Domain } from "../../../evaluate/monitor.ts";
 import { O, RLIMIT_LOCKS } from "../../../system/constants.ts";
 import { threadKey } from "../../../system/credentials.ts";
@@ -32,22 +33,35 @@ const describe = (pid: number): string => `process ${pid} (${readStat(pid)?.name
 /** In a pid namespace of the run's making, a number can only mean a process of the run. */
 export const seesOutside = ({ credentials }: Call): boolean => credentials.innerPids.length === 0;
 
-/** `pid` is as `kill` takes it. */
-export function signal(call: Call, pid: number): number {
+/** A group whose leader is in the run is the run's own. A process that has ended feels no signal. */
+function judgeOutsiders(run: Needs, call: Call, pid: number): number {
+  if (pid === 0 || run.tree.find(Math.abs(pid))) return PROCEED;
+  const recipients = pid > 0 ? [pid] : listNumbers("/proc").filter((each) => processGroupOf(each) === -pid);
+  for (const recipient of recipients) {
+    const stat = readStat(recipient);
+    if (!stat || stat.state === "Z" || run.tree.find(recipient)) continue;
+    const result = run.judge.carryOut(call, { operation: { op: "signal", name: stat.name }, perform: () => 0 });
+    if (result < 0) return result;
+  }
+  return PROCEED;
+}
+
+/** `pid` is as `kill` takes it. The signal 0 only asks whether the process exists. */
+export function signal(run: Needs, call: Call, pid: number, number: number): number {
   const group = pid === 0 ? processGroupOf(call.tid) : seesOutside(call) ? -pid : 0;
   const everyone = pid === -1 && seesOutside(call);
   if (everyone || group === processGroupOf(0) || (seesOutside(call) && isSupervisor(pid))) {
     throw new Guarded("signal", describe(process.pid));
   }
-  return PROCEED;
+  return number !== 0 && seesOutside(call) ? judgeOutsiders(run, call, pid) : PROCEED;
 }
 
 /** The owner of a descriptor is sent SIGIO, or any other signal that the caller picks. */
-export function setOwner(call: Call, by: "value" | "pointer" | "struct"): number {
+export function setOwner(run: Needs, call: Call, by: "value" | "pointer" | "struct"): number {
   const first = by === "value" ? call.int(2) : readInt(call.tid, call.long(2));
   // A `struct f_owner_ex` is the kind of owner, and then its number.
   const pid = by === "struct" ? readInt(call.tid, call.long(2) + 4) * (first === F_OWNER_PGRP ? -1 : 1) : first;
-  return pid === 0 ? PROCEED : signal(call, pid);
+  return pid === 0 ? PROCEED : signal(run, call, pid, constants.signals.SIGIO);
 }
 
 /** The process behind a pidfd or an open /proc/PID. */
@@ -56,12 +70,12 @@ function pidOf(copy: number): number {
   return Number(info ?? /^\/proc\/(\d+)$/.exec(readLink(linkTo(copy)) ?? "")?.[1] ?? 0);
 }
 
-export function signalByDescriptor(call: Call): number {
+export function signalByDescriptor(run: Needs, call: Call): number {
   // Negative numbers stand for the caller itself.
   const pid = call.int(0) < 0 || call.int(1) === 0 ? 0 : pidOf(call.descriptor(call.int(0)));
   const toGroup = call.int(3) & PIDFD_SIGNAL_PROCESS_GROUP && pid === processGroupOf(0);
   if (toGroup || isSupervisor(pid)) throw new Guarded("signal", describe(process.pid));
-  return PROCEED;
+  return pid > 0 ? judgeOutsiders(run, call, call.int(3) & PIDFD_SIGNAL_PROCESS_GROUP ? -pid : pid) : PROCEED;
 }
 
 function isWithin(domain: Domain | undefined, outer: Domain): boolean {

@@ -97,7 +97,7 @@ const CHANGING: Handlers = {
     if (request === IOCTL.SETFLAGS || request === IOCTL.FSSETXATTR)
       return file.setFlags(run, call, request === IOCTL.SETFLAGS ? 4 : 28);
     return request === IOCTL.FIOSETOWN || request === IOCTL.SIOCSPGRP
-      ? guard.setOwner(call, "pointer")
+      ? guard.setOwner(run, call, "pointer")
       : guard.typeIntoTerminal(call);
   },
 };
@@ -123,23 +123,23 @@ const ACCEPTING: Handlers = {
   accept4: (run, call) => accept(run, call, call.int(3)),
 };
 
-const signalFirst: Handler = (_, call) => guard.signal(call, call.int(0));
+const signalThread: Handler = (run, call) => guard.signal(run, call, call.int(0), call.int(2));
 const sendSignal: Handler = (run, call) => {
-  const result = signalFirst(run, call);
-  if (guard.seesOutside(call)) followRecipients(run, call, call.int(0), call.int(1));
+  const result = guard.signal(run, call, call.int(0), call.int(1));
+  if (result === PROCEED && guard.seesOutside(call)) followRecipients(run, call, call.int(0), call.int(1));
   return result;
 };
 const SIGNALLING: Handlers = {
   kill: sendSignal,
   tkill: sendSignal,
-  tgkill: signalFirst,
+  tgkill: signalThread,
   rt_sigqueueinfo: sendSignal,
-  rt_tgsigqueueinfo: signalFirst,
-  pidfd_send_signal: (_, call) => guard.signalByDescriptor(call),
-  fcntl(_, call) {
+  rt_tgsigqueueinfo: signalThread,
+  pidfd_send_signal: guard.signalByDescriptor,
+  fcntl(run, call) {
     const command = call.int(1);
     if (command !== F.SETOWN && command !== F.SETOWN_EX) return PROCEED;
-    return guard.setOwner(call, command === F.SETOWN ? "value" : "struct");
+    return guard.setOwner(run, call, command === F.SETOWN ? "value" : "struct");
   },
 };
 
