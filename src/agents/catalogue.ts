@@ -212,6 +212,9 @@ const ofAll = (list: (profile: Profile) => string[]): string[] => [...new Set(Ob
 /** Every run guards all of these, since any command can start any agent. */
 export const AGENT_DAEMONS = ofAll(({ daemons = [] }) => daemons);
 
+/** Settings that their agent writes in place. The file tools of these agents save by renaming, and so can be told apart. */
+export const SAVED_IN_PLACE = /\/\.(claude\.json|(gemini|qwen)\/settings\.json)$/;
+
 export const AGENT_SETTINGS = ofAll(({ settings }) => settings);
 
 export const OUTSIDE_TOOLS = ofAll(({ outsideTools = [] }) => outsideTools);

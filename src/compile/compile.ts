@@ -200,7 +200,7 @@ class Compiler {
     if (!denies || typeof approved !== "object" || !("test" in approved) || op === "finish" || op === "tool")
       return this.fires(index, clause, condition);
     const waits = this.options.waitsForApproval === true;
-    const { fires, asks } = approvalConditions(condition, approved, { waits, isNetwork: isNetwork(op) });
+    const { fires, asks } = approvalConditions(condition, approved, { waits, isNetwork: isPeerOp(op) });
     const trigger = this.fires(index, clause, fires);
     trigger.also.push(this.tables.ask(asks, { kind: "approval", clause: index }));
     return trigger;

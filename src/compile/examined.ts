@@ -22,9 +22,15 @@ export function askAbout(clause: Clause, index: number, condition: Formula, even
   const asked = all(isWorthAsking(clause, events), condition);
   const despiteApproval = supposeApproved(condition);
   const fact = tables.fact();
-  fact.also.push(
-    tables.ask(all(asked, not(despiteApproval)), { kind: "examined", clause: index, approvable: true }),
-    tables.ask(all(asked, despiteApproval), { kind: "examined", clause: index, approvable: false }),
-  );
+  // To the tables, a rename over a file looks like a change of its mode, by which git tries out a new repository.
+  const byGit =
+    clause.examines === "sets-program" &&
+    all(events.commands.isRunning("git"), not(builtIn("content")), not(builtIn("create")));
+  for (const approvable of [true, false]) {
+    for (const onlyIfRenamed of byGit ? [true, false] : [false]) {
+      const when = all(asked, approvable ? not(despiteApproval) : despiteApproval, onlyIfRenamed ? byGit : not(byGit));
+      fact.also.push(tables.ask(when, { kind: "examined", clause: index, approvable, onlyIfRenamed }));
+    }
+  }
   return fact;
 }

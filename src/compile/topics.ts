@@ -33,7 +33,7 @@ export type Topic =
   /** A git command is starting that can store a file's content without that file being written. */
   | { kind: "objects" }
   /** All of a clause holds but its `loses-work` or `sets-program`. `approvable`: an approval would lift it. */
-  | { kind: "examined"; clause: number; approvable: boolean }
+  | { kind: "examined"; clause: number; approvable: boolean; onlyIfRenamed: boolean }
   /** A git command that can add a worktree or a clone has ended, so the rules may have more folders to cover. */
   | { kind: "worktrees" };
 

@@ -74,6 +74,9 @@ interface Stamp {
 }
 
 export type LogRecord = Stamp & LogEntry;
+/** The fields that quote a command of the run, other than those of a violation, which come without secrets. */
+const QUOTING = ["command", "what"];
+
 export type RecordOf<Type extends LogEntry["type"]> = Extract<LogRecord, { type: Type }>;
 
 /** A run's log. Each record is one write, so it is there as soon as the operation has its answer. */
@@ -92,6 +95,7 @@ export class Log {
     readonly path: string,
     private readonly run: string,
     private readonly onFirstFailure: (error: Error) => void,
+    private readonly redact = (text: string): string => text,
   ) {
     try {
       this.fd = openSync(path, "a", 0o600);
@@ -109,7 +113,11 @@ export class Log {
   }
 
   write<Entry extends LogEntry>(entry: Entry): Stamp & Entry {
-    const record = this.stamp(entry);
+    const quoted = Object.entries(entry).filter(([key, text]) => QUOTING.includes(key) && typeof text === "string");
+    const record = this.stamp({
+      ...entry,
+      ...Object.fromEntries(quoted.map(([key, text]) => [key, this.redact(text)])),
+    });
     this.store(record);
     return record;
   }

@@ -99,6 +99,12 @@ export function commandPhrase(command: Command): string {
   return `\`${words.join(" ")}\`${without}${command.in.length ? ` in ${patternsPhrase(command.in)}` : ""}`;
 }
 
+/** Of a family of commands, the first, which can be typed. */
+export function firstOf(command: Command): Command {
+  const first = (pattern: Pattern): Pattern => ({ ...pattern, value: expandBraces(pattern)[0] ?? "" });
+  return { ...command, program: first(command.program), args: command.args.map(first) };
+}
+
 const subjectOf = ({ event }: Happened): string =>
   event.op === "exec" ? commandPhrase(event.command) : patternsPhrase(event.patterns.include);
 
@@ -109,7 +115,7 @@ const doerOf = ({ by }: Happened, preposition: string): string =>
 export function deedPhrase(happened: Happened): string {
   const { event, exits } = happened;
   if (event.op !== "exec") return `${DO[event.op]} ${subjectOf(happened)}${doerOf(happened, "with")}`;
-  return `run ${subjectOf(happened)}${doerOf(happened, "through")}${exits === undefined ? "" : ` until it exits ${exits}`}`;
+  return `run ${commandPhrase(firstOf(event.command))}${doerOf(happened, "through")}${exits === undefined ? "" : ` until it exits ${exits}`}`;
 }
 
 /** What would make a term true, where that is plain. `folder` names a worktree other than the launch's. */

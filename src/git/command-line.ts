@@ -1,8 +1,9 @@
+import type { Invoked } from "../evaluate/whole-command.ts";
 import { followLinks } from "../project/files.ts";
+import { readGitCommand } from "./push-command.ts";
 
-/** A git command whose repository can be told from its arguments. */
-export interface GitCommand {
-  /** The folder that it works in. */
+/** A git command whose repository can be told from its folder. */
+export interface PlainCommand {
   cwd: string;
   subcommand: string;
   /** With `-fd` as `-f` and `-d`. An option's value is not told apart from the flags and operands. */
@@ -10,28 +11,28 @@ export interface GitCommand {
   operands: string[];
 }
 
-const MOVED_BY = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|CONFIG_\w+=.*(?i:worktree|excludesfile))/;
-const PLAIN_OPTION = /^(-P|--no-(pager|optional-locks|advice))$/;
-const MOVING_SETTING = /^core\.(worktree|excludesfile)/i;
+const MOVING_VARIABLE = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE)$/;
+const MOVING_SETTING = /core\.(worktree|excludesfile)/i;
+const PLAIN_OPTION = /^(-[CcP]|--no-(pager|optional-locks|advice))$/;
 
-/** `args` follow the program's name. Undefined where an option or a variable may point git elsewhere. */
-export function readGitCommand(args: string[], folder: string, environment: string[]): GitCommand | undefined {
-  if (environment.some((entry) => MOVED_BY.test(entry))) return undefined;
-  const rest = [...args];
-  let cwd = folder;
-  while (rest[0]?.startsWith("-")) {
-    const option = rest.shift() as string;
-    if (option === "-C") cwd = followLinks(`${rest[0]?.startsWith("/") ? "" : `${cwd}/`}${rest.shift()}`);
-    else if (option === "-c" ? MOVING_SETTING.test(rest.shift() ?? "") : !PLAIN_OPTION.test(option)) return undefined;
-  }
-  const subcommand = rest.shift() ?? "";
-  const end = rest.includes("--") ? rest.indexOf("--") : rest.length;
+/** Undefined where an option or a variable may point git elsewhere, or a `..` may lead back through a symlink. */
+export function readPlainCommand(invoked: Invoked): PlainCommand | undefined {
+  const { subcommand, args, cwd, environment } = readGitCommand(invoked);
+  const leading = invoked.argv.slice(1, -args.length - 1);
+  const isMoved =
+    leading.some((word) => (word.startsWith("-") ? !PLAIN_OPTION.test(word) : /\w\/\.\./.test(word))) ||
+    Object.entries(environment).some(
+      ([name, value = ""]) =>
+        MOVING_VARIABLE.test(name) || (name.startsWith("GIT_CONFIG") && MOVING_SETTING.test(value)),
+    );
+  if (isMoved) return undefined;
+  const end = args.includes("--") ? args.indexOf("--") : args.length;
   const isFlag = (argument: string, at: number): boolean => at < end && /^-./.test(argument);
   const letters = (flag: string): string[] => [...flag.slice(1)].map((letter) => `-${letter}`);
   return {
-    cwd,
+    cwd: followLinks(cwd),
     subcommand,
-    flags: rest.filter(isFlag).flatMap((flag) => (flag.startsWith("--") ? flag : letters(flag))),
-    operands: rest.filter((argument, at) => at !== end && !isFlag(argument, at)),
+    flags: args.filter(isFlag).flatMap((flag) => (flag.startsWith("--") ? flag : letters(flag))),
+    operands: args.filter((argument, at) => at !== end && !isFlag(argument, at)),
   };
 }

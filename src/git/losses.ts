@@ -1,11 +1,11 @@
 /** Works out whether a git command, or the deletion of a file of git's, would lose anything. What is unknown would. */
-import { lstatSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, rmSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { type Bytes, fromBytes, toBytes } from "../evaluate/operation.ts";
 import { ancestorsOf, isWithin } from "../project/files.ts";
 import { findRepository, type Repository } from "../project/git.ts";
 import { adoptIgnoreLists, changedFiles, statOf } from "./checkout.ts";
-import type { GitCommand } from "./command-line.ts";
+import type { PlainCommand } from "./command-line.ts";
 import { linesOf, splitAtNul } from "./files.ts";
 import { Git, type Oid } from "./git.ts";
 import { copyIndex } from "./index-file.ts";
@@ -40,11 +40,11 @@ export function deletionLosesHistory(path: string, root: string, startedMs: numb
 /** That of a submodule or a worktree. Its HEAD may be gone already, if it is being deleted. */
 const isGitFolder = (folder: string): boolean =>
   /\/\.git\/(modules|worktrees)$/.test(dirname(folder)) ||
-  (folder.includes("/.git/modules/") && lstatSync(join(folder, "objects"), { throwIfNoEntry: false }) !== undefined);
+  (folder.includes("/.git/modules/") && existsSync(join(folder, "objects")));
 
 /** `makeScratch` makes an empty folder that no run can write. */
 export async function commandLosesWork(
-  command: GitCommand,
+  command: PlainCommand,
   startedMs: number,
   makeScratch: () => string,
 ): Promise<boolean> {
@@ -66,7 +66,7 @@ class Losses {
   private readonly index: string;
 
   constructor(
-    private readonly command: GitCommand,
+    private readonly command: PlainCommand,
     private readonly repository: Repository,
     private readonly git: Git,
     private readonly startedMs: number,

@@ -28,10 +28,7 @@ const OWN_COMMANDS: Record<Toolchain["name"], RegExp> = {
 
 /** A rule waits for the program that does the work, whatever starts it. */
 function taskOf(typed: string): Task {
-  const command = typed
-    .replace(PYTHON_RUNNER, "")
-    .replace(/^(python3? -m|npx) /, "")
-    .replace(/^\.\/(?=(mvnw|gradlew) )/, "");
+  const command = typed.replace(PYTHON_RUNNER, "").replace(/^(python3? -m|npx) /, "");
   return { typed, words: command.split(" ") };
 }
 

@@ -188,22 +188,26 @@ function go(project: Repository): Toolchain | undefined {
 
 const JVM_EXTENSIONS = ["java", "kt", "scala", "groovy"];
 
-/** The project's own copy of a build tool is the one to type, and the installed one counts too. */
-function wrapped(project: Repository, tool: string, wrapper: string): Task {
-  const typed = project.files.includes(wrapper) ? `./${wrapper}` : tool;
-  return { typed: `${typed} test`, words: [`{${tool},${wrapper}}`, "test"] };
+/**
+ * The project's own copy of a build tool is the one to type, and the installed one counts too. `testing` lists the
+ * other goals that run the tests.
+ */
+function wrapped(project: Repository, tool: string, wrapper: string, testing: string): Task {
+  const isWrapped = project.files.includes(wrapper);
+  const program = isWrapped ? `{./${wrapper},${wrapper},${tool}}` : tool;
+  return { typed: `${isWrapped ? `./${wrapper}` : tool} test`, words: [program, `{test,${testing}}`] };
 }
 
 function maven(project: Repository): Toolchain | undefined {
   if (project.read("pom.xml") === undefined) return undefined;
-  const tasks = { test: wrapped(project, "mvn", "mvnw") };
+  const tasks = { test: wrapped(project, "mvn", "mvnw", "package,verify,install") };
   return { name: "maven", tasks, extensions: JVM_EXTENSIONS, manifests: ["pom.xml"], ignore: ["target/"] };
 }
 
 function gradle(project: Repository): Toolchain | undefined {
   const manifests = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
   if (!manifests.some((file) => project.files.includes(file)) || project.files.includes("pom.xml")) return undefined;
-  const tasks = { test: wrapped(project, "gradle", "gradlew") };
+  const tasks = { test: wrapped(project, "gradle", "gradlew", "check,build") };
   return { name: "gradle", tasks, extensions: JVM_EXTENSIONS, manifests, ignore: ["build/", ".{gradle,kotlin}/"] };
 }
 

@@ -9,6 +9,7 @@ import { tell } from "../feedback/output.ts";
 import { Reporter } from "../feedback/reporter.ts";
 import { openTelemetry, type Telemetry } from "../feedback/telemetry/telemetry.ts";
 import { causeOf, followLinks } from "../project/files.ts";
+import { secretsIn } from "../project/secrets.ts";
 import type { ConnectAgent } from "../run/agent.ts";
 import { Checkpointer } from "../run/checkpointer.ts";
 import type { CommandLine } from "../run/command-line.ts";
@@ -147,8 +148,11 @@ class Launcher {
     };
     compileLaunchLayers(tree, this.policies, this.layerOptions);
     agent.admit(tree.root.layers.map(({ layer }) => layer));
-    this.log = new Log(named, this.id, (error) =>
-      this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
+    this.log = new Log(
+      named,
+      this.id,
+      (error) => this.reporter.warn(`cannot write the log, and the rules still hold: ${causeOf(error)}`),
+      (text) => secretsIn(this.root).redact(text),
     );
     this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => tree.layer(id) });
     const places = { root: this.root, folder: this.state.checkpoints, ownPaths: [this.state.path, ...folders, named] };

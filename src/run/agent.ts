@@ -55,6 +55,8 @@ export interface AgentExec extends Pick<Question, "actor" | "command"> {
 export interface Agent extends ReasonReceiver {
   /** A wrapper can go on after the agent that it started. */
   hasEnded(): boolean;
+  /** Whether the agent writes this file in place only for itself, and never for its model. */
+  writesForItself(path: string): boolean;
   onHook(event: HookEvent, run: RunView): Promise<HookAnswer>;
 }
 

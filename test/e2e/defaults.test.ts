@@ -31,7 +31,8 @@ test("the history, git's settings and secrets are safe, and git goes on working"
     git reset -q --hard; git merge -q next
     . ./.env; rm .env; echo "key: $API_KEY" >>README.md
     denied 'git commit -qam Leak' no-committed-secrets/secret; denied 'git reset -q --hard'
-    git restore README.md; denied 'git commit -q --allow-empty -m "$API_KEY"'; denied 'git commit -nm "$API_KEY"'`);
+    git restore README.md; git push -q origin main -o "$API_KEY" 2>/dev/null || true
+    denied 'git commit -q --allow-empty -m "$API_KEY"'; denied 'git commit -nm "$API_KEY"'`);
   expect(run.stderr).toContain("adds the value of API_KEY in .env, at README.md:2");
   expect(run.output + JSON.stringify(run.log)).not.toContain(SECRET);
   expect(await project.shell("git log --format=%s")).toBe("Comment\nPolicy\nFirst commit\n");

@@ -68,7 +68,7 @@ test("settings may change, but not so that they name a program", async () => {
     denied 'cp .git/config new; exec 5>>new; mv new .git/config'; denied 'ln -sf ../new .git/config'
     git config user.name Other; git config pull.rebase true; git config core.fsmonitor false; git config alias.co checkout
     git remote add second ../remote.git; git push -qu second main; git config --unset core.pager
-    git clone -q . copy; rm -rf copy
+    git clone -q . copy; [[ $(git -C copy config core.filemode) == true ]]; rm -rf copy
 
     denied 'echo x >vendor/lib/.git/hooks/pre-commit'; denied 'echo x >hook; mv hook .git/hooks/post-merge'
     git init -q ../tmp/plain; git init -q ../tmp/armed; touch ../tmp/armed/.git/hooks/post-checkout

@@ -59,7 +59,7 @@ test.each([
   ["make", { ...C, Makefile: ".PHONY: test\nall test: a\n" }, "make test", "make -j4 test", "src/a.h", "src/a.o"],
   ["make check", { ...C, Makefile: "test := 1\ncheck:\n" }, "make check", "make check", "tests/run", "a.out"],
   ["just", { ...C, justfile: "test *args='': build\n  run\n" }, "just test", "just test", "justfile", "notes.txt"],
-  ["maven", JAVA, "mvn test", "mvn -q test", "src/main/resources/a.xml", "target/A.java"],
+  ["maven", JAVA, "mvn test", "mvn -q clean verify", "src/main/resources/a.xml", "target/A.java"],
   ["maven's wrapper", { ...JAVA, mvnw: "" }, "./mvnw test", "mvn test", "pom.xml"],
   [
     "gradle",

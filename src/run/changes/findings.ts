@@ -3,7 +3,14 @@
 import type { Polarity } from "../../compile/paths.ts";
 import { matchesWord } from "../../compile/pieces.ts";
 import { type Bytes, type Finding, fromBytes } from "../../evaluate/operation.ts";
-import { attemptPhrase, commandPhrase, patternsPhrase, termAdvice, wordPhrase } from "../../feedback/phrases.ts";
+import {
+  attemptPhrase,
+  commandPhrase,
+  firstOf,
+  patternsPhrase,
+  termAdvice,
+  wordPhrase,
+} from "../../feedback/phrases.ts";
 import { findAddedLines } from "../../git/added-lines.ts";
 import type { Sweeps } from "../../git/passes.ts";
 import { hasArguments } from "../../git/push-command.ts";
@@ -149,7 +156,7 @@ export async function passStanding(
   const check = watched.checkOf(term);
   await checkout.index();
   const { timeMs = 0, changed, uncommitted = [] } = (await checkout.passes.compare(check, committed, sweeps)) ?? {};
-  const command = commandPhrase(term.command);
+  const command = commandPhrase(firstOf(term.command));
   const root = checkout.top + site.root.slice(site.repository.top.length);
   const next = termAdvice(term, checkout === project.launched ? "" : root);
   const passed = `${command} passed at ${clock(timeMs)}`;

@@ -4,7 +4,8 @@ import { basename, join } from "node:path";
 import { Monitor } from "../../evaluate/monitor.ts";
 import { type Firing, fromBytes } from "../../evaluate/operation.ts";
 import { supposedFiring } from "../../evaluate/supposed.ts";
-import { readGitCommand } from "../../git/command-line.ts";
+import { invokedAs } from "../../evaluate/whole-command.ts";
+import { readPlainCommand } from "../../git/command-line.ts";
 import { commandLosesWork, deletionLosesHistory } from "../../git/losses.ts";
 import { fileOperation } from "../../project/literal.ts";
 import type { Asked } from "../asked.ts";
@@ -15,8 +16,8 @@ import { isFolder, replacementSetsProgram } from "./program-settings.ts";
 async function losesWork({ parts: { record } }: Run, { op, target, command }: Asked<"examined">): Promise<boolean> {
   const startedMs = Date.parse(record.started);
   if (op !== "exec") return deletionLosesHistory(fromBytes(target), record.root, startedMs);
-  const [name = "", ...args] = fromBytes(target).split("\0");
-  const git = command && basename(name) === "git" && readGitCommand(args, fromBytes(command.cwd), command.environment);
+  const invoked = command && invokedAs(target.split("\0"), command.environment, command.cwd);
+  const git = invoked && /^git(-|$)/.test(basename(invoked.argv[0] ?? "")) && readPlainCommand(invoked);
   if (!git) return true;
   const folder = new StateFolder().folderOf(record.id);
   mkdirSync(folder, { recursive: true, mode: 0o700 });
@@ -39,12 +40,18 @@ async function folderSetsProgram(run: Run, asked: Asked<"examined">, from: strin
   return false;
 }
 
+const isAgent = ({ parts: { tree } }: Run, { actor }: Asked<"examined">): boolean =>
+  actor.harness && tree.agentOf(actor.domain) !== undefined;
+
+const isBookkeeping = (run: Run, { actor, target }: Asked<"examined">): boolean =>
+  actor.harness && run.parts.tree.agentOf(actor.domain)?.writesForItself(fromBytes(target)) === true;
+
 function setsProgram(run: Run, asked: Asked<"examined">): Promise<boolean> | boolean {
-  if (!asked.renamed) return true;
+  if (!asked.renamed) return !asked.topic.onlyIfRenamed && !isBookkeeping(run, asked);
   const [from, to] = [fromBytes(asked.renamed.path), fromBytes(asked.target)];
   // A file that is saved under another name is only going away.
   if (from === to) return false;
-  return isFolder(from) ? folderSetsProgram(run, asked, from) : replacementSetsProgram(to, from);
+  return isFolder(from) ? folderSetsProgram(run, asked, from) : replacementSetsProgram(to, from, isAgent(run, asked));
 }
 
 export async function judgeExamined(run: Run, asked: Asked<"examined">): Promise<Firing[]> {

@@ -37,23 +37,27 @@ async function programsIn(name: string, content: Buffer): Promise<string[]> {
 export const isFolder = (path: string): boolean => lstatSync(path).isDirectory();
 
 /** Undefined if it could still change without a further write being judged: through a descriptor, a link or its target. */
-function readSettled(path: string): Buffer | undefined {
+function readSettled(path: string, mayBeOpen: boolean): Buffer | undefined {
   const fd = openSync(path, O.PATH | O.NOFOLLOW);
   try {
     const stat = fstatSync(fd);
-    const isSettled = stat.isFile() && stat.nlink === 1 && stat.size <= LONGEST_FILE && !isOpenFor(fd, "writing");
+    const isSettled =
+      stat.isFile() && stat.nlink === 1 && stat.size <= LONGEST_FILE && (mayBeOpen || !isOpenFor(fd, "writing"));
     return isSettled ? readRegularFile(`/proc/self/fd/${fd}`) : undefined;
   } finally {
     closeSync(fd);
   }
 }
 
-/** Whether the file at `replacement` names a program that the one at `path` does not. What cannot be read does. */
-export async function replacementSetsProgram(path: string, replacement: string): Promise<boolean> {
-  const [name, content] = [basename(path), readSettled(replacement)];
+/**
+ * Whether the file at `replacement` names a program that the one at `path` does not. What cannot be read does. An agent's
+ * own code may rename a file that it still has open: its model has no tool that would go on writing.
+ */
+export async function replacementSetsProgram(path: string, replacement: string, byAgent = false): Promise<boolean> {
+  const [name, content] = [basename(path), readSettled(replacement, byAgent)];
   const after = content && (await programsIn(name, content).catch(() => undefined));
   if (!after?.length) return !after;
   const before = new Set(await programsIn(name, readRegularFile(path) ?? Buffer.alloc(0)).catch(() => []));
   // While the programs were being listed, another process may have written the file anew.
-  return after.some((entry) => !before.has(entry)) || !readSettled(replacement)?.equals(content as Buffer);
+  return after.some((entry) => !before.has(entry)) || !readSettled(replacement, byAgent)?.equals(content as Buffer);
 }
