@@ -215,6 +215,10 @@ export const AGENT_DAEMONS = ofAll(({ daemons = [] }) => daemons);
 /** Settings that their agent writes in place. The file tools of these agents save by renaming, and so can be told apart. */
 export const SAVED_IN_PLACE = /\/\.(claude\.json|(gemini|qwen)\/settings\.json)$/;
 
+/** Claude Code registers itself as a handler of links, and updates itself, as it starts. */
+export const UNASKED_WRITES =
+  /\/\.(local\/share\/(applications(\/claude-code[^/]*)?|claude(\/.*)?)|local\/bin\/claude[^/]*|config\/mimeapps\.list[^/]*)$/;
+
 export const AGENT_SETTINGS = ofAll(({ settings }) => settings);
 
 export const OUTSIDE_TOOLS = ofAll(({ outsideTools = [] }) => outsideTools);

@@ -3,7 +3,7 @@ import { briefing } from "../feedback/briefing.ts";
 import type { EarnedReason } from "../feedback/reporter.ts";
 import type { Agent, HookAnswer, HookEvent, RunView } from "../run/agent.ts";
 import { readStrings } from "../system/proc.ts";
-import { OUTSIDE_TOOLS, SAVED_IN_PLACE } from "./catalogue.ts";
+import { OUTSIDE_TOOLS, SAVED_IN_PLACE, UNASKED_WRITES } from "./catalogue.ts";
 import { ReasonQueue } from "./reason-queue.ts";
 
 /** The supervisor's end of one agent's hooks. */
@@ -19,6 +19,10 @@ export class AgentLink implements Agent {
 
   owns(actor: Actor): boolean {
     return actor.harness || actor.session === this.session;
+  }
+
+  triesUnasked(actor: Actor, path: string): boolean {
+    return this.owns(actor) && UNASKED_WRITES.test(path);
   }
 
   writesForItself(path: string): boolean {

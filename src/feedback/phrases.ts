@@ -78,8 +78,9 @@ export function attemptPhrase(op: Attempt, target: Bytes, root: string): string 
 }
 
 export function patternsPhrase(patterns: Pattern[], conjunction: "and" | "or" = "or"): string {
-  const texts = patterns.slice(0, MOST_PATTERNS).map(({ value }) => unescapeGlob(value));
-  const rest = patterns.length - texts.length;
+  const values = [...new Set(patterns.map(({ value }) => value))];
+  const texts = values.slice(0, MOST_PATTERNS).map(unescapeGlob);
+  const rest = values.length - texts.length;
   return listOf(rest ? [...texts, `${rest} more`] : texts, conjunction);
 }
 

@@ -36,6 +36,8 @@ export interface EarnedReason {
 export interface ReasonReceiver {
   /** Whether this is the agent or one of its helpers, whose output is the terminal that it draws on. */
   owns(actor: Actor): boolean;
+  /** Whether the agent writes this path unasked, and can do without. Its denial is not worth telling. */
+  triesUnasked(actor: Actor, path: Bytes): boolean;
   /** Called while the actor still waits for its verdict, so that its session leader is there to be looked at. */
   receive(reason: EarnedReason): void;
 }
@@ -110,6 +112,7 @@ export class Reporter {
   }
 
   private speak(reason: Reason, actor: Actor): void {
+    if (reason.denied && this.listeners.agentOf?.(actor.domain)?.triesUnasked(actor, reason.target)) return;
     const count = this.record(reason, actor);
     const ownSession = actor.session === this.session;
     const agent = this.listeners.agentOf?.(actor.domain);

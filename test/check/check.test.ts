@@ -168,9 +168,8 @@ test("the examples of the guide and the reference pass their own checks", () => 
 test("the parser, the editor grammar and the reference have the same keywords", () => {
   const parsed = [...projectFile("grammar/policy.peggy").matchAll(/@"([a-z-]+)" End/g)].map((match) => match[1]);
   // These stay free as the names of labels.
-  const contextual = "adds branch changes commit for hide message on passed push request rewrites secret signal to tool".split(
-    " ",
-  );
+  const contextual =
+    "adds branch changes commit for hide message on passed push request rewrites secret signal to tool".split(" ");
   expect(parsed.filter((word) => !contextual.includes(word))).toEqual([...KEYWORDS]);
   const patterns = JSON.parse(projectFile("grammar/actplane.tmLanguage.json")).patterns.filter(({ match }) => match);
   const coloured = (word) => patterns.some(({ match }) => new RegExp(match).exec(word)?.[0] === word);

@@ -47,3 +47,17 @@ test("a build goes to an sccache of its own, and other servers on loopback stay 
     await project.shell("sccache --stop-server", { env });
   }
 });
+
+test("what an agent tries unasked is denied without an alarm, unlike the same in a tool call", async () => {
+  const agent = `#!/bin/bash
+    tmux -S ~/outer.sock show-options || echo refused; mkdir -p ~/.local/share/applications || echo refused
+    setsid -w tmux -S ~/outer.sock list-panes; true`;
+  const project = await createProject({
+    policy: 'block write "~/.local/share/applications/"',
+    programs: { claude: agent },
+    setup: "SHELL=/bin/sh tmux -S ~/outer.sock new -d 'sleep 200'",
+  });
+  const run = await project.exec(["claude"]).finally(() => project.shell("tmux -S ~/outer.sock kill-server"));
+  expect(run.stdout).toStartWith("refused\nrefused\n");
+  expect(run.violations.map(({ rule }) => rule)).toEqual(["actplane-escape"]);
+});
