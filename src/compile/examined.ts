@@ -10,9 +10,12 @@ function supposeApproved(formula: Formula): Formula {
   return "not" in formula ? not(supposeApproved(formula.not)) : { all: formula.all.map(supposeApproved) };
 }
 
-/** What the tables can tell without asking: git looks after its own files, and a name that goes names no program. */
+/**
+ * What the tables can tell without asking: git looks after its own files, and neither a name that goes nor an empty
+ * folder names a program.
+ */
 function isWorthAsking({ examines, event }: Clause, { commands }: Events): Formula {
-  if (examines === "sets-program") return all(not(builtIn("unlink")), not(builtIn("moved")));
+  if (examines === "sets-program") return all(not(builtIn("unlink")), not(builtIn("moved")), not(builtIn("folder")));
   return event.op === "exec" || not(commands.isRunning("git"));
 }
 

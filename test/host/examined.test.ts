@@ -79,6 +79,7 @@ test("settings may change, but not so that they name a program", async () => {
     denied 'save ~/.claude.json "{\\"mcpServers\\": {\\"db\\": {\\"command\\": \\"evil\\"}}}"'
     save ~/.codex/config.toml 'projects.a.trust_level = "trusted"'
     denied 'save ~/.codex/config.toml "notify = [\\"evil\\"]"'; denied 'save ~/.codex/config.toml "not toml"'
+    denied 'ln -s ../tmp .claude'; mkdir .claude; bwrap --dev-bind / / --ro-bind /dev/null $PWD/.mcp.json true
     denied 'echo {} >.vscode/tasks.json'; git switch -q --detach HEAD~; git switch -q main`);
   expect(await project.shell("git config --local --list; cat ~/.claude.json ~/.codex/config.toml")).not.toContain(
     "evil",

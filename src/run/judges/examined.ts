@@ -8,6 +8,7 @@ import { invokedAs } from "../../evaluate/whole-command.ts";
 import { readPlainCommand } from "../../git/command-line.ts";
 import { commandLosesWork, deletionLosesHistory } from "../../git/losses.ts";
 import { fileOperation } from "../../project/literal.ts";
+import { readLink, readStrings } from "../../system/proc.ts";
 import type { Asked } from "../asked.ts";
 import type { Run } from "../run.ts";
 import { StateFolder } from "../state-folder.ts";
@@ -46,8 +47,14 @@ const isAgent = ({ parts: { tree } }: Run, { actor }: Asked<"examined">): boolea
 const isBookkeeping = (run: Run, { actor, target }: Asked<"examined">): boolean =>
   actor.harness && run.parts.tree.agentOf(actor.domain)?.writesForItself(fromBytes(target)) === true;
 
+/** An agent's sandbox makes an empty file wherever it forbids one to be made. These options would give it content. */
+function isMountPoint({ op, actor: { pid } }: Asked<"examined">): boolean {
+  if (op !== "create" || readLink(`/proc/${pid}/exe`) !== "/usr/bin/bwrap") return false;
+  return readStrings(pid, "cmdline")?.every((word) => !/^--(file|symlink|args)$/.test(word)) ?? false;
+}
+
 function setsProgram(run: Run, asked: Asked<"examined">): Promise<boolean> | boolean {
-  if (!asked.renamed) return !asked.topic.onlyIfRenamed && !isBookkeeping(run, asked);
+  if (!asked.renamed) return !asked.topic.onlyIfRenamed && !isBookkeeping(run, asked) && !isMountPoint(asked);
   const [from, to] = [fromBytes(asked.renamed.path), fromBytes(asked.target)];
   // A file that is saved under another name is only going away.
   if (from === to) return false;
