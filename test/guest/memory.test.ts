@@ -28,7 +28,6 @@ test("what the launcher and the root helper retain stays flat when the run is te
     // The first count still has leftovers of the launch, whose release would hide a leak.
     const [, short, long] = Bun.JSONL.parse(project.read(`../${name}`));
     const figures = `${name}: ${project.read(`../${name}`)}`;
-    console.log(figures);
     // One object kept for each command would add twice this many.
     expect(long.objects - short.objects, figures).toBeLessThan((9 * COMMANDS) / 2);
     expect(long.descriptors - short.descriptors, figures).toBeLessThan(3);
