@@ -1,5 +1,5 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { getCACertificates } from "node:tls";
 import { covers } from "../compile/proxies.ts";
 import { RunAuthority } from "../net/relay/authority.ts";
@@ -42,6 +42,17 @@ function certificatesIn(path: string, variable: string): string[] {
   }
 }
 
+/** The file of authorities that the user's or the machine's npmrc names. A project's own is the run's to write. */
+function npmAuthorities({ HOME = "/", PATH = "" }: Environment): string | undefined {
+  const node = Bun.which("node", { PATH });
+  const settings = [join(HOME, ".npmrc"), ...(node ? [resolve(realpathSync(node), "../../etc/npmrc")] : [])];
+  return settings
+    .filter((file) => existsSync(file))
+    .map((file) => /^\s*cafile\s*=\s*["']?(.+?)["']?\s*$/m.exec(readFileSync(file, "utf8"))?.[1])
+    .map((file) => file?.replace(/^~(?=\/)/, () => HOME))
+    .find((file) => file && existsSync(file));
+}
+
 const namedBy = (hosts: NamePattern[], name: string, port?: number): boolean =>
   hosts.some((host) => covers(host, name, port ?? host.port ?? 0));
 
@@ -63,10 +74,12 @@ export class Interception {
     const system = getCACertificates("system");
     const trusted = new Set(system);
     const files = new Map<string, string>();
+    const npmFile = environment.NPM_CONFIG_CAFILE ?? npmAuthorities(environment);
+    const named: Record<string, string | undefined> = { npm_config_cafile: npmFile, ...environment };
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     for (const variable of [...BUNDLE_VARIABLES, ...EXTRA_VARIABLES, ...OPTIONAL_VARIABLES]) {
       const isBundle = BUNDLE_VARIABLES.includes(variable);
-      const given = environment[variable] || (isBundle && environment.SSL_CERT_FILE) || "";
+      const given = named[variable] || (isBundle && named.SSL_CERT_FILE) || "";
       if (!given && OPTIONAL_VARIABLES.includes(variable)) continue;
       this.variables[variable] = files.getOrInsertComputed(given || String(isBundle), () => {
         const own = given ? certificatesIn(given, variable) : isBundle ? system : [];

@@ -18,7 +18,7 @@ const DEEDS: [RegExp, (found: string) => string][] = [
   [/^change (\S+?),?(?: |$)/, (value) => `write "${expandBraces({ value })[0].replace(/\*+|(?<=\/)$/g, "x")}"`],
 ];
 /** Advice that names no step of this process. */
-const GENERAL = /^(follow the rule|tell the person you work for|use a process that has not read)/;
+const GENERAL = /^(follow the rule|tell the person you work for|use a process that has not read|.*`actplane clear )/;
 
 /** Each way that the advice offers, as a `use` line and the steps to take first. */
 function waysIn(next: string, use: string): [use: string, steps: string[]][] {
@@ -49,7 +49,9 @@ function reasonsOf(use: string, steps: string[]) {
   return reasons;
 }
 
-test.each(Object.entries(PACKS))("the advice of %s works", (name, text) => {
+const WITH_RULES = Object.entries(PACKS).filter(([name, text]) => parsePolicy(text, name).rules.length > 0);
+
+test.each(WITH_RULES)("the advice of %s works", (name, text) => {
   const use = `use "${name}"`;
   let reasons = 0;
   for (const { steps } of parsePolicy(text, name).tests) {

@@ -53,3 +53,10 @@ test("packs lists each pack with its parameters, and prints one", async () => {
   );
   expect(await project.shell("actplane packs no-force-push")).toContain("block push");
 });
+
+test("init names the tokens that the agent can read, and never their values", async () => {
+  const project = await createProject({ files: FILES, env: { GH_TOKEN: "ghp_made0up" } });
+  const { stdout } = await project.actplane(["init"]);
+  expect(stdout).toContain('The agent can read GH_TOKEN. `use "hidden-tokens"`');
+  expect(stdout + project.read("AGENTS.ap")).not.toContain("ghp_made0up");
+});

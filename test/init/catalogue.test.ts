@@ -19,8 +19,10 @@ test.each(PACK_NAMES)("%s passes its own tests, explains its rules and documents
   const { text, parameters } = findPack(name);
   const { complaints, tests } = checked(text);
   expect(complaints).toEqual([]);
-  expect(tests).toBeGreaterThan(0);
-  expect(parsePolicy(text, name).rules.filter(({ because }) => !because)).toEqual([]);
+  const { rules } = parsePolicy(text, name);
+  // A test has no step for what `hide` does, so a pack without rules has none.
+  expect(tests > 0).toBe(rules.length > 0);
+  expect(rules.filter(({ because }) => !because)).toEqual([]);
   const lets = readTree(text, name).declarations.filter((declaration) => declaration.type === "let");
   expect(parameters.map((parameter) => parameter.name)).toEqual(lets.map((each) => each.name.value));
 });

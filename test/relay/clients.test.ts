@@ -35,7 +35,7 @@ test.each([["directly"], ["through a proxy"]])("curl, git, gh, npm, Node and Pyt
     curl --silent --fail --user "me:$GH_TOKEN" https://api.test/curl
     git ls-remote https://me:$GH_TOKEN@api.test/repo
     gh api /go | grep -F $GH_TOKEN
-    npm whoami | grep -F $GH_TOKEN
+    npm whoami --no-update-notifier | grep -F $GH_TOKEN
     node client.js
     /usr/bin/python3 -c 'import os, urllib.request as u; print(u.urlopen(u.Request("https://api.test/python", headers={"Authorization": os.environ["GH_TOKEN"]})).read())'
     test $(curl --silent 'https://api.test/large?mebibytes=64&unnoted' | tee large | wc -c) = 67108864
