@@ -10,7 +10,7 @@ import { plural } from "../../text/display.ts";
 import type { DomainTree } from "../domain-tree.ts";
 import type { StateFolder } from "../state-folder.ts";
 import { CarriedFile, type CarriedLabel, type UnmetRule } from "./file.ts";
-import { inodeKey, locate } from "./locate.ts";
+import { locate } from "./locate.ts";
 
 /** How much a supervisor that is killed can forget. The pause grows where listing the labels is slow. */
 const SAVE_EVERY_MS = 250;
@@ -24,7 +24,7 @@ interface Parts {
   tree: DomainTree;
 }
 
-const keyOf = (entry: CarriedLabel): string => `${entry.label} ${inodeKey(entry)}`;
+const keyOf = (entry: CarriedLabel): string => `${entry.label} ${entry.inode}`;
 
 export class CarryOver {
   /** Why what the run leaves could not be kept. */

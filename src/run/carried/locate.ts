@@ -10,8 +10,6 @@ const TICK_MS = 20;
 
 export type Located = CarriedLabel & { path: Bytes; isFolder: boolean };
 
-export const inodeKey = ({ device, inode }: { device: number; inode: number }): string => `${device}:${inode}`;
-
 /** Breadth first, since what a run writes is seldom deep. Ends when `visit` returns true. */
 function walk(root: string, visit: (path: Bytes, stat: Stat) => boolean): void {
   using top = Folder.open(toBytes(root));
@@ -50,15 +48,14 @@ export function locate(root: string, entries: CarriedLabel[]): Located[] {
     if (stat && (isSame || stat.type === S.IFREG)) add(entry, entry.path as Bytes, stat);
     if (!isSame) moved.push(entry);
   }
-  const device = statPath(toBytes(root))?.device;
-  const wanted = Map.groupBy(
-    moved.filter((entry) => entry.device === device),
-    inodeKey,
-  );
+  const wanted = Map.groupBy(moved, ({ inode }) => inode);
   if (wanted.size === 0) return located;
+  // On overlayfs a file has another device number than its folder, and an engine may give either.
+  const rootDevice = statPath(toBytes(root))?.device;
   walk(root, (path, stat) => {
-    for (const entry of wanted.get(inodeKey(stat)) ?? []) if (canBe(entry, stat)) add(entry, path, stat);
-    return wanted.delete(inodeKey(stat)) && wanted.size === 0;
+    const found = wanted.get(stat.inode)?.filter(({ device }) => device === stat.device || device === rootDevice) ?? [];
+    for (const entry of found) if (canBe(entry, stat)) add(entry, path, stat);
+    return found.length > 0 && wanted.delete(stat.inode) && wanted.size === 0;
   });
   return located;
 }
