@@ -180,7 +180,7 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
 }
 
 SEC("lsm.s/socket_connect")
-int BPF_PROG(network__socket_connect, struct socket *socket, struct sockaddr *address) {
+int BPF_PROG(socket_connect, struct socket *socket, struct sockaddr *address) {
     return use_address(socket, address, false, WAIT_YIELDING);
 }
 
