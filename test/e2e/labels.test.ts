@@ -244,7 +244,7 @@ test("exec sources, endorsements and declassification travel only as far as they
   expect(run.fired).toEqual(["private", "read-only", "signed-first"]);
 });
 
-test("`fresh` cleans only what the program itself starts, HARNESS is one process, and labels end with the run", async () => {
+test("`fresh` cleans only what the program itself starts, HARNESS is one process, and a copy stays labelled until it is cleared", async () => {
   const project = await createProject({
     policy: `${SECRETS}
       fresh SECRET under exec "agent"
@@ -261,7 +261,10 @@ test("`fresh` cleans only what the program itself starts, HARNESS is one process
     allowed 'echo >docs/child'
     if echo >docs/own; then exit 1; fi`);
   expect(run.fired).toEqual(["private", "tools-only"]);
-  expect((await project.exec(["sh", "-ec", "read -r line <copy; publish"])).status).toBe(0);
+  const publishCopy = async () => (await project.exec(["sh", "-ec", "read -r line <copy; publish"])).status;
+  expect(await publishCopy()).toBe(126);
+  expect((await project.actplane(["clear", "SECRET"])).status).toBe(0);
+  expect(await publishCopy()).toBe(0);
 });
 
 test("processes that only share an output, a lock or a folder do not share labels", async () => {
