@@ -55,7 +55,8 @@ const SLIPS: Slip[] = [
   },
   {
     roles: PATHS,
-    shape: /(?<!\\)(?:\\\\)*\\(?:[^"\\?[\]{},!^~$*-]|\*[*.]|\\[*\w]|$)/,
+    // Before a space or most other signs, a backslash is the escape that it looks like.
+    shape: /(?<!\\)(?:\\\\)*\\(?:[\p{L}\p{N}_]|(?<=\w\\)\.|\*[*.]|\\[*\w]|$)/u,
     message: () => "a backslash does not separate folders",
     fix: (value) => `write "${value.replace(/\\+/g, "/")}" (a real backslash is \`[\\\\]\`, and a real star \`[*]\`)`,
   },

@@ -60,7 +60,9 @@ test("file patterns", () => {
         : random
             .some(1, 3, () => random.pick(parts))
             .join("")
-            .replace(/(?<!\\)\*+/g, "*");
+            .replace(/(?<!\\)\*+/g, "*")
+            // That spelling is refused, as a slip for `/**` or `/*.`.
+            .replace(/\\\*(?=[*.])/g, "[*]");
     const pattern = () =>
       random.pick(["", "", "./", "/", "/p/", "~/", "**/", "link/", "{a,/w}/"]) +
       random

@@ -197,6 +197,9 @@ describe("slips", () => {
   test.each([
     "My Documents/**",
     "* copy.txt",
+    "My\\ Documents/**",
+    "\\.env",
+    "app/\\(auth\\)/**",
     "Smith, John.txt",
     "notes[ ]",
     "a[\\\\]b",
