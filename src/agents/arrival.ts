@@ -9,7 +9,7 @@ import type { AgentExec } from "../run/agent.ts";
 import { CommandLine } from "../run/command-line.ts";
 import type { Run } from "../run/run.ts";
 import { holdAtExec, reachesExec, release, replaceArguments } from "../system/fresh-process.ts";
-import { readLink, readStat, readStrings } from "../system/proc.ts";
+import { isRunning, readLink, readStat, readStrings } from "../system/proc.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { escapeLines } from "../text/display.ts";
@@ -43,10 +43,7 @@ interface Arrived {
   session: AgentSession;
 }
 
-const isAlive = ({ pid, startTime }: Omit<Arrived, "session">): boolean => {
-  const stat = readStat(pid);
-  return stat?.startTime === startTime && stat?.state !== "Z";
-};
+const isAlive = ({ pid, startTime }: Omit<Arrived, "session">): boolean => isRunning(pid, startTime);
 
 export class Arrivals {
   private arrived: Arrived[] = [];

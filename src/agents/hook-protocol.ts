@@ -11,7 +11,7 @@ export interface Payload extends ReportedCall {
   error?: string;
 }
 
-export interface Reply {
+export interface HookReply {
   systemMessage?: string;
   decision?: "block";
   reason?: string;
@@ -80,7 +80,7 @@ export function eventOf(payload: Payload, dialect?: string): HookEvent | undefin
   }
 }
 
-export function replyTo(payload: Payload, { model, person, refusal }: HookAnswer, dialect?: string): Reply {
+export function replyTo(payload: Payload, { model, person, refusal }: HookAnswer, dialect?: string): HookReply {
   const { hook_event_name: hookEventName = "", tool_response } = payload;
   const shown = { systemMessage: person };
   if (refusal && hookEventName === "BeforeTool") return { decision: "block", reason: refusal };

@@ -3,10 +3,11 @@ import { compile } from "../compile/compile.ts";
 import type { Site } from "../compile/layer.ts";
 import { type PlacedGlob, placesOf } from "../compile/paths.ts";
 import { Monitor } from "../evaluate/monitor.ts";
+import { emptyPolicy } from "../policy/builder.ts";
 import { escapeGlob, type GlobToken, parseGlob } from "../policy/glob.ts";
 import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
-import { type Listing, listFiles } from "../project/listing.ts";
+import { listFiles, type ProjectFiles } from "../project/listing.ts";
 import { fileOperation } from "../project/literal.ts";
 import { baseOf, searchedFor } from "../project/matching-files.ts";
 
@@ -58,7 +59,7 @@ function spell(token: GlobToken): string {
   return ranges.length > 0 ? `[${token.negated ? "!" : ""}${ranges.join("")}]` : "?";
 }
 
-function list(path: string, limit: number): Listing {
+function list(path: string, limit: number): ProjectFiles {
   if (!existsSync(path)) return { files: [], complete: true };
   return statSync(path).isDirectory() ? listFiles(path, limit) : { files: [path], complete: true };
 }
@@ -76,17 +77,7 @@ function tally(patterns: Pattern[], scopes: string[][], files: string[], site: S
     };
     return { name: String(index), clauses: [clause], span };
   });
-  const policy = {
-    rules,
-    sources: [],
-    changes: [],
-    trusts: [],
-    hidden: [],
-    secrets: [],
-    tests: [],
-    texts: {},
-    files: [],
-  };
+  const policy = { ...emptyPolicy(), rules };
   const layer = compile(policy, { id: 1, site: { ...site, worktrees: [] } });
   const monitor = new Monitor([layer]);
   const process = monitor.launch();

@@ -5,7 +5,7 @@ import type { Findings } from "./check.ts";
 import type { Explanation } from "./explain.ts";
 import type { Matches } from "./matches.ts";
 
-export interface Report extends Findings {
+export interface CheckReport extends Findings {
   files: string[];
   root: string;
   domain?: string;
@@ -25,7 +25,7 @@ export function diagnosticJson({ message, span, suggestion }: Diagnostic): objec
   return { message, ...place, suggestion };
 }
 
-export function reportJson(report: Report): object {
+export function reportJson(report: CheckReport): object {
   const { files, root, domain, policy, warnings, notes, tests, explanations } = report;
   const errors = failuresOf(report).map(diagnosticJson);
   return {
@@ -42,7 +42,7 @@ export function reportJson(report: Report): object {
   };
 }
 
-export function reportText(report: Report): string {
+export function reportText(report: CheckReport): string {
   const { policy, explanations = [], root } = report;
   const show = (severity: string, diagnostics: Diagnostic[]): string[] => [
     ...diagnostics.slice(0, MOST_SHOWN).map((each) => formatDiagnostic(severity, each, policy.texts)),
@@ -60,7 +60,7 @@ export function reportText(report: Report): string {
   ].join("\n\n");
 }
 
-function summary(report: Report): string {
+function summary(report: CheckReport): string {
   const { files, domain, policy, tests, warnings, notes } = report;
   const failed = failuresOf(report).length;
   const parts = [

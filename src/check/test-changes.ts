@@ -1,14 +1,13 @@
 /** Stands in for the repository in a `test` block: what its steps have written, tested, committed and pushed. */
 
 import type { Site } from "../compile/layer.ts";
-import { matchesWord } from "../compile/pieces.ts";
+import { matchesAnyWord } from "../compile/pieces.ts";
 import type { OpenTerm } from "../evaluate/clause-state.ts";
 import { fileMatcher } from "../evaluate/file-matcher.ts";
 import { type Bytes, type Finding, toBytes } from "../evaluate/operation.ts";
 import { type Invoked, readCommand } from "../evaluate/whole-command.ts";
 import { termAdvice } from "../feedback/phrases.ts";
 import { hasArguments, plainArguments, readGitCommand, readPush } from "../git/push-command.ts";
-import { parseGlob } from "../policy/glob.ts";
 import { type ChangeStep, type ChangeTerm, type Passed, type Patterns, WHOLE_PROJECT } from "../policy/policy.ts";
 import { compileRegex } from "../policy/regex.ts";
 import { withoutSpans } from "../policy/survey.ts";
@@ -104,7 +103,7 @@ export class TestChanges {
         return restricts ? messages.some(compileRegex(term.regex)) : messages.every(compileRegex(term.regex));
       }
       default: {
-        const named = term.patterns.flatMap(parseGlob).some((glob) => matchesWord(glob, step?.branch ?? USUAL_BRANCH));
+        const named = matchesAnyWord(term.patterns, [step?.branch ?? USUAL_BRANCH]);
         return named && (term.kind === "branch" || step?.rewrites === true);
       }
     }

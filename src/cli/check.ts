@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { checkPolicy, inOrder } from "../check/check.ts";
 import { explain } from "../check/explain.ts";
-import { diagnosticJson, failuresOf, type Report, reportJson, reportText } from "../check/report.ts";
+import { type CheckReport, diagnosticJson, failuresOf, reportJson, reportText } from "../check/report.ts";
 import { PolicyError } from "../policy/error.ts";
 import { isWithin } from "../project/files.ts";
 import { type Loaded, type LoadOptions, loadSources, policyFilesOr } from "../project/load.ts";
@@ -55,7 +55,7 @@ function loadUnder(above: string[], options: LoadOptions): Loaded {
   }
 }
 
-function examine(named: string[], options: CheckOptions): Report {
+function examine(named: string[], options: CheckOptions): CheckReport {
   const files = policyFilesOr(named);
   const { project, folders } = named.length ? { project: undefined, folders: [] } : findPolicies(process.cwd());
   const found = [project ?? [], folders].flat();

@@ -1,8 +1,8 @@
 import { readFileSync, writeSync } from "node:fs";
-import { eventOf, type Payload, type Reply, replyTo } from "../agents/hook-protocol.ts";
+import { eventOf, type HookReply, type Payload, replyTo } from "../agents/hook-protocol.ts";
 import { ask } from "../control/inside.ts";
 
-function answer(dialect?: string): Reply {
+function answer(dialect?: string): HookReply {
   const payload: Payload = JSON.parse(readFileSync(0, "utf8"));
   const event = eventOf(payload, dialect);
   return event ? replyTo(payload, ask({ command: "hook", event }), dialect) : {};
@@ -10,7 +10,7 @@ function answer(dialect?: string): Reply {
 
 /** Outside a run, and on any failure, it has nothing to say: a hook that fails could fail the agent's tool call. */
 export function hook(dialect?: string): void {
-  let reply: Reply = {};
+  let reply: HookReply = {};
   try {
     reply = answer(dialect);
   } catch {}

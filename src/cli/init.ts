@@ -1,7 +1,7 @@
 import { lstatSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { findPack } from "../init/catalogue.ts";
-import { type Repository, readRepository } from "../init/repository.ts";
+import { readRepository, type ScannedProject } from "../init/repository.ts";
 import { type Survey, surveyRepository } from "../init/survey.ts";
 import { type Draft, draftPolicy, packLines } from "../init/template.ts";
 import { tokenNotes } from "../init/token-packs.ts";
@@ -60,7 +60,7 @@ export async function init(options: Options): Promise<number> {
 async function fromProse(
   file: string,
   asked: string | undefined,
-  repository: Repository,
+  repository: ScannedProject,
   survey: Survey,
 ): Promise<Draft> {
   const text = normalizeText(readPolicyFile(resolve(file), file));

@@ -7,7 +7,7 @@ import {
   planBootLine,
   planBootLineRemoval,
 } from "../engine/bpf/boot-line.ts";
-import { type Change, planInstall, planRemoval } from "../engine/bpf/install.ts";
+import { planInstall, planRemoval, type SetupStep } from "../engine/bpf/install.ts";
 import { EngineUnavailable } from "../engine/engine.ts";
 import { Refusal } from "../text/refusal.ts";
 
@@ -28,7 +28,7 @@ function chooseUser(name: string | number | undefined): number {
 }
 
 /** Shows the changes, and makes them unless the person declines. */
-function carryOut(changes: Change[], confirmed: boolean): boolean {
+function carryOut(changes: SetupStep[], confirmed: boolean): boolean {
   console.log("actplane setup will:");
   for (const { description } of changes) console.log(`- ${description}`);
   if (process.geteuid?.() !== 0) {

@@ -7,7 +7,8 @@
 import { all, any, bit, builtIn, Fact, type Formula, not, type Test } from "./formula.ts";
 import { MARK, TEST } from "./layout.ts";
 
-function supposing(formula: Formula, approved: Formula): Formula {
+/** The formula, with `approved` in the place of each test for an approval. */
+export function supposing(formula: Formula, approved: Formula): Formula {
   if (typeof formula === "boolean" || formula instanceof Fact) return formula;
   if ("test" in formula) return formula.test === TEST.approved ? approved : formula;
   if ("not" in formula) return not(supposing(formula.not, approved));

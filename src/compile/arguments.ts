@@ -192,16 +192,16 @@ export class Arguments {
 
   /**
    * Reads what follows an unknown option in every way at once: each operand as the subcommand, as a later word and as
-   * an option's value, and each flag as any subcommand's. One argument alone leaves no doubt.
+   * an option's value, and each flag as any subcommand's. From the second such argument on, it sets `unsure`.
    */
   private afterUnknownOption(): Machine {
     const { tables, operands, program } = this;
     const sets = [...new Set([undefined, ...this.deep.keys()].map((subcommand) => this.optionsOf(subcommand)))];
     const asOperand = [...Object.values(operands), ...sets.flatMap(({ values }) => [...values.values()])];
-    const [first, rest, doubts] = [tables.machine(), tables.machine(), tables.machine()];
-    doubts.add(WHOLE, { fact: this.unsure() as Fact });
+    const [first, rest, marksUnsure] = [tables.machine(), tables.machine(), tables.machine()];
+    marksUnsure.add(WHOLE, { fact: this.unsure() as Fact });
     const scripts = tableGlobs(program?.runs).map((glob) => [...globPieces(glob, "argument"), END]);
-    for (const [mode, also] of [[first, []] as const, [rest, [doubts]] as const]) {
+    for (const [mode, also] of [[first, []] as const, [rest, [marksUnsure]] as const]) {
       const machines = [...asOperand, ...also];
       choose(tables, mode, [WHOLE], { machines, next: rest });
       if (scripts.length) choose(tables, mode, scripts, { machines, next: rest, view: VIEW.script });

@@ -1,14 +1,8 @@
 /** Compiles a clause with `loses-work` or `sets-program`, which asks where another clause would fire. */
 import type { Clause } from "../policy/policy.ts";
+import { supposing } from "./approvals.ts";
 import type { Events } from "./events.ts";
-import { all, builtIn, Fact, type Formula, not } from "./formula.ts";
-import { TEST } from "./layout.ts";
-
-function supposeApproved(formula: Formula): Formula {
-  if (typeof formula === "boolean" || formula instanceof Fact) return formula;
-  if ("test" in formula) return formula.test === TEST.approved || formula;
-  return "not" in formula ? not(supposeApproved(formula.not)) : { all: formula.all.map(supposeApproved) };
-}
+import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 
 /**
  * What the tables can tell without asking: git looks after its own files, and neither a name that goes nor an empty
@@ -23,7 +17,7 @@ function isWorthAsking({ examines, event }: Clause, { commands }: Events): Formu
 export function askAbout(clause: Clause, index: number, condition: Formula, events: Events): Fact {
   const { tables } = events;
   const asked = all(isWorthAsking(clause, events), condition);
-  const despiteApproval = supposeApproved(condition);
+  const despiteApproval = supposing(condition, true);
   const fact = tables.fact();
   // To the tables, a rename over a file looks like a change of its mode, by which git tries out a new repository.
   const byGit =

@@ -53,7 +53,7 @@ export function observeRun(events: Events, policy: Policy): void {
   }
   observeExit(events, [builtInCommand("git", "push")], "push", { ...ANYONE, working: true });
   observeExit(events, [builtInCommand("git", "{commit,merge,rebase,cherry-pick,revert,am,pull}")], "commit", ANYONE);
-  // Not through `events`, where a pattern for addresses would make the run's lookups go through actplane.
+  // This is not added through `events`, where a pattern for addresses would lead the run's lookups to the stub resolver.
   const host = tables.ask(all(builtIn("connect"), not(builtIn("held"))), { kind: "host" }, DETAIL.unawaited);
   tables.addresses.add([one(ANY_BYTE)], { fact: host });
 }

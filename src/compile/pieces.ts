@@ -1,4 +1,5 @@
-import { type Glob, type GlobToken, literalOf } from "../policy/glob.ts";
+import { type Glob, type GlobToken, literalOf, parseGlob } from "../policy/glob.ts";
+import type { Pattern } from "../policy/policy.ts";
 
 /** Inclusive ranges of bytes, as pairs of characters. */
 export type ByteSet = string;
@@ -100,7 +101,11 @@ function encode(from: number, to: number): ByteSet[][] {
   return [[...first].map((byte, at) => byte + last[at])];
 }
 
-/** Whether a glob matches one of the program table's short words. */
+/** Whether any of the patterns matches any of the words. */
+export const matchesAnyWord = (patterns: Pattern[], words: string[]): boolean =>
+  patterns.flatMap(parseGlob).some((glob) => words.some((word) => matchesWord(glob, word)));
+
+/** Whether a glob matches a short word, such as an argument or a branch's name, without an automaton. */
 export function matchesWord(glob: Glob, word: string): boolean {
   const literal = literalOf(glob);
   if (literal !== undefined) return literal === word;

@@ -16,7 +16,7 @@ import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { escapeLine, plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
-import type { Answer, Ask } from "./protocol.ts";
+import type { Answer, ControlRequest } from "./protocol.ts";
 
 // What a process in the run may ask for. All of it only restricts, or ends what the caller itself began.
 
@@ -48,7 +48,7 @@ function compileLayer(run: Run, request: Request, input: Omit<LayerInput, "above
 const projectSite = (run: Run): LaunchSite => (run.parts.tree.root.layers[0] as CompiledLayer).input.launchSite;
 
 /** The run's project, unless the caller works in another. Inside a sandbox its paths may mean nothing here. */
-function siteFor(run: Run, { actor }: Request, { cwd, files }: Ask<"enter">): LaunchSite {
+function siteFor(run: Run, { actor }: Request, { cwd, files }: ControlRequest<"enter">): LaunchSite {
   const launchSite = projectSite(run);
   const [named, real] = [cwd, `/proc/${actor.pid}/cwd`].map((path) => statSync(path, { throwIfNoEntry: false }));
   const elsewhere = !isWithin(cwd, launchSite.site.root) || files.some((file) => basename(file) === POLICY_NAME);
@@ -56,7 +56,7 @@ function siteFor(run: Run, { actor }: Request, { cwd, files }: Ask<"enter">): La
   return new LaunchSite({ cwd, files, inheritedFiles: launchSite.site.inheritedFiles });
 }
 
-export async function enter(run: Run, request: Request, ask: Ask<"enter">): Promise<Answer<"enter">> {
+export async function enter(run: Run, request: Request, ask: ControlRequest<"enter">): Promise<Answer<"enter">> {
   const { tree, engine, log, reporter, record } = run.parts;
   const { policy, audit, argv } = ask;
   const parent = domainOf(run, request);
@@ -85,7 +85,11 @@ export async function enter(run: Run, request: Request, ask: Ask<"enter">): Prom
   return { domain: id, launchLine: `actplane: ${adding} in child domain ${id} (${record.engine} engine)` };
 }
 
-export async function leave(run: Run, request: Request, { domain: id }: Ask<"leave">): Promise<Answer<"leave">> {
+export async function leave(
+  run: Run,
+  request: Request,
+  { domain: id }: ControlRequest<"leave">,
+): Promise<Answer<"leave">> {
   const { tree, engine, reporter } = run.parts;
   const domain = tree.domains.get(id);
   if (!domain) return { unmet: [], summary: "" };

@@ -10,7 +10,7 @@ import { connectUnix } from "../system/unix.ts";
 import { escapeLine, showCommand, table } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { ask, awaitGreeting, converse, insideRun } from "./inside.ts";
-import type { Answer, Ask, Command } from "./protocol.ts";
+import type { Answer, ControlRequest, RequestName } from "./protocol.ts";
 import { becomeInvoker, sudoInvoker } from "./sudo.ts";
 
 /** The caller's state folder. Under sudo that is the invoking user's, whose runs those are. */
@@ -59,7 +59,10 @@ export function noRun(): never {
   throw new Refusal("no run is live in this project", "`actplane ps` lists all of yours; choose one with --run ID.");
 }
 
-export function askSupervisor<C extends Command>({ id, supervisorPid }: RunRecord, request: Ask<C>): Answer<C> {
+export function askSupervisor<C extends RequestName>(
+  { id, supervisorPid }: RunRecord,
+  request: ControlRequest<C>,
+): Answer<C> {
   const folder = openSync(new StateFolder().runs, "r");
   const fd = check(connectUnix(`/proc/self/fd/${folder}/${id}.sock`), `cannot reach run ${id}`);
   closeSync(folder);
@@ -78,6 +81,6 @@ export function inChosenRun(id: string | undefined): boolean {
 }
 
 /** Asks the run that the caller is in, else the one that `findRun` picks. */
-export function askRun<C extends Command>(request: Ask<C>, id?: string): Answer<C> {
+export function askRun<C extends RequestName>(request: ControlRequest<C>, id?: string): Answer<C> {
   return inChosenRun(id) ? ask(request) : askSupervisor(findRun(id) ?? noRun(), request);
 }

@@ -17,10 +17,10 @@ export interface Protocol {
   leave: { ask: { domain: number }; answer: { unmet: string[]; summary: string } };
   add: { ask: { policy: Policy }; answer: string };
   remove: { ask: { rule: string }; answer: string };
-  /** For whatever needs it next, or for a time. */
+  /** Approves a rule for whatever needs it next, or for a time. */
   approve: { ask: { rule: string; forMs?: number }; answer: string };
   requests: { ask: object; answer: ShownRequest[] };
-  /** To one of those. */
+  /** Grants or refuses the pending request with this number. */
   answer: { ask: { number: number; approves: boolean }; answer: string };
   overview: { ask: object; answer: { requests: ShownRequest[]; programs: string[]; state: string[] } };
   clear: { ask: { label: string }; answer: string };
@@ -35,8 +35,8 @@ export interface Protocol {
   hook: { ask: { event: HookEvent }; answer: HookAnswer };
 }
 
-export type Command = keyof Protocol;
-export type Ask<C extends Command> = { command: C } & Protocol[C]["ask"];
-export type Answer<C extends Command> = Protocol[C]["answer"];
+export type RequestName = keyof Protocol;
+export type ControlRequest<C extends RequestName> = { command: C } & Protocol[C]["ask"];
+export type Answer<C extends RequestName> = Protocol[C]["answer"];
 
 export type Reply<Value> = { value: Value } | { refused: string; remedy?: string };

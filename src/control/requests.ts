@@ -11,13 +11,17 @@ import { describeError } from "../text/error.ts";
 import { Refusal } from "../text/refusal.ts";
 import { addRules, enter, inheritance, leave, removeRule } from "./domain-requests.ts";
 import { answerRequest, approve, clear, reload } from "./person-requests.ts";
-import type { Answer, Ask, Command, Reply } from "./protocol.ts";
+import type { Answer, ControlRequest, Reply, RequestName } from "./protocol.ts";
 
 /** `request` is the engine's word on a caller in the run. Without it, the caller is a person outside. */
-type Handler<C extends Command> = (run: Run, ask: Ask<C>, request?: Request) => Answer<C> | Promise<Answer<C>>;
+type Handler<C extends RequestName> = (
+  run: Run,
+  ask: ControlRequest<C>,
+  request?: Request,
+) => Answer<C> | Promise<Answer<C>>;
 
 /** Refusals of these are logged. */
-const CHANGES: Command[] = ["enter", "add", "remove", "approve", "answer", "clear", "reload"];
+const CHANGES: RequestName[] = ["enter", "add", "remove", "approve", "answer", "clear", "reload"];
 
 function fromInside(request: Request | undefined): Request {
   if (request) return request;
@@ -31,7 +35,7 @@ function byPerson(run: Run, request: Request | undefined, decide: () => Promise<
 
 const worded = (reason: Reason): Fired => ({ text: formatReason(reason), denies: reason.denied });
 
-const HANDLERS: { [C in Command]: Handler<C> } = {
+const HANDLERS: { [C in RequestName]: Handler<C> } = {
   labels: (run, _, request) => inheritance(run, fromInside(request)),
   enter: (run, ask, request) => run.inTurn(() => enter(run, fromInside(request), ask)),
   leave: (run, ask, request) => run.inTurn(() => leave(run, fromInside(request), ask)),
@@ -67,12 +71,12 @@ const HANDLERS: { [C in Command]: Handler<C> } = {
 };
 
 /** Any process of the run can send anything, so nothing that goes wrong here may reach the supervisor. */
-export async function answer(run: Run, ask: Ask<Command>, request?: Request): Promise<Reply<unknown>> {
+export async function answer(run: Run, ask: ControlRequest<RequestName>, request?: Request): Promise<Reply<unknown>> {
   try {
     if (!Object.hasOwn(HANDLERS, ask.command)) {
       throw new Refusal("the run's supervisor does not know this request", "It may be another version of actplane.");
     }
-    return { value: await (HANDLERS[ask.command] as Handler<Command>)(run, ask, request) };
+    return { value: await (HANDLERS[ask.command] as Handler<RequestName>)(run, ask, request) };
   } catch (error) {
     const refusal = describeError(error);
     if (CHANGES.includes(ask.command)) {

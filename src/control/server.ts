@@ -10,7 +10,7 @@ import { belongsToAnotherUser, setProcessName } from "../system/process-control.
 import { ancestry } from "../system/process-tree.ts";
 import { isUnixSocket, peerOf } from "../system/unix.ts";
 import { MessageSocket } from "./message-socket.ts";
-import type { Ask, Command } from "./protocol.ts";
+import type { ControlRequest, RequestName } from "./protocol.ts";
 
 /** The process name of every supervisor. Only a process's own threads can change its name. */
 const SUPERVISOR_NAME = "actplane-super";
@@ -88,7 +88,7 @@ export class Server {
     const [oldest] = this.lines;
     if (oldest && this.lines.size > MOST_LINES && this.lines.delete(oldest)) oldest.abort();
     line.send({ value: null });
-    const ask = await line.receive<Ask<Command>>().catch(() => undefined);
+    const ask = await line.receive<ControlRequest<RequestName>>().catch(() => undefined);
     const run = this.run();
     if (ask && run) line.send(await (await import("./requests.ts")).answer(run, ask, request));
     await line.end();

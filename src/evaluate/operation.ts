@@ -134,6 +134,6 @@ export interface Finding {
 export interface Ask extends Pick<Firing, "layer" | "op" | "target"> {
   /** An index into the layer's `topics`. */
   topic: number;
-  /** Of one at a command's end: nothing waits for it. */
+  /** For an ask at a command's end: nothing waits for the answer. */
   unawaited?: boolean;
 }

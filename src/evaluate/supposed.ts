@@ -1,7 +1,7 @@
 import type { Layer } from "../compile/layer.ts";
 import type { Ask, Firing } from "./operation.ts";
 
-/** The firing of the clause that an ask examines, or that names a socket, should the answer bear it out. */
+/** The clause that fires if an ask about `loses-work`, `sets-program` or a listed socket is answered against it. */
 export function supposedFiring({ topic: index, op, target }: Omit<Ask, "layer">, layer: Layer): Firing | undefined {
   const topic = layer.topics[index];
   if (topic?.kind === "listener" && topic.isListed)

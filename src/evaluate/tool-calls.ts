@@ -1,7 +1,6 @@
 import type { Layer } from "../compile/layer.ts";
-import { matchesWord } from "../compile/pieces.ts";
-import { parseGlob } from "../policy/glob.ts";
-import type { Pattern, ToolEvent } from "../policy/policy.ts";
+import { matchesAnyWord } from "../compile/pieces.ts";
+import type { ToolEvent } from "../policy/policy.ts";
 import { type Firing, toBytes } from "./operation.ts";
 
 /** A call of one of an agent's tools, as its hook reports it. */
@@ -12,12 +11,12 @@ export interface ToolUse {
   entries: string[];
 }
 
-const matches = (pattern: Pattern, texts: string[]): boolean =>
-  parseGlob(pattern).some((glob) => texts.some((text) => matchesWord(glob, text)));
-
 function matchesTool({ names: { include, except }, with: entries }: ToolEvent, use: ToolUse): boolean {
-  const named = (pattern: Pattern): boolean => matches(pattern, use.names);
-  return include.some(named) && !except.some(named) && entries.every((pattern) => matches(pattern, use.entries));
+  return (
+    matchesAnyWord(include, use.names) &&
+    !matchesAnyWord(except, use.names) &&
+    entries.every((pattern) => matchesAnyWord([pattern], use.entries))
+  );
 }
 
 /**

@@ -206,7 +206,7 @@ class Explainer {
     const name = commandPhrase(command);
     if (within) return { why: [`this process runs under ${name}`], hints: [] };
     const offered = isOffered(lineage);
-    // The mark does not say which program was refused, so it is put down to one that the reader may have tried.
+    // The state does not say which program of its own the run started, so blame only one that it may have tried.
     if (!isForged(this.state) || (!offered && lineage.span.file.startsWith(PACK_PREFIX))) {
       const why = [`this process does not run under ${name}`];
       return offered ? { why, next: `do it through ${name}`, hints: [] } : { why, hints: [], aside: true };

@@ -77,7 +77,7 @@ export async function sweep(git: Git, top: string, index: string): Promise<Diffe
 }
 
 /** The forms in which git may store a text, the first with every conversion. */
-export function storedForms(content: Buffer): Buffer[] {
+function storedForms(content: Buffer): Buffer[] {
   if (content.length > LONGEST_TEXT_BYTES || !(content.includes("\r\n") || content.includes("$Id:"))) return [];
   const bareIdent = (text: Bytes): Bytes => text.replace(/\$Id: [0-9a-f]+ \$/g, () => "$Id$");
   const text = content.toString("latin1");

@@ -2,7 +2,7 @@ import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Bytes } from "../evaluate/operation.ts";
 import { readBytes } from "./files.ts";
-import { type Invocation, runGit } from "./program.ts";
+import { type GitRunOptions, runGit } from "./program.ts";
 
 export type HashName = "sha1" | "sha256";
 
@@ -14,7 +14,7 @@ export interface GitObject {
   content: Buffer;
 }
 
-export interface GitOptions extends Invocation {
+export interface GitOptions extends GitRunOptions {
   /** The top level of the worktree to look at. */
   top?: string;
   index?: string;

@@ -7,7 +7,7 @@ import { Refusal } from "../text/refusal.ts";
 /** A run can make git wait for ever, by putting a FIFO where it expects a file. */
 const PATIENCE_MS = 120_000;
 
-export interface Invocation {
+export interface GitRunOptions {
   input?: Buffer | Bytes;
   cwd?: string;
   environment?: Record<string, string>;
@@ -27,7 +27,7 @@ function predatesUs(path: string): boolean {
 }
 
 /** The system's git comes first, since one on the PATH may be a shim that runs whatever the project asks for. */
-export function findGit(): string {
+function findGit(): string {
   const found = findInstalled("git");
   if (found) return found;
   throw new Refusal("found no git that was installed before actplane started", "Install git, then start again.");
@@ -41,7 +41,7 @@ export function findInstalled(name: string): string | undefined {
 }
 
 /** Git's standard output. It has no variable but those given, and runs outside any run. */
-export async function runGit(args: string[], invocation: Invocation = {}): Promise<Buffer> {
+export async function runGit(args: string[], invocation: GitRunOptions = {}): Promise<Buffer> {
   const { input, cwd = "/", environment, answers = [] } = invocation;
   const child = Bun.spawn([findGit(), ...args], {
     cwd,

@@ -1,9 +1,8 @@
 /** Reads the command line of `git push` or `git send-pack`. */
 
 import { basename, resolve } from "node:path";
-import { matchesWord } from "../compile/pieces.ts";
+import { matchesAnyWord } from "../compile/pieces.ts";
 import type { Invoked } from "../evaluate/whole-command.ts";
-import { parseGlob } from "../policy/glob.ts";
 import type { Pattern } from "../policy/policy.ts";
 
 export interface GitCommand {
@@ -106,4 +105,4 @@ export function plainArguments({ options, remote, refspecs: given }: PushCommand
 }
 
 export const hasArguments = (patterns: Pattern[], args: string[] = []): boolean =>
-  patterns.every((pattern) => parseGlob(pattern).some((glob) => args.some((word) => matchesWord(glob, word))));
+  patterns.every((pattern) => matchesAnyWord([pattern], args));

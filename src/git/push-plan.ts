@@ -13,7 +13,7 @@ import { Git, type Oid } from "./git.ts";
 import { isId } from "./origins.ts";
 import type { PushCommand } from "./push-command.ts";
 import { BRANCHES, type Refs, readRefs, readStoredRefs, resolveRef } from "./refs.ts";
-import { type Destination, destinationOf, pushUrlsOf } from "./remotes.ts";
+import { destinationOf, pushUrlsOf, type UrlTarget } from "./remotes.ts";
 
 export interface PushedRef {
   name: Bytes;
@@ -36,7 +36,7 @@ export interface PushSource {
   config: Config;
   refs: Refs;
   remote: string;
-  destinations: Destination[];
+  destinations: UrlTarget[];
 }
 
 const MATCHING_OPTIONS = ["all", "mirror", "delete", "tags", "force", "prune", "follow-tags"];
@@ -85,7 +85,7 @@ function standIn(common: string, folder: string, refs: Refs): Git {
 /** What the remote has: exactly for one on this machine, and otherwise by the remote-tracking refs that are believed. */
 export function refsOfRemote(
   source: PushSource,
-  { local }: Destination,
+  { local }: UrlTarget,
   believed: (name: Bytes, id: Oid) => boolean,
 ): Refs {
   if (local) return readStoredRefs(local, local);
@@ -132,7 +132,7 @@ async function dryRun(push: PushCommand, source: PushSource, from: Git, to: Git)
 export async function planPush(
   push: PushCommand,
   source: PushSource,
-  { local }: Destination,
+  { local }: UrlTarget,
   theirs: Refs,
   scratch: string,
 ): Promise<PushedRef[] | undefined> {

@@ -55,7 +55,7 @@ function looseNames(folder: string, below: Bytes): Bytes[] {
 }
 
 /** HEAD and the refs that have a file of their own in one git folder. */
-export function readLooseRefs(folder: string): Refs {
+function readLooseRefs(folder: string): Refs {
   const refs: Refs = new Map();
   for (const name of ["HEAD", ...looseNames(folder, "refs")]) {
     const value = parseLooseRef(readBytes(pathIn(folder, name)));

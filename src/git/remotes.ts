@@ -2,7 +2,7 @@ import { gitFolderAt } from "../project/git.ts";
 import type { Config } from "./config.ts";
 
 /** Where a URL leads. */
-export interface Destination {
+export interface UrlTarget {
   /** The git folder of a repository on this machine. */
   local?: string;
   /** Equal for the URLs of one repository. One host has many names and protocols, so only the path counts. */
@@ -10,7 +10,7 @@ export interface Destination {
 }
 
 /** `cwd` is where a relative path starts. */
-export function destinationOf(url: string, cwd: string): Destination {
+export function destinationOf(url: string, cwd: string): UrlTarget {
   const remote = /^(?!file:)(?:[\w+.-]+::)?(?:[\w+.-]+:\/\/[^/]*|[^/]*:)(.*)/s.exec(url)?.[1];
   if (remote !== undefined) return { key: remote.replace(/^[/~]+|(\.git)?\/*$/g, "").toLowerCase() };
   const local = gitFolderAt(url, cwd);

@@ -74,9 +74,9 @@ async function originalsOf(git: Git, commit: Commit, existing: Oid[]): Promise<C
   const options = [`--max-age=${authoredSeconds}`, "--no-commit-header", "--format=%at %H"];
   const lines = await listCommits(git, existing, parents, ...options);
   const ids = lines.filter((line) => line.startsWith(`${authoredSeconds} `)).map((line) => line.split(" ")[1] as Oid);
-  const likeness = (other: Commit): number => Number(other.message === message) + Number(other.tree === commit.tree);
+  const similarity = (other: Commit): number => Number(other.message === message) + Number(other.tree === commit.tree);
   const found = (await readCommits(git, ids.reverse())).filter((other) => other.author === author);
-  return found.sort((a, b) => likeness(b) - likeness(a)).slice(0, MOST_ORIGINALS);
+  return found.sort((a, b) => similarity(b) - similarity(a)).slice(0, MOST_ORIGINALS);
 }
 
 /** The existing commit that a rebase is folding into the last one, or that `git merge --squash` brought in. */

@@ -1,5 +1,5 @@
 /** Reads which test commands a project's AGENTS.md or CLAUDE.md asks for, and which it forbids. */
-import type { Repository } from "./repository.ts";
+import type { ScannedProject } from "./repository.ts";
 
 export interface Instructions {
   /** The files that were read. */
@@ -73,7 +73,7 @@ function readMentions(text: string): Mention[] {
 /** `npm run test` is `npm test`. Only for Bun are they different commands. */
 const canonical = (words: string[]): string => words.join(" ").replace(/^(npm|pnpm|yarn) run /, "$1 ");
 
-export function readInstructions(repository: Repository): Instructions {
+export function readInstructions(repository: ScannedProject): Instructions {
   const files = FILES.filter((file) => repository.read(file) !== undefined);
   const text = files.map((file) => repository.read(file)).join("\n#\n");
   const mentions = readMentions(text);

@@ -1,7 +1,7 @@
 /** Decides whether a command that a project's instructions name runs its tests, and can still be run. */
-import type { Repository } from "./repository.ts";
+import type { ScannedProject } from "./repository.ts";
 import type { Task } from "./task.ts";
-import { type Runner, scriptsOf, type Toolchain } from "./toolchains.ts";
+import { scriptsOf, type TaskRunner, type Toolchain } from "./toolchains.ts";
 
 export interface NamedTest {
   task: Task;
@@ -34,9 +34,9 @@ function taskOf(typed: string): Task {
 
 export function namedTest(
   words: string[],
-  repository: Repository,
+  repository: ScannedProject,
   toolchains: Toolchain[],
-  runners: Runner[],
+  runners: TaskRunner[],
 ): NamedTest | undefined {
   const [program = "", ...args] = words;
   const typed = words.join(" ");

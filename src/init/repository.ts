@@ -4,7 +4,7 @@ import { listFiles } from "../project/listing.ts";
 import { findRoot } from "../project/site.ts";
 
 /** What `init` knows of a project. Paths are relative to `root`. */
-export interface Repository {
+export interface ScannedProject {
   root: string;
   /** Without what git ignores. */
   files: string[];
@@ -24,7 +24,7 @@ function git(cwd: string, ...args: string[]): string | undefined {
 }
 
 /** The git repository around `cwd`, or outside one the folder itself. */
-export function readRepository(cwd: string): Repository {
+export function readRepository(cwd: string): ScannedProject {
   const root = findRoot(cwd, []);
   const listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard");
   // Outside git the folder may be a whole home, so only its first levels are looked at.
@@ -45,7 +45,7 @@ export function readRepository(cwd: string): Repository {
 }
 
 /** A subfolder, seen as a project of its own. */
-export function within(repository: Repository, folder: string): Repository {
+export function within(repository: ScannedProject, folder: string): ScannedProject {
   const prefix = `${folder}/`;
   return {
     root: join(repository.root, folder),

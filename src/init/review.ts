@@ -7,12 +7,12 @@ import { POLICY_NAME } from "../policy/policy.ts";
 import { findSite } from "../project/site.ts";
 import { citationProblems, type Prose } from "./citations.ts";
 
-export interface Review {
+export interface DraftReview {
   errors: string[];
   warnings: string[];
 }
 
-export function reviewDraft(draft: string, root: string, prose: Prose): Review {
+export function reviewDraft(draft: string, root: string, prose: Prose): DraftReview {
   let texts: Record<string, string> = {};
   try {
     const policy = parsePolicy(draft, POLICY_NAME);

@@ -3,9 +3,9 @@ import { dirname, extname } from "node:path";
 import { escapeGlob } from "../policy/glob.ts";
 import { type Instructions, readInstructions } from "./instructions.ts";
 import { namedTest } from "./named-test.ts";
-import { type Repository, within } from "./repository.ts";
+import { type ScannedProject, within } from "./repository.ts";
 import type { Task, Tasks } from "./task.ts";
-import { findRunners, findToolchains, type Runner, type Toolchain } from "./toolchains.ts";
+import { findRunners, findToolchains, type TaskRunner, type Toolchain } from "./toolchains.ts";
 
 export interface Code {
   /** Patterns. */
@@ -59,11 +59,11 @@ const extensionOf = (file: string): string => extname(file).slice(1);
 const anyOf = (texts: string[]): string => (texts.length > 1 ? `{${texts.join(",")}}` : texts.join(""));
 const topFolders = (files: string[]): string[] => unique(files.flatMap((file) => /^([^/]+)\//.exec(file)?.[1] ?? []));
 
-const sourcesOf = (project: Repository, extensions: string[]): string[] =>
+const sourcesOf = (project: ScannedProject, extensions: string[]): string[] =>
   project.files.filter((file) => extensions.includes(extensionOf(file)) && !NOT_CODE.test(file));
 
 /** Everything in a source folder counts, since tests also depend on data, templates and styles. */
-function codeOfToolchain(project: Repository, toolchain: Toolchain): Code {
+function codeOfToolchain(project: ScannedProject, toolchain: Toolchain): Code {
   const sources = sourcesOf(project, toolchain.extensions);
   const used = sources.length > 0 ? unique(sources.map(extensionOf)).sort() : toolchain.extensions.slice(0, 1);
   const folders = sources.length > 0 ? topFolders(sources) : ["src"];
@@ -80,7 +80,7 @@ function codeOfToolchain(project: Repository, toolchain: Toolchain): Code {
 }
 
 /** A Makefile may put its output anywhere, so only files of the kinds already there count. */
-function codeOfRunner(project: Repository, runner: Runner): Code {
+function codeOfRunner(project: ScannedProject, runner: TaskRunner): Code {
   const sources = sourcesOf(project, SOURCE_EXTENSIONS);
   const usual = project.files.filter((file) => (sources.length > 0 ? USUAL.test(file) : !NOT_CODE.test(file)));
   const folders = topFolders([...sources, ...usual]);
@@ -96,7 +96,7 @@ function codeOfRunner(project: Repository, runner: Runner): Code {
   return { code: [...code, `./${runner.file}`], ignore: [], sample: sources[0] ?? runner.file };
 }
 
-function rootSuites(repository: Repository, toolchains: Toolchain[], runner: Runner | undefined): Suite[] {
+function rootSuites(repository: ScannedProject, toolchains: Toolchain[], runner: TaskRunner | undefined): Suite[] {
   const viaRunner = runner?.tasks.test;
   const suites = toolchains.flatMap((toolchain): Suite[] => {
     const [first, ...others] = [viaRunner, toolchain.tasks.test].filter((command) => command !== undefined);
@@ -109,7 +109,7 @@ function rootSuites(repository: Repository, toolchains: Toolchain[], runner: Run
 }
 
 /** Projects in subfolders whose tests no command at the root runs. */
-function nestedSuites(repository: Repository, covered: Toolchain[]): Suite[] {
+function nestedSuites(repository: ScannedProject, covered: Toolchain[]): Suite[] {
   const manifests = repository.files.filter(
     (file) => SUBPROJECT.test(file) && !NOT_CODE.test(file) && !FIXTURES.test(file),
   );
@@ -142,9 +142,9 @@ function nestedSuites(repository: Repository, covered: Toolchain[]): Suite[] {
  */
 function followInstructions(
   { named, forbids }: Instructions,
-  repository: Repository,
+  repository: ScannedProject,
   toolchains: Toolchain[],
-  runners: Runner[],
+  runners: TaskRunner[],
 ): string[] {
   const tests = named.flatMap((words) => namedTest(words, repository, toolchains, runners) ?? []);
   const forbidden = [...runners, ...toolchains].flatMap(({ tasks }) => {
@@ -172,7 +172,7 @@ function followInstructions(
   return forbidden;
 }
 
-export function surveyRepository(repository: Repository): Survey {
+export function surveyRepository(repository: ScannedProject): Survey {
   const toolchains = findToolchains(repository);
   const runners = findRunners(repository);
   const instructions = readInstructions(repository);

@@ -1,7 +1,7 @@
 /** Recognises a project's language tools and task runner from its manifests. */
 import { join } from "node:path";
 import { Refusal } from "../text/refusal.ts";
-import type { Repository } from "./repository.ts";
+import type { ScannedProject } from "./repository.ts";
 import { type Task, type TaskName, type Tasks, task } from "./task.ts";
 
 export interface Toolchain {
@@ -57,7 +57,7 @@ interface Package {
   workspaces?: unknown;
 }
 
-function readPackage(project: Repository): Package {
+function readPackage(project: ScannedProject): Package {
   try {
     return JSON.parse(project.read("package.json") ?? "{}") ?? {};
   } catch (error) {
@@ -67,13 +67,13 @@ function readPackage(project: Repository): Package {
 }
 
 /** Without the test script that `npm init` writes, which can only fail. */
-export function scriptsOf(project: Repository): string[] {
+export function scriptsOf(project: ScannedProject): string[] {
   const { scripts } = readPackage(project);
   return Object.keys(scripts ?? {}).filter((name) => !/no test specified/.test(String(scripts?.[name])));
 }
 
 /** The command that runs the test script of each package in a workspace. */
-function workspaceTest(project: Repository, manager: string): Task | undefined {
+function workspaceTest(project: ScannedProject, manager: string): Task | undefined {
   if (!readPackage(project).workspaces && !project.files.includes("pnpm-workspace.yaml")) return undefined;
   const members = project.files.filter((file) => /^([^/]+\/){1,3}package\.json$/.test(file));
   const tested = members.filter((file) => /"test"\s*:\s*"(?!echo )/.test(project.read(file) ?? ""));
@@ -86,7 +86,7 @@ function workspaceTest(project: Repository, manager: string): Task | undefined {
   return tested.length === members.length ? task("yarn workspaces run test") : undefined;
 }
 
-function node(project: Repository): Toolchain | undefined {
+function node(project: ScannedProject): Toolchain | undefined {
   if (project.read("package.json") === undefined) return undefined;
   const { scripts, packageManager } = readPackage(project);
   const manager =
@@ -112,7 +112,7 @@ function node(project: Repository): Toolchain | undefined {
 
 const PYTHON_MANIFESTS = ["pyproject.toml", "setup.cfg", "setup.py", "pytest.ini", "tox.ini", "requirements.txt"];
 
-function python(project: Repository): Toolchain | undefined {
+function python(project: ScannedProject): Toolchain | undefined {
   const settings = [...PYTHON_MANIFESTS, "requirements-dev.txt"].flatMap((file) => project.read(file) ?? []);
   const testFile = project.files.find((file) => /^(tests?\/(.*\/)?)?(test_[^/]*|[^/]*_test|conftest)\.py$/.test(file));
   if (settings.length === 0 && !testFile) return undefined;
@@ -150,7 +150,7 @@ function python(project: Repository): Toolchain | undefined {
   };
 }
 
-function cargo(project: Repository): Toolchain | undefined {
+function cargo(project: ScannedProject): Toolchain | undefined {
   const manifest = project.read("Cargo.toml");
   if (manifest === undefined) return undefined;
   // Where the top of a workspace is a package too, plain `cargo test` leaves the other members out.
@@ -168,7 +168,7 @@ function cargo(project: Repository): Toolchain | undefined {
   };
 }
 
-function go(project: Repository): Toolchain | undefined {
+function go(project: ScannedProject): Toolchain | undefined {
   // `./...` finds nothing at the top of a workspace that is no module. Its modules are found one by one.
   if (project.read("go.mod") === undefined) return undefined;
   const everywhere = (name: string): Task => ({ typed: `go ${name} ./...`, words: ["go", name] });
@@ -192,26 +192,26 @@ const JVM_EXTENSIONS = ["java", "kt", "scala", "groovy"];
  * The project's own copy of a build tool is the one to type, and the installed one counts too. `testing` lists the
  * other goals that run the tests.
  */
-function wrapped(project: Repository, tool: string, wrapper: string, testing: string): Task {
+function wrapped(project: ScannedProject, tool: string, wrapper: string, testing: string): Task {
   const isWrapped = project.files.includes(wrapper);
   const program = isWrapped ? `{./${wrapper},${wrapper},${tool}}` : tool;
   return { typed: `${isWrapped ? `./${wrapper}` : tool} test`, words: [program, `{test,${testing}}`] };
 }
 
-function maven(project: Repository): Toolchain | undefined {
+function maven(project: ScannedProject): Toolchain | undefined {
   if (project.read("pom.xml") === undefined) return undefined;
   const tasks = { test: wrapped(project, "mvn", "mvnw", "package,verify,install") };
   return { name: "maven", tasks, extensions: JVM_EXTENSIONS, manifests: ["pom.xml"], ignore: ["target/"] };
 }
 
-function gradle(project: Repository): Toolchain | undefined {
+function gradle(project: ScannedProject): Toolchain | undefined {
   const manifests = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
   if (!manifests.some((file) => project.files.includes(file)) || project.files.includes("pom.xml")) return undefined;
   const tasks = { test: wrapped(project, "gradle", "gradlew", "check,build") };
   return { name: "gradle", tasks, extensions: JVM_EXTENSIONS, manifests, ignore: ["build/", ".{gradle,kotlin}/"] };
 }
 
-function cmake(project: Repository): Toolchain | undefined {
+function cmake(project: ScannedProject): Toolchain | undefined {
   const text = project.read("CMakeLists.txt");
   if (text === undefined) return undefined;
   const tested = /^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)/im.test(text);
@@ -224,7 +224,7 @@ function cmake(project: Repository): Toolchain | undefined {
   };
 }
 
-function ruby(project: Repository): Toolchain | undefined {
+function ruby(project: ScannedProject): Toolchain | undefined {
   if (project.read("Gemfile") === undefined) return undefined;
   const has = (name: RegExp): boolean => project.files.some((file) => name.test(file));
   const minitest = has(/^bin\/rails$/) ? "bin/rails test" : has(/^Rakefile$/) && "bundle exec rake test";
@@ -235,7 +235,7 @@ function ruby(project: Repository): Toolchain | undefined {
   return { name: "ruby", tasks, extensions: ["rb", "rake", "erb"], manifests: ["Gemfile"], ignore };
 }
 
-function dotnet(project: Repository): Toolchain | undefined {
+function dotnet(project: ScannedProject): Toolchain | undefined {
   const atTop = (name: RegExp): string[] => project.files.filter((file) => !file.includes("/") && name.test(file));
   const manifests = [...atTop(/\.slnx?$/), ...atTop(/\.(cs|fs|vb)proj$/)].filter((file) => /^[\w.-]+$/.test(file));
   if (!manifests.length) return undefined;
@@ -246,10 +246,10 @@ function dotnet(project: Repository): Toolchain | undefined {
   return { name: "dotnet", tasks, extensions: ["cs", "fs", "vb"], manifests, ignore: ["{bin,obj,TestResults}/"] };
 }
 
-export const findToolchains = (project: Repository): Toolchain[] =>
+export const findToolchains = (project: ScannedProject): Toolchain[] =>
   [node, python, cargo, go, maven, gradle, cmake, ruby, dotnet].flatMap((find) => find(project) ?? []);
 
-export interface Runner {
+export interface TaskRunner {
   file: string;
   program: string;
   targets: string[];
@@ -263,8 +263,8 @@ const RUNNERS = [
 const TEST_SCRIPTS = ["script/test", "scripts/test", "scripts/test.sh", "bin/test"];
 
 /** The justfile, the Makefile and the test script. Those that can run the tests come first. */
-export function findRunners(project: Repository): Runner[] {
-  const runners = RUNNERS.flatMap(({ program, files, target }): Runner[] => {
+export function findRunners(project: ScannedProject): TaskRunner[] {
+  const runners = RUNNERS.flatMap(({ program, files, target }): TaskRunner[] => {
     const file = files.find((name) => project.read(name) !== undefined);
     if (!file) return [];
     const targets = [...(project.read(file) ?? "").matchAll(target)].flatMap((match) => match[1]?.split(/\s+/) ?? []);

@@ -5,7 +5,7 @@ import { plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { type Prose, quoteSources } from "./citations.ts";
 import { firstPrompt, retryPrompt } from "./prompt.ts";
-import type { Repository } from "./repository.ts";
+import type { ScannedProject } from "./repository.ts";
 import { reviewDraft } from "./review.ts";
 
 const ATTEMPTS = 4;
@@ -46,7 +46,7 @@ function draftIn(answer: string): string {
 export async function translate(
   agent: AgentName,
   prose: Prose,
-  repository: Repository,
+  repository: ScannedProject,
   starter: string,
 ): Promise<string> {
   const first = firstPrompt(prose, repository.files, starter);

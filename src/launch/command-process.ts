@@ -11,7 +11,7 @@ import { spawnSelf } from "../system/self.ts";
 import { SIGNAL, setBlocked } from "../system/signals.ts";
 import { socketPair } from "../system/unix.ts";
 import { Refusal } from "../text/refusal.ts";
-import type { Instructions, Ready } from "./held-process.ts";
+import type { HeldCommand, Ready } from "./held-process.ts";
 import type { InheritedState } from "./inherited-state.ts";
 import { JOB_SIGNALS, JobControl, PROCESS_SIGNALS } from "./job-control.ts";
 
@@ -76,7 +76,7 @@ export class CommandProcess {
    * Should the runtime make a trapped call between installing the filter and saying so, the answer would wait for an
    * engine that waits for the answer. So a listener is also looked for directly.
    */
-  async prepare(instructions: Omit<Instructions, "inheritedState">): Promise<Ready> {
+  async prepare(instructions: Omit<HeldCommand, "inheritedState">): Promise<Ready> {
     const ready = Promise.withResolvers<Ready>();
     const look = (): void => {
       const fds = `/proc/${this.pid}/fd`;

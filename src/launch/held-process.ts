@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { encodeLine, receiveLine, sendLine } from "../control/blocking-messages.ts";
 import { ask, insideRun } from "../control/inside.ts";
-import type { Answer, Ask, Reply } from "../control/protocol.ts";
+import type { Answer, ControlRequest, Reply } from "../control/protocol.ts";
 import { REQUEST, REQUEST_PRCTL } from "../engine/engine.ts";
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { duplicate, setInheritable, writeAll } from "../system/descriptors.ts";
@@ -14,14 +14,14 @@ import { EXIT_FAILED, Refusal } from "../text/refusal.ts";
 import { type InheritedState, restoreInheritedState } from "./inherited-state.ts";
 
 /** All that the held process acts on. It inherits no environment, so nothing else can steer it. */
-export interface Instructions {
+export interface HeldCommand {
   argv: Bytes[];
   environment: Bytes[];
   inheritedState: InheritedState;
   /** The engine's seccomp filter, in base64. */
   filter?: string;
   /** For a nested `exec`, the child domain to ask for. */
-  enter?: Ask<"enter">;
+  enter?: ControlRequest<"enter">;
 }
 
 export interface Ready {
@@ -49,7 +49,7 @@ export function hold(): never {
     forbidNewPrivileges();
     dropCapabilities(FORBIDDEN_CAPABILITIES);
     dieWithParent();
-    const instructions = next<Instructions>();
+    const instructions = next<HeldCommand>();
     prepare(instructions, launcher);
     next();
     const proven = insideRun();
@@ -63,7 +63,7 @@ export function hold(): never {
   return exitNow(EXIT_FAILED);
 }
 
-function prepare({ inheritedState, filter, enter }: Instructions, launcher: number): void {
+function prepare({ inheritedState, filter, enter }: HeldCommand, launcher: number): void {
   restoreInheritedState(inheritedState);
   const entered = enter && ask(enter);
   // The listener's number is reserved first, so that the reply is ready before the filter is in force.
@@ -82,7 +82,7 @@ function separate(): void {
   }
 }
 
-function start({ argv, environment }: Instructions): never {
+function start({ argv, environment }: HeldCommand): never {
   const [name = ""] = argv;
   const errno = search(name, argv, environment);
   const missing = errno === ERRNO.ENOENT;

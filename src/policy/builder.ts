@@ -29,20 +29,22 @@ export interface Unit {
   prototype?: boolean;
 }
 
+export const emptyPolicy = (): Policy => ({
+  rules: [],
+  sources: [],
+  changes: [],
+  trusts: [],
+  hidden: [],
+  secrets: [],
+  tests: [],
+  texts: {},
+  files: [],
+});
+
 /** Collects the declarations of a layer's files into one checked policy. */
 export class PolicyBuilder {
   readonly budget = new Budget();
-  readonly policy: Policy = {
-    rules: [],
-    sources: [],
-    changes: [],
-    trusts: [],
-    hidden: [],
-    secrets: [],
-    tests: [],
-    texts: {},
-    files: [],
-  };
+  readonly policy: Policy = emptyPolicy();
   readonly labels: Labels;
   private readonly rules = new Map<string, Rule>();
   private readonly approvals: Syntax.Name[] = [];

@@ -6,14 +6,14 @@ import { closest, listOf } from "./suggest.ts";
 import { KEYWORDS } from "./syntax.ts";
 
 /** Where the grammar could not go on, and the display names of the tokens that would have fitted. */
-export interface Failure {
+export interface ParseFailure {
   text: string;
   at: number;
   expected: ReadonlySet<string>;
   span(start: number, end: number): Span;
 }
 
-interface Stop extends Failure {
+interface Stop extends ParseFailure {
   /** The token that does not fit; empty at the end of the text. */
   found: string;
   here: Span;
@@ -48,7 +48,7 @@ const SYNONYMS: Record<string, string> = {
 };
 
 /** Turns a failure of the grammar into a message that names its cause. */
-export function explainSyntax(failure: Failure): PolicyError {
+export function explainSyntax(failure: ParseFailure): PolicyError {
   const { text, at, span } = failure;
   TOKEN.lastIndex = at;
   const found = TOKEN.exec(text)?.[0] ?? "";

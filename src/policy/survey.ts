@@ -10,7 +10,7 @@ export interface PatternUse {
   op: Exclude<Event["op"], "exec"> | "in";
 }
 
-export interface Survey {
+export interface PolicyParts {
   terms: Expr[];
   events: Event[];
   commands: Command[];
@@ -18,7 +18,7 @@ export interface Survey {
   endpoints: PatternUse[];
 }
 
-class Surveyor implements Survey {
+class Surveyor implements PolicyParts {
   readonly terms: Expr[] = [];
   readonly events: Event[] = [];
   readonly commands: Command[] = [];
@@ -61,7 +61,7 @@ class Surveyor implements Survey {
 }
 
 /** What these parts of a policy mention, in the order written. Tests are no part of it. */
-export function survey(policy: Partial<Pick<Policy, "sources" | "changes">> & { rules?: Rule[] }): Survey {
+export function survey(policy: Partial<Pick<Policy, "sources" | "changes">> & { rules?: Rule[] }): PolicyParts {
   const surveyor = new Surveyor();
   for (const clause of policy.rules?.flatMap((rule) => rule.clauses) ?? []) surveyor.clause(clause);
   for (const source of policy.sources ?? []) {

@@ -1,7 +1,7 @@
 import { type Dirent, readdirSync } from "node:fs";
 import { join } from "node:path";
 
-export interface Listing {
+export interface ProjectFiles {
   /** Absolute paths of everything but folders. Symlinks are not followed, and `.git` is left out. */
   files: string[];
   /** False if there were more than could be listed. */
@@ -9,7 +9,7 @@ export interface Listing {
 }
 
 /** The files under a folder, nearest first. */
-export function listFiles(root: string, limit: number): Listing {
+export function listFiles(root: string, limit: number): ProjectFiles {
   const files: string[] = [];
   const folders = [root];
   for (const folder of folders) {

@@ -1,7 +1,7 @@
 /** Recognises the servers that run commands for whoever connects, by their process and not by their address. */
 import { listNumbers, readLink, readProcFile, readStrings } from "../system/proc.ts";
 
-export interface Server {
+export interface OutsideServer {
   pid: number;
   name: string;
   /** It takes commands over TCP too. An editor's ports are those that it forwards for the user. */
@@ -17,7 +17,7 @@ const RUNTIMES = /^(java|node|MainThread|bazel\()/;
 const JAVA_SERVERS = /GradleDaemon|KotlinCompileDaemon|mvndaemon|nailgun|NGServer|A-server\.jar|sbt-launch|bloop/;
 const NODE_SERVERS = /\/\.(vscode|cursor|windsurf|vscodium)-server|code-server|\/nx\/.*\/daemon\/server/;
 
-function serverAt(pid: number): Server | undefined {
+function serverAt(pid: number): OutsideServer | undefined {
   const name = readProcFile(`/proc/${pid}/comm`)?.trimEnd() ?? "";
   if (TCP_SERVERS.test(name)) return { pid, name, usesTcp: true };
   if (UNIX_SERVERS.test(name)) return { pid, name, usesTcp: false };
@@ -27,8 +27,8 @@ function serverAt(pid: number): Server | undefined {
 }
 
 /** Every such process on the machine. One of them may be a client, which has the same name and listens nowhere. */
-export const findServers = (): Server[] => listNumbers("/proc").flatMap((pid) => serverAt(pid) ?? []);
+export const findServers = (): OutsideServer[] => listNumbers("/proc").flatMap((pid) => serverAt(pid) ?? []);
 
 /** False for another user's process, whose descriptors cannot be seen. */
-export const holdsSocket = ({ pid }: Server, inode: number): boolean =>
+export const holdsSocket = ({ pid }: OutsideServer, inode: number): boolean =>
   listNumbers(`/proc/${pid}/fd`).some((fd) => readLink(`/proc/${pid}/fd/${fd}`) === `socket:[${inode}]`);

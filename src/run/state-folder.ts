@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import type { EngineName } from "../engine/engine.ts";
 import { causeOf } from "../project/files.ts";
-import { readStat } from "../system/proc.ts";
+import { isRunning } from "../system/proc.ts";
 import { Refusal } from "../text/refusal.ts";
 
 /** Runs that have ended, whose logs are kept. Pruning waits for a batch, so that most launches do none. */
@@ -42,10 +42,7 @@ export const usualStateFolder = (): string => underHome(STATE_HOME);
 /** Ids sort by age, and begin with a letter so that no option parser takes one for a number. */
 export const newRunId = (): string => `r${Date.now().toString(36)}${process.pid.toString(36)}`;
 
-export function isLive(record: RunRecord): boolean {
-  const stat = readStat(record.supervisorPid);
-  return stat?.startTime === record.supervisorStart && stat.state !== "Z";
-}
+export const isLive = (record: RunRecord): boolean => isRunning(record.supervisorPid, record.supervisorStart);
 
 export const unwritable = (folder: string, error: unknown): Refusal =>
   new Refusal(

@@ -71,6 +71,12 @@ export interface ProcessStat {
   waitStatus: number;
 }
 
+/** Whether the process that started then still has this pid, and has not ended. */
+export function isRunning(pid: number, startTime: number | undefined): boolean {
+  const stat = readStat(pid);
+  return stat?.startTime === startTime && stat?.state !== "Z";
+}
+
 export function readStat(pid: number): ProcessStat | undefined {
   const text = readProcFile(`/proc/${pid}/stat`);
   if (!text) return undefined;

@@ -21,7 +21,7 @@ const SCM = { RIGHTS: 1, CREDENTIALS: 2 } as const;
 const UCRED_BYTES = 12;
 
 /** The address and length of part of a message's data. */
-export type Piece = [address: number, length: number];
+export type IoVector = [address: number, length: number];
 
 export function decodeHeader(header: Memory) {
   return {
@@ -36,7 +36,7 @@ export function decodeHeader(header: Memory) {
 
 export type MessageHeader = ReturnType<typeof decodeHeader>;
 
-export function decodePieces(vectors: Memory, count: number): Piece[] {
+export function decodePieces(vectors: Memory, count: number): IoVector[] {
   return Array.from({ length: count }, (_, at) => [
     vectors.get64(at * IOVEC_BYTES),
     vectors.get64(at * IOVEC_BYTES + 8),

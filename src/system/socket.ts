@@ -21,7 +21,7 @@ export const SO = {
 } as const;
 /** The options that change a socket's packet filter. */
 export const FILTER_OPTIONS = { ATTACH: 26, DETACH: 27, LOCK: 44, ATTACH_BPF: 50 } as const;
-export const SHUT_RDWR = 2;
+const SHUT_RDWR = 2;
 export const MSG = {
   PEEK: 2,
   TRUNC: 0x20,

@@ -270,11 +270,11 @@ export const LOOKUP = struct("lookup", {
 });
 
 /** An `ACTION.ask` trigger whose condition held. `op` is an index into `ATTEMPTS`, and `name` one of the two targets. */
-export const ASK = struct("ask", { layer: u32, topic: u32, op: u32, name: u32, awaited: u32 });
+const ASK = struct("ask", { layer: u32, topic: u32, op: u32, name: u32, awaited: u32 });
 
 export const QUESTION_FLAG = { renames: 1, hasPeer: 2, blocking: 4, relayed: 8 } as const;
 
-export const QUESTION = struct("question", {
+const QUESTION = struct("question", {
   /** The id of its key in `answers`. */
   subject: u64,
   flags: u32,

@@ -13,11 +13,11 @@ export const DOMAIN_DEPTH = 32;
 export const REQUEST_PROVE = 3;
 
 /** In `requests`, by `{run, id: request % OPEN_REQUESTS}`: the domain from which a request really came. */
-export const REQUEST_RECORD = struct("request_record", { cgroup: u64, id: u32 });
+const REQUEST_RECORD = struct("request_record", { cgroup: u64, id: u32 });
 
 export const SUBMIT = { launch: 1, child: 2, add: 3, retire: 4, replace: 5, impose: 6 } as const;
 
-export const PLACEMENT = struct("placement", { id: u32, base: u32, words: u32 });
+const PLACEMENT = struct("placement", { id: u32, base: u32, words: u32 });
 
 export const SUBMISSION = struct("submission", {
   kind: u32,

@@ -2,7 +2,7 @@
 
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { type Change, hasSystemTool, publish, runSystemTool } from "./install.ts";
+import { hasSystemTool, publish, runSystemTool, type SetupStep } from "./install.ts";
 
 /** update-grub reads this folder in order, and cloud images overwrite the options in files that sort earlier. */
 export const GRUB_SETTING = "/etc/default/grub.d/zz-actplane.cfg";
@@ -43,7 +43,7 @@ export const bootLineHas = (option: string): boolean => readSetting() === settin
 /** A kernel that was built without the module accepts its name on the boot line, and ignores it. */
 export const kernelHasModule = (): boolean => readFileSync("/sys/kernel/btf/vmlinux").includes("\0bpf_lsm_file_open\0");
 
-export function planBootLine(option: string): Change {
+export function planBootLine(option: string): SetupStep {
   const checkMenu = (): void => {
     if (readFileSync(GRUB_MENU, "utf8").includes(option)) return;
     throw new Error(
@@ -56,7 +56,7 @@ export function planBootLine(option: string): Change {
   };
 }
 
-export function planBootLineRemoval(): Change[] {
+export function planBootLineRemoval(): SetupStep[] {
   if (!existsSync(GRUB_SETTING)) return [];
   const description = `take the bpf module off the kernel command line: remove ${GRUB_SETTING}`;
   if (!canEditBootLine()) return [{ description, apply: () => writeSetting(undefined) }];

@@ -22,7 +22,7 @@ const SUDOERS_PREFIX = "zz-actplane-";
 const SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin";
 
 /** One change to the machine, which is shown before any is made. */
-export interface Change {
+export interface SetupStep {
   description: string;
   apply(): void;
 }
@@ -98,7 +98,7 @@ function allowUser(path: string, uid: number): void {
   );
 }
 
-export function planInstall(uid: number): Change[] {
+export function planInstall(uid: number): SetupStep[] {
   if (!hasSystemTool("sudo")) throw new Error("the root helper is started by sudo: install sudo first");
   requireRootOnly(HELPER_FOLDER);
   const rule = `${SUDOERS_FOLDER}/${SUDOERS_PREFIX}${uid}`;
@@ -112,7 +112,7 @@ export function planInstall(uid: number): Change[] {
 }
 
 /** Every user's rule goes first, so that none is left naming a path that is free. */
-export function planRemoval(): Change[] {
+export function planRemoval(): SetupStep[] {
   const rules = listFolder(SUDOERS_FOLDER).filter((name) => name.startsWith(SUDOERS_PREFIX));
   const removals = [...rules.map((name) => `${SUDOERS_FOLDER}/${name}`), HELPER_FOLDER]
     .filter((path) => existsSync(path))

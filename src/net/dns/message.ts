@@ -33,7 +33,7 @@ function decoded(bytes: Buffer): Packet | undefined {
 }
 
 /** What a server said, ready for the client. */
-export interface Reply {
+export interface DnsReply {
   bytes: Buffer;
   /** The names that the one asked for is an alias of. */
   aliases: string[];
@@ -94,7 +94,7 @@ export class Query {
   }
 
   /** Undefined unless the bytes answer the rebuilt query. */
-  read(bytes: Buffer): Reply | undefined {
+  read(bytes: Buffer): DnsReply | undefined {
     if (bytes.length < HEADER_BYTES || bytes.readUInt16BE(0) !== this.ownId) return undefined;
     // It may end in the middle of a record. The client asks again over TCP.
     if (bytes.readUInt16BE(2) & TRUNCATED_RESPONSE)
@@ -116,7 +116,7 @@ export class Query {
 }
 
 /** Records about any name that the chain of aliases does not lead to count for nothing. */
-function follow(name: string, answers: Answer[]): Pick<Reply, "aliases" | "addresses"> {
+function follow(name: string, answers: Answer[]): Pick<DnsReply, "aliases" | "addresses"> {
   const byName = Map.groupBy(answers, (each) => each.name.toLowerCase());
   const chain = new Set([name]);
   const addresses: Address[] = [];

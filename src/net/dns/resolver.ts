@@ -4,7 +4,7 @@ import type { Firing } from "../../evaluate/operation.ts";
 import { type Address, formatAddress } from "../../policy/endpoint.ts";
 import { Judge } from "./judge.ts";
 import type { KnownNames } from "./known-names.ts";
-import { Query, RCODE, type Reply } from "./message.ts";
+import { type DnsReply, Query, RCODE } from "./message.ts";
 import { parseResolver, type ResolverSettings } from "./settings.ts";
 import { socketsOf } from "./sockets.ts";
 import type { Client } from "./stub.ts";
@@ -40,7 +40,7 @@ export class Resolver {
   /** The latest names that a server has said do not exist. */
   private readonly absent = new Set<string>();
   private readonly reported = new Map<string, Promise<void>>();
-  private readonly asked = new Map<string, Promise<Reply>>();
+  private readonly asked = new Map<string, Promise<DnsReply>>();
 
   constructor(private readonly parts: ResolverParts) {}
 
@@ -94,7 +94,7 @@ export class Resolver {
     { protocol, port }: Client,
     judges: Judge[],
     { servers }: ResolverSettings,
-  ): Promise<{ reply: Reply; believed: boolean }> {
+  ): Promise<{ reply: DnsReply; believed: boolean }> {
     let believed = true;
     for (const judge of judges) {
       const ruling = judge.server(server);

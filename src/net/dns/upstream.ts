@@ -1,6 +1,6 @@
 import { DNS_PORT } from "../../engine/engine.ts";
 import { Frames, framed } from "./framing.ts";
-import type { Query, Reply } from "./message.ts";
+import type { DnsReply, Query } from "./message.ts";
 import type { Client } from "./stub.ts";
 
 /** Longer than clients wait before they ask again. */
@@ -12,8 +12,8 @@ interface ReplyHandlers {
 }
 
 /** Asks one server, on a socket of its own. Rejects if no answer comes. */
-export async function ask(hostname: string, protocol: Client["protocol"], query: Query): Promise<Reply> {
-  const { promise, resolve, reject } = Promise.withResolvers<Reply>();
+export async function ask(hostname: string, protocol: Client["protocol"], query: Query): Promise<DnsReply> {
+  const { promise, resolve, reject } = Promise.withResolvers<DnsReply>();
   const fail = (): void => reject(new Error(`no answer from ${hostname}`));
   const receive = (message: Buffer): void => {
     const reply = query.read(message);

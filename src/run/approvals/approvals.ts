@@ -1,4 +1,7 @@
-/** Sees to it that a one-time approval goes to what the person approved. src/compile/approvals.ts has the tables' part. */
+/**
+ * Sees to it that a one-time approval goes to what the person approved. An engine only counts a rule's unused approvals,
+ * as *tokens*, and would spend one on any operation. So it asks here first: see src/compile/approvals.ts.
+ */
 
 import type { Layer } from "../../compile/layer.ts";
 import { MARK } from "../../compile/layout.ts";
@@ -13,28 +16,34 @@ import { readChildren, readStat } from "../../system/proc.ts";
 import { ancestry } from "../../system/process-tree.ts";
 import { clock, escapeLine } from "../../text/display.ts";
 import type { DomainTree } from "../domain-tree.ts";
-import { commandKey, type Deed, deedOf, isSameDeed, isSameObject } from "./deed.ts";
 import { type ApprovalSlot, isSameSlot, type PendingRequest, PendingRequests } from "./pending.ts";
+import {
+  commandKey,
+  isSameObject,
+  isSameOperation,
+  type RequestedOperation,
+  requestedOperationOf,
+} from "./requested-operation.ts";
 import { ring } from "./ring.ts";
 
-/** An approval that has not been used. Without a deed, it is for whatever needs it next. */
+/** An approval that has not been used. Without an operation, it is for whatever needs it next. */
 interface Grant extends ApprovalSlot {
-  deed?: Deed;
+  operation?: RequestedOperation;
 }
 
-/** A process that has used one. It and its descendants are approved: for `only` that file or host, if it is set. */
+/** A process that has used an approval. It and its descendants are approved: for `only` that file or host, if set. */
 interface Holder extends ApprovalSlot {
   pid: number;
   startTime: number | undefined;
   /** The children that it already had, which are not approved. */
   earlier: number[];
-  only?: Deed;
+  only?: RequestedOperation;
 }
 
 /** A denial that an approval would lift. */
-interface Need extends ApprovalSlot {
+interface ApprovableDenial extends ApprovalSlot {
   firing: Firing;
-  deed: Deed;
+  operation: RequestedOperation;
   because?: string;
 }
 
@@ -69,16 +78,16 @@ export class Approvals {
   /** Makes a request of each denial by a clause that tests `approved`. */
   noteDenials(actor: Actor, firings: Firing[]): void {
     for (const firing of firings) {
-      const need = firing.denies ? this.needOf(actor, firing) : undefined;
-      if (need && !this.isTimed(need)) this.pending.open(need, need.deed, need.because);
+      const need = firing.denies ? this.approvableDenialOf(actor, firing) : undefined;
+      if (need && !this.isTimed(need)) this.pending.open(need, need.operation, need.because);
     }
   }
 
   async grantRequest(request: PendingRequest): Promise<void> {
-    const { layer, slot, rule, deed, text } = request;
+    const { layer, slot, rule, operation, text } = request;
     // An operation that waits needs no token, and one that is left over could go to an open socket unasked.
     if (request.waiters.size === 0) await this.parts.engine.approve(layer, slot, { once: true });
-    this.grants.push({ layer, slot, rule, deed });
+    this.grants.push({ layer, slot, rule, operation });
     this.parts.log.write({ type: "approval", rule, what: text });
     this.pending.close(request);
   }
@@ -102,7 +111,7 @@ export class Approvals {
   wouldGrant({ layer, clause, target }: Firing, cwd: Bytes): boolean {
     const rule = this.parts.tree.layer(layer)?.clauses[clause]?.rule.name;
     const grants = this.grants.filter((grant) => grant.layer === layer && grant.rule === rule);
-    return grants.some(({ deed }) => !deed || deed.command?.key === commandKey(cwd, target));
+    return grants.some(({ operation }) => !operation || operation.command?.key === commandKey(cwd, target));
   }
 
   /** The firings that stand once approvals have lifted what they can. One is used up only if none then denies. */
@@ -111,20 +120,23 @@ export class Approvals {
     firings: Firing[],
     { mayWait = true } = {},
   ): Promise<Firing[]> {
-    const needs = firings.flatMap((firing) => (firing.denies && firing.approvable && this.needOf(actor, firing)) || []);
+    const needs = firings.flatMap(
+      (firing) => (firing.denies && firing.approvable && this.approvableDenialOf(actor, firing)) || [],
+    );
     const rest = firings.filter((firing) => !needs.some((need) => need.firing === firing));
     const self = { pid: actor.pid, startTime: readStat(actor.pid)?.startTime };
-    const unheld = (): Need[] => needs.filter((need) => !this.isTimed(need) && !this.isHeld(actor, snapshot, need));
-    const unmet = (): Need[] => unheld().filter((need) => !this.grantFor(need));
+    const unheld = (): ApprovableDenial[] =>
+      needs.filter((need) => !this.isTimed(need) && !this.isHeld(actor, snapshot, need));
+    const unmet = (): ApprovableDenial[] => unheld().filter((need) => !this.grantFor(need));
     if (mayWait && !rest.some(({ denies }) => denies)) await this.wait(actor, unmet);
     const standing = [...rest, ...(isAlive(self) ? unmet() : needs).map(({ firing }) => firing)];
     if (standing.some(({ denies }) => denies)) return standing;
     for (const need of unheld()) if (!this.isHeld(actor, snapshot, need)) this.use(need, self, actor);
-    for (const need of needs) await this.replenish(need, snapshot);
+    for (const need of needs) await this.refillTokens(need, snapshot);
     return standing;
   }
 
-  private needOf(actor: Actor, firing: Firing): Need | undefined {
+  private approvableDenialOf(actor: Actor, firing: Firing): ApprovableDenial | undefined {
     const layer = this.parts.tree.layer(firing.layer);
     const compiled = layer?.clauses[firing.clause];
     const slot = layer?.slots.approvals.findIndex((each) => each?.meaning === compiled?.rule.name) ?? -1;
@@ -132,15 +144,15 @@ export class Approvals {
     const { rule, clause } = compiled;
     if (!survey({ rules: [{ ...rule, clauses: [clause] }] }).terms.some(({ kind }) => kind === "approved"))
       return undefined;
-    const deed = deedOf(actor, firing, this.parts.root);
-    return { layer: firing.layer, slot, rule: rule.name, because: rule.because, firing, deed };
+    const operation = requestedOperationOf(actor, firing, this.parts.root);
+    return { layer: firing.layer, slot, rule: rule.name, because: rule.because, firing, operation };
   }
 
   private isTimed({ layer, rule }: ApprovalSlot): boolean {
     return (this.until.get(`${layer} ${rule}`) ?? 0) > Date.now();
   }
 
-  private isHeld({ pid }: Actor, snapshot: Snapshot, need: Need): boolean {
+  private isHeld({ pid }: Actor, snapshot: Snapshot, need: ApprovableDenial): boolean {
     const line = this.holders.length ? ancestry(pid, process.pid).map((each) => each.pid) : [];
     const above = this.holders.filter(
       (each) =>
@@ -149,7 +161,7 @@ export class Approvals {
         !each.earlier.some((child) => line.includes(child)) &&
         isAlive(each),
     );
-    if (above.some(({ only }) => !only || isSameObject(only, need.deed))) return true;
+    if (above.some(({ only }) => !only || isSameObject(only, need.operation))) return true;
     // The engine's mark outlives the process that was approved, but does not say for what.
     const marks = snapshot.layers.find(({ id }) => id === need.layer)?.marks ?? [];
     return (
@@ -157,46 +169,54 @@ export class Approvals {
     );
   }
 
-  private grantFor(need: Need): Grant | undefined {
+  private grantFor(need: ApprovableDenial): Grant | undefined {
     const grants = this.grants.filter((grant) => isSameSlot(grant, need));
-    return grants.find(({ deed }) => deed && isSameDeed(deed, need.deed)) ?? grants.find(({ deed }) => !deed);
+    return (
+      grants.find(({ operation }) => operation && isSameOperation(operation, need.operation)) ??
+      grants.find(({ operation }) => !operation)
+    );
   }
 
-  private use(need: Need, self: Pick<Holder, "pid" | "startTime">, actor: Actor): void {
-    const { layer, slot, rule, deed } = need;
+  private use(need: ApprovableDenial, self: Pick<Holder, "pid" | "startTime">, actor: Actor): void {
+    const { layer, slot, rule, operation } = need;
     const grant = this.grantFor(need);
-    const isAgent = actor.harness && this.parts.tree.root.agent !== undefined && deed.object !== undefined;
-    const isWhole = grant?.deed ? deed.command !== undefined && grant.deed.command?.key === deed.command.key : !isAgent;
+    const isAgent = actor.harness && this.parts.tree.root.agent !== undefined && operation.object !== undefined;
+    const isWhole = grant?.operation
+      ? operation.command !== undefined && grant.operation.command?.key === operation.command.key
+      : !isAgent;
     this.grants = this.grants.filter((each) => each !== grant);
     this.holders = [
       ...this.holders.filter(isAlive),
-      { layer, slot, rule, ...self, earlier: readChildren(self.pid), only: isWhole ? undefined : deed },
+      { layer, slot, rule, ...self, earlier: readChildren(self.pid), only: isWhole ? undefined : operation },
     ];
     if (!isWhole) this.narrowed.add(`${layer} ${rule}`);
   }
 
   /** The engine may now spend a token. It needs one for each grant that is left, and for what follows this operation. */
-  private async replenish({ layer, slot, rule, deed, firing }: Need, snapshot: Snapshot): Promise<void> {
+  private async refillTokens(
+    { layer, slot, rule, operation, firing }: ApprovableDenial,
+    snapshot: Snapshot,
+  ): Promise<void> {
     const tokens = snapshot.layers.find(({ id }) => id === layer)?.approvals[slot]?.tokens ?? 0;
-    const follows = this.parts.waitMs ? firing.op === "connect" && this.testsLabels(firing) : deed.isDraft;
+    const follows = this.parts.waitMs ? firing.op === "connect" && this.testsLabels(firing) : operation.isDraft;
     if (this.unused(layer, rule) + Number(follows) > Math.max(tokens - 1, 0))
       await this.parts.engine.approve(layer, slot, { once: true });
   }
 
-  /** Such a clause judges each send again, which no question can lift. */
+  /** A clause that tests a label is judged again at each send, where the engine cannot ask and so needs a token. */
   private testsLabels({ layer, clause }: Firing): boolean {
     const compiled = this.parts.tree.layer(layer)?.clauses[clause];
     const rules = compiled ? [{ ...compiled.rule, clauses: [compiled.clause] }] : [];
     return survey({ rules }).terms.some(({ kind }) => kind === "label");
   }
 
-  private async wait(actor: Actor, unmet: () => Need[]): Promise<void> {
+  private async wait(actor: Actor, unmet: () => ApprovableDenial[]): Promise<void> {
     const deadlineMs = Date.now() + this.parts.waitMs;
     const say = (text: string): boolean =>
       !this.parts.tree.agentOf(actor.domain)?.owns(actor) &&
       writeToCall(actor.pid, () => `actplane: ${escapeLine(text)}\n`);
     for (let [need] = unmet(); need && Date.now() < deadlineMs; [need] = unmet()) {
-      const request = this.pending.open(need, need.deed, need.because);
+      const request = this.pending.open(need, need.operation, need.because);
       if (!request.refusedBefore) {
         const how = `a person to run \`actplane approve ${request.number}\``;
         if (request.waiters.size === 0) say(`waiting until ${clock(deadlineMs)} for ${how} (rule ${need.rule})`);
@@ -207,7 +227,7 @@ export class Approvals {
   }
 }
 
-/** For wording a denial: whatever the engine holds in store was not for this operation. */
+/** For wording a denial: any unused approvals were given for other operations, so the reason must not cite them. */
 export const withoutTokens = (snapshot: Snapshot): Snapshot => ({
   ...snapshot,
   layers: snapshot.layers.map((layer) => ({

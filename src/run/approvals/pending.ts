@@ -1,4 +1,4 @@
-import { type Deed, describeDeed, isSameDeed } from "./deed.ts";
+import { describeOperation, isSameOperation, type RequestedOperation } from "./requested-operation.ts";
 
 /** Beyond this many, the oldest request that nothing waits on gives way. */
 const MOST_REQUESTS = 100;
@@ -13,7 +13,7 @@ export interface ApprovalSlot {
 export interface PendingRequest extends ApprovalSlot {
   /** Never used twice in a run, so that a person approves the very request that they saw. */
   number: number;
-  deed: Deed;
+  operation: RequestedOperation;
   text: string;
   because?: string;
   timeMs: number;
@@ -50,16 +50,17 @@ export class PendingRequests {
     });
   }
 
-  /** The request that is already there for this deed, or else a new one. */
-  open(slot: ApprovalSlot, deed: Deed, because: string | undefined): PendingRequest {
-    const isSame = (each: PendingRequest): boolean => isSameSlot(each, slot) && isSameDeed(each.deed, deed);
+  /** The request that is already there for this operation, or else a new one. */
+  open(slot: ApprovalSlot, operation: RequestedOperation, because: string | undefined): PendingRequest {
+    const isSame = (each: PendingRequest): boolean =>
+      isSameSlot(each, slot) && isSameOperation(each.operation, operation);
     const known = this.requests.find(isSame);
     if (known) return known;
-    const facts = { number: ++this.count, text: describeDeed(deed, this.root), because, timeMs: Date.now() };
+    const facts = { number: ++this.count, text: describeOperation(operation, this.root), because, timeMs: Date.now() };
     const request = {
       ...slot,
       ...facts,
-      deed,
+      operation,
       waiters: new Set<() => void>(),
       refusedBefore: this.refused.some(isSame),
     };

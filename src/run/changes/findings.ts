@@ -1,7 +1,7 @@
 /** Answers the conditions on a change, each with the words that a reason gives for it. */
 
 import type { Polarity } from "../../compile/paths.ts";
-import { matchesWord } from "../../compile/pieces.ts";
+import { matchesAnyWord } from "../../compile/pieces.ts";
 import { type Bytes, type Finding, fromBytes } from "../../evaluate/operation.ts";
 import {
   attemptPhrase,
@@ -16,7 +16,6 @@ import type { Sweeps } from "../../git/passes.ts";
 import { hasArguments } from "../../git/push-command.ts";
 import { BRANCHES } from "../../git/refs.ts";
 import { isChangeTerm } from "../../policy/change-terms.ts";
-import { parseGlob } from "../../policy/glob.ts";
 import type { ChangeTerm, Expr, Passed, Regex } from "../../policy/policy.ts";
 import { compileRegex, showRegex } from "../../policy/regex.ts";
 import { listOf } from "../../policy/suggest.ts";
@@ -61,7 +60,7 @@ export class Examiner {
     if (typeof source !== "function") return { value: restricts, ...source };
     const content = await source();
     if (term.kind === "message") return this.message(term, content, restricts);
-    // What only replays existing commits changes nothing, and so owes nothing.
+    // A change that only replays existing commits is no new work, so no condition on content is held against it.
     if (content.clean) return { value: !restricts };
     if (term.kind === "changes") return this.changes(term, content, restricts);
     if (term.kind === "adds") return term.regex ? this.adds(term, term.regex, content) : this.addsSecret(term, content);
@@ -70,7 +69,7 @@ export class Examiner {
 
   private ref({ kind, patterns }: Term<"branch" | "rewrites">, ref: Bytes): Finding {
     const name = fromBytes(shortRef(ref));
-    const named = patterns.flatMap(parseGlob).some((glob) => matchesWord(glob, name));
+    const named = matchesAnyWord(patterns, [name]);
     if (kind === "rewrites") {
       const value = named && this.change.rewrites === true;
       return { value, why: value ? `the push may drop commits from ${name}` : undefined };

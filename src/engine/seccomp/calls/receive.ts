@@ -1,7 +1,7 @@
 import { POLL } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { MSG, ownAddress, peerAddress, SO, SOCK, socketOption, socketTimeoutMs } from "../../../system/socket.ts";
-import { dropDatagram, encodeReceived, MSGHDR, type Piece, peekDatagram } from "../../../system/socket-message.ts";
+import { dropDatagram, encodeReceived, type IoVector, MSGHDR, peekDatagram } from "../../../system/socket-message.ts";
 import { ipEndpoint } from "../net/address.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { writeMemory } from "../process/memory.ts";
@@ -16,7 +16,7 @@ type Needs = Pick<Parts, "dns" | "relayed">;
 
 /** Where a call wants a datagram. */
 interface Room {
-  pieces: Piece[];
+  pieces: IoVector[];
   name: number;
   nameLength: number;
   /** The `struct msghdr`, if the call has one. */

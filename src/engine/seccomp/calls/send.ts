@@ -11,9 +11,9 @@ import {
   decodePieces,
   encodeMessage,
   IOVEC_BYTES,
+  type IoVector,
   type MessageHeader,
   MSGHDR,
-  type Piece,
 } from "../../../system/socket-message.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { fail, must, orErrno, statOf } from "../failure.ts";
@@ -46,7 +46,7 @@ interface Socket {
 interface Message {
   name?: Buffer;
   /** In the caller's memory. */
-  pieces: Piece[];
+  pieces: IoVector[];
   control?: ControlMessages;
 }
 
@@ -71,7 +71,7 @@ function takesAddress({ family, type }: Socket, flags: number): boolean {
 export const readHeader = ({ tid }: Call, pointer: number): MessageHeader =>
   decodeHeader(readMemory(tid, pointer, MSGHDR.size));
 
-export function piecesOf({ tid }: Call, { pieces, count }: MessageHeader): Piece[] {
+export function piecesOf({ tid }: Call, { pieces, count }: MessageHeader): IoVector[] {
   if (count < 0 || count > MOST_PIECES) fail(ERRNO.EMSGSIZE);
   return decodePieces(readMemory(tid, pieces, count * IOVEC_BYTES), count);
 }

@@ -18,7 +18,7 @@ interface Needs {
   records: ObjectRecords;
 }
 
-export interface Invocation {
+export interface ExecArguments {
   dirfd: number;
   path: Bytes;
   flags: number;
@@ -45,7 +45,7 @@ const binaries = new Map<string, number>();
 const text = new Memory(HEADER_BYTES);
 
 /** Fails as the kernel would for a file that is missing or may not be run, so that a search of PATH is never judged. */
-export function describeCommand(run: Needs, call: Call, invocation: Invocation, strings: Strings): Command {
+export function describeCommand(run: Needs, call: Call, invocation: ExecArguments, strings: Strings): Command {
   const { resolver, records } = run;
   const { dirfd, path, flags, filename } = invocation;
   const links = records.hasMarkedLinks ? [] : undefined;
