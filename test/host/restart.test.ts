@@ -38,3 +38,22 @@ test("a label outlasts a supervisor that is killed, and a run whose policy lacks
   await project.steps("mv copy moved", { flags: ["--policy", "../other.ap"] });
   await project.steps("denied 'cp moved docs/leak' secrets; allowed 'cp README.md docs/fine'");
 });
+
+test("a labelled file that undo or redo brings back has its label again", async () => {
+  const project = await createProject({
+    policy: 'source SECRET = file ".env"\nrule secrets: block write "docs/**" if SECRET',
+  });
+  const leak = "denied 'cp copy docs/leak' secrets";
+  await project.steps("cp .env copy");
+  await succeed(project, ["undo", "--yes"]);
+  await project.steps("true");
+  await succeed(project, ["redo", "--yes"]);
+  await project.steps(`${leak}; rm copy README.md`);
+  await succeed(project, ["undo", "--yes"]);
+  await project.steps(`${leak}; allowed 'cp README.md docs/fine'`);
+  await project.shell("rm copy");
+  await project.steps("echo plain >copy");
+  await project.steps("rm copy");
+  await succeed(project, ["undo", "--yes"]);
+  await project.steps("allowed 'cp copy docs/plain'");
+});

@@ -1,7 +1,10 @@
 import { entryAt } from "../../checkpoints/compare.ts";
 import { checkpointPhrase, describeLeft, describeSteps, leftBy, occasionPhrase } from "../../checkpoints/describe.ts";
-import { isEmpty, Redo, type Restoration, Undo } from "../../checkpoints/restoration.ts";
-import type { Store } from "../../checkpoints/store.ts";
+import { isEmpty, type Plan, Redo, type Restoration, Undo } from "../../checkpoints/restoration.ts";
+import type { Checkpoint, Store } from "../../checkpoints/store.ts";
+import { callersState } from "../../control/outside.ts";
+import { toBytes } from "../../evaluate/operation.ts";
+import { CarriedFile } from "../../run/carried/file.ts";
 import { tryLockFolder } from "../../system/flock.ts";
 import { isTerminal } from "../../system/terminal.ts";
 import { dayAndTime, showBytes, table } from "../../text/display.ts";
@@ -15,8 +18,22 @@ function lock(store: Store): void {
   if (tryLockFolder(store.path) === undefined) throw new Refusal("another undo or redo is at work in this project");
 }
 
+/** A copy of a secret that comes back is as secret as it was. */
+function relabel(root: string, { subject, timeMs }: Checkpoint, { files }: Plan): void {
+  const [from, prefix] = [toBytes(subject.top), `${toBytes(root)}/`];
+  const paths = files.steps.flatMap(({ path, after }) => (after?.kind === "file" ? `${from}/${path}` : []));
+  const inProject = paths.filter((path) => path.startsWith(prefix)).map((path) => path.slice(prefix.length));
+  new CarriedFile(callersState(), root).relabel(inProject, timeMs);
+}
+
 /** Shows the plan, asks, and carries it out. The status is 1 if something that was to go back is left. */
-async function restore(restoration: Restoration, title: string, yes: boolean, after: string): Promise<number> {
+async function restore(
+  restoration: Restoration,
+  root: string,
+  title: string,
+  yes: boolean,
+  after: string,
+): Promise<number> {
   let plan = await restoration.plan();
   const steps = describeSteps(restoration.store, plan);
   const left = describeLeft(leftBy(plan));
@@ -30,6 +47,7 @@ async function restore(restoration: Restoration, title: string, yes: boolean, af
     const leftNow = describeLeft(leftBy(plan));
     if (leftNow && leftNow !== left) console.log(`Left as it is:\n${leftNow}`);
   }
+  relabel(root, restoration.target, plan);
   const failed = await restoration.carryOut(plan);
   if (failed.length) console.log(`Failed:\n${describeLeft(failed)}`);
   if (!isEmpty(plan)) console.log(`${failed.length ? "The rest is done" : "Done"}. ${after}`);
@@ -58,14 +76,14 @@ export async function undo(names: string[], flags: Flags): Promise<number | unde
     console.log(`Run ${record.id} ${atRest ? "was killed" : "is live"}, so every change until now counts as its own.`);
   const title = `Undoing run ${record.id}, back to ${checkpointPhrase(target)}:`;
   const restoration = new Undo({ store, target, paths, atRest }, record.id);
-  return restore(restoration, title, flags.yes === true, "`actplane redo` takes this back.");
+  return restore(restoration, record.root, title, flags.yes === true, "`actplane redo` takes this back.");
 }
 
 export async function redo(flags: RunFlag & { yes?: boolean }): Promise<number> {
-  const { store, atRest } = chooseRun("redo", flags);
+  const { store, record, atRest } = chooseRun("redo", flags);
   lock(store);
   const restoration = Redo.ofLatest(store, atRest);
   if (!restoration) throw new Refusal("there is no undo to take back in this project");
   const title = `Taking back the undo of run ${restoration.target.run}:`;
-  return restore(restoration, title, flags.yes === true, "`actplane undo` goes back again.");
+  return restore(restoration, record.root, title, flags.yes === true, "`actplane undo` goes back again.");
 }

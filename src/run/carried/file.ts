@@ -2,6 +2,8 @@
 
 import { closeSync, mkdirSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { LIMITS } from "../../checkpoints/limits.ts";
+import { splitPath } from "../../checkpoints/listing.ts";
 import type { Bytes } from "../../evaluate/operation.ts";
 import type { GateState } from "../../evaluate/snapshot.ts";
 import type { Edit } from "../../git/added-lines.ts";
@@ -40,6 +42,22 @@ export interface Carried {
   unmet: UnmetRule[];
 }
 
+/** A label whose file was deleted or moved, and which an undo or a redo can bring back. */
+type GoneLabel = CarriedLabel & { path: Bytes; goneMs: number };
+
+const MOST_GONE = 10_000;
+
+const placeOf = ({ label, path }: CarriedLabel): string => `${label} ${path}`;
+
+/** The latest come last. */
+function goneFrom(before: Carried & { gone: GoneLabel[] }, labels: CarriedLabel[]): GoneLabel[] {
+  const [goneMs, present] = [Date.now(), new Set(labels.map(placeOf))];
+  const named = before.labels.flatMap(({ path, ...entry }) => (path === undefined ? [] : { ...entry, path, goneMs }));
+  return [...before.gone, ...named]
+    .filter((entry) => !present.has(placeOf(entry)) && entry.goneMs + LIMITS.ageMs > goneMs)
+    .slice(-MOST_GONE);
+}
+
 export class CarriedFile {
   readonly path: string;
 
@@ -48,13 +66,13 @@ export class CarriedFile {
   }
 
   /** A file that cannot be read would forget a label, and so is refused. */
-  read(): Carried {
+  read(): Carried & { gone: GoneLabel[] } {
     try {
-      const { v, labels, unmet } = JSON.parse(readFileSync(this.path, "utf8"));
+      const { v, labels, unmet, gone = [] } = JSON.parse(readFileSync(this.path, "utf8"));
       if (v !== FORMAT_VERSION) throw new Error("it is a later version's");
-      return { labels, unmet };
+      return { labels, unmet, gone };
     } catch (error) {
-      if (isMissing(error)) return { labels: [], unmet: [] };
+      if (isMissing(error)) return { labels: [], unmet: [], gone: [] };
       throw new Refusal(
         `cannot read what earlier runs left in ${this.path}: ${causeOf(error)}`,
         "Delete it to forget their labels and unmet rules.",
@@ -63,13 +81,15 @@ export class CarriedFile {
   }
 
   /** Runs of one project take turns at this. */
-  update(change: (carried: Carried) => Carried): void {
+  update(change: (carried: Carried) => Carried, cleared?: string): void {
     mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
     const folder = openSync(dirname(this.path), "r");
     try {
       lock(folder);
-      const { labels, unmet } = change(this.read());
-      const text = JSON.stringify({ v: FORMAT_VERSION, labels, unmet });
+      const before = this.read();
+      const { labels, unmet } = change(before);
+      const gone = goneFrom(before, labels).filter(({ label }) => label !== cleared);
+      const text = JSON.stringify({ v: FORMAT_VERSION, labels, unmet, gone });
       writeFileSync(`${this.path}.new`, text, { mode: 0o600, flush: true });
       renameSync(`${this.path}.new`, this.path);
     } finally {
@@ -80,15 +100,32 @@ export class CarriedFile {
   /** Forgets a label, or an unmet rule, and returns what went. */
   clear(name: string): Carried {
     const { labels, unmet } = this.read();
-    const gone = {
+    const cleared = {
       labels: labels.filter(({ label }) => label === name),
       unmet: unmet.filter(({ rule }) => rule === name),
     };
-    if (gone.labels.length + gone.unmet.length === 0) return gone;
-    this.update((now) => ({
-      labels: now.labels.filter(({ label }) => label !== name),
-      unmet: now.unmet.filter(({ rule }) => rule !== name),
-    }));
-    return gone;
+    if (cleared.labels.length + cleared.unmet.length === 0) return cleared;
+    this.update(
+      (now) => ({
+        labels: now.labels.filter(({ label }) => label !== name),
+        unmet: now.unmet.filter(({ rule }) => rule !== name),
+      }),
+      name,
+    );
+    return cleared;
+  }
+
+  /** Gives files that are about to come back the labels that they, or a folder above them, have lost since `asOfMs`. */
+  relabel(paths: Bytes[], asOfMs: number): void {
+    const since = this.read().gone.filter(({ goneMs }) => goneMs >= asOfMs);
+    const gone = Map.groupBy(since, ({ path }) => path);
+    const found = new Map<string, CarriedLabel>();
+    for (const path of gone.size ? paths : []) {
+      for (let name = path; name; [name] = splitPath(name)) {
+        for (const { goneMs: _, ...entry } of gone.get(name) ?? [])
+          found.set(`${entry.label} ${path}`, { ...entry, path });
+      }
+    }
+    if (found.size) this.update(({ labels, unmet }) => ({ labels: [...labels, ...found.values()], unmet }));
   }
 }
