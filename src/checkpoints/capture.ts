@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { join, relative } from "node:path";
 import { type Bytes, toBytes } from "../evaluate/operation.ts";
 import { readBytes } from "../git/files.ts";
-import { hashNameOf } from "../git/git.ts";
+import { hashNameOf, type Oid } from "../git/git.ts";
 import { type Refs, readRefs } from "../git/refs.ts";
 import { followLinks, isWithin } from "../project/files.ts";
 import { findRepository } from "../project/git.ts";
@@ -24,6 +24,7 @@ const GIT_FILES = [
   /^(logs(\/refs(\/stash)?)?|info(\/(exclude|attributes|sparse-checkout))?)$/,
   /^(hooks|rebase-merge|rebase-apply|sequencer)(\/|$)/,
 ];
+const SHARED_GIT_FILES = /^logs(\/refs(\/stash)?)?$/;
 
 export interface Capture extends State {
   omitted: Omitted[];
@@ -80,6 +81,16 @@ export async function capture(store: Store, subject: Subject, atRest: boolean): 
   }
 }
 
+/** A submodule's name may have slashes, so its git folder is the first on the way that has a `HEAD`. */
+function gitFoldersIn(parent: Folder, name: Bytes, depth = 0): Bytes[] {
+  using folder = depth < LIMITS.depth && parent.stat(name) ? parent.child(name) : undefined;
+  if (!folder) return [];
+  if (depth > 0 && folder.stat("HEAD")) return [name];
+  return (folder.names() ?? [])
+    .flatMap((each) => gitFoldersIn(folder, each, depth + 1))
+    .map((path) => `${name}/${path}`);
+}
+
 function captureRepository(
   store: Store,
   { hash }: Subject,
@@ -87,8 +98,13 @@ function captureRepository(
   own: Folder,
 ): RepositoryState {
   const wants = (path: Bytes): boolean => GIT_FILES.some((pattern) => pattern.test(path)) && !path.endsWith(".sample");
-  const files = new Scan(store, { tree: "git", hash, wants, mostEntries: LIMITS.entries, atRest: false }).run(own);
+  const scan = (tree: string, folder: Folder | undefined, wants: (path: Bytes) => boolean): Oid =>
+    new Scan(store, { tree, hash, wants, mostEntries: LIMITS.entries, atRest: false }).run(folder);
+  using common = Folder.open(toBytes(git.common));
+  const files = scan("git", own, wants);
+  const shared = git.own === git.common ? undefined : scan("shared", common, (path) => SHARED_GIT_FILES.test(path));
+  const others = common && ["modules", "worktrees"].flatMap((name) => gitFoldersIn(common, name));
   const refs = [...readRefs(git)].sort(([a], [b]) => (a < b ? -1 : 1));
   const encoded = Buffer.from(JSON.stringify(refs), "latin1");
-  return { refs: store.add(hash, encoded), files, indexModifiedMs: own.stat("index")?.modifiedMs };
+  return { refs: store.add(hash, encoded), files, shared, others, indexModifiedMs: own.stat("index")?.modifiedMs };
 }

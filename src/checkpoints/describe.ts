@@ -59,7 +59,10 @@ export function describeSteps(store: Store, { files, repository }: Plan): string
     ...steps.slice(0, STEPS_SHOWN).map((step) => [STEP_WORDS[verbOf(step)], showPath(step)]),
     ...rest.map(([verb, { length }]) => [STEP_WORDS[verb as keyof typeof STEP_WORDS], plural(length, "more file")]),
     ...(repository?.refs ?? []).map((ref) => [ref.after ? "set" : "delete", showRefChange(ref)]),
-    ...shown(repository?.steps ?? []).map((step) => [STEP_WORDS[verbOf(step)], showGitFile(step)]),
+    ...shown(repository ? [...repository.steps, ...repository.shared] : []).map((step) => [
+      STEP_WORDS[verbOf(step)],
+      showGitFile(step),
+    ]),
   ];
   return table(rows, "  ");
 }

@@ -4,7 +4,7 @@ import type { Bytes } from "../evaluate/operation.ts";
 import type { Oid } from "../git/git.ts";
 import { type Change, compare, entryAt, isChosen } from "./compare.ts";
 import { OWNER_ALL, OWNER_READS } from "./file-copier.ts";
-import { type Entry, isSame, OMISSIONS, splitPath } from "./listing.ts";
+import { type Entry, isSame, OMISSIONS, type Omission, splitPath } from "./listing.ts";
 import type { Store } from "./store.ts";
 import { DRAFT } from "./tree-writer.ts";
 
@@ -56,13 +56,14 @@ const holdsAny = (store: Store, { id }: Entry): boolean =>
     .values()
     .some(({ kind }) => kind !== "absent");
 
+export const notKept = (omission: Omission): string => `the checkpoint does not have it (${OMISSIONS[omission]})`;
+
 function obstacle(change: Change): string | undefined {
   const { before, after } = change;
   if (isSameMode(change)) return `checkpoints have it only in part (${OMISSIONS.folder})`;
   if (before?.omission && (before.kind === "omitted" || after?.kind !== "folder"))
     return `no checkpoint has it as it is now (${OMISSIONS[before.omission]})`;
-  if (after?.omission && (after.kind === "omitted" || before?.kind !== "folder"))
-    return `the checkpoint does not have it (${OMISSIONS[after.omission]})`;
+  if (after?.omission && (after.kind === "omitted" || before?.kind !== "folder")) return notKept(after.omission);
   return undefined;
 }
 
@@ -86,7 +87,9 @@ export function planFiles(store: Store, aim: FileAim): FilePlan {
     const inPart = replaceable && !before && after?.kind === "folder" && holdsAny(store, after);
     if (!cause || inPart) plan.steps.push(change);
     else if (after?.kind === "folder" && before?.kind !== "folder") missing.add(path);
-    const [ignored, wasChanged] = [(before ?? after)?.ignored, !same(path, starts[0], after)];
+    // Git ignores another repository's history, but unlike a build's output nothing makes that again.
+    const ignored = (before ?? after)?.ignored && after?.omission !== "repository";
+    const wasChanged = !same(path, starts[0], after);
     if (cause && (wasChanged || !ignored)) plan.left.push({ name: path, cause, matters: wasChanged && !ignored });
   }
   return keepFoldersOfLeft(plan);

@@ -6,14 +6,17 @@ import { stagedDigest } from "../git/index-entries.ts";
 import { BRANCHES, type Refs, readStoredRefs, resolveRef } from "../git/refs.ts";
 import { listFolder } from "../system/proc.ts";
 import { decodeRefs } from "./capture.ts";
+import type { Change } from "./compare.ts";
 import { type Entry, isSame } from "./listing.ts";
-import { CHANGED_SINCE, type FilePlan, type Left, planFiles } from "./plan-files.ts";
+import { CHANGED_SINCE, type FilePlan, type Left, notKept, planFiles } from "./plan-files.ts";
 import type { RepositoryState, State, Store, Subject } from "./store.ts";
 
 /** A remote's refs say what the remote has, which no undo changes. */
 const LOCAL_REF = /^(HEAD$|refs\/(heads|tags)\/|refs\/stash$)/;
 /** Git's files that make sense only with the HEAD that they were written for. */
 const GOES_WITH_HEAD = /^(index$|[A-Z_]+$|rebase-|sequencer)/;
+/** Git's folders that hold more than a checkpoint lists, and so are never deleted. */
+const LISTED_IN_PART = /^(logs(\/refs)?|info|hooks)$/;
 
 export interface RefChange {
   name: Bytes;
@@ -22,6 +25,8 @@ export interface RefChange {
 }
 
 export interface RepositoryPlan extends FilePlan {
+  /** The steps in the git folder that a linked worktree shares. */
+  shared: Change[];
   refs: RefChange[];
   target: RepositoryState;
 }
@@ -74,20 +79,35 @@ export function planRepository(store: Store, subject: Subject, aim: Aim): Reposi
   const target = aim.target.repository;
   if (!subject.git || !target || aim.paths.length > 0) return undefined;
   const { refs, left, keepsHead } = planRefs(store, subject.git, aim);
-  const files = planFiles(store, {
-    ...aim,
-    now: aim.now.repository?.files,
-    target: target.files,
-    replaceable: aim.replaceable.map(({ repository }) => repository?.files),
-    isSame: sameGitFile(store, subject),
-  });
-  const steps = files.steps.filter(({ path }) => !(keepsHead && GOES_WITH_HEAD.test(path)));
+  const [own, shared] = [planGitFiles(store, subject, aim, "files"), planGitFiles(store, subject, aim, "shared")];
+  const inGit = [...own.left, ...shared.left, ...lostGitFolders(aim)];
   return {
     target,
     refs,
-    steps,
-    left: [...left, ...files.left.map((each) => ({ ...each, name: `.git/${each.name}` }))],
+    steps: own.steps.filter(({ path }) => !(keepsHead && GOES_WITH_HEAD.test(path))),
+    shared: shared.steps,
+    left: [...left, ...inGit.map((each) => ({ ...each, name: `.git/${each.name}` }))],
   };
+}
+
+function planGitFiles(store: Store, subject: Subject, aim: Aim, part: "files" | "shared"): FilePlan {
+  const target = aim.target.repository?.[part];
+  if (!target) return { steps: [], left: [] };
+  const { steps, left } = planFiles(store, {
+    ...aim,
+    now: aim.now.repository?.[part],
+    target,
+    replaceable: aim.replaceable.map(({ repository }) => repository?.[part]),
+    isSame: sameGitFile(store, subject),
+  });
+  return { steps: steps.filter(({ path, after }) => after || !LISTED_IN_PART.test(path)), left };
+}
+
+/** The git folders of submodules and worktrees that went with the changes which are taken back. */
+function lostGitFolders({ target, now, replaceable: [start] }: Aim): Left[] {
+  const present = new Set([now, start].flatMap((state) => state?.repository?.others ?? []));
+  const lost = target.repository?.others?.filter((name) => !present.has(name)) ?? [];
+  return lost.map((name) => ({ name, cause: notKept("repository"), matters: true }));
 }
 
 function planRefs(store: Store, git: NonNullable<Subject["git"]>, aim: Aim) {

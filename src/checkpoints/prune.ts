@@ -26,6 +26,7 @@ function reachable(store: Store): Set<Oid> {
     visit(files);
     if (!repository) continue;
     visit(repository.files);
+    if (repository.shared) visit(repository.shared);
     reached.add(repository.refs);
   }
   store.dropListings();

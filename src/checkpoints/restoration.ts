@@ -26,7 +26,7 @@ export interface Plan {
 }
 
 export const isEmpty = ({ files, repository }: Plan): boolean =>
-  files.steps.length + (repository?.steps.length ?? 0) + (repository?.refs.length ?? 0) === 0;
+  [files.steps, repository?.steps, repository?.shared, repository?.refs].every((steps) => !steps?.length);
 
 const historyOf = (store: Store): Undone[] => store.note<Undone[]>("undone") ?? [];
 
@@ -97,6 +97,14 @@ export abstract class Restoration {
 export class Undo extends Restoration {
   /** For a run that is live or was killed, what it left is taken to be what is there now. */
   private end?: State;
+
+  /** The first undo settles where a killed run ended, so that no later one takes the person's work for the run's. */
+  override carryOut(plan: Plan): Promise<Left[]> {
+    const { store, run, end, target } = this;
+    if (end && this.request.atRest && !store.checkpoints(run).some(({ occasion }) => occasion === "end"))
+      store.record({ ...end, run, subject: target.subject, occasion: "end", timeMs: Date.now() });
+    return super.carryOut(plan);
+  }
 
   protected replaceable(): State[] {
     const all = this.store.checkpoints();

@@ -27,7 +27,7 @@ const SUBMODULE_MODE = 0o160000;
 /** Returns what failed. */
 export async function restoreRepository(store: Store, subject: Subject, plan: RepositoryPlan): Promise<Left[]> {
   const { git, hash } = subject;
-  if (!git || plan.steps.length + plan.refs.length === 0) return [];
+  if (!git || plan.steps.length + plan.shared.length + plan.refs.length === 0) return [];
   using own = Folder.open(toBytes(git.own), true);
   using common = Folder.open(toBytes(git.common), true);
   if (!own || !common) return [{ name: ".git", cause: "it is no longer a folder", matters: true }];
@@ -35,6 +35,7 @@ export async function restoreRepository(store: Store, subject: Subject, plan: Re
   if ((await missingFromRepository(store, subject, namedObjects(store, hash, plan))).length > 0)
     tryStep(failed, ".git/objects", () => returnObjects(store, git.common));
   const files = await restoreFiles(store, subject, own, plan.steps, new Map([["index", plan.target.indexModifiedMs]]));
+  files.push(...(await restoreFiles(store, subject, common, plan.shared)));
   const write = usesReftable(git.common) ? addReftable : writeRefFiles;
   const { head = [], shared = [] } = Object.groupBy(plan.refs, ({ name }) => (name === "HEAD" ? "head" : "shared"));
   tryStep(failed, "refs", () => failed.push(...write(common, shared, hash)));

@@ -34,6 +34,10 @@ export interface RepositoryState {
   /** The listing of the index, the settings, the hooks and the files of a merge or rebase in progress. */
   files: Oid;
   indexModifiedMs?: number;
+  /** In a linked worktree, the listing of the list of stashes, which lies in the git folder that all share. */
+  shared?: Oid;
+  /** The git folders of submodules and linked worktrees, from the shared one. Only their names are kept. */
+  others?: Bytes[];
 }
 
 export interface State {

@@ -117,4 +117,5 @@ export class Checkpointer {
 }
 
 const isSameState = (a: Omit<Checkpoint, "number">, b: Omit<Checkpoint, "number">): boolean =>
-  a.files === b.files && a.repository?.refs === b.repository?.refs && a.repository?.files === b.repository?.files;
+  a.files === b.files &&
+  (["refs", "files", "shared"] as const).every((part) => a.repository?.[part] === b.repository?.[part]);

@@ -178,4 +178,48 @@ test("a run whose supervisor was killed can be undone, and another worktree's br
   await finished;
   expect(await succeed(project, ["undo", "--yes"])).toMatch(/was killed.*branch other: +checked out in another/s);
   expect(await project.shell("cat README.md; git log -1 --format=%s other")).toBe("# Sample\ntheirs\n");
+  await project.shell("echo mine >README.md");
+  expect(await succeed(project, ["undo", "--yes"], 1)).toMatch(/README.md: +changed since/);
+  expect(project.read("README.md")).toBe("mine\n");
+});
+
+test("in a linked worktree, the list of stashes comes back", async () => {
+  const stash = "for n in 1 2; do echo $n >>README.md; git stash -q; done";
+  const project = await unrestricted({
+    setup: `mv .git ../main.git; git -C ../main.git config core.bare true; git -C ../main.git worktree add -q ../linked
+      mv ../linked/.git .; git worktree repair; ${stash}`,
+  });
+  const stashes = () => project.shell("git stash list --format=%H");
+  for (const script of ["git stash clear", "git stash drop -q 'stash@{1}'", stash]) {
+    const before = await stashes();
+    await project.steps(script);
+    const after = await stashes();
+    expect(after).not.toBe(before);
+    for (const [command, wanted] of [
+      ["undo", before],
+      ["redo", after],
+      ["undo", before],
+    ]) {
+      await succeed(project, [command, "--yes"]);
+      expect(await stashes()).toBe(wanted);
+    }
+  }
+});
+
+test("a repository's first commit is undone", async () => {
+  const project = await unrestricted({ setup: "rm -rf .git; git init -q" });
+  await roundTrip(project, "git add src; git commit -qm first");
+});
+
+test("the lost history of a submodule, a worktree or a nested repository is named, and fails the undo", async () => {
+  const project = await unrestricted({
+    setup: `git init -q ../library; git -C ../library commit -q --allow-empty -m one; git clone -q ../library inner
+      git -c protocol.file.allow=always submodule add -q "$PWD/../library" libs/one; git worktree add -q ../other`,
+  });
+  await project.steps("rm -rf inner");
+  expect(await succeed(project, ["undo", "--yes"], 1)).toMatch(/inner\/\.git: +the checkpoint does not have it/);
+  await project.steps("rm -rf .git");
+  expect(await succeed(project, ["undo", "--yes"], 1)).toMatch(
+    /\.git\/modules\/libs\/one: .*\.git\/worktrees\/other: /s,
+  );
 });
