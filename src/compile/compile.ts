@@ -94,6 +94,7 @@ class Compiler {
       id: options.id,
       words: tables.write(),
       policy,
+      root: options.site.root,
       audit: options.audit ?? false,
       clauses,
       topics: tables.topics,

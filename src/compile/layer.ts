@@ -108,6 +108,8 @@ export interface LayerTables {
 export interface Layer extends LayerTables {
   /** The policy as given, without the built-in rules. */
   policy: Policy;
+  /** The folder that the policy's relative patterns start from. */
+  root: string;
   audit: boolean;
   /** Indexed by a firing's `clause`; the built-in rules' clauses are here too. */
   clauses: CompiledClause[];

@@ -108,11 +108,11 @@ function clauseWords(
   const secrets = secretsIn(context.root);
   // A line that allowed this target would have to repeat the secret in it.
   const isQuotable = secrets.redact(firing.target) === firing.target;
-  const exception = firing.denies && isQuotable && exceptionLine(clause.clause, firing, context.root);
+  const exception = firing.denies && isQuotable && exceptionLine(clause.clause, firing, layer.root);
   if (exception)
     hints.push(`To allow it, a person can write \`${exception}\` in the policy and run \`actplane reload\`.`);
   const advice = [adviceFor(firing, next, because), ...hints].filter(Boolean).join(" ");
-  const allow = isQuotable ? allowanceFor(clause.clause, firing, layer.policy, context.root) : undefined;
+  const allow = isQuotable ? allowanceFor(clause.clause, firing, layer.policy, layer.root) : undefined;
   return {
     allow,
     place: `${file}:${line}`,

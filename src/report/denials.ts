@@ -36,6 +36,8 @@ interface Later {
   commands: RecordOf<"command">[];
   hosts: RecordOf<"host">[];
   changes: Changes | undefined;
+  /** False for a log of 0.2.0, which has none of this. */
+  isRecorded: boolean;
 }
 
 type Seen = { record: RecordOf<"violation">; count: number; last: string };
@@ -108,7 +110,8 @@ export class Denials {
     return [...this.seen.values()].map(({ record, count, last }) => {
       const { rule, effect, denied, op, target, time: first, allow } = record;
       const what = op === "exec" ? `\`${commandText(target)}\`` : attemptPhrase(op, toBytes(target), root);
-      const outcome = denied && op !== "finish" ? this.outcomeOf(record, times, later.changes?.top ?? root) : undefined;
+      const known = later.isRecorded ? this.outcomeOf(record, times, later.changes?.top ?? root) : "unknown";
+      const outcome = denied && op !== "finish" ? known : undefined;
       const denial = { rule, effect, denied, op, target, what, count, first, last, outcome };
       if (allow) this.allowances.set(denial, allow);
       return denial;

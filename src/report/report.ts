@@ -149,7 +149,12 @@ export class ReportBuilder {
     const { check = [], push = [], install = [] } = Object.groupBy(commands, ({ kind }) => kind);
     const packagesOf = (command: string): string[] =>
       command.split(" ").filter((word, index) => index > 0 && !NO_PACKAGE.test(word));
-    const denials = this.denials.list(start.root, { commands, hosts, changes });
+    const denials = this.denials.list(start.root, {
+      commands,
+      hosts,
+      changes,
+      isRecorded: start.version !== undefined,
+    });
     const { run, root, command, engine, version, audit, time: started } = start;
     return {
       ...{ v: FORMAT_VERSION, run, root, command, engine, version, audit, started },

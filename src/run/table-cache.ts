@@ -112,6 +112,7 @@ function read(file: string, policy: Policy, { id, audit = false, site }: Compile
   return {
     id,
     policy,
+    root: site.root,
     audit,
     words: new Uint32Array(
       entry.buffer,

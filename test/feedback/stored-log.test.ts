@@ -23,3 +23,11 @@ test("a log of version 0.1.0, in which only a run's first record names it, opens
     expect(reportText(builder.build(false))).toMatch(/exited 0 after 0 s.*recorded only violations$/s);
   }
 });
+
+test("a log of version 0.2.0 does not say whether a denial was got past", () => {
+  const denial = { type: "violation", rule: "r", effect: "block", denied: true, op: "exec", target: "git clean" };
+  const builder = new ReportBuilder();
+  for (const record of [start("old"), denial, { type: "approval", rule: "r" }, end])
+    builder.add({ v: 1, time: "2027-01-01T00:00:00.000Z", ...record });
+  expect(reportText(builder.build(false))).toContain("`git clean` — r\n");
+});

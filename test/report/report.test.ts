@@ -63,3 +63,18 @@ test("a denied push or commit was got past only if its own branch moved later", 
   const { denials } = JSON.parse(await succeed(project, ["report", "--json"]));
   expect(denials.map(({ op, outcome }) => `${op} ${outcome}`)).toEqual(["commit succeeded", "push stopped"]);
 });
+
+test("the lines for a subfolder's policy name files from that folder", async () => {
+  const project = await createProject({
+    policy: 'block write "none"',
+    files: { "web/AGENTS.ap": 'block write "gen/**"', "web/gen/a": "" },
+    setup: "git add -A",
+  });
+  // The second launch takes its tables from the cache.
+  for (const _ of [1, 2]) {
+    await project.steps("denied 'echo x >web/gen/a'");
+    expect(await succeed(project, ["report"])).toEndWith('  block write "gen/**" except "./gen/a"\n');
+  }
+  project.write({ "web/AGENTS.ap": 'block write "gen/**" except "./gen/a"' });
+  await project.steps("allowed 'echo x >web/gen/a'; denied 'touch web/gen/b'");
+});
