@@ -34,6 +34,8 @@ export interface FileAim {
   paths: Bytes[];
   /** An earlier attempt was cut short. */
   resumed: boolean;
+  /** Whether this file came from a place that the target does not have. */
+  wasMovedIn?(path: Bytes, entry: Entry): boolean;
   isSame?(path: Bytes, a: Entry | undefined, b: Entry | undefined): boolean;
 }
 
@@ -58,8 +60,9 @@ const holdsAny = (store: Store, { id }: Entry): boolean =>
 
 export const notKept = (omission: Omission): string => `the checkpoint does not have it (${OMISSIONS[omission]})`;
 
-function obstacle(change: Change): string | undefined {
-  const { before, after } = change;
+function obstacle(change: Change, { wasMovedIn }: FileAim): string | undefined {
+  const { path, before, after } = change;
+  if (before && !after && wasMovedIn?.(path, before)) return "moved here from where the checkpoint does not reach";
   if (isSameMode(change)) return `checkpoints have it only in part (${OMISSIONS.folder})`;
   if (before?.omission && (before.kind === "omitted" || after?.kind !== "folder"))
     return `no checkpoint has it as it is now (${OMISSIONS[before.omission]})`;
@@ -82,7 +85,7 @@ export function planFiles(store: Store, aim: FileAim): FilePlan {
       !missing.has(parent) &&
       (name === DRAFT ||
         starts.some((start) => same(path, before, start) || (aim.resumed && isHalfway(before, start, after))));
-    const cause = replaceable || (before?.omission && isSameMode(change)) ? obstacle(change) : CHANGED_SINCE;
+    const cause = replaceable || (before?.omission && isSameMode(change)) ? obstacle(change, aim) : CHANGED_SINCE;
     // Of a large ignored folder, the checkpoint has the tracked files.
     const inPart = replaceable && !before && after?.kind === "folder" && holdsAny(store, after);
     if (!cause || inPart) plan.steps.push(change);

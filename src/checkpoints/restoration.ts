@@ -4,6 +4,7 @@ import { type Bytes, toBytes } from "../evaluate/operation.ts";
 import { Folder } from "../system/folder.ts";
 import { Refusal } from "../text/refusal.ts";
 import { capture } from "./capture.ts";
+import { movedInSince } from "./moved-in.ts";
 import { type FilePlan, type Left, planFiles } from "./plan-files.ts";
 import { type Aim, planRepository, type RepositoryPlan } from "./plan-repository.ts";
 import { restoreFiles } from "./restore-files.ts";
@@ -67,8 +68,9 @@ export abstract class Restoration {
     const resumed = this.history.some(({ unfinished }) => unfinished);
     const aim: Aim = { now: this.now, target, replaceable: this.replaceable(), paths, resumed };
     const replaceable = aim.replaceable.map((state) => state.files);
+    const wasMovedIn = movedInSince(store, target);
     return {
-      files: planFiles(store, { ...aim, now: files, target: target.files, replaceable }),
+      files: planFiles(store, { ...aim, now: files, target: target.files, replaceable, wasMovedIn }),
       repository: planRepository(store, target.subject, aim),
     };
   }

@@ -223,3 +223,14 @@ test("the lost history of a submodule, a worktree or a nested repository is name
     /\.git\/modules\/libs\/one: .*\.git\/worktrees\/other: /s,
   );
 });
+
+test("a file that the run moved out of a large ignored folder is not deleted", async () => {
+  const project = await unrestricted({
+    setup: `mkdir data; echo /data/ >>.gitignore; for n in $(seq 600); do echo row $n >data/$n; done
+      echo outside >$TOP/tmp/linked; sleep 0.1`,
+  });
+  await project.steps(`mkdir set; mv data/1 set/1; cp -p data/2 set/2; ln $TOP/tmp/linked set/3
+    mv README.md set/4; mv docs/guide.md set/5; echo edited >>set/5`);
+  expect(await succeed(project, ["undo", "--yes"], 1)).toMatch(/set\/1: +moved here/);
+  expect(await project.shell("ls set; cat set/1 README.md")).toBe("1\nrow 1\n# Sample\n");
+});
