@@ -25,7 +25,7 @@ interface Needs {
 interface Survey {
   descriptors: OpenObject[];
   mappings?: OpenObject[];
-  /** It was running, with one thread, just before its descriptors were listed. */
+  /** It had one thread, and was on its way to its next call, just before its descriptors were listed. */
   busy: boolean;
 }
 
@@ -38,6 +38,8 @@ export interface PropagationOptions {
 
 /** Only processes that fork without end, and make no trapped call, keep producing some that have not been looked at. */
 const MOST_IDLE_ROUNDS = 256;
+/** In /proc/PID/stat: running, held up briefly in the kernel, or stopped until the tracer passes on a signal. */
+const BUSY_STATES = ["R", "D", "t"];
 
 /**
  * Reads and writes are not trapped, so a label moves when a way for it opens, to everything that it could reach:
@@ -106,7 +108,8 @@ export class LabelPropagation {
     let survey = this.surveys.get(tracee);
     if (!survey) {
       const stat = this.options.mayRetry ? readStat(tracee.pid) : undefined;
-      survey = { busy: stat?.state === "R" && stat.threads === 1, descriptors: openObjects.descriptors(tracee, true) };
+      const busy = stat?.threads === 1 && BUSY_STATES.includes(stat.state);
+      survey = { busy, descriptors: openObjects.descriptors(tracee, true) };
       if (tracee === this.actor && this.options.beforeExec) {
         survey.descriptors = survey.descriptors.filter((each) => openObjects.survivesExec(tracee, each));
         survey.mappings = [];
