@@ -156,8 +156,8 @@ test("a label stays with a source that is renamed, and `clear` ends it", () => {
 test("a known agent's draft of a file meets only the rules that the file itself would", () => {
   const text =
     'block create "docs/**"\nblock unlink "docs/**"\nblock write "docs/**" except "*.md"\nblock write "vendor/**"';
-  const guard = { files: [], folders: [], daemons: [], harness: [] };
-  const product = new Product(compile(parsePolicy(text, "AGENTS.ap"), { id: 1, site: SITE, guard }));
+  const guard = { files: [], folders: [], daemons: [], workers: [] };
+  const product = new Product(compile(parsePolicy(text, "AGENTS.ap"), { id: 1, site: SITE, guard, namesAgent: true }));
   const saves = (process: Process, name: string, suffix: string) =>
     [
       { ...write(name + suffix), create: true },
@@ -191,16 +191,16 @@ test("`in` restricts a command that an option or a variable sends elsewhere", ()
 });
 
 test("the mount points of a known agent's sandbox make no gate stale, and the files in such folders do", () => {
-  const stales = (since: string, operations: Operation[], harness?: string[]) => {
+  const stales = (since: string, operations: Operation[], namesAgent = false) => {
     const policy = parsePolicy(`block exec "ship" unless after exec "check" since write "${since}"`, "AGENTS.ap");
-    const guard = { files: [], folders: [], daemons: [], harness };
-    const product = new Product(compile(policy, { id: 1, site: SITE, guard }));
+    const guard = { files: [], folders: [], daemons: [], workers: [] };
+    const product = new Product(compile(policy, { id: 1, site: SITE, guard, namesAgent }));
     return operations.map((operation) => !denies(product, exec("check")) && denies(product, operation, exec("ship")));
   };
   const made = [".agents", ".aws", ".claude", ".codex"].map((name) => ({ ...write(name), create: true }));
   const counted = [write(".aws/a"), write(".awsx"), rename("/tmp/a/", ".aws/"), rename(".aws/", "/tmp/a/")];
-  expect(stales("./**", [...made, { ...write(".aws"), unlink: true }], [])).not.toContain(true);
-  expect(stales("./**", counted, [])).not.toContain(false);
+  expect(stales("./**", [...made, { ...write(".aws"), unlink: true }], true)).not.toContain(true);
+  expect(stales("./**", counted, true)).not.toContain(false);
   expect(stales("./**", made)).not.toContain(false);
-  expect(stales(".aws", made, [])).toEqual([false, true, false, false]);
+  expect(stales(".aws", made, true)).toEqual([false, true, false, false]);
 });

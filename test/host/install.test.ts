@@ -137,7 +137,7 @@ describe("from a clone", () => {
       project.spawn([`${project.home}/.local/bin/actplane`, "exec", "--", "sh", "-c", script]).finished;
 
     const refused = await governed("echo // >>src/main.go; git commit -qam untested");
-    expect(refused.stderr).toContain("blocked `git commit -qam untested`");
+    expect(refused.stderr).toContain("blocked committing to main");
     expect(await governed("go test ./... && git commit -qam tested")).toMatchObject({ status: 0 });
     expect(await project.shell("git log --format=%s")).toBe("tested\nFirst commit\n");
   });

@@ -42,7 +42,7 @@ const pytest = {
 
 const cargo = {
   files: {
-    ".gitignore": "/target\n",
+    ".gitignore": "/target\n/Cargo.lock\n",
     "Cargo.toml": '[package]\nname = "sample"\nversion = "0.1.0"\nedition = "2021"\n[lib]\ndoctest = false\n',
     "src/lib.rs": "pub fn sum(a: u8, b: u8) -> u8 { a + b }\n#[test]\nfn adds() { assert_eq!(sum(1, 2), 3); }\n",
   },
