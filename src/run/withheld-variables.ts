@@ -40,7 +40,7 @@ export class WithheldVariables {
     const { policies, command } = this;
     const hosts = policies.flatMap(decryptedHosts);
     if (hosts.length === 0) return;
-    const [{ Interception }, { standInFor }] = await Promise.all([
+    const [{ Interception }, { SecretSwap, standInFor }] = await Promise.all([
       import("./interception.ts"),
       import("../net/relay/secrets.ts"),
     ]);
@@ -55,15 +55,20 @@ export class WithheldVariables {
           `Correct its value, or take it out of the run with \`hide "${variable}"\`.`,
         );
       }
+      if (command.argv.some((word) => word.includes(real))) {
+        throw new Refusal(
+          `the command's arguments hold the value of ${variable}, and any process can read those of actplane`,
+          `Have the command read the variable itself, as in: sh -c 'tool --token "$${variable}"'`,
+        );
+      }
       const hostsOf = (policy: Policy): NamePattern[] =>
         policy.secrets.filter((each) => each.variable === variable).flatMap((each) => each.hosts.flatMap(namesIn));
       const standIn = standIns.getOrInsertComputed(real, standInFor);
       secrets.push({ real, standIn, hosts: policies.map(hostsOf).filter((each) => each.length) });
     }
     // The same token is often in a second variable, or inside a URL.
-    const concealed = (text: string): string =>
-      [...standIns].reduce((rest, [real, standIn]) => rest.replaceAll(real, () => standIn), text);
-    command.environment = command.environment.map(concealed);
+    const swap = new SecretSwap(secrets);
+    command.environment = command.environment.map((entry) => swap.conceal(entry));
     this.interception = new Interception(hosts, secrets, command.variables, folder);
     command.setVariables(this.interception.variables);
   }

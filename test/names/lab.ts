@@ -13,7 +13,7 @@ export interface Heard {
 }
 
 const RESOLVER = "nameserver 127.0.0.53\nnameserver ::1\nsearch corp.test\noptions timeout:30\n";
-const HOSTS = "127.0.0.1 localhost\n192.0.2.30 Pinned.test # by hand\n192.0.2.31 unlisted.test\n";
+const HOSTS = "127.0.0.1 localhost\n192.0.2.30 Pinned.test neighbour.test # by hand\n192.0.2.31 unlisted.test\n";
 
 const SET_UP = `
   ip link set lo up

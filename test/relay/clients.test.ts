@@ -24,7 +24,7 @@ const NODE_CLIENT = `
     });
   })()`;
 
-test.each([["directly"], ["through a proxy"]])("curl, git, gh, npm, Node and Python work %s", async (way) => {
+test.each([["directly"], ["through a proxy"]])("curl, wget, git, gh, npm, Node and Python work %s", async (way) => {
   const direct = way === "directly";
   const project = await lab.project({
     policy: 'secret "GH_TOKEN" for "api.test" "api.github.com"',
@@ -33,6 +33,7 @@ test.each([["directly"], ["through a proxy"]])("curl, git, gh, npm, Node and Pyt
   });
   const run = await project.steps(`
     curl --silent --fail --user "me:$GH_TOKEN" https://api.test/curl
+    wget --quiet --header "Authorization: $GH_TOKEN" https://api.test/wget
     git ls-remote https://me:$GH_TOKEN@api.test/repo
     gh api /go | grep -F $GH_TOKEN
     npm whoami --no-update-notifier | grep -F $GH_TOKEN
@@ -46,6 +47,7 @@ test.each([["directly"], ["through a proxy"]])("curl, git, gh, npm, Node and Pyt
   const requests = lab.requests();
   expect(requests.filter(sentToken).map(({ path }) => path)).toEqual([
     "/curl",
+    "/wget",
     "/repo/info/refs",
     "/repo/HEAD",
     "/go",
@@ -65,6 +67,39 @@ test("a server that the launch did not trust gets no request, whatever the run t
   const run = await project.steps(`denied 'curl --insecure -H "Authorization: $GH_TOKEN" https://api.test/'`);
   expect(run.output).toContain("the server could not be verified as api.test");
   expect(lab.requests()).toEqual([]);
+});
+
+test("programs go on trusting what their own settings, another variable or a folder gave them", async () => {
+  const project = await lab.project({
+    policy: 'secret "GH_TOKEN" for "github.com"',
+    setup: `
+      git config --global http.https://api.test.sslCAInfo ${lab.authority}
+      mkdir "$HOME/authorities" "$HOME/.cargo"; cp ${lab.authority} "$HOME/authorities/0123abcd.0"
+      printf '[http]\\r\\ncainfo = "%s" # ours\\r\\n' ${lab.authority} >"$HOME/.cargo/config.toml"`,
+  });
+  await project.steps(
+    `git ls-remote https://a:b@api.test/repo
+    for file in $PIP_CERT $REQUESTS_CA_BUNDLE $CARGO_HTTP_CAINFO; do
+      curl --silent --show-error --cacert $file https://api.test/ https://github.com/
+    done`,
+    { env: { REQUESTS_CA_BUNDLE: `${project.top}/home/authorities` } },
+  );
+  expect(lab.requests().filter(({ site }) => site === "github.com")).toHaveLength(3);
+});
+
+test("a command whose arguments hold a secret is refused, and nothing records it", async () => {
+  const project = await lab.project({ policy: 'secret "GH_TOKEN" for "api.test"', env });
+  const { status, output } = await project.spawn(["actplane", "exec", "--", "echo", `--token=${TOKEN}`]).finished;
+  expect([status, output]).toEqual([125, expect.stringContaining("arguments hold the value of GH_TOKEN")]);
+  expect(output + (await project.shell(`grep -r ${TOKEN} "$TOP" || true`))).not.toContain(TOKEN);
+});
+
+test("a rule on one site's requests leaves alone another that /etc/hosts puts at its address", async () => {
+  const project = await lab.project({ policy: 'rule keep: block request "DELETE" "pinned.test"' });
+  await project.steps(`
+    denied 'curl --fail -X DELETE http://pinned.test:8080/' keep
+    denied 'curl --fail -X DELETE http://192.0.2.30:8080/' keep
+    curl --fail -X DELETE http://neighbour.test:8080/`);
 });
 
 test("the packs hide tokens, and keep GitHub read-only", async () => {

@@ -247,6 +247,7 @@ test("another site on the same server gets no secret, and a denied request is no
   const { requests, ask } = await secretServer(answerEach);
   expect(await ask(get("good.test", `X-Key: ${SECRET.standIn}\r\n${CLOSE}`))).toContain("200 OK");
   expect(await ask("DELETE / HTTP/1.1\r\nHost: secret.test\r\n\r\n")).toEndWith("\r\n\r\nno DELETE\n");
+  expect(await ask("CONNECT good.test:443 HTTP/1.1\r\n\r\n")).toContain("403 Forbidden");
   expect(requests).toEqual([expect.stringContaining(`X-Key: ${SECRET.standIn}`)]);
 });
 

@@ -13,6 +13,7 @@ export class KnownNames {
   private readonly answers = new Map<string, Set<Address>>();
   /** By address and name. */
   private readonly told = new Map<Address, Map<string, Promise<void>>>();
+  private hosts = new Map<string, Address[]>();
   private count = 0;
 
   constructor(private readonly engine: Pick<Engine, "learnName">) {}
@@ -31,9 +32,15 @@ export class KnownNames {
     return [...(this.told.get(address)?.keys() ?? [])];
   }
 
+  /** Whether a lookup or `/etc/hosts` has given the name this address, even if no rule is about it. */
+  resolves(name: string, address: Address): boolean {
+    return Boolean(this.answers.get(name)?.has(address) || this.hosts.get(name)?.includes(address));
+  }
+
   /** Brings the engine up to date for a new set of layers. */
   async revise(hosts: Map<string, Address[]>, layers: LayerTables[]): Promise<void> {
     const matches = matchesOf(layers);
+    this.hosts = hosts;
     for (const [name, addresses] of [...hosts, ...this.answers]) {
       if (matches(name)) await this.tell(name, [...addresses], matches);
     }

@@ -26,7 +26,8 @@ export interface Gatekeeper {
   judgeProxied(host: Required<Host>): Promise<Denial>;
   /** The proxy has opened a tunnel to that host. */
   intoTunnel(): Gatekeeper;
-  judgeRequest(name: string, readings: Reading[]): Promise<Denial>;
+  /** `names` are all the hosts that the request and its connection name. There may be none. */
+  judgeRequest(names: string[], readings: Reading[]): Promise<Denial>;
   decryptionFor(name: string): Promise<Decryption | undefined>;
   secretsFor(name: string): Secret[];
   /** Reports a connection that is ended for another cause than a rule, and returns the reason. */

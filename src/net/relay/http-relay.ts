@@ -108,13 +108,12 @@ class HttpRelay {
     if (!this.sent.equals(headBytes(request).subarray(0, this.sent.length)))
       throw new MalformedHttp("it has stray blanks");
     if (gatekeeper.isProxy && !proxied) throw new MalformedHttp("it asks the proxy for no host");
+    if (decrypted && request.line[0] === "CONNECT") return gatekeeper.refuse("a tunnel would hide its requests");
     let denial = proxied && (await gatekeeper.judgeProxied(proxied));
     if (request.line[0] === "CONNECT") return denial;
     if (header) denial ??= await gatekeeper.judgeName(header.name);
-    for (const name of new Set([proxied?.name, header?.name, decrypted?.name])) {
-      if (name) denial ??= await gatekeeper.judgeRequest(name, readingsOf(request, body));
-    }
-    return denial;
+    const names = [proxied, header, decrypted].flatMap((host) => host?.name ?? []);
+    return denial ?? gatekeeper.judgeRequest(names, readingsOf(request, body));
   }
 
   private outgoing(request: Head): Head {

@@ -73,7 +73,8 @@ function isGraphqlQuery(body: Buffer): boolean {
   const text = body.toString();
   try {
     const { query, variables, operationName, ...others } = JSON.parse(text);
-    const unescapedText = text.replace(/\\u00([0-9a-f]{2})/gi, (_, digits) => unescaped(`%${digits}`));
+    // A server may take the same bytes for a form, whose escapes start with `%`.
+    const unescapedText = unescaped(text.replace(/\\u00(?=[0-9a-f]{2})/gi, "%"));
     return typeof query === "string" && Object.keys(others).length === 0 && !unescapedText.includes("mutation");
   } catch {
     return false;

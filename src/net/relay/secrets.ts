@@ -8,8 +8,11 @@ export interface Secret {
 }
 
 const ALPHABETS = ["0123456789", "abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"];
-/** What says which kind of token this is, as `ghp_`, `github_pat_` and `sk-ant-` do. Programs check for it. */
-const KIND = /^([a-z]{2,10}[_-]){1,2}(?=.{16})/;
+/**
+ * What says which kind of token this is, as `ghp_`, `github_pat_` and `sk-ant-` do. Programs check for it.
+ * Several digits or capitals must follow, or these could be the first words of a passphrase.
+ */
+const KIND = /^([a-z]{2,10}[_-]){1,2}(?=.{16})(?=([^0-9A-Z]*[0-9A-Z]){5})/;
 
 /** A random value with the same kind, length and punctuation, and a digit or letter wherever the real one has one. */
 export function standInFor(real: string): string {
@@ -26,13 +29,24 @@ export function standInFor(real: string): string {
 
 const toBase64 = (bytes: string): string => Buffer.from(bytes, "latin1").toString("base64");
 
+/** A value as it is, and as URLs and some writers of JSON escape it. A stand-in has the same punctuation to escape. */
+const spellingsOf = (bytes: string): string[] => [
+  bytes,
+  bytes.replace(/[#$%&+,/:;=?@]/g, encodeURIComponent),
+  bytes.replace(/["/\\]/g, "\\$&"),
+];
+
 /** Swaps the secrets of one host in what goes there, and back in what comes from there. */
 export class SecretSwap {
   /** The secrets, and the encoded credentials that they have been sent in. */
-  private readonly forms: Map<string, string>;
+  private readonly forms = new Map<string, string>();
 
   constructor(private readonly secrets: Secret[]) {
-    this.forms = new Map(secrets.map(({ real, standIn }) => [real, standIn]));
+    // One secret can be part of another, which would no longer be found once that part is replaced.
+    for (const { real, standIn } of secrets.toSorted((a, b) => b.real.length - a.real.length)) {
+      const standIns = spellingsOf(standIn);
+      for (const [at, spelling] of spellingsOf(real).entries()) this.forms.set(spelling, standIns[at] as string);
+    }
   }
 
   reveal(headers: Headers): Headers {

@@ -32,6 +32,8 @@ export interface Connection {
 /** In the range that RFC 6666 keeps for traffic that goes nowhere. It stands for a host whose address only a proxy knows. */
 const placeholderFor = (name: string): Address => `0100000000000000${Bun.SHA256.hash(name, "hex").slice(0, 16)}`;
 
+const unnamed = ({ port }: SocketEnd): SocketEnd => ({ address: placeholderFor(""), port });
+
 const sameClause = (a: Firing, b: Firing): boolean => a.layer === b.layer && a.clause === b.clause;
 
 /** The verdict on connecting to a destination that goes by these names and no other. */
@@ -58,13 +60,17 @@ const layersOf = ({ parts: { tree } }: Run, snapshot: Snapshot) =>
 export class ConnectionJudge implements Gatekeeper {
   /** The name that the client may have, as far as has been judged. */
   private allowedName?: string;
+  /** The server that gets the client's bytes: the one that it dialled, or the one behind the launch's proxy. */
+  private carrier: SocketEnd;
 
   /** `destination` is where the connection leads: for a proxy, the host that it was last asked for. */
   constructor(
     private readonly connection: Connection,
     private destination: SocketEnd,
     public isProxy: boolean,
-  ) {}
+  ) {
+    this.carrier = destination;
+  }
 
   async judgeName(name: string): Promise<Denial> {
     // The address itself names no other site than the one that the engine has judged.
@@ -94,9 +100,12 @@ export class ConnectionJudge implements Gatekeeper {
     if (!literal) await run.names.learn(name, destination.address);
     try {
       await showAs(destination);
+      // Only a proxy that the launch named is taken to pass the data on. Any other server may keep it.
+      if (!this.isProxy) await showAs(this.couldExcuseLabel(name, this.carrier) ? unnamed(this.carrier) : this.carrier);
     } catch (error) {
       return this.refuse((error as Error).message);
     }
+    if (this.isProxy) this.carrier = destination;
     [this.destination, this.allowedName] = [destination, name];
     return undefined;
   }
@@ -106,13 +115,20 @@ export class ConnectionJudge implements Gatekeeper {
     return this;
   }
 
-  async judgeRequest(host: string, readings: Reading[]): Promise<Denial> {
-    const { run } = this.connection;
-    if (!run.parts.withheld.interception?.decrypts(host)) return undefined;
-    return this.enforce(undefined, (snapshot) => ({
-      firings: requestFirings(layersOf(run, snapshot), snapshot, host, readings),
-      asks: [],
-    }));
+  async judgeRequest(names: string[], readings: Reading[]): Promise<Denial> {
+    const { run, knownNames } = this.connection;
+    // A server that is asked for no site of its own answers as its default one, which could be any that it has.
+    const { address } = this.destination;
+    const namesOwnSite = names.some((name) => knownNames.resolves(name, address));
+    for (const host of new Set(namesOwnSite ? names : [...names, ...knownNames.of(address)])) {
+      if (!run.parts.withheld.interception?.decrypts(host)) continue;
+      const denial = await this.enforce(undefined, (snapshot) => ({
+        firings: requestFirings(layersOf(run, snapshot), snapshot, host, readings),
+        asks: [],
+      }));
+      if (denial) return denial;
+    }
+    return undefined;
   }
 
   async decryptionFor(name: string): Promise<Decryption | undefined> {
@@ -148,12 +164,16 @@ export class ConnectionJudge implements Gatekeeper {
     );
     const asks = known.includes(name) ? [] : verdict.asks;
     const denial = await connection.enforce(retargeted({ firings, asks }, target), snapshot);
-    // A label that comes later must not be excused by the name of another site at this address.
-    const hasLabels = layersOf(run, snapshot).some(({ slots }) => slots.labels.length > 0);
-    if (!denial && hasLabels && !known.includes(name) && known.some(matchesOf(layersOf(run, snapshot)))) {
-      await showAs({ ...destination, address: placeholderFor("") });
-    }
+    if (!denial && this.couldExcuseLabel(name, destination)) await showAs(unnamed(destination));
     return denial;
+  }
+
+  /** Whether a label that comes later could be excused by the name of another site at this server's address. */
+  private couldExcuseLabel(name: string, { address }: SocketEnd): boolean {
+    const { run, knownNames, snapshot } = this.connection;
+    const [layers, known] = [layersOf(run, snapshot), knownNames.of(address)];
+    const hasLabels = layers.some(({ slots }) => slots.labels.length > 0);
+    return hasLabels && !known.includes(name) && known.some(matchesOf(layers));
   }
 
   /** Judges in the state that the process is in now, or if it has ended, in the last that is known. */
