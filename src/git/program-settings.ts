@@ -37,6 +37,7 @@ function canNameProgram(key: string, value: string): boolean {
   // With this, a mistyped name runs a command that no rule has seen.
   if (key === "help.autocorrect") return !/^(false|off|no|0|never|show)$/i.test(value);
   if (/^(core\.hookspath|include\.path|includeif\..*)$/s.test(key)) return true;
+  if (/^(core\.pager|pager\..*)$/s.test(key) && value === "cat") return false;
   if (key.startsWith("alias.")) return !PLAIN_ALIAS.test(value);
   return !SWITCH.test(value) && (!HARMLESS_KEY.test(key) || PROGRAM_KEY.test(key) || PROGRAM_VALUE.test(value));
 }

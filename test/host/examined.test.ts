@@ -38,6 +38,31 @@ test("a git command is stopped only if it would lose something", async () => {
   ]);
 });
 
+test("what a commit or the stash also holds is not lost, and neither is an untracked file that is not in the way", async () => {
+  const project = await createProject({
+    policy: 'use "no-destructive-git"',
+    files: { ".gitignore": ".env\nbuild/\n" },
+    setup: `${COMMIT_POLICY}; echo theirs >notes.txt; git add -A; git commit -qm Notes; git push -qu origin main
+      git rm -q notes.txt; echo more >>README.md; git commit -qam More; git push -q origin main:ahead`,
+  });
+  await project.steps(`
+    git checkout -q HEAD~ -- .; git reset -q --hard; git revert -n HEAD; git restore --source=HEAD -SW .
+    git rm -q README.md; git reset -q --hard; git restore -s HEAD~ README.md; git checkout -q .
+    echo try >>README.md; git stash -q; git stash apply -q; git restore .
+    git stash pop -q; denied 'git restore .'; git add README.md; git restore -s HEAD README.md; denied 'git reset --hard'
+    git reset -q; echo new >>README.md; git rm -q --cached README.md; denied 'git reset --hard'
+    git checkout -q HEAD README.md; chmod +x README.md; denied 'git reset --hard'; chmod -x README.md
+
+    mkdir build; touch build/out; git clean -fdxq -e .env; [[ ! -e build ]]
+    denied 'git clean -fdx -e other'; denied 'git clean -fX -e .env'; denied 'git clean -f -e "!.env"'
+    outside 'echo mine >notes.txt'
+    git clean -fq --exclude=notes.txt; denied 'git clean -f -e other'
+    denied 'git reset --hard @{u}'; denied 'git restore --source=@{u} .'
+    git branch -qu origin/ahead; git reset -q --hard @{u}; git reset -q --hard HEAD@{0}; git reset -q --hard ORIG_HEAD
+    git fetch -q origin ahead; git reset -q --hard FETCH_HEAD; git fetch -q origin main; denied 'git reset --hard FETCH_HEAD'`);
+  expect(["notes.txt", ".env"].map((name) => project.read(name))).toEqual(["mine\n", "TOKEN=s3cret\n"]);
+});
+
 test("only git removes any of the history", async () => {
   const project = await createProject({
     policy: 'use "no-destructive-git"',
@@ -67,7 +92,7 @@ test("settings may change, but not so that they name a program", async () => {
     denied 'cp .git/config new; ln new twin; mv new .git/config'; rm new twin
     denied 'cp .git/config new; exec 5>>new; mv new .git/config'; denied 'ln -sf ../new .git/config'
     git config user.name Other; git config pull.rebase true; git config core.fsmonitor false; git config alias.co checkout
-    git remote add second ../remote.git; git push -qu second main; git config --unset core.pager
+    git remote add second ../remote.git; git push -qu second main; git config core.pager cat
     git clone -q . copy; [[ $(git -C copy config core.filemode) == true ]]; rm -rf copy
 
     denied 'echo x >vendor/lib/.git/hooks/pre-commit'; denied 'echo x >hook; mv hook .git/hooks/post-merge'
