@@ -28,6 +28,8 @@ export interface Reading {
   folder: string;
   /** The first argument or variable that may make it check less. */
   extra?: string;
+  /** It goes up from `folder` to the nearest one that has one of these names. */
+  climbsTo?: string[];
 }
 
 const matchesAny = (globs: Glob[], word: string): boolean => globs.some((glob) => matchesWord(glob, word));
@@ -105,6 +107,9 @@ export function readCommand(command: Command, { argv, environment, cwd }: Invoke
   const runners = RUNNERS.filter(({ names }) => words.some((word) => matchesAny(tableGlobs(names), word)));
   const reader = new ArgumentReader(runners);
   const reading = reader.read(args, cwd, wantedBy(command, name));
+  const climbs = runners.find(({ names, climbs }) => climbs && wordsOf(names).includes(name))?.climbs;
+  if (climbs && reading.folder === cwd && wordsOf(climbs.subcommands).includes(named[1] ?? ""))
+    reading.climbsTo = wordsOf(climbs.to);
   const altering = tableGlobs(runners.map(({ variables = "" }) => variables.toUpperCase()).join(" "));
   const asked = command.with.flatMap(parseGlob);
   for (const [variable, value = ""] of Object.entries(environment)) {

@@ -151,6 +151,17 @@ test("nothing that the run tells git, or itself, stands in for a pass", async ()
   );
 });
 
+test("npm's script counts from a subfolder, unless that is a package of its own", async () => {
+  const manifest = '{"scripts": {"test": "true"}}';
+  const project = await projectWith('rule tested: block commit unless passed "npm" "test"', "", {
+    files: { "package.json": manifest, "docs/site/package.json": manifest, "docs/site/pages/a.md": "" },
+  });
+  await project.steps(`
+    echo a >>src/main.go; (cd docs/site/pages; npm -s test); denied 'git commit -qam a' tested
+    (cd src; npm -s test); git commit -qam a`);
+  expect(await project.shell("git log -1 --format=%s")).toBe("a\n");
+});
+
 test("a pytest that the pip of a new venv installed counts", async () => {
   const script = "import sys\ndef main(): sys.exit(0)\n";
   const wheel = {

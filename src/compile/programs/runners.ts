@@ -13,6 +13,8 @@ export interface Runner {
   /** Globs for the variables that alter it. One whose value is made of harmless options does not. */
   variables?: string;
   singleDash?: boolean;
+  /** With one of these subcommands, it works in the nearest folder that has one of these names. */
+  climbs?: { subcommands: string; to: string };
 }
 
 const SCRIPT_RUNNERS = "npm pnpm yarn bun npx";
@@ -47,6 +49,7 @@ export const RUNNERS: Runner[] = [
     options: `-q -v -j|--jobs= --color= --message-format= --no-fail-fast --workspace|--all --locked --offline --frozen
       --nocapture|--no-capture --show-output --test-threads= --format=`,
     variables: "CARGO_TARGET_*_RUNNER CARGO_ALIAS_* RUSTC RUSTDOC",
+    climbs: { subcommands: "test build check clippy fmt", to: "Cargo.toml" },
   },
   {
     names: "pytest py.test pytest-3",
@@ -70,6 +73,10 @@ export const RUNNERS: Runner[] = [
     options: "-s --loglevel= --no-audit --no-fund --no-update-notifier",
     moves: "-C --prefix --dir --cwd",
     variables: "npm_config_script?shell npm_config_if?present npm_config_workspace* npm_config_node?options",
+  },
+  {
+    names: "npm pnpm yarn",
+    climbs: { subcommands: "test run", to: "package.json package.yaml package.json5 node_modules" },
   },
   {
     names: `${SCRIPT_RUNNERS} node jest vitest mocha eslint tsc`,

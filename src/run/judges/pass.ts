@@ -1,12 +1,13 @@
 /** Follows the commands that `passed` names, and records the content that each passed on. */
 
+import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type Bytes, type Firing, toBytes } from "../../evaluate/operation.ts";
 import { invokedAs, readCommand } from "../../evaluate/whole-command.ts";
 import { patternsPhrase } from "../../feedback/phrases.ts";
 import { markTime } from "../../git/file-times.ts";
 import type { Content } from "../../git/passes.ts";
-import { followLinks } from "../../project/files.ts";
+import { ancestorsOf, followLinks, isWithin } from "../../project/files.ts";
 import type { Asked } from "../asked.ts";
 import { namesPhrase } from "../changes/findings.ts";
 import type { Attempt, WatchedLayer } from "../changes/watched-layer.ts";
@@ -41,12 +42,14 @@ async function start(watched: WatchedLayer, { topic, target, command }: Asked<"p
   const reading = readCommand(wanted, invokedAs(target.split("\0"), environment, cwd), site.environment);
   const folder = followLinks(reading.folder);
   const checkout = project.checkoutAround(folder);
-  const below = checkout && relative(checkout.top, folder);
-  const isThere =
-    below !== undefined &&
-    (wanted.in.length
+  const isWanted = (below: string): boolean =>
+    wanted.in.length
       ? watched.matcher({ include: wanted.in, except: [] })(toBytes(below))
-      : join(site.repository.top, below) === site.root);
+      : join(site.repository.top, below) === site.root;
+  const climbed = ancestorsOf(folder).find((each) => reading.climbsTo?.some((name) => existsSync(join(each, name))));
+  const isThere =
+    checkout &&
+    [folder, climbed].some((each) => each && isWithin(each, checkout.top) && isWanted(relative(checkout.top, each)));
   const place = wanted.in.length ? patternsPhrase(wanted.in) : "the project's root";
   const cause = topic.forged
     ? "this run made that program"
