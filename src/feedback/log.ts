@@ -74,8 +74,8 @@ interface Stamp {
 }
 
 export type LogRecord = Stamp & LogEntry;
-/** The fields that quote a command of the run, other than those of a violation, which come without secrets. */
-const QUOTING = ["command", "what"];
+/** The fields, at any depth, that quote a command or a commit. Those of a violation come without secrets. */
+const QUOTING = ["command", "what", "subject", "cause"];
 
 export type RecordOf<Type extends LogEntry["type"]> = Extract<LogRecord, { type: Type }>;
 
@@ -113,13 +113,17 @@ export class Log {
   }
 
   write<Entry extends LogEntry>(entry: Entry): Stamp & Entry {
-    const quoted = Object.entries(entry).filter(([key, text]) => QUOTING.includes(key) && typeof text === "string");
-    const record = this.stamp({
-      ...entry,
-      ...Object.fromEntries(quoted.map(([key, text]) => [key, this.redact(text)])),
-    });
+    const record = this.stamp(entry.type === "violation" ? entry : (this.redacted(entry) as Entry));
     this.store(record);
     return record;
+  }
+
+  private redacted(value: unknown, isQuoted = false): unknown {
+    if (typeof value === "string") return isQuoted ? this.redact(value) : value;
+    if (Array.isArray(value)) return value.map((each) => this.redacted(each, isQuoted));
+    if (typeof value !== "object" || !value) return value;
+    const fields = Object.entries(value).map(([key, each]) => [key, this.redacted(each, QUOTING.includes(key))]);
+    return Object.fromEntries(fields);
   }
 
   private store(record: LogRecord): void {

@@ -2,6 +2,7 @@ import type { Topic } from "../compile/topics.ts";
 import type { Question, QuestionAnswer } from "../engine/engine.ts";
 import type { Ask, Firing } from "../evaluate/operation.ts";
 import { commandText, targetText } from "../feedback/phrases.ts";
+import { secretsIn } from "../project/secrets.ts";
 import { terminate } from "../system/pidfd.ts";
 import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
@@ -18,8 +19,10 @@ type Judge<Kind extends Topic["kind"]> = (run: Run, asked: Asked<Kind>) => Promi
 
 const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
   approval: async (_, asked) => [approvalFiring(asked.layer, asked.topic.clause, asked)],
-  checkpoint: (run, { target }) =>
-    run.parts.checkpointer.take("command", shorten(commandText(targetText("exec", target)), 100)).then(() => []),
+  checkpoint: ({ parts: { checkpointer, record } }, { target }) => {
+    const command = commandText(targetText("exec", secretsIn(record.root).redact(target)));
+    return checkpointer.take("command", shorten(command, 100)).then(() => []);
+  },
   agent: (run, asked) => run.parts.onAgentExec(run, asked).then(() => []),
   ref: async (run, asked) =>
     asked.topic.remote

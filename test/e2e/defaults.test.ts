@@ -37,3 +37,13 @@ test("the history, git's settings and secrets are safe, and git goes on working"
   expect(run.output + JSON.stringify(run.log)).not.toContain(SECRET);
   expect(await project.shell("git log --format=%s")).toBe("Comment\nPolicy\nFirst commit\n");
 });
+
+test("the log repeats no secret from the launch's command line, a commit's subject or a checkpoint", async () => {
+  const project = await createProject({ policy: 'use "no-publishing"', files: { ".env": `API_KEY=${SECRET}\n` } });
+  const script = 'git commit -q --allow-empty -m "Use $0"; echo x >>README.md; git clean -fq $(printf %070d 1) $0';
+  const run = await project.exec(["bash", "-c", script, SECRET]);
+  const log = JSON.stringify(run.log);
+  expect(log).toContain("Use [secret]");
+  expect(run.log.map(({ type }) => type)).toContain("checkpoint");
+  expect(log).not.toContain(SECRET.slice(0, 10));
+});
