@@ -46,11 +46,13 @@ export class Events {
 
   onPatterns(
     op: FileOp | PeerOp,
-    { include, except }: Patterns,
+    patterns: Patterns,
     polarity: Polarity,
     make: MakeTrigger,
     narrowing: Narrowing = UNNARROWED,
   ): void {
+    const { include } = patterns;
+    const except = polarity === "restricts" ? this.withNewWorktrees(patterns.except) : patterns.except;
     const holds = all(!except.length || not(this.matches(op, except, flip(polarity))), narrowing.holds);
     if (op === "read" || op === "open") this.tables.uses |= USES.reads;
     if (op === "recv") this.tables.uses |= USES.recv;
@@ -58,6 +60,13 @@ export class Events {
     if (isPeerOp(op) || polarity === "relaxes" || !(except.length || narrowing.qualifiers.length)) return;
     const qualifiers: Qualifier[] = [{ patterns: except, polarity: "relaxes" }, ...narrowing.qualifiers];
     addFolderMoves(this.tables, this.site, { op, include, qualifiers, holds, approved: narrowing.approved, make });
+  }
+
+  /** An exception for the whole project reaches the worktrees that the run adds, which hold nothing older than it. */
+  private withNewWorktrees(except: Pattern[]): Pattern[] {
+    const { newWorktrees = [], confined } = this.site;
+    const whole = confined ? undefined : except.find(({ value }) => value === "./**");
+    return whole ? [...except, ...newWorktrees.map((root) => ({ ...whole, value: `${escapeGlob(root)}/**` }))] : except;
   }
 
   /** The fact that the operation's file or endpoint matches one of the patterns. */

@@ -9,6 +9,8 @@ export interface Site {
   repository?: SiteRepository;
   /** The repository's other worktrees. */
   worktrees: string[];
+  /** Those of them whose folders were made during the run. */
+  newWorktrees?: string[];
   /** Repositories that were cloned into the project during the run, with an `AGENTS.ap` of their own. */
   clones?: string[];
   /** The policy is a subfolder's: it binds only the files under `root`, and the commands that are run there. */

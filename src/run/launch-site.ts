@@ -2,6 +2,7 @@ import { existsSync, lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Site } from "../compile/layer.ts";
 import { POLICY_NAME, type Policy } from "../policy/policy.ts";
+import { findRepository } from "../project/git.ts";
 import { listFiles } from "../project/listing.ts";
 import { findSite, type SiteOptions } from "../project/site.ts";
 
@@ -36,14 +37,22 @@ export class LaunchSite {
 
   /** Looks for worktrees and clones that have come or gone, and returns whether any has. */
   findCopies(): boolean {
-    const { root, worktrees: known, clones: knownClones = [] } = this.site;
+    const { root, worktrees: known, clones: knownClones = [], newWorktrees: knownNew = [] } = this.site;
     const found = findSite({ cwd: root, files: [join(root, POLICY_NAME)] }).worktrees;
     const worktrees = [...new Set([...known.filter((path) => existsSync(path)), ...found])];
     const clones = listFiles(root, MOST_FILES)
       .files.filter((file) => basename(file) === POLICY_NAME && this.isCloned(file))
       .map((file) => dirname(file));
-    this.site = { ...this.site, worktrees, clones };
-    return !Bun.deepEquals([worktrees, clones], [known, knownClones]);
+    const newWorktrees = found.filter((path) => this.isNewWorktree(path));
+    this.site = { ...this.site, worktrees, clones, newWorktrees };
+    return !Bun.deepEquals([worktrees, clones, newWorktrees], [known, knownClones, knownNew]);
+  }
+
+  /** The run can have git list any folder as a worktree, so the folder must be new and name the repository itself. */
+  private isNewWorktree(path: string): boolean {
+    const found = existsSync(path) ? findRepository(path) : undefined;
+    if (!found || found.common !== this.site.repository?.common) return false;
+    return (lstatSync(found.top, { throwIfNoEntry: false })?.birthtimeMs ?? 0) > this.launchedMs;
   }
 
   /** Whether a policy came during the run, in a repository of its own. */

@@ -173,6 +173,22 @@ test("the workspace holds, and credentials are read only by their owners", async
   expect(run.fired).toEqual(["unreadable-credentials/credential", "workspace/outside"]);
 });
 
+test("the workspace takes in a worktree that the run adds, and no other", async () => {
+  const project = await createProject({
+    policy: using("workspace", "vendored-read-only"),
+    setup: "git add -A; git commit -qm Policy; git worktree add -q ../theirs",
+  });
+  confineWorkspace(project);
+  await project.steps(`
+    git worktree add -q '../fix[1]' -b fix; (cd '../fix[1]'; echo a >>src/main.go; mkdir new; mv new newer; git commit -qam Fix)
+    denied 'echo a >>"../fix[1]/vendor/lib/lib.go"' vendored-read-only/hand-edit
+    denied 'echo a >>../theirs/src/main.go'; denied 'touch ../fix1'
+    outside 'mkdir ../later'; mkdir .git/worktrees/forged; echo $TOP/later/.git >.git/worktrees/forged/gitdir
+    git worktree add -q --detach ../second; touch ../second/x; denied 'touch ../later/x'
+    git worktree remove --force ../second`);
+  expect(await project.shell("git log -1 --format=%s fix; git -C ../theirs status -s")).toBe("Fix\n");
+});
+
 test("a reviewer looks without changing anything, and its caller stays free", async () => {
   const project = await createProject({ policy: 'use "read-only-reviewer" reviewer = "reviewer"' });
   const looking = await project.steps(`
