@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { type Option, parseOptions } from "../compile/options.ts";
 import { matchesWord } from "../compile/pieces.ts";
 import { PROGRAMS, wordsOf } from "../compile/programs/known.ts";
-import { RUNNERS, type Runner } from "../compile/programs/runners.ts";
+import { RUNNERS, type Runner, type TestFiles } from "../compile/programs/runners.ts";
 import { tableGlobs } from "../compile/table-globs.ts";
 import { type Glob, parseGlob, unescapeGlob } from "../policy/glob.ts";
 import type { Command } from "../policy/policy.ts";
@@ -30,6 +30,7 @@ export interface Reading {
   extra?: string;
   /** It goes up from `folder` to the nearest one that has one of these names. */
   climbsTo?: string[];
+  testFiles?: TestFiles;
 }
 
 const matchesAny = (globs: Glob[], word: string): boolean => globs.some((glob) => matchesWord(glob, word));
@@ -110,6 +111,8 @@ export function readCommand(command: Command, { argv, environment, cwd }: Invoke
   const climbs = runners.find(({ names, climbs }) => climbs && wordsOf(names).includes(name))?.climbs;
   if (climbs && reading.folder === cwd && wordsOf(climbs.subcommands).includes(named[1] ?? ""))
     reading.climbsTo = wordsOf(climbs.to);
+  const { testFiles } = runners.find((runner) => runner.testFiles) ?? {};
+  if (testFiles) reading.testFiles = testFiles;
   const altering = tableGlobs(runners.map(({ variables = "" }) => variables.toUpperCase()).join(" "));
   const asked = command.with.flatMap(parseGlob);
   for (const [variable, value = ""] of Object.entries(environment)) {

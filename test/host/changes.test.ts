@@ -180,6 +180,19 @@ test("a pytest that the pip of a new venv installed counts", async () => {
     done`);
 });
 
+test("pytest on a folder counts while that folder has every test", async () => {
+  const passing = "def test_it(): pass\n";
+  const project = await projectWith('rule tested: block commit unless passed "pytest" on "*.py"', "", {
+    files: { "tests/test_a.py": passing, "tests/unit/test_b.py": passing },
+  });
+  await project.steps(`
+    try() { echo '#' >>tests/test_a.py; python3 -m pytest -q -p no:cacheprovider "$@"; git commit -qam "$*"; }
+    denied 'try tests/unit' tested; denied 'try tests -k it' tested; try tests/ -v
+    echo 'def test_it(): assert False' >test_more.py; denied 'try tests' tested; rm test_more.py
+    printf '[pytest]\\naddopts = --doctest-modules\\n' >pytest.ini; denied 'try tests' tested`);
+  expect(await project.shell("git log -1 --format=%s")).toBe("tests/ -v\n");
+});
+
 test("a turn answers for the run's edits in any worktree, and not for the person's or for what it pulled", async () => {
   const project = await projectWith(
     'rule tidy: notify finish if adds /DEBUG/\nrule docs: notify finish if changes "docs/**"',

@@ -1,5 +1,13 @@
 // What may be added to a test, lint or format command without making it check less.
 
+/** How a runner finds its tests when it is given none. */
+export interface TestFiles {
+  named: RegExp;
+  /** Its files of settings, and what in them makes it look further. */
+  settings: string[];
+  widening: RegExp;
+}
+
 /** Lists of options are written as in program.ts. */
 export interface Runner {
   /** Globs for a word of the command. Every runner that a command names has its say. */
@@ -15,6 +23,7 @@ export interface Runner {
   singleDash?: boolean;
   /** With one of these subcommands, it works in the nearest folder that has one of these names. */
   climbs?: { subcommands: string; to: string };
+  testFiles?: TestFiles;
 }
 
 const SCRIPT_RUNNERS = "npm pnpm yarn bun npx";
@@ -30,7 +39,7 @@ export const RUNNERS: Runner[] = [
     names: "make gmake",
     options: `-j|--jobs? -l|--load-average? -O|--output-sync? -s -k|--keep-going -w|--print-directory -B|--always-make
       --no-print-directory --trace --debug? --jobserver-auth= --jobserver-fds=`,
-    words: "V=1 VERBOSE=1",
+    words: "V=1 VERBOSE=1 clean all build lint",
     moves: "-C --directory",
     variables: "MAKEFLAGS GNUMAKEFLAGS MAKEFILES",
   },
@@ -55,8 +64,14 @@ export const RUNNERS: Runner[] = [
     names: "pytest py.test pytest-3",
     options: `-q -v -s -x|--exitfirst -l|--showlocals -r= -n|--numprocesses= --dist= --maxfail= --tb= --capture= --color=
       --durations= --durations-min= --junitxml|--junit-xml= --log-level= --log-cli-level= --no-header --no-summary
-      --disable-warnings --full-trace --ff|--failed-first --cov? --cov-report= --timeout=`,
-    words: ".",
+      --disable-warnings --full-trace --ff|--failed-first --cov? --cov-report= --timeout= --strict-markers
+      --strict-config --cache-clear --show-capture=`,
+    words: ". -p=no:cacheprovider -W=error -Werror",
+    testFiles: {
+      named: /(^|\/)(test_[^/]*|[^/]*_test)\.py$/,
+      settings: ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"],
+      widening: /python_files|--(doctest|pyargs|mypy|flake8|ruff|pylint|black|nbval)/,
+    },
     variables: "PYTEST_ADDOPTS PYTEST_PLUGINS PYTHONOPTIMIZE",
   },
   {

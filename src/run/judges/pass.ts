@@ -3,13 +3,15 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type Bytes, type Firing, toBytes } from "../../evaluate/operation.ts";
-import { invokedAs, readCommand } from "../../evaluate/whole-command.ts";
+import { type Invoked, invokedAs, type Reading, readCommand } from "../../evaluate/whole-command.ts";
 import { patternsPhrase } from "../../feedback/phrases.ts";
 import { markTime } from "../../git/file-times.ts";
 import type { Content } from "../../git/passes.ts";
+import type { Command } from "../../policy/policy.ts";
 import { ancestorsOf, followLinks, isWithin } from "../../project/files.ts";
 import type { Asked } from "../asked.ts";
 import { namesPhrase } from "../changes/findings.ts";
+import { holdsAllTests } from "../changes/test-folder.ts";
 import type { Attempt, WatchedLayer } from "../changes/watched-layer.ts";
 import type { Run } from "../run.ts";
 
@@ -35,11 +37,23 @@ export async function followCommand(run: Run, asked: Asked<"pass">): Promise<Fir
   return [];
 }
 
+/** A folder that has every test leaves none out. */
+async function readWhole({ site, project }: WatchedLayer, wanted: Command, invoked: Invoked): Promise<Reading> {
+  const reading = readCommand(wanted, invoked, site.environment);
+  const { extra, testFiles } = reading;
+  const folder = followLinks(reading.folder);
+  const checkout = project.checkoutAround(folder);
+  if (!extra || extra.startsWith("-") || !testFiles || !checkout || !invoked.argv.includes(extra)) return reading;
+  if (!(await holdsAllTests(project.git, checkout, folder, extra, testFiles))) return reading;
+  const argv = invoked.argv.toSpliced(invoked.argv.lastIndexOf(extra), 1);
+  return readCommand(wanted, { ...invoked, argv }, site.environment);
+}
+
 async function start(watched: WatchedLayer, { topic, target, command }: Asked<"pass">): Promise<Attempt> {
   const { site, project } = watched;
   const { environment = [], cwd = "/" } = command ?? {};
   const wanted = topic.term.command;
-  const reading = readCommand(wanted, invokedAs(target.split("\0"), environment, cwd), site.environment);
+  const reading = await readWhole(watched, wanted, invokedAs(target.split("\0"), environment, cwd));
   const folder = followLinks(reading.folder);
   const checkout = project.checkoutAround(folder);
   const isWanted = (below: string): boolean =>
