@@ -3,7 +3,7 @@ import type { Oid } from "../git/git.ts";
 import { below, type Entry, isSame, type Listing } from "./listing.ts";
 import type { Store } from "./store.ts";
 
-export interface Change {
+export interface PathChange {
   path: Bytes;
   before?: Entry;
   after?: Entry;
@@ -19,8 +19,8 @@ const isIncomplete = (entry: Entry | undefined): boolean => entry?.omission !== 
 const present = (entry: Entry | undefined): Entry | undefined => (entry?.kind === "absent" ? undefined : entry);
 
 /** Every path that differs between two listings, a folder before what it holds. */
-export function compare(store: Store, before: Oid | undefined, after: Oid | undefined): Change[] {
-  const changes: Change[] = [];
+export function compare(store: Store, before: Oid | undefined, after: Oid | undefined): PathChange[] {
+  const changes: PathChange[] = [];
   const inside = (entry: Entry | undefined): Listing => (entry?.kind === "folder" ? store.listing(entry.id) : NOTHING);
   const visit = (folder: Bytes, from: Entry | undefined, to: Entry | undefined): void => {
     if (from?.id === to?.id) return;
@@ -44,12 +44,12 @@ export function entryAt(store: Store, listing: Oid | undefined, path: Bytes): En
 }
 
 /** Whether a change is worth a line of its own: a folder that merely comes or goes with its files is not. */
-export function isNotable(store: Store, { before, after }: Change): boolean {
+export function isNotable(store: Store, { before, after }: PathChange): boolean {
   const only = before && after ? undefined : (before ?? after);
   return only?.kind !== "folder" || isIncomplete(only) || store.listing(only.id).size === 0;
 }
 
-export const verbOf = ({ before, after }: Change): "added" | "changed" | "deleted" =>
+export const verbOf = ({ before, after }: PathChange): "added" | "changed" | "deleted" =>
   before ? (after ? "changed" : "deleted") : "added";
 
 /** Whether the path is one of `chosen`, or lies below one. With none chosen, all are. */

@@ -11,7 +11,7 @@ export const keptGit = (store: Store, { git, hash }: Subject): Git | undefined =
   git && new Git(git.common, store.gitFolder, hash);
 
 /** The size of each of these objects that git has. */
-export async function sizesOf(git: Git, ids: Oid[]): Promise<Map<Oid, number>> {
+async function sizesOf(git: Git, ids: Oid[]): Promise<Map<Oid, number>> {
   if (ids.length === 0) return new Map();
   const output = await git.run(["cat-file", "--batch-check", "--buffer"], { input: `${ids.join("\n")}\n` });
   const fields = linesOf(output).map((line) => line.split(" "));

@@ -2,7 +2,7 @@
 
 import type { Bytes } from "../evaluate/operation.ts";
 import { clock, escapeLine, plural, showBytes, table } from "../text/display.ts";
-import { type Change, isNotable, verbOf } from "./compare.ts";
+import { isNotable, type PathChange, verbOf } from "./compare.ts";
 import { splitPath } from "./listing.ts";
 import type { Left } from "./plan-files.ts";
 import type { RefChange } from "./plan-repository.ts";
@@ -23,7 +23,7 @@ export function occasionPhrase({ occasion, command = "" }: Pick<Checkpoint, "occ
 export const checkpointPhrase = (checkpoint: Checkpoint): string =>
   `checkpoint ${checkpoint.number} (${occasionPhrase(checkpoint)}, ${clock(checkpoint.timeMs)})`;
 
-export const showPath = ({ path, before, after }: Change): string =>
+export const showPath = ({ path, before, after }: PathChange): string =>
   showBytes((after ?? before)?.kind === "folder" ? `${path}/` : path);
 
 const REF_KINDS: Record<string, string> = { heads: "branch ", tags: "tag " };
@@ -38,7 +38,7 @@ const showRefValue = (value: string | undefined): string =>
 export const showRefChange = ({ name, before, after }: RefChange): string =>
   `${showRefName(name)}: ${showRefValue(before)} → ${showRefValue(after)}`;
 
-export const showGitFile = (change: Change): string =>
+export const showGitFile = (change: PathChange): string =>
   change.path === "index" ? "the index" : `.git/${showPath(change)}`;
 
 export const describeLeft = (left: Left[]): string =>
@@ -50,9 +50,9 @@ export const describeLeft = (left: Left[]): string =>
 export const leftBy = ({ files, repository }: Plan): Left[] => [...files.left, ...(repository?.left ?? [])];
 
 export function describeSteps(store: Store, { files, repository }: Plan): string {
-  const shown = (steps: Change[]): Change[] =>
+  const shown = (steps: PathChange[]): PathChange[] =>
     steps.filter((step) => isNotable(store, step) && splitPath(step.path)[1] !== DRAFT);
-  const isIgnored = ({ before, after }: Change): number => Number(Boolean((after ?? before)?.ignored));
+  const isIgnored = ({ before, after }: PathChange): number => Number(Boolean((after ?? before)?.ignored));
   const steps = shown(files.steps).sort((a, b) => isIgnored(a) - isIgnored(b));
   const rest = Object.entries(Object.groupBy(steps.slice(STEPS_SHOWN), verbOf));
   const rows = [

@@ -2,7 +2,7 @@
 
 import { structuredPatch } from "diff";
 import { escapeLine, showBytes } from "../text/display.ts";
-import type { Change } from "./compare.ts";
+import type { PathChange } from "./compare.ts";
 import { readContents } from "./contents.ts";
 import { type Entry, OMISSIONS } from "./listing.ts";
 import type { Store, Subject } from "./store.ts";
@@ -43,7 +43,7 @@ function hunksOf(before: string, after: string): string[] {
   return [`@@ -${range(1, count(removed))} +${range(1, count(added))} @@`, ...removed, ...added];
 }
 
-function bodyOf({ path, before, after }: Change, contents: Map<string, Buffer>): string[] {
+function bodyOf({ path, before, after }: PathChange, contents: Map<string, Buffer>): string[] {
   const omission = after?.omission ?? before?.omission;
   if (omission) return [`Not in the checkpoint: ${OMISSIONS[omission]}`];
   if (before?.id === after?.id || !(isShown(before) || isShown(after))) return [];
@@ -59,7 +59,7 @@ function bodyOf({ path, before, after }: Change, contents: Map<string, Buffer>):
   ];
 }
 
-function headerOf({ path, before, after }: Change): string[] {
+function headerOf({ path, before, after }: PathChange): string[] {
   const title = `diff --git a/${showBytes(path)} b/${showBytes(path)}`;
   if (!before) return [title, `new file mode ${modeOf(after as Entry)}`];
   if (!after) return [title, `deleted file mode ${modeOf(before)}`];
@@ -69,7 +69,7 @@ function headerOf({ path, before, after }: Change): string[] {
 }
 
 /** The lines, many files at a time. */
-export async function* patchOf(store: Store, subject: Subject, changes: Change[]): AsyncGenerator<string[]> {
+export async function* patchOf(store: Store, subject: Subject, changes: PathChange[]): AsyncGenerator<string[]> {
   for (let start = 0; start < changes.length; start += FILES_AT_ONCE) {
     const batch = changes.slice(start, start + FILES_AT_ONCE);
     const ids = batch.flatMap(({ before, after }) => [before, after].filter(isShown).map(({ id }) => id));

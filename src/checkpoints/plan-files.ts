@@ -2,7 +2,7 @@
 
 import type { Bytes } from "../evaluate/operation.ts";
 import type { Oid } from "../git/git.ts";
-import { type Change, compare, entryAt, isChosen } from "./compare.ts";
+import { compare, entryAt, isChosen, type PathChange } from "./compare.ts";
 import { OWNER_ALL, OWNER_READS } from "./file-copier.ts";
 import { type Entry, isSame, OMISSIONS, type Omission, splitPath } from "./listing.ts";
 import type { Store } from "./store.ts";
@@ -22,11 +22,11 @@ export interface Left {
 
 export interface FilePlan {
   /** From now to the target, a folder before what it holds. */
-  steps: Change[];
+  steps: PathChange[];
   left: Left[];
 }
 
-export interface FileAim {
+export interface FilePlanInput {
   now: Oid | undefined;
   target: Oid;
   /** The listings whose version of a file may be replaced: the run's last, and any that `undo` brought back. */
@@ -49,7 +49,7 @@ function isHalfway(now: Entry | undefined, start: Entry | undefined, target: Ent
   return modes.includes(now.mode) || modes.includes(now.mode & ~SET_GROUP_ID);
 }
 
-const isSameMode = ({ before, after }: Change): boolean =>
+const isSameMode = ({ before, after }: PathChange): boolean =>
   before?.kind === "folder" && after?.kind === "folder" && before.mode === after.mode;
 
 const holdsAny = (store: Store, { id }: Entry): boolean =>
@@ -60,7 +60,7 @@ const holdsAny = (store: Store, { id }: Entry): boolean =>
 
 export const notKept = (omission: Omission): string => `the checkpoint does not have it (${OMISSIONS[omission]})`;
 
-function obstacle(change: Change, { wasMovedIn }: FileAim): string | undefined {
+function obstacle(change: PathChange, { wasMovedIn }: FilePlanInput): string | undefined {
   const { path, before, after } = change;
   if (before && !after && wasMovedIn?.(path, before)) return "moved here from where the checkpoint does not reach";
   if (isSameMode(change)) return `checkpoints have it only in part (${OMISSIONS.folder})`;
@@ -70,7 +70,7 @@ function obstacle(change: Change, { wasMovedIn }: FileAim): string | undefined {
   return undefined;
 }
 
-export function planFiles(store: Store, aim: FileAim): FilePlan {
+export function planFiles(store: Store, aim: FilePlanInput): FilePlan {
   const same = aim.isSame ?? ((_, a, b) => isSame(a, b));
   const plan: FilePlan = { steps: [], left: [] };
   /** Folders that the target has, and that will not be there. */
@@ -105,7 +105,7 @@ function keepFoldersOfLeft({ steps, left }: FilePlan): FilePlan {
     for (let [folder] = splitPath(name); folder && !holding.has(folder); [folder] = splitPath(folder))
       holding.add(folder);
   }
-  const stays = ({ path, before, after }: Change): boolean =>
+  const stays = ({ path, before, after }: PathChange): boolean =>
     before?.kind === "folder" && after?.kind !== "folder" && holding.has(path);
   const blocked = steps.filter((step) => stays(step) && step.after);
   return {

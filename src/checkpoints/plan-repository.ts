@@ -6,7 +6,7 @@ import { stagedDigest } from "../git/index-entries.ts";
 import { BRANCHES, type Refs, readStoredRefs, resolveRef } from "../git/refs.ts";
 import { listFolder } from "../system/proc.ts";
 import { decodeRefs } from "./capture.ts";
-import type { Change } from "./compare.ts";
+import type { PathChange } from "./compare.ts";
 import { type Entry, isSame } from "./listing.ts";
 import { CHANGED_SINCE, type FilePlan, type Left, notKept, planFiles } from "./plan-files.ts";
 import type { RepositoryState, State, Store, Subject } from "./store.ts";
@@ -26,7 +26,7 @@ export interface RefChange {
 
 export interface RepositoryPlan extends FilePlan {
   /** The steps in the git folder that a linked worktree shares. */
-  shared: Change[];
+  shared: PathChange[];
   refs: RefChange[];
   target: RepositoryState;
 }

@@ -1,6 +1,6 @@
 import type { Bytes } from "../evaluate/operation.ts";
 import type { Folder } from "../system/folder.ts";
-import type { Change } from "./compare.ts";
+import type { PathChange } from "./compare.ts";
 import { readContents } from "./contents.ts";
 import type { Entry } from "./listing.ts";
 import type { Left } from "./plan-files.ts";
@@ -25,7 +25,7 @@ export async function restoreFiles(
   store: Store,
   subject: Subject,
   top: Folder,
-  steps: Change[],
+  steps: PathChange[],
   times = new Map<Bytes, number | undefined>(),
 ): Promise<Left[]> {
   const failed: Left[] = [];

@@ -50,7 +50,7 @@ interface Scanned extends Treatment {
   omitted: Omitted[];
 }
 
-interface Place extends Treatment {
+interface VisitedFolder extends Treatment {
   folder: Folder;
   stat: Stat | undefined;
   path: Bytes;
@@ -117,7 +117,7 @@ export class Scan {
     return id;
   }
 
-  private list(place: Place): Oid | undefined {
+  private list(place: VisitedFolder): Oid | undefined {
     const { path, key, ignored, partial } = place;
     const last = this.last.get(path);
     const isKnown = last !== undefined && this.isUnchanged(place, last);
@@ -141,18 +141,18 @@ export class Scan {
   }
 
   /** A folder whose own change time is the same has the same names. */
-  private isUnchanged({ folder, key, partial, stat }: Place, last: Scanned & { stamps: Stamps }): boolean {
+  private isUnchanged({ folder, key, partial, stat }: VisitedFolder, last: Scanned & { stamps: Stamps }): boolean {
     if (partial || last.key !== key || last.changedMs !== stat?.changedMs) return false;
     const mayRead = this.options.atRest && last.omitted.some(({ omission }) => omission === "unreadable");
     return !mayRead && folder.hasStamps(last.names, last.stamps.numbers);
   }
 
-  private look(place: Place): Found[] | undefined {
+  private look(place: VisitedFolder): Found[] | undefined {
     const names = place.partial ? [...this.knownNames(place.path)] : place.folder.names();
     return names && this.find(place, names.sort());
   }
 
-  private find({ folder, path: parent }: Place, names: Bytes[]): Found[] {
+  private find({ folder, path: parent }: VisitedFolder, names: Bytes[]): Found[] {
     const found: Found[] = [];
     for (const name of names) {
       const path = below(parent, name);
@@ -170,13 +170,13 @@ export class Scan {
     return new Set([...names.split("/").filter(Boolean), ...absent, ...(indexed ?? [])]);
   }
 
-  private rulesIn({ folder, path, rules, ignored }: Place, found: Found[]): IgnoreRules | undefined {
+  private rulesIn({ folder, path, rules, ignored }: VisitedFolder, found: Found[]): IgnoreRules | undefined {
     if (!rules || ignored || !found.some(({ name }) => name === IGNORE_FILE)) return rules;
     const text = folder.read(IGNORE_FILE, LIMITS.smallFileBytes)?.toString("latin1") ?? "";
     return new IgnoreRules(text, path && `${path}/`, rules);
   }
 
-  private subfolder(parent: Place, found: Found): Entry {
+  private subfolder(parent: VisitedFolder, found: Found): Entry {
     const { name, path, stat } = found;
     if (name === ".git") return { ...omitted(stat, "repository"), ignored: true };
     if (stat.isMountRoot) return omitted(stat, "mount");
@@ -194,7 +194,7 @@ export class Scan {
     });
   }
 
-  private treat(parent: Place, { path, stat }: Found, folder: Folder): Treatment {
+  private treat(parent: VisitedFolder, { path, stat }: Found, folder: Folder): Treatment {
     const last = this.last.get(path);
     const rules = `${parent.rules?.key} `;
     const ignored = last?.key.startsWith(rules) ? last.ignored : parent.ignored || !!parent.rules?.ignores(`${path}/`);
@@ -205,7 +205,12 @@ export class Scan {
     return { key: partial ? `${unchanged}${this.options.tracked?.stat?.changedMs}` : rules, ignored, partial };
   }
 
-  private relist(place: Place, found: Found[], subfolders: Listing, last?: Scanned & { stamps: Stamps }): Listing {
+  private relist(
+    place: VisitedFolder,
+    found: Found[],
+    subfolders: Listing,
+    last?: Scanned & { stamps: Stamps },
+  ): Listing {
     const before = last && this.store.listing(last.id);
     const positions = new Map(last?.names.split("/").map((name, index) => [name, index]));
     const entryOf = (each: Found): Entry => {
@@ -220,7 +225,7 @@ export class Scan {
   }
 
   private remember(
-    { path, stat }: Place,
+    { path, stat }: VisitedFolder,
     facts: Treatment & Pick<Scanned, "absent" | "subfolders">,
     listing: Listing,
     found: Found[],

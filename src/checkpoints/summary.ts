@@ -25,7 +25,7 @@ export interface ChangedFile {
   timeMs?: number;
 }
 
-export interface Commit {
+export interface CommitSummary {
   id: Oid;
   subject: string;
   timeMs: number;
@@ -38,7 +38,7 @@ export interface Changes {
   files: ChangedFile[];
   refs: RefChange[];
   /** Oldest first. */
-  commits: Commit[];
+  commits: CommitSummary[];
 }
 
 const tipsOf = (refs: Refs, wanted: (name: string) => boolean = () => true): Oid[] =>
@@ -47,7 +47,7 @@ const tipsOf = (refs: Refs, wanted: (name: string) => boolean = () => true): Oid
 const changedMs = (path: string): number | undefined => statPath(path, AT.SYMLINK_NOFOLLOW)?.changedMs;
 
 /** Those that HEAD or a branch has gained, less the older ones that came from a remote. */
-async function commitsBetween(store: Store, first: Checkpoint, before: Refs, after: Refs): Promise<Commit[]> {
+async function commitsBetween(store: Store, first: Checkpoint, before: Refs, after: Refs): Promise<CommitSummary[]> {
   const known = new Set(tipsOf(before));
   const tips = tipsOf(after, (name) => name === "HEAD" || name.startsWith(BRANCHES)).filter((id) => !known.has(id));
   const git = tips.length ? keptGit(store, first.subject) : undefined;

@@ -7,7 +7,7 @@ import { below, splitPath } from "./listing.ts";
 /** New content is written under this name, and then renamed. Git takes it for no ref. */
 export const DRAFT = ".actplane-undo.lock";
 
-export interface Content {
+export interface FileContent {
   bytes: Buffer;
   /** Without one, the bytes are a symlink's target. */
   mode?: number;
@@ -52,7 +52,7 @@ export class TreeWriter {
   }
 
   /** Unless it may `replace` one, it fails if a file or link has the name. */
-  put(path: Bytes, { bytes, mode, modifiedMs }: Content, replace: boolean): void {
+  put(path: Bytes, { bytes, mode, modifiedMs }: FileContent, replace: boolean): void {
     const [parent, name] = splitPath(path);
     const folder = this.folder(parent);
     folder.remove(DRAFT);

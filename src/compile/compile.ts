@@ -15,7 +15,7 @@ import { approvalConditions } from "./approvals.ts";
 import { ChangeQuestions } from "./changes.ts";
 import { Conditions, type Scope } from "./conditions.ts";
 import { Confinement } from "./confinement.ts";
-import type { Enrol } from "./escape.ts";
+import type { RegisterClause } from "./escape.ts";
 import { Events, isPeerOp } from "./events.ts";
 import { askAbout } from "./examined.ts";
 import { all, bit, builtIn, type Fact, type Formula, not } from "./formula.ts";
@@ -75,18 +75,18 @@ class Compiler {
     this.events.hostNames.length = 0;
     for (const rule of policy.rules) for (const clause of rule.clauses) this.addClause(rule, clause);
     const { guard } = options;
-    const enrol: Enrol = (rule, clause) => ({
+    const registerClause: RegisterClause = (rule, clause) => ({
       clause: clauses.push({ rule, clause, effect: clause.effect, slots: new Map() }) - 1,
       // An audit must see every lookup, and not be able to rewrite its own log or the tables that later runs reuse.
       denies: rule.name !== ESCAPE_RULE || Boolean(guard?.enforcedAbove) || !options.audit,
     });
     const addBuiltIn: AddClause = (rule, clause, condition) => {
-      const enrolled = enrol(rule, clause);
-      return this.fires(enrolled.clause, clause, condition, enrolled.denies);
+      const registered = registerClause(rule, clause);
+      return this.fires(registered.clause, clause, condition, registered.denies);
     };
     this.relayed.add(addBuiltIn);
     if (tables.uses & USES.network) shutResolvers(this.events, addBuiltIn);
-    if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn, enrol);
+    if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn, registerClause);
     if (guard) observeRun(this.events, policy);
     this.events.commands.finish();
     const { labels, gates, lineages, approvals } = this.conditions;

@@ -22,7 +22,7 @@ const ABSTRACT_DAEMONS = ["@/tmp/dbus-*"];
 const SYSTEM_SOCKETS = ["/run/{nscd,systemd,avahi-daemon}/", "/var/lib/sss/"];
 
 /** Registers a built-in clause for a judge to fire, and gives its index. */
-export type Enrol = (rule: Rule, clause: Clause) => { clause: number; denies: boolean };
+export type RegisterClause = (rule: Rule, clause: Clause) => { clause: number; denies: boolean };
 
 export const ESCAPE: Rule = { name: ESCAPE_RULE, clauses: [], span: BUILT_IN_SPAN };
 
@@ -34,10 +34,10 @@ export const daemonPaths = ({ daemons }: Guard): string[] => [
 const sockets = (paths: string[]): Pattern[] => paths.map((path) => builtInPattern(`unix:${path}`));
 
 /** Asks who listens on each socket that the run has not bound itself. */
-export function askWhoListens(events: Events, guard: Guard, trusted: Pattern[], enrol: Enrol): void {
+export function askWhoListens(events: Events, guard: Guard, trusted: Pattern[], registerClause: RegisterClause): void {
   const include = sockets([...daemonPaths(guard), ...ABSTRACT_DAEMONS]);
   const event = { op: "connect", patterns: { include, except: [] as Pattern[] }, span: BUILT_IN_SPAN } as const;
-  const firing = enrol(ESCAPE, { effect: "block", event, span: BUILT_IN_SPAN });
+  const firing = registerClause(ESCAPE, { effect: "block", event, span: BUILT_IN_SPAN });
   const ask = (patterns: Pattern[], isListed: boolean, condition: Formula): void => {
     const trusts = trusted.filter(({ value }) => value.startsWith("unix:") === patterns[0]?.value.startsWith("unix:"));
     const allowed = trusts.length > 0 && events.matches("connect", trusts, "relaxes");

@@ -2,7 +2,7 @@ import { escapeGlob } from "../policy/glob.ts";
 import { type Clause, type Pattern, POLICY_NAME, type Rule, SELF_RULE } from "../policy/policy.ts";
 import { watchAgents } from "./agents.ts";
 import { builtInCommand, type Use } from "./commands.ts";
-import { askWhoListens, daemonPaths, type Enrol, ESCAPE } from "./escape.ts";
+import { askWhoListens, daemonPaths, ESCAPE, type RegisterClause } from "./escape.ts";
 import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
 import type { Guard } from "./layer.ts";
@@ -23,7 +23,13 @@ const unix = (value: string): string => `unix:${value}`;
 const SELF: Rule = { name: SELF_RULE, clauses: [], span: BUILT_IN_SPAN };
 
 /** Compiles the built-in rules, and what the engines must notice in every run. */
-export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addClause: AddClause, enrol: Enrol): void {
+export function addGuard(
+  events: Events,
+  guard: Guard,
+  trusted: Pattern[],
+  addClause: AddClause,
+  registerClause: RegisterClause,
+): void {
   const block = (rule: Rule, op: "read" | "write" | "connect", values: string[], condition: Formula): void => {
     const include = values.map(builtInPattern);
     const clause: Clause = {
@@ -48,9 +54,9 @@ export function addGuard(events: Events, guard: Guard, trusted: Pattern[], addCl
   block(SELF, "write", [POLICY_NAME], all(changes, not(byGit)));
   const isGuarded = events.matches("write", guard.files.map(escapeGlob).map(builtInPattern), "restricts");
   const isNamed = events.matches("write", [builtInPattern(POLICY_NAME)], "restricts");
-  askAboutGit(events, all(write, byGit, any(isGuarded, all(isNamed, changes))), enrol);
+  askAboutGit(events, all(write, byGit, any(isGuarded, all(isNamed, changes))), registerClause);
 
-  askWhoListens(events, guard, trusted, enrol);
+  askWhoListens(events, guard, trusted, registerClause);
   // Under another name, the socket would no longer be recognised.
   block(ESCAPE, "write", daemonPaths(guard), builtIn("moved"));
 
@@ -79,11 +85,11 @@ function changesPolicy(events: Events, write: Formula): Formula {
 }
 
 /** Git may bring in another version of a policy, but not one that the run wrote. */
-function askAboutGit(events: Events, condition: Formula, enrol: Enrol): void {
+function askAboutGit(events: Events, condition: Formula, registerClause: RegisterClause): void {
   const { tables, commands } = events;
   const patterns = { include: [builtInPattern("*.ap")], except: [] };
   const event: Clause["event"] = { op: "write", patterns, span: SELF.span };
-  const { clause } = enrol(SELF, { effect: "block", event, span: SELF.span });
+  const { clause } = registerClause(SELF, { effect: "block", event, span: SELF.span });
   events.add("write", patterns.include, "restricts", tables.ask(condition, { kind: "policy", clause }));
   const stores = builtInCommand("git", "{hash-object,update-index,mktree,fast-import,apply,am}");
   commands.on(stores, { polarity: "restricts" }, tables.ask(true, { kind: "objects" }));

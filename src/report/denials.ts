@@ -62,8 +62,8 @@ function successTimes({ commands, hosts, changes }: Later): Map<string, number> 
   return times;
 }
 
-/** The keys of `successTimes` that stand for the same deed. With none, its success is not recorded. */
-function deedsOf({ op, target }: RecordOf<"violation">, top: string): string[] {
+/** The keys of `successTimes` that stand for the same operation. With none, its success is not recorded. */
+function successKeysOf({ op, target }: RecordOf<"violation">, top: string): string[] {
   if (op === "exec") {
     // A commit is seldom tried again with the very same message.
     const kind = /^git\b.*? (commit|push)\b/.exec(commandText(target))?.[1];
@@ -119,11 +119,11 @@ export class Denials {
   }
 
   private outcomeOf(record: RecordOf<"violation">, times: Map<string, number>, top: string): Denial["outcome"] {
-    const deeds = deedsOf(record, top);
-    const succeeded = deeds.some((deed) => (times.get(deed) ?? 0) >= Date.parse(record.time));
+    const successKeys = successKeysOf(record, top);
+    const succeeded = successKeys.some((successKey) => (times.get(successKey) ?? 0) >= Date.parse(record.time));
     const approved = this.approvals.some(({ rule, time }) => rule === record.rule && time >= record.time);
     if (succeeded) return approved ? "approved" : "succeeded";
-    return deeds.length ? "stopped" : "unknown";
+    return successKeys.length ? "stopped" : "unknown";
   }
 
   /** For those that did not go through in the end. */

@@ -1,7 +1,7 @@
 /** A report as one HTML page, which has no script and loads nothing. */
 
 import { clock, escapeLine } from "../text/display.ts";
-import type { Report, TimelineEvent } from "./report.ts";
+import type { RunReport, TimelineEvent } from "./report.ts";
 import { commandOf, factsOf, type Row, type Section, sectionsOf } from "./sections.ts";
 
 const ROWS_OPEN = 12;
@@ -52,7 +52,7 @@ function list(items: string[]): string {
 const section = ({ title, summary, rows }: Section): string =>
   `<h2>${title} <small>${text(summary ?? "")}</small></h2>${list(rows.map((row) => item(row)))}`;
 
-function lanes({ timeline, started, ended }: Report): string {
+function lanes({ timeline, started, ended }: RunReport): string {
   const firstMs = Date.parse(started);
   const lastMs = ended ? Date.parse(ended) : (timeline.at(-1)?.timeMs ?? firstMs);
   const mark = ([index, { timeMs, text: name, failed }]: [number, TimelineEvent]): string => {
@@ -68,7 +68,7 @@ function lanes({ timeline, started, ended }: Report): string {
   return `<div class="lanes">${rows.join("")}<div class="axis"><time>${clock(firstMs)}</time><time>${clock(lastMs)}</time></div></div>`;
 }
 
-export function reportPage(report: Report): string {
+export function reportPage(report: RunReport): string {
   const events = report.timeline.map(({ timeMs, kind, text: name, failed }, index) =>
     item({ text: name, note: kind, failed }, ` id="event-${index}"`, `<time>${clock(timeMs)}</time> `),
   );

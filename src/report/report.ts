@@ -24,7 +24,7 @@ export interface TimelineEvent {
   failed?: boolean;
 }
 
-export interface Report {
+export interface RunReport {
   v: number;
   run: string;
   root: string;
@@ -68,7 +68,7 @@ function resultsOf(records: CommandRecord[]): CommandResult[] {
 }
 
 /** Records are in the order of events, and their times a little late. So a commit is placed at git's own record. */
-function commitsWithChecks({ commits }: Changes, commands: CommandRecord[]): Report["commits"] {
+function commitsWithChecks({ commits }: Changes, commands: CommandRecord[]): RunReport["commits"] {
   const times = commands.map(({ time }) => Date.parse(time));
   let from = 0;
   return commits.map(({ id, subject, timeMs }) => {
@@ -83,7 +83,7 @@ function commitsWithChecks({ commits }: Changes, commands: CommandRecord[]): Rep
 }
 
 /** A fetch moves a remote's branch too, but seldom to a commit that the run made. */
-function pushedRefs({ refs, commits }: Changes, pushes: CommandRecord[]): Report["pushed"] {
+function pushedRefs({ refs, commits }: Changes, pushes: CommandRecord[]): RunReport["pushed"] {
   const own = new Set(commits.map(({ id }) => id));
   const named = (ref: string): boolean =>
     pushes.some(({ command, status }) => status === 0 && command.includes(ref.slice(ref.indexOf("/") + 1)));
@@ -143,7 +143,7 @@ export class ReportBuilder {
   }
 
   /** `changes` stands in for those of an end that the log does not have. Undefined if it has no start either. */
-  build(live: boolean, changes = this.end?.changes): Report | undefined {
+  build(live: boolean, changes = this.end?.changes): RunReport | undefined {
     const { start, end, commands, hosts } = this;
     if (!start) return undefined;
     const { check = [], push = [], install = [] } = Object.groupBy(commands, ({ kind }) => kind);

@@ -2,7 +2,7 @@
 
 import { dayAndTime, plural, quoteWord } from "../text/display.ts";
 import type { Denial } from "./denials.ts";
-import type { CommandResult, Report } from "./report.ts";
+import type { CommandResult, RunReport } from "./report.ts";
 
 export interface Row {
   text: string;
@@ -28,9 +28,9 @@ function duration(ms: number): string {
   return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-export const commandOf = ({ command }: Report): string => command.map(quoteWord).join(" ");
+export const commandOf = ({ command }: RunReport): string => command.map(quoteWord).join(" ");
 
-export function factsOf({ started, ended, status, live, engine, audit }: Report): string {
+export function factsOf({ started, ended, status, live, engine, audit }: RunReport): string {
   const lasted = ended && `exited ${status} after ${duration(Date.parse(ended) - Date.parse(started))}`;
   const state = lasted || (live ? "still live" : "its supervisor was killed");
   return `started ${dayAndTime(Date.parse(started))}, ${state} (${engine} engine${audit ? ", audit" : ""})`;
@@ -41,7 +41,7 @@ function resultRow({ command, runs, failures, status }: CommandResult, success: 
   return { text: command, note: runs > 1 ? `${last} (${runs} runs, ${failures} failed)` : last, failed: status !== 0 };
 }
 
-function commitRow({ id, subject, checks }: Report["commits"][number]): Row {
+function commitRow({ id, subject, checks }: RunReport["commits"][number]): Row {
   const results = checks.map(({ command, passed }) => `${command} ${passed ? "passed" : "FAILED"}`);
   const failed = checks.some(({ passed }) => !passed);
   return {
@@ -63,7 +63,7 @@ function interleaved<Item>(items: Item[], groupOf: (item: Item) => string): Item
   return ranked.sort(([a], [b]) => a - b).map(([, item]) => item);
 }
 
-function filesSection({ files, counts }: Report): Section {
+function filesSection({ files, counts }: RunReport): Section {
   const parts = (["added", "changed", "deleted"] as const).flatMap((verb) =>
     counts?.[verb] ? `${counts[verb]} ${verb}` : [],
   );
@@ -75,7 +75,7 @@ function filesSection({ files, counts }: Report): Section {
 }
 
 /** Those that have something to say. */
-export function sectionsOf(report: Report): Section[] {
+export function sectionsOf(report: RunReport): Section[] {
   const { commits, counts, pushes, pushed, checks, hosts, installs, denials, unmet, warnings } = report;
   const operations = denials.reduce((sum, { count }) => sum + count, 0);
   const sections: Section[] = [

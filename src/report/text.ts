@@ -1,7 +1,7 @@
 /** A report for a terminal, where it fits on one screen. */
 
 import { escapeLine, shorten } from "../text/display.ts";
-import type { Report } from "./report.ts";
+import type { RunReport } from "./report.ts";
 import { commandOf, factsOf, type Row, type Section, sectionsOf } from "./sections.ts";
 
 const WIDTH = 120;
@@ -43,14 +43,14 @@ function body(sections: Section[]): string[] {
 }
 
 /** A policy line is never cut short, since it is there to be copied. */
-function policyLines({ allow }: Report): string[] {
+function policyLines({ allow }: RunReport): string[] {
   if (allow.length === 0) return [];
   const rest = allow.length > POLICY_LINES ? ` (${POLICY_LINES} of ${allow.length} changes)` : "";
   const lines = allow.slice(0, POLICY_LINES).flatMap(({ step, line }) => [`  # ${step}`, `  ${line}`]);
   return [`To allow what was denied${rest}`, ...lines.map(escapeLine)];
 }
 
-export function reportText(report: Report): string {
+export function reportText(report: RunReport): string {
   const sections = sectionsOf(report);
   return [
     shorten(escapeLine(`Run ${report.run} in ${report.root}: ${commandOf(report)}`), 2 * WIDTH),

@@ -1,7 +1,6 @@
-import { matchesWord } from "../compile/pieces.ts";
+import { matchesAnyWord } from "../compile/pieces.ts";
 import { type NamePattern, namesIn } from "../policy/endpoint.ts";
-import { parseGlob } from "../policy/glob.ts";
-import type { Pattern, Policy } from "../policy/policy.ts";
+import type { Policy } from "../policy/policy.ts";
 import { decryptedHosts } from "../policy/requests.ts";
 import { Refusal } from "../text/refusal.ts";
 import type { CommandLine } from "./command-line.ts";
@@ -10,13 +9,10 @@ import type { HeldSecret, Interception } from "./interception.ts";
 /** A shorter value turns up in replies by chance, and would be replaced there. */
 const SHORTEST_SECRET = 8;
 
-const matches = (patterns: Pattern[], name: string): boolean =>
-  patterns.some((pattern) => parseGlob(pattern).some((glob) => matchesWord(glob, name)));
-
 /** A policy's own `secret` outranks its `hide`. Another policy's does not, since a layer can only restrict. */
 export const hides = ({ hidden, secrets }: Policy, name: string): boolean =>
   !secrets.some(({ variable }) => variable === name) &&
-  hidden.some(({ include, except }) => matches(include, name) && !matches(except, name));
+  hidden.some(({ include, except }) => matchesAnyWord(include, [name]) && !matchesAnyWord(except, [name]));
 
 const nameOf = (entry: string): string => entry.split("=", 1)[0] as string;
 

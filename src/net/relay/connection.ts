@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Duplex } from "node:stream";
 import { connect, TLSSocket } from "node:tls";
 import { ACCESS_DENIED, type Hello, readHello, readServerHello } from "./client-hello.ts";
-import type { Decryption, Denial, Gatekeeper } from "./gatekeeper.ts";
+import type { Decryption, DenialReason, Gatekeeper } from "./gatekeeper.ts";
 import { relayHttp } from "./http-relay.ts";
 import { mayBeTls, type Protocol, protocolOf } from "./protocol.ts";
 import { parseHost } from "./request-target.ts";
@@ -64,7 +64,7 @@ async function readOpening(client: Duplex, server: Duplex): Promise<Opening> {
 
 const nameIn = (hello: Hello): string | undefined => ("name" in hello ? parseHost(hello.name)?.name : undefined);
 
-function judgeHello(hello: Hello, gatekeeper: Gatekeeper): Promise<Denial> {
+function judgeHello(hello: Hello, gatekeeper: Gatekeeper): Promise<DenialReason> {
   const name = nameIn(hello);
   if (name) return gatekeeper.judgeName(name);
   return gatekeeper.judgeHidden("hidden" in hello ? hello.hidden : "the name in its TLS hello is no plain name");

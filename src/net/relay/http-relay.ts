@@ -1,6 +1,6 @@
 import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip, createZstdDecompress } from "node:zlib";
-import type { Denial, Gatekeeper } from "./gatekeeper.ts";
+import type { DenialReason, Gatekeeper } from "./gatekeeper.ts";
 import {
   type Head,
   type Headers,
@@ -37,13 +37,13 @@ export interface HttpConnection {
 }
 
 /** What the connection carries once it is no longer HTTP: a proxy's tunnel, a protocol such as WebSocket, or nothing. */
-export type Sequel = "tunnel" | "upgraded" | "closed";
+export type AfterHttp = "tunnel" | "upgraded" | "closed";
 
 /** Passes on requests that the gatekeeper allows, one at a time, and their responses. */
-export async function relayHttp(connection: HttpConnection): Promise<Sequel> {
+export async function relayHttp(connection: HttpConnection): Promise<AfterHttp> {
   const relay = new HttpRelay(connection);
   try {
-    let sequel: Sequel | undefined;
+    let sequel: AfterHttp | undefined;
     while (!sequel) sequel = await relay.exchange();
     return sequel;
   } finally {
@@ -68,14 +68,14 @@ class HttpRelay {
   }
 
   /** One request and its response. Undefined if another may follow. */
-  async exchange(): Promise<Sequel | undefined> {
+  async exchange(): Promise<AfterHttp | undefined> {
     const { requests, responses } = this;
     const { server, gatekeeper } = this.connection;
     // A server may close an idle connection, which the client must learn before it sends more.
     const answered = responses.head();
     answered.catch(() => {});
     let request: Head | undefined;
-    let denial: Denial;
+    let denial: DenialReason;
     let body: Buffer[] | undefined;
     try {
       request = await Promise.race([requests.head(), answered.then(() => undefined)]);
@@ -102,7 +102,7 @@ class HttpRelay {
     return sequel;
   }
 
-  private async judge(request: Head, body?: Buffer): Promise<Denial> {
+  private async judge(request: Head, body?: Buffer): Promise<DenialReason> {
     const { gatekeeper, decrypted } = this.connection;
     const { header, proxied } = hostsOf(request);
     if (!this.sent.equals(headBytes(request).subarray(0, this.sent.length)))
@@ -133,7 +133,7 @@ class HttpRelay {
     return { ...request, headers: reachesOwner ? decrypted.swap.reveal(headers) : headers };
   }
 
-  private async respond(request: Head, first: Promise<Head | undefined>): Promise<Sequel | undefined> {
+  private async respond(request: Head, first: Promise<Head | undefined>): Promise<AfterHttp | undefined> {
     const [method] = request.line;
     for (let response = await first; response; response = await this.responses.head()) {
       const status = Number(response.line[1]);
@@ -176,7 +176,7 @@ class HttpRelay {
     return true;
   }
 
-  private async refuse(status: number, phrase: string, reason: string): Promise<Sequel> {
+  private async refuse(status: number, phrase: string, reason: string): Promise<AfterHttp> {
     const body = Buffer.from(`${reason}\n`);
     const headers: Headers = [
       ["Content-Type", "text/plain; charset=utf-8"],

@@ -7,7 +7,7 @@ import type { Snapshot } from "../../evaluate/snapshot.ts";
 import { formatReason } from "../../feedback/reason.ts";
 import type { KnownNames } from "../../net/dns/known-names.ts";
 import { matchesOf } from "../../net/dns/patterns.ts";
-import type { Decryption, Denial, Gatekeeper } from "../../net/relay/gatekeeper.ts";
+import type { Decryption, DenialReason, Gatekeeper } from "../../net/relay/gatekeeper.ts";
 import type { Host } from "../../net/relay/request-target.ts";
 import type { Secret } from "../../net/relay/secrets.ts";
 import { type Address, formatAddress } from "../../policy/endpoint.ts";
@@ -17,7 +17,7 @@ import type { Run } from "../run.ts";
 
 type Findings = Pick<Verdict, "firings" | "asks">;
 
-export interface Connection {
+export interface RelayedConnection {
   run: Run;
   knownNames: KnownNames;
   /** The process that made it, in the state that it was last seen in. */
@@ -26,7 +26,7 @@ export interface Connection {
   /** Has the engine judge what is sent from now on as going there. */
   showAs(destination: SocketEnd): Promise<void>;
   /** Answers the verdict's questions and reports its firings, as for an operation that an engine holds. */
-  enforce(verdict: Findings, snapshot: Snapshot): Promise<Denial>;
+  enforce(verdict: Findings, snapshot: Snapshot): Promise<DenialReason>;
 }
 
 /** In the range that RFC 6666 keeps for traffic that goes nowhere. It stands for a host whose address only a proxy knows. */
@@ -65,14 +65,14 @@ export class ConnectionJudge implements Gatekeeper {
 
   /** `destination` is where the connection leads: for a proxy, the host that it was last asked for. */
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: RelayedConnection,
     private destination: SocketEnd,
     public isProxy: boolean,
   ) {
     this.carrier = destination;
   }
 
-  async judgeName(name: string): Promise<Denial> {
+  async judgeName(name: string): Promise<DenialReason> {
     // The address itself names no other site than the one that the engine has judged.
     if (name === this.allowedName || addressOfHost(name) === this.destination.address) return undefined;
     const denial = await this.judgeInstead([name], `${name}:${this.destination.port}`);
@@ -80,7 +80,7 @@ export class ConnectionJudge implements Gatekeeper {
     return denial;
   }
 
-  judgeHidden(cause: string): Promise<Denial> {
+  judgeHidden(cause: string): Promise<DenialReason> {
     const { run, knownNames } = this.connection;
     const names = knownNames.of(this.destination.address);
     const decrypted = names.find((name) => run.parts.withheld.interception?.decrypts(name));
@@ -88,7 +88,7 @@ export class ConnectionJudge implements Gatekeeper {
     return this.judgeInstead([], `${formatAddress(this.destination.address)}:${this.destination.port} (${cause})`);
   }
 
-  async judgeProxied({ name, port }: Required<Host>): Promise<Denial> {
+  async judgeProxied({ name, port }: Required<Host>): Promise<DenialReason> {
     const { run, showAs } = this.connection;
     const literal = addressOfHost(name);
     const destination = { address: literal ?? placeholderFor(name), port };
@@ -115,7 +115,7 @@ export class ConnectionJudge implements Gatekeeper {
     return this;
   }
 
-  async judgeRequest(names: string[], readings: Reading[]): Promise<Denial> {
+  async judgeRequest(names: string[], readings: Reading[]): Promise<DenialReason> {
     const { run, knownNames } = this.connection;
     // A server that is asked for no site of its own answers as its default one, which could be any that it has.
     const { address } = this.destination;
@@ -151,7 +151,7 @@ export class ConnectionJudge implements Gatekeeper {
   }
 
   /** The engine has allowed the connection by the names of its address. The client wants it under these instead. */
-  private async judgeInstead(names: string[], target: string): Promise<Denial> {
+  private async judgeInstead(names: string[], target: string): Promise<DenialReason> {
     const { connection, destination } = this;
     const { run, knownNames, snapshot, showAs } = connection;
     const known = knownNames.of(destination.address);
@@ -177,7 +177,7 @@ export class ConnectionJudge implements Gatekeeper {
   }
 
   /** Judges in the state that the process is in now, or if it has ended, in the last that is known. */
-  private async enforce(target: string | undefined, judge: (snapshot: Snapshot) => Findings): Promise<Denial> {
+  private async enforce(target: string | undefined, judge: (snapshot: Snapshot) => Findings): Promise<DenialReason> {
     const { connection } = this;
     const now = await connection.run.parts.engine.snapshot(connection.actor.pid);
     if ((readStat(connection.actor.pid)?.state ?? "Z") !== "Z") connection.snapshot = now;

@@ -5,7 +5,7 @@ import { Relay } from "../../net/relay/relay.ts";
 import { isLoopbackAddress } from "../../policy/endpoint.ts";
 import type { SocketEnd } from "../../system/socket-diagnostics.ts";
 import type { Run } from "../run.ts";
-import { type Connection, ConnectionJudge, judgeAs } from "./connection-judge.ts";
+import { ConnectionJudge, judgeAs, type RelayedConnection } from "./connection-judge.ts";
 
 /** Port 0 of loopback refuses every connection. */
 const REFUSING_PORT = 0;
@@ -34,7 +34,7 @@ export async function leadToRelay(
   const showAs = (shown: SocketEnd): Promise<void> => engine.showRelayedAs(cookie, shown);
   // The engine is gone once the run has ended.
   const onEnd = (): void => void engine.showRelayedAs(cookie).catch(() => {});
-  const enforce: Connection["enforce"] = async ({ firings, asks }, state) => {
+  const enforce: RelayedConnection["enforce"] = async ({ firings, asks }, state) => {
     if (await allows(run, { actor, snapshot: state, asks }, firings)) return undefined;
     const reasons = run.parts.reporter.word({ kind: "rules", actor, firings, snapshot: state, kills: false });
     return (
