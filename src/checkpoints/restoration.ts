@@ -4,6 +4,7 @@ import { type Bytes, toBytes } from "../evaluate/operation.ts";
 import { Folder } from "../system/folder.ts";
 import { Refusal } from "../text/refusal.ts";
 import { capture } from "./capture.ts";
+import { isChosen } from "./compare.ts";
 import { movedInSince } from "./moved-in.ts";
 import { type FilePlan, type Left, planFiles } from "./plan-files.ts";
 import { type Aim, planRepository, type RepositoryPlan } from "./plan-repository.ts";
@@ -17,6 +18,8 @@ interface Undone {
   from: number;
   to: number;
   paths: Bytes[];
+  /** The folders that it made on the way to those paths, perhaps in place of a file. */
+  made?: Bytes[];
   /** It, or the redo that takes it back, has not come to its end. */
   unfinished: boolean;
 }
@@ -57,7 +60,7 @@ export abstract class Restoration {
 
   protected abstract replaceable(): State[];
   /** Changes `history` for a restoration that begins, and for one that has ended. */
-  protected abstract begin(before: Checkpoint): void;
+  protected abstract begin(before: Checkpoint, plan: Plan): void;
   protected abstract finish(): void;
 
   /** Looks at the project as it is now. */
@@ -81,7 +84,7 @@ export abstract class Restoration {
     const { subject } = this.target;
     if (!isEmpty(plan)) {
       store.inTransaction(() => {
-        this.begin(store.record({ ...this.now, run, subject, occasion: "undo", timeMs: Date.now() }));
+        this.begin(store.record({ ...this.now, run, subject, occasion: "undo", timeMs: Date.now() }), plan);
         store.setNote("undone", history);
       });
       store.flush();
@@ -116,12 +119,15 @@ export class Undo extends Restoration {
     return [this.end, ...all.filter(({ number }) => targets.has(number))];
   }
 
-  protected begin(before: Checkpoint): void {
+  protected begin(before: Checkpoint, { files }: Plan): void {
     const [to, { paths }] = [this.target.number, this.request];
     const last = this.history.at(-1);
     // A redo then goes back to where the first attempt began.
     if (last?.unfinished && last.to === to && Bun.deepEquals(last.paths, paths)) return;
-    this.history.push({ from: before.number, to, paths, unfinished: true });
+    const made = files.steps.flatMap(({ path, before }) =>
+      isChosen(path, paths) || before?.kind === "folder" ? [] : path,
+    );
+    this.history.push({ from: before.number, to, paths, made, unfinished: true });
   }
 
   protected finish(): void {
@@ -142,7 +148,8 @@ export class Redo extends Restoration {
     const last = historyOf(store).at(-1);
     const all = store.checkpoints();
     const [target, undoneTo] = [last?.from, last?.to].map((wanted) => all.find(({ number }) => number === wanted));
-    return last && target && undoneTo && new Redo({ store, target, paths: last.paths, atRest }, undoneTo);
+    const paths = last?.paths.concat(last.made ?? []);
+    return paths && target && undoneTo && new Redo({ store, target, paths, atRest }, undoneTo);
   }
 
   protected replaceable(): State[] {

@@ -234,3 +234,13 @@ test("a file that the run moved out of a large ignored folder is not deleted", a
   expect(await succeed(project, ["undo", "--yes"], 1)).toMatch(/set\/1: +moved here/);
   expect(await project.shell("ls set; cat set/1 README.md")).toBe("1\nrow 1\n# Sample\n");
 });
+
+test("redo brings back a file that stood in the way of a path which was undone", async () => {
+  const project = await unrestricted();
+  await project.steps("rm -r docs src; echo file >docs");
+  const after = await stateOf(project);
+  await succeed(project, ["undo", "--yes", "docs/guide.md", "src/main.go"]);
+  expect(project.exists("docs/guide.md")).toBe(true);
+  await succeed(project, ["redo", "--yes"]);
+  expect(await stateOf(project)).toBe(after);
+});
