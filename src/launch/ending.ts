@@ -20,6 +20,7 @@ export async function endRun(run: Run, commandStatus: number, options: ExecOptio
   const unmet = run.failure ? [] : await run.finish(run.commandActor);
   await run.carryOver.end();
   await engine.close();
+  await run.endedCommands;
   reporter.close();
   const changes = await checkpointer.end();
   const warnings = [

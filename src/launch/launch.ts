@@ -235,10 +235,12 @@ class Launcher {
   }
 
   private events(run: Run): EngineEvents {
+    const answer: EngineEvents["onQuestion"] = async (question) =>
+      (await import("../run/questions.ts")).answerQuestion(run, question);
     return {
       onObserved: (observation) => run.recorder.observe(observation),
       onReport: (report) => this.reporter.report(report),
-      onQuestion: async (question) => (await import("../run/questions.ts")).answerQuestion(run, question),
+      onQuestion: (question) => run.track(question, answer(question)),
       onRequest: (request) => this.server.accept(request),
       onWorktree: () => run.coverWorktrees().catch((error) => this.fail(run, error)),
       onLost: (count) => this.reporter.lose(count),

@@ -1,5 +1,5 @@
 import type { Layer } from "../compile/layer.ts";
-import type { Actor, Engine, Request } from "../engine/engine.ts";
+import type { Actor, Engine, Question, QuestionAnswer, Request } from "../engine/engine.ts";
 import type { Ask, Firing, Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import { hookFirings } from "../evaluate/tool-calls.ts";
@@ -50,6 +50,8 @@ export class Run {
   readonly carryOver: CarryOver;
   readonly recorder: Recorder;
   readonly changes: ChangeWatch;
+  /** Settles once the end of each command that the engine has told of is dealt with, and so its pass recorded. */
+  endedCommands: Promise<unknown> = Promise.resolve();
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly parts: RunParts) {
@@ -70,6 +72,12 @@ export class Run {
     const result = this.queue.then(change);
     this.queue = result.catch(() => {});
     return result;
+  }
+
+  /** Keeps `endedCommands` up to date while a question is answered. */
+  track({ status }: Question, answer: Promise<QuestionAnswer>): Promise<QuestionAnswer> {
+    if (status !== undefined) this.endedCommands = Promise.allSettled([this.endedCommands, answer]).then(() => {});
+    return answer;
   }
 
   /** Must have resolved before these layers bind any process. Throws if one asks for what the run cannot give. */
@@ -129,6 +137,7 @@ export class Run {
     const layerOf = (id: number) => tree.layer(id);
     const report = reportOn(monitor, subject, operation, actor, layerOf, (ask) => this.unapproved(ask, operation));
     if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id));
+    await this.endedCommands;
     const foreseen = await this.changes.judge(operation, { snapshot, layerOf });
     const cwd = operation.op === "exec" ? operation.cwd : undefined;
     report.firings.push(

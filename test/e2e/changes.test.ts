@@ -43,6 +43,9 @@ test("a pass belongs to the content that the whole command ran on, also in the n
     "does not count, because src/main.go changed while it ran",
   );
   await project.steps(`git commit -qam tested; echo // >>src/main.go; denied 'git commit -qam untested' tested`);
+  // Nothing follows this pass in its run.
+  expect((await project.exec(["go", "test"])).status).toBe(0);
+  expect((await project.exec(["git", "commit", "-qam", "tested"])).status).toBe(0);
 });
 
 test("a push is judged by where it lands, a gate by who opened it, and a turn by what it left", async () => {

@@ -156,7 +156,11 @@ export class Session {
         addresses.list(MOST_ADDRESSES).map((address) => address.text(/^[0-9a-f]{32}$/)),
       ),
     actors: () => this.#run.actors(),
-    snapshot: (pid) => this.#run.snapshot(pid.integer()),
+    snapshot: (pid) => {
+      // The launcher is about to judge, so it must first hear of the commands that have ended.
+      this.forwardEvents();
+      return this.#run.snapshot(pid.integer());
+    },
     close: () => {
       this.over = true;
       this.run?.end((events) => {
