@@ -6,7 +6,7 @@ import { isNotable, type PathChange, verbOf } from "./compare.ts";
 import { splitPath } from "./listing.ts";
 import type { Left } from "./plan-files.ts";
 import type { RefChange } from "./plan-repository.ts";
-import type { Plan } from "./restoration.ts";
+import type { RestorePlan } from "./restoration.ts";
 import type { Checkpoint, Store } from "./store.ts";
 import { DRAFT } from "./tree-writer.ts";
 
@@ -47,9 +47,9 @@ export const describeLeft = (left: Left[]): string =>
     "  ",
   );
 
-export const leftBy = ({ files, repository }: Plan): Left[] => [...files.left, ...(repository?.left ?? [])];
+export const leftBy = ({ files, repository }: RestorePlan): Left[] => [...files.left, ...(repository?.left ?? [])];
 
-export function describeSteps(store: Store, { files, repository }: Plan): string {
+export function describeSteps(store: Store, { files, repository }: RestorePlan): string {
   const shown = (steps: PathChange[]): PathChange[] =>
     steps.filter((step) => isNotable(store, step) && splitPath(step.path)[1] !== DRAFT);
   const isIgnored = ({ before, after }: PathChange): number => Number(Boolean((after ?? before)?.ignored));

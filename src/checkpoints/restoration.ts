@@ -24,12 +24,12 @@ interface Undone {
   unfinished: boolean;
 }
 
-export interface Plan {
+export interface RestorePlan {
   files: FilePlan;
   repository?: RepositoryPlan;
 }
 
-export const isEmpty = ({ files, repository }: Plan): boolean =>
+export const isEmpty = ({ files, repository }: RestorePlan): boolean =>
   [files.steps, repository?.steps, repository?.shared, repository?.refs].every((steps) => !steps?.length);
 
 const historyOf = (store: Store): Undone[] => store.note<Undone[]>("undone") ?? [];
@@ -60,11 +60,11 @@ export abstract class Restoration {
 
   protected abstract replaceable(): State[];
   /** Changes `history` for a restoration that begins, and for one that has ended. */
-  protected abstract begin(before: Checkpoint, plan: Plan): void;
+  protected abstract begin(before: Checkpoint, plan: RestorePlan): void;
   protected abstract finish(): void;
 
   /** Looks at the project as it is now. */
-  async plan(): Promise<Plan> {
+  async plan(): Promise<RestorePlan> {
     const { store, target, paths, atRest } = this.request;
     const { files, repository } = await capture(store, target.subject, atRest);
     this.now = { files, repository };
@@ -79,7 +79,7 @@ export abstract class Restoration {
   }
 
   /** Carries out the latest plan, and returns what failed. */
-  async carryOut(plan: Plan): Promise<Left[]> {
+  async carryOut(plan: RestorePlan): Promise<Left[]> {
     const { store, history, run } = this;
     const { subject } = this.target;
     if (!isEmpty(plan)) {
@@ -104,7 +104,7 @@ export class Undo extends Restoration {
   private end?: State;
 
   /** The first undo settles where a killed run ended, so that no later one takes the person's work for the run's. */
-  override carryOut(plan: Plan): Promise<Left[]> {
+  override carryOut(plan: RestorePlan): Promise<Left[]> {
     const { store, run, end, target } = this;
     if (end && this.request.atRest && !store.checkpoints(run).some(({ occasion }) => occasion === "end"))
       store.record({ ...end, run, subject: target.subject, occasion: "end", timeMs: Date.now() });
@@ -119,7 +119,7 @@ export class Undo extends Restoration {
     return [this.end, ...all.filter(({ number }) => targets.has(number))];
   }
 
-  protected begin(before: Checkpoint, { files }: Plan): void {
+  protected begin(before: Checkpoint, { files }: RestorePlan): void {
     const [to, { paths }] = [this.target.number, this.request];
     const last = this.history.at(-1);
     // A redo then goes back to where the first attempt began.

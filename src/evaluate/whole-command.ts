@@ -23,7 +23,7 @@ export function invokedAs(argv: Bytes[], environment: Bytes[], cwd: Bytes): Invo
   return { argv: argv.map(fromBytes), environment: Object.fromEntries(entries), cwd: fromBytes(cwd) };
 }
 
-export interface Reading {
+export interface CommandExtent {
   /** The folder that it works in. */
   folder: string;
   /** The first argument or variable that may make it check less. */
@@ -53,8 +53,8 @@ class ArgumentReader {
   }
 
   /** `isWanted` takes the arguments that the policy itself names. */
-  read(args: string[], cwd: string, isWanted: (word: string) => boolean = () => false): Reading {
-    const reading: Reading = { folder: cwd };
+  read(args: string[], cwd: string, isWanted: (word: string) => boolean = () => false): CommandExtent {
+    const reading: CommandExtent = { folder: cwd };
     const rest = [...args];
     for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
       if (isWanted(word) || this.words.includes(word)) continue;
@@ -100,7 +100,7 @@ function argumentsOf([first = "", ...args]: string[], name: string): { args: str
 }
 
 /** `atLaunch` is the environment that the person gave the run, whose variables are theirs to choose. */
-export function readCommand(command: Command, { argv, environment, cwd }: Invoked, atLaunch: Variables): Reading {
+export function readCommand(command: Command, { argv, environment, cwd }: Invoked, atLaunch: Variables): CommandExtent {
   const named = [command.program, ...command.args].map(({ value }) => posix.basename(unescapeGlob(value)));
   const [name = ""] = named;
   const { args, interpreter } = argumentsOf(argv, name);

@@ -28,7 +28,7 @@ export interface Check {
 }
 
 /** What the checkout holds, as its differences from an index. */
-export interface Content {
+export interface CheckoutState {
   index: string;
   files: Map<Bytes, FileEntry | undefined>;
   /** When each path last changed whose times differ from the index's. For one that is gone, when its folder did. */
@@ -77,8 +77,8 @@ export class Passes {
     return statOf(this.top, path)?.ctimeMs ?? (path === "." ? 0 : this.changedMs(posix.dirname(path)));
   }
 
-  async read({ wanted }: Check, index: string, sweeps: Sweeps = new Map()): Promise<Content> {
-    const content: Content = { index, files: new Map(), touched: new Map() };
+  async read({ wanted }: Check, index: string, sweeps: Sweeps = new Map()): Promise<CheckoutState> {
+    const content: CheckoutState = { index, files: new Map(), touched: new Map() };
     const suspects = await sweeps.getOrInsertComputed(basename(index), () => sweep(this.git, this.top, index));
     for (const { path, before, after } of suspects.filter((each) => wanted(each.path))) {
       const entry = after && (await this.entryOf(path));
@@ -117,7 +117,7 @@ export class Passes {
     }
   }
 
-  record(check: Check, content: Content): void {
+  record(check: Check, content: CheckoutState): void {
     const index = basename(content.index);
     mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     if (existsSync(content.index) && !existsSync(join(this.folder, index)))
@@ -168,14 +168,14 @@ export class Passes {
   }
 
   /** A sweep passes over an ignored file, which `git add --force` can commit all the same. */
-  private async ignoredSince({ timeMs }: Pass, { index, touched }: Content, paths: Bytes[]): Promise<Bytes[]> {
+  private async ignoredSince({ timeMs }: Pass, { index, touched }: CheckoutState, paths: Bytes[]): Promise<Bytes[]> {
     const newer = paths.filter((path) => !touched.has(path) && (statOf(this.top, path)?.ctimeMs ?? 0) > timeMs);
     const tracked = new Set(newer.length ? splitAtNul(await this.git.run(["ls-files", "-z"], { index })) : []);
     return newer.filter((path) => !tracked.has(path));
   }
 }
 
-function changesSince(pass: Pass, { files }: Content): Bytes[] {
+function changesSince(pass: Pass, { files }: CheckoutState): Bytes[] {
   const tested = new Map(pass.files);
   const isSame = (path: Bytes): boolean =>
     tested.has(path) && files.has(path) && holds(files.get(path), tested.get(path) ?? undefined);

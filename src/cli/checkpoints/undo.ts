@@ -1,6 +1,6 @@
 import { entryAt } from "../../checkpoints/compare.ts";
 import { checkpointPhrase, describeLeft, describeSteps, leftBy, occasionPhrase } from "../../checkpoints/describe.ts";
-import { isEmpty, type Plan, Redo, type Restoration, Undo } from "../../checkpoints/restoration.ts";
+import { isEmpty, Redo, type Restoration, type RestorePlan, Undo } from "../../checkpoints/restoration.ts";
 import type { Checkpoint, Store } from "../../checkpoints/store.ts";
 import { callersState } from "../../control/outside.ts";
 import { toBytes } from "../../evaluate/operation.ts";
@@ -19,7 +19,7 @@ function lock(store: Store): void {
 }
 
 /** A copy of a secret that comes back is as secret as it was. */
-function relabel(root: string, { subject, timeMs }: Checkpoint, { files }: Plan): void {
+function relabel(root: string, { subject, timeMs }: Checkpoint, { files }: RestorePlan): void {
   const [from, prefix] = [toBytes(subject.top), `${toBytes(root)}/`];
   const paths = files.steps.flatMap(({ path, after }) => (after?.kind === "file" ? `${from}/${path}` : []));
   const inProject = paths.filter((path) => path.startsWith(prefix)).map((path) => path.slice(prefix.length));

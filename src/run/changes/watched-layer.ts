@@ -10,7 +10,7 @@ import type { Baseline } from "./baseline.ts";
 import type { WatchedProject } from "./watched-project.ts";
 
 /** A command that `passed` names, from its start. */
-export interface Attempt {
+export interface CheckRun {
   startMs: number;
   /** The top level of the worktree that it ran in. */
   top?: string;
@@ -23,9 +23,9 @@ export interface Attempt {
 /** A layer with clauses on changes, and what judging them needs. */
 export class WatchedLayer {
   /** By pid and check. */
-  readonly running = new Map<string, Attempt>();
+  readonly running = new Map<string, CheckRun>();
   /** By check, the latest attempt, if it did not pass. */
-  readonly failed = new Map<string, Attempt>();
+  readonly failed = new Map<string, CheckRun>();
   baseline?: Baseline;
   private readonly matchers = new Map<string, (path: Bytes) => boolean>();
 

@@ -3,19 +3,19 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type Bytes, type Firing, toBytes } from "../../evaluate/operation.ts";
-import { type Invoked, invokedAs, type Reading, readCommand } from "../../evaluate/whole-command.ts";
+import { type CommandExtent, type Invoked, invokedAs, readCommand } from "../../evaluate/whole-command.ts";
 import { patternsPhrase } from "../../feedback/phrases.ts";
 import { markTime } from "../../git/file-times.ts";
-import type { Content } from "../../git/passes.ts";
+import type { CheckoutState } from "../../git/passes.ts";
 import type { Command } from "../../policy/policy.ts";
 import { ancestorsOf, followLinks, isWithin } from "../../project/files.ts";
 import type { Asked } from "../asked.ts";
 import { namesPhrase } from "../changes/findings.ts";
 import { holdsAllTests } from "../changes/test-folder.ts";
-import type { Attempt, WatchedLayer } from "../changes/watched-layer.ts";
+import type { CheckRun, WatchedLayer } from "../changes/watched-layer.ts";
 import type { Run } from "../run.ts";
 
-/** From here on a status says that the command was cut short, and nothing about the content. */
+/** An exit status of this or more says that the command was cut short, and nothing about the content. */
 const FIRST_INTERRUPTED_STATUS = 124;
 
 export async function followCommand(run: Run, asked: Asked<"pass">): Promise<Firing[]> {
@@ -38,7 +38,7 @@ export async function followCommand(run: Run, asked: Asked<"pass">): Promise<Fir
 }
 
 /** A folder that has every test leaves none out. */
-async function readWhole({ site, project }: WatchedLayer, wanted: Command, invoked: Invoked): Promise<Reading> {
+async function readWhole({ site, project }: WatchedLayer, wanted: Command, invoked: Invoked): Promise<CommandExtent> {
   const reading = readCommand(wanted, invoked, site.environment);
   const { extra, testFiles } = reading;
   const folder = followLinks(reading.folder);
@@ -49,7 +49,7 @@ async function readWhole({ site, project }: WatchedLayer, wanted: Command, invok
   return readCommand(wanted, { ...invoked, argv }, site.environment);
 }
 
-async function start(watched: WatchedLayer, { topic, target, command }: Asked<"pass">): Promise<Attempt> {
+async function start(watched: WatchedLayer, { topic, target, command }: Asked<"pass">): Promise<CheckRun> {
   const { site, project } = watched;
   const { environment = [], cwd = "/" } = command ?? {};
   const wanted = topic.term.command;
@@ -76,7 +76,7 @@ async function start(watched: WatchedLayer, { topic, target, command }: Asked<"p
 }
 
 /** Returns why the command is no pass, if it is none. */
-async function end(watched: WatchedLayer, asked: Asked<"pass">, attempt: Attempt): Promise<string | undefined> {
+async function end(watched: WatchedLayer, asked: Asked<"pass">, attempt: CheckRun): Promise<string | undefined> {
   const { status = 0, topic } = asked;
   const checkout = watched.project.checkoutAround(attempt.top as string);
   if (!checkout) return "does not count, because its worktree has gone";
@@ -90,7 +90,11 @@ async function end(watched: WatchedLayer, asked: Asked<"pass">, attempt: Attempt
 }
 
 /** What a formatter or a generator writes itself is part of what it passed on. */
-function changedByOthers({ snapshot, layer, topic }: Asked<"pass">, { touched }: Content, startMs: number): Bytes[] {
+function changedByOthers(
+  { snapshot, layer, topic }: Asked<"pass">,
+  { touched }: CheckoutState,
+  startMs: number,
+): Bytes[] {
   const gates = snapshot.layers.find(({ id }) => id === layer.id)?.gates;
   const wrote = (gate: number): boolean => (gates?.[gate]?.settled?.timeMs ?? 0) >= startMs;
   const [itself, others] = [wrote(topic.ownWrites), wrote(topic.otherWrites)];
