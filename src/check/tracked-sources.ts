@@ -9,13 +9,13 @@ import type { Diagnostic } from "../policy/format-error.ts";
 import { PACK_PREFIX } from "../policy/lines.ts";
 import type { Policy } from "../policy/policy.ts";
 import { findRepository } from "../project/git.ts";
+import { findLinks, withLinkedFiles } from "../run/linked-files.ts";
 import { S } from "../system/constants.ts";
 import { quoteWord } from "../text/display.ts";
 
 /** Git's history holds a copy of each file that it tracks, and `git show` reads that copy without gaining the label. */
-export function trackedSources({ sources }: Policy, site: Site): Diagnostic[] {
-  const ofFiles = sources.filter((source) => source.kind === "file");
-  const repository = ofFiles.length ? findRepository(site.root) : undefined;
+export function trackedSources(policy: Policy, site: Site): Diagnostic[] {
+  const repository = policy.sources.some(({ kind }) => kind === "file") ? findRepository(site.root) : undefined;
   const index = repository && readRegularFile(join(repository.own, "index"));
   if (!index) return [];
   const tracked: string[] = [];
@@ -24,7 +24,8 @@ export function trackedSources({ sources }: Policy, site: Site): Diagnostic[] {
     if ((index.readUInt32BE(start + INDEX_FIELD.mode) & S.IFMT) === S.IFREG)
       tracked.push(`${toBytes(repository.top)}/${path}`);
   });
-  return ofFiles.flatMap((source) => {
+  const links = findLinks(site);
+  return withLinkedFiles(policy, site, () => links).sources.flatMap((source) => {
     const path = source.kind === "file" && tracked.find(fileMatcher(source.patterns, site));
     if (!path) return [];
     const name = relative(site.root, fromBytes(path));

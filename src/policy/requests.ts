@@ -12,6 +12,13 @@ function hostsOfRequest(pattern: Pattern): NamePattern[] {
   if (scheme) throw new PolicyError("a request's pattern has no scheme", span, `write "${value.slice(scheme.length)}"`);
   return expandBraces(pattern).flatMap((each) => {
     const host = { value: each.split("/", 1)[0] || "*", span };
+    if (/^localhost(:|$)/i.test(host.value)) {
+      throw new PolicyError(
+        "requests to localhost are not read",
+        span,
+        'judge its port, as in `connect "localhost:3000"`',
+      );
+    }
     if (parseEndpoint(host).some((parsed) => parsed.kind !== "name" || parsed.port)) {
       throw new PolicyError("a request's pattern starts with a host name, with no port", span, FORM);
     }

@@ -62,4 +62,6 @@ test("check says when git tracks a source", async () => {
   expect((await project.actplane(["check"])).output).not.toContain("git tracks");
   await project.shell("git add --force .env");
   expect((await project.actplane(["check"])).output).toContain("git tracks .env, so its content can be read");
+  await project.shell("git mv .env settings; ln -s settings .env");
+  expect((await project.actplane(["check"])).output).toContain("git tracks settings, so");
 });

@@ -33,6 +33,7 @@ test.each([["directly"], ["through a proxy"]])("curl, wget, git, gh, npm, Node a
   });
   const run = await project.steps(`
     curl --silent --fail --user "me:$GH_TOKEN" https://api.test/curl
+    curl --silent --fail --http1.0 'https://api.test/old?unnoted'
     wget --quiet --header "Authorization: $GH_TOKEN" https://api.test/wget
     git ls-remote https://me:$GH_TOKEN@api.test/repo
     gh api /go | grep -F $GH_TOKEN
@@ -100,6 +101,11 @@ test("a rule on one site's requests leaves alone another that /etc/hosts puts at
     denied 'curl --fail -X DELETE http://pinned.test:8080/' keep
     denied 'curl --fail -X DELETE http://192.0.2.30:8080/' keep
     curl --fail -X DELETE http://neighbour.test:8080/`);
+});
+
+test("a rule on requests to localhost is refused with its cause", async () => {
+  const project = await lab.project({ policy: 'rule keep: block request "DELETE" "localhost:3000/a"' });
+  expect((await project.actplane(["check"])).output).toContain("requests to localhost are not read");
 });
 
 test("the packs hide tokens, and keep GitHub read-only", async () => {

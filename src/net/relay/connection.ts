@@ -102,7 +102,7 @@ async function relayDecrypted(
   name: string,
   { identity, trusted }: Decryption,
 ): Promise<unknown> {
-  const ALPNProtocols = ["http/1.1"];
+  const ALPNProtocols = ["http/1.1", "http/1.0"];
   const server = connect({ socket: rawServer, servername: name, ca: trusted, rejectUnauthorized: true, ALPNProtocols });
   server.on("error", () => {});
   try {
