@@ -124,6 +124,20 @@ test.each(Object.entries(FORMATS))("commits and passes with %s", async (_, initi
   );
 });
 
+test("a reason says how to mend a line, a message and a branch", async () => {
+  const project = await projectWith(
+    `${WHOLE}rule subject: block commit unless message /^ok/\nrule main: block commit if branch "main"`,
+  );
+  const run = await project.steps(`${FUNCTIONS}
+    denied 'add src/main.go BROKEN' whole
+    sed -i s/BROKEN/mended/ src/main.go; git switch -qc topic; git commit -qam ok`);
+  expect(run.stderr.match(/(?<=next: ).*(?=, then)/g)).toEqual([
+    "take out each such line",
+    "reword the message so that it does",
+    "commit on another branch",
+  ]);
+});
+
 test("what a hook reformats has to be tested again, and a hook may run the tests itself", async () => {
   const hook = "#!/bin/sh\nsed -i s/ugly/neat/ src/main.go; git add src; $HOOK_TESTS\n";
   const project = await projectWith(TESTED, "", { files: { ...MAKEFILE, ".git/hooks/pre-commit": hook } });

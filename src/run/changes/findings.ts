@@ -75,7 +75,10 @@ export class Examiner {
       return { value, why: value ? `the push may drop commits from ${name}` : undefined };
     }
     const value = named && ref.startsWith(BRANCHES);
-    return { value, why: value ? `it moves the branch ${name}` : `the branch is not ${patternsPhrase(patterns)}` };
+    const use = this.change.op === "push" ? "push to" : "commit on";
+    if (value) return { value, why: `it moves the branch ${name}`, next: `${use} another branch` };
+    const wanted = patternsPhrase(patterns);
+    return { value, why: `the branch is not ${wanted}`, next: `${use} a branch named ${wanted}` };
   }
 
   /** Of several commits, one is enough to make a rule fire. */
@@ -84,7 +87,8 @@ export class Examiner {
     const decisive = messages.find((message) => matches(message) === restricts);
     if (decisive === undefined) return { value: !restricts };
     const whose = this.change.op === "push" ? "a commit's message" : "the message";
-    return { value: restricts, why: `${whose} ${restricts ? "matches" : "does not match"} ${showRegex(regex)}` };
+    const why = `${whose} ${restricts ? "matches" : "does not match"} ${showRegex(regex)}`;
+    return { value: restricts, why, next: `reword the message so that it ${restricts ? "does not" : "does"}` };
   }
 
   /** An amended commit keeps the credit for what its first version changed. */
@@ -106,7 +110,8 @@ export class Examiner {
     for (const each of edits) {
       const found = await findAddedLines(each, read, this.watched.matcher(files), matches);
       const places = namesPhrase(found.map(({ path, line }) => `${path}:${line}`));
-      if (found.length > 0) return { value: true, why: `${this.subject} adds a ${line}, at ${places}` };
+      const next = `take out each such line${this.change.op === "push" ? " in the commit that adds it" : ""}`;
+      if (found.length > 0) return { value: true, why: `${this.subject} adds a ${line}, at ${places}`, next };
     }
     return { value: false, why: `${this.subject} adds no ${line}` };
   }
