@@ -80,8 +80,13 @@ function changesPolicy(events: Events, write: Formula): Formula {
     within(events.site.clones?.map((folder) => `${escapeGlob(folder)}/`) ?? []),
     any(installer, unlink),
   );
+  const removed = all(within(events.site.newWorktrees?.map((folder) => `${escapeGlob(folder)}/`) ?? []), unlink);
   const carried = all(builtIn("create"), slotTest(TEST.gate, RESERVED.plantedGate));
-  return all(write, not(any(within(["**/node_modules/"]), copying, cloned)), any(not(builtIn("beneath")), carried));
+  return all(
+    write,
+    not(any(within(["**/node_modules/"]), copying, cloned, removed)),
+    any(not(builtIn("beneath")), carried),
+  );
 }
 
 /** Git may bring in another version of a policy, but not one that the run wrote. */

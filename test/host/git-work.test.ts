@@ -17,14 +17,16 @@ test("a clone, a worktree and a submodule get their copy of the policy, and can 
     git -C sub switch -q bare; test ! -e sub/AGENTS.ap; git -C sub switch -q main
     rm -rf sub
     git worktree add -q inner; git worktree remove inner
+    git worktree add -q ../gone; rm -r ../gone; git worktree prune
     git worktree add -q ../outer; git worktree remove ../outer; cp -r . ../outer
     git -c protocol.file.allow=always submodule -q add $TOP/library library; cmp AGENTS.ap library/AGENTS.ap`);
   expect(run.fired).toEqual([]);
 });
 
 test("no copy is a way to change a policy that was there", async () => {
-  const project = await tracked();
+  const project = await tracked("git worktree add -q ../theirs");
   const run = await project.steps(`
+    git worktree add -q ../mine; denied ': >../mine/AGENTS.ap'; denied 'rm ../theirs/AGENTS.ap'
     git init -q pkg; git clone -q . sub
     denied 'rm pkg/AGENTS.ap'; denied 'rm AGENTS.ap'; denied ': >sub/AGENTS.ap'; denied ': >src/AGENTS.ap'
     denied 'mv pkg ../pkg'; cp -r pkg ../pkg; denied 'mv ../pkg other'`);
