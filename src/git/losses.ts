@@ -83,6 +83,9 @@ class Losses {
     const { subcommand } = this.command;
     if (subcommand === "stash") return this.refs.has("refs/stash");
     if (subcommand === "branch") return this.dropsCommits();
+    // A worktree that the run has added shares the refs, and has only files of its own.
+    const { top, own, common } = this.repository;
+    if (own !== common && [top, own].every((folder) => isBornAfter(folder, this.startedMs))) return false;
     await Promise.all([
       copyIndex(this.git, this.repository.own, this.index),
       adoptIgnoreLists(this.git, this.repository),

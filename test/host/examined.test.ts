@@ -43,7 +43,8 @@ test("what a commit or the stash also holds is not lost, and neither is an untra
     policy: 'use "no-destructive-git"',
     files: { ".gitignore": ".env\nbuild/\n" },
     setup: `${COMMIT_POLICY}; echo theirs >notes.txt; git add -A; git commit -qm Notes; git push -qu origin main
-      git rm -q notes.txt; echo more >>README.md; git commit -qam More; git push -q origin main:ahead`,
+      git rm -q notes.txt; echo more >>README.md; git commit -qam More; git push -q origin main:ahead
+      git worktree add -q ../older`,
   });
   await project.steps(`
     git checkout -q HEAD~ -- .; git reset -q --hard; git revert -n HEAD; git restore --source=HEAD -SW .
@@ -52,6 +53,9 @@ test("what a commit or the stash also holds is not lost, and neither is an untra
     git stash pop -q; denied 'git restore .'; git add README.md; git restore -s HEAD README.md; denied 'git reset --hard'
     git reset -q; echo new >>README.md; git rm -q --cached README.md; denied 'git reset --hard'
     git checkout -q HEAD README.md; chmod +x README.md; denied 'git reset --hard'; chmod -x README.md
+
+    git worktree add -q ../mine; (cd ../mine; echo try | tee new >>README.md; git reset -q --hard; git clean -fq)
+    echo try >>../older/README.md; denied 'git -C ../older reset --hard'
 
     mkdir build; touch build/out; git clean -fdxq -e .env; [[ ! -e build ]]
     denied 'git clean -fdx -e other'; denied 'git clean -fX -e .env'; denied 'git clean -f -e "!.env"'
