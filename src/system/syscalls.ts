@@ -14,6 +14,7 @@ const NUMBERS = {
   chmod: [90, ABSENT],
   chown: [92, ABSENT],
   chroot: [161, 51],
+  clock_gettime: [228, 113],
   clone: [56, 220],
   clone3: [435, 435],
   close: [3, 57],

@@ -1,9 +1,9 @@
-import { uptime } from "node:os";
 import { MARK, PROCESS } from "../../../compile/layout.ts";
 import { ATTEMPTS, type Attempt, type Bytes } from "../../../evaluate/operation.ts";
 import { describeEndpoint } from "../../../evaluate/probe.ts";
 import type { GateNote, GateState, LayerSnapshot, Snapshot, Trail } from "../../../evaluate/snapshot.ts";
 import { LIMITS } from "../../../policy/limits.ts";
+import { bootedAtMs } from "../../../system/clock.ts";
 import { APPROVAL, GATE, KEY, LAYER, MARKS, NOTE, NOTE_KIND, SPACE, TRAIL } from "../abi.ts";
 import type { AddressNames } from "./address-names.ts";
 import type { DomainTree } from "./domain-tree.ts";
@@ -11,7 +11,7 @@ import type { RunState } from "./state.ts";
 
 const IP_ENDPOINT = /^[0-9a-f]{36}$/;
 
-const toWallMs = (bootNs: bigint): number => Math.round(Date.now() - uptime() * 1000 + Number(bootNs) / 1e6);
+const toWallMs = (bootNs: bigint): number => Math.floor(bootedAtMs() + Number(bootNs) / 1e6);
 
 /** Reads the maps into the plain data that the evaluator and the reasons use. */
 export class StateReader {
