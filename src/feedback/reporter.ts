@@ -50,6 +50,10 @@ export interface Listeners {
   record?: (record: RecordOf<"violation">) => void;
 }
 
+/** What a later reason must share to be a repeat. A commit or push that was mended can fail for another cause. */
+const newsIn = (reason: Reason): string =>
+  `${identityOf(reason)} ${reason.op === "commit" || reason.op === "push" ? reason.why : ""}`;
+
 /** Takes the engine's reports to the tool call that earned them, and to the log. */
 export class Reporter {
   readonly tally = new Tally();
@@ -86,7 +90,7 @@ export class Reporter {
     const { pid, domain } = actor;
     const program = fromBytes(actor.program);
     const violation = { rule, effect, denied, op, target, pid, program, domain, reason: formatReason(reason), allow };
-    const repeats = this.repeat(`${this.callOf(actor)} ${identityOf(reason)} ${effect}`);
+    const repeats = this.repeat(`${this.callOf(actor)} ${newsIn(reason)} ${effect}`);
     this.tally.add(reason);
     this.tallies.get(domain)?.add(reason);
     if (repeats.count <= LOGGED_SINGLY) this.write(violation);
@@ -119,7 +123,7 @@ export class Reporter {
     agent?.receive({ ...reason, actor, text: formatReason(reason) });
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
     const captured = ownSession && !agent ? capturedCall(actor.pid) : undefined;
-    if (captured && this.repeat(`captured ${captured} ${identityOf(reason)}`).count === 1)
+    if (captured && this.repeat(`captured ${captured} ${newsIn(reason)}`).count === 1)
       writeToCall(captured, wording);
     if (count > 1) return;
     const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);

@@ -36,12 +36,8 @@ test("a pass belongs to the content that the whole command ran on, also in the n
     read <$TOP/tmp/started; echo // >>src/main.go; echo >$TOP/tmp/edited; wait
     denied 'git commit -qam "edited meanwhile"' tested
     go test`);
-  expect(run.violations.map(({ reason }) => reason).join()).toContain(
-    "does not count, because with `-run` it may check less",
-  );
-  expect(run.violations.map(({ reason }) => reason).join()).toContain(
-    "does not count, because src/main.go changed while it ran",
-  );
+  expect(run.stderr).toContain("does not count, because with `-run` it may check less");
+  expect(run.stderr).toContain("does not count, because src/main.go changed while it ran");
   await project.steps(`git commit -qam tested; echo // >>src/main.go; denied 'git commit -qam untested' tested`);
   // Nothing follows this pass in its run.
   expect((await project.exec(["go", "test"])).status).toBe(0);
