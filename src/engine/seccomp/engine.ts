@@ -1,4 +1,5 @@
 import { adoptSocket } from "../../system/adopted-socket.ts";
+import { lendWords } from "../../system/lent-words.ts";
 import { socketPair } from "../../system/unix.ts";
 import { type Engine, EngineUnavailable } from "../engine.ts";
 import { EngineLink } from "../engine-link.ts";
@@ -32,7 +33,7 @@ export async function openSeccompEngine(): Promise<Engine> {
       prepared = { coverage, filter: Uint8Array.fromBase64(await link.call<string>("filter", coverage)) };
       return prepared.filter;
     },
-    async govern({ events, ...run }) {
+    async govern({ events, layers, ...run }) {
       if (!prepared || run.process.listener === undefined)
         throw new EngineUnavailable("the command's process has no seccomp listener");
       const { coverage, filter } = prepared;
@@ -41,7 +42,9 @@ export async function openSeccompEngine(): Promise<Engine> {
         tracer[step](tid, call);
       };
       link.events = Object.assign({ onTrace }, events);
-      await link.call("govern", run, coverage);
+      // Tables come to megabytes, which would take longer to send than all the rest of this call.
+      const tables = layers.map(({ id, words }) => ({ id, ...lendWords(words) }));
+      await link.call("govern", run, tables, coverage);
     },
     async close() {
       // The call fails only if the thread has ended, which the launcher has been told.

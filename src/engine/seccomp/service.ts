@@ -4,6 +4,7 @@ import { baseName } from "../../evaluate/labels.ts";
 import type { Bytes } from "../../evaluate/operation.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import type { Address } from "../../policy/endpoint.ts";
+import { borrowWords, type LentWords } from "../../system/lent-words.ts";
 import { hasExited } from "../../system/pidfd.ts";
 import { becomeUndumpable } from "../../system/process-control.ts";
 import { statPath } from "../../system/stat.ts";
@@ -23,7 +24,7 @@ import { Review } from "./verdicts/review.ts";
 /** How long `close` waits for a killed process, which may be stuck in the kernel. */
 const EXIT_WAIT_MS = 1000;
 
-type RunOrder = Omit<RunSpec, "events">;
+type RunOrder = Omit<RunSpec, "events" | "layers">;
 
 /** What the launcher can ask of the supervisor's thread. */
 export class Service implements Served<RemotePart> {
@@ -53,10 +54,12 @@ export class Service implements Served<RemotePart> {
   }
 
   /** Makes the launched process, which waits just before its `execve`, the run's first. */
-  govern(order: RunOrder, coverage: Coverage): void {
+  govern(order: RunOrder, tables: (LentWords & { id: number })[], coverage: Coverage): void {
     const { pid, listener = -1 } = order.process;
     requireReach(order.process);
-    this.dispatcher = new Dispatcher(createSupervisor(order, coverage, this.launcher), listener, this.launcher);
+    const layers = tables.map((each) => ({ id: each.id, words: borrowWords(each) }));
+    const supervisor = createSupervisor({ ...order, layers }, coverage, this.launcher);
+    this.dispatcher = new Dispatcher(supervisor, listener, this.launcher);
     // The kernel then keeps the run out of the supervisor's memory and descriptors, whatever a handler misses.
     becomeUndumpable();
     this.act((run) => {
