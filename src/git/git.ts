@@ -43,31 +43,43 @@ const settings = (hash: HashName): string => `[core]
 export const hashNameOf = (common: string): HashName =>
   /^\s*objectformat\s*=\s*"?sha256/im.test(readBytes(join(common, "config"))) ? "sha256" : "sha1";
 
+/** In one step, since another process may be using the file. */
+function keepFile(path: string, content: Bytes): void {
+  if (readBytes(path) === content) return;
+  writeFileSync(`${path}.${process.pid}`, content, "latin1");
+  renameSync(`${path}.${process.pid}`, path);
+}
+
 /**
  * Git, run in a git folder of actplane's own that only borrows the repository's objects. So it has none of the
  * repository's settings, hooks, attributes, refs or replacements, and what it writes stays in that folder.
  */
 export class Git {
-  /** `folder` must be one that no run can write. It is made if need be, and may be kept and used again. */
+  private isMade = false;
+
+  /** `path` must be a folder that no run can write. It may be kept and used again. */
   constructor(
     readonly common: string,
-    readonly folder: string,
+    private readonly path: string,
     readonly hash: HashName = hashNameOf(common),
-  ) {
-    for (const name of ["objects/info", "refs", "info"])
-      mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
-    this.keep("HEAD", "ref: refs/heads/none\n");
-    this.keep("config", settings(this.hash));
-    this.keep("info/attributes", NO_ATTRIBUTES);
-    this.keep("objects/info/alternates", Buffer.from(`${join(common, "objects")}\n`).toString("latin1"));
+  ) {}
+
+  /** It is made when it is first needed, which in many runs is never. */
+  get folder(): string {
+    const { path, common } = this;
+    if (this.isMade) return path;
+    for (const name of ["objects/info", "refs", "info"]) mkdirSync(join(path, name), { recursive: true, mode: 0o700 });
+    keepFile(join(path, "HEAD"), "ref: refs/heads/none\n");
+    keepFile(join(path, "config"), settings(this.hash));
+    keepFile(join(path, "info/attributes"), NO_ATTRIBUTES);
+    keepFile(join(path, "objects/info/alternates"), Buffer.from(`${join(common, "objects")}\n`).toString("latin1"));
+    this.isMade = true;
+    return path;
   }
 
-  /** Gives a file of the folder this content in one step, since another process may be using it. */
+  /** Gives a file of the folder this content. */
   keep(name: string, content: Bytes): void {
-    const path = join(this.folder, name);
-    if (readBytes(path) === content) return;
-    writeFileSync(`${path}.${process.pid}`, content, "latin1");
-    renameSync(`${path}.${process.pid}`, path);
+    keepFile(join(this.folder, name), content);
   }
 
   /** Name objects by their ids: this git knows no refs. */
