@@ -98,6 +98,11 @@ export interface EngineEvents {
   onRequest(request: Request): void;
   /** A `git worktree add` ended. The run waits until the promise settles. */
   onWorktree(): Promise<void>;
+  /**
+   * Comes before `close` resolves, if the run only read files and started programs: it changed no file that it did not
+   * inherit, and reached no other process. An engine that cannot be sure of that says nothing.
+   */
+  onOnlyRead(): void;
   /** Reports that did not fit. Their operations were still judged. */
   onLost(count: number): void;
   /** The engine can no longer serve the run, which must end. */

@@ -81,6 +81,8 @@ class Launcher {
   private readonly state: StateFolder;
   private readonly launchSite: LaunchSite;
   private readonly root: string;
+  /** The command starts with a file open for writing. */
+  private readonly inheritsFiles: boolean;
   private readonly tree: DomainTree;
   private readonly server = new Server(() => this.run);
   private log!: Log;
@@ -110,7 +112,9 @@ class Launcher {
     );
     this.state = StateFolder.create();
     const files = this.project.files.map((file) => resolve(file));
-    this.launchSite = new LaunchSite({ cwd: workFolder, files, inheritedFiles: inheritedFiles(child.inheritedState) });
+    const inherited = inheritedFiles(child.inheritedState);
+    this.inheritsFiles = inherited.length > 0;
+    this.launchSite = new LaunchSite({ cwd: workFolder, files, inheritedFiles: inherited });
     this.root = this.launchSite.site.root;
     this.tree = new DomainTree(this.argv, options.approvalWaitMs !== undefined);
   }
@@ -243,6 +247,10 @@ class Launcher {
       onQuestion: (question) => run.track(question, answer(question)),
       onRequest: (request) => this.server.accept(request),
       onWorktree: () => run.coverWorktrees().catch((error) => this.fail(run, error)),
+      onOnlyRead: () => {
+        // An editor writes files when its agent asks it to.
+        if (!this.inheritsFiles && !this.options.editor) this.checkpointer.noteUnchanged();
+      },
       onLost: (count) => this.reporter.lose(count),
       onFailure: (error) => this.fail(run, error),
     };

@@ -1,4 +1,4 @@
-import { capture, subjectAt } from "../checkpoints/capture.ts";
+import { type Capture, capture, subjectAt } from "../checkpoints/capture.ts";
 import { LIMITS, mebibytes } from "../checkpoints/limits.ts";
 import { OMISSIONS, type Omitted } from "../checkpoints/listing.ts";
 import { type Checkpoint, type Occasion, Store, type Subject } from "../checkpoints/store.ts";
@@ -21,6 +21,8 @@ export class Checkpointer {
   private store?: Store;
   private first?: Checkpoint;
   private latest?: Checkpoint;
+  private captured?: Capture;
+  private isUnchanged = false;
   private queue = Promise.resolve();
   private readonly untold: string[] = [];
   /** The warnings, and with a `/` in front the paths, that have been told or are about to be. */
@@ -53,6 +55,11 @@ export class Checkpointer {
     return this.queue;
   }
 
+  /** The run has ended and is known to have changed nothing, so its last checkpoint needs no scan. */
+  noteUnchanged(): void {
+    this.isUnchanged = true;
+  }
+
   /** Takes the last checkpoint, once no process is left, and returns what the run changed. */
   async end(): Promise<Changes | undefined> {
     await this.take("end");
@@ -70,7 +77,10 @@ export class Checkpointer {
   private async record(occasion: Occasion, command?: string): Promise<void> {
     const { subject, parts } = this;
     this.store ??= new Store(this.storePath);
-    const { omitted, keepsObjects, ...state } = await capture(this.store, subject, occasion === "end");
+    // Another run may have pruned this one's checkpoints, and their listings with them.
+    const isKnown = this.isUnchanged && this.store.checkpoints(parts.run).length > 0;
+    if (!this.captured || !isKnown) this.captured = await capture(this.store, subject, occasion === "end");
+    const { omitted, keepsObjects, ...state } = this.captured;
     const checkpoint = { ...state, run: parts.run, subject, occasion, command, timeMs: Date.now() };
     if (occasion !== "end" && this.latest && isSameState(this.latest, checkpoint)) return;
     this.latest = this.store.record(checkpoint);

@@ -13,6 +13,7 @@ import { SyncWakeUp } from "./notify/sync-wake-up.ts";
 import { WaitingCalls } from "./notify/waiting-calls.ts";
 import { exitStatusOf } from "./process/exit-status.ts";
 import { actorOf, credentialsFor, describeActor, type Tracee } from "./process/tracee.ts";
+import { isPlainRead } from "./readers/plain-read.ts";
 import { ReaderPool } from "./readers/pool.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { NeedsAnswer } from "./verdicts/questions.ts";
@@ -22,6 +23,8 @@ const EXECS = [NR.execve, NR.execveat];
 /** Takes each trapped call to its handler, and makes sure that it is answered. */
 export class Dispatcher implements Work {
   readonly loop: Loop;
+  /** Until the command makes a trapped call other than an open for reading, or one that starts or ends a program. */
+  hasOnlyRead = true;
   private readonly listener: Listener;
   private readonly syncWakeUp: SyncWakeUp;
   private readonly readers: ReaderPool;
@@ -103,7 +106,9 @@ export class Dispatcher implements Work {
 
   private handle(call: Call): number {
     if (call.tracee.execs.length && !settleExecs(this.run, call)) return DENIED;
-    return this.handlers[call.notification.number]?.[0](this.run, call) ?? -ERRNO.ENOSYS;
+    const handler = this.handlers[call.notification.number];
+    this.hasOnlyRead &&= call.tracee.beforeCommand || handler?.[1] === "exec" || isPlainRead(call.notification);
+    return handler?.[0](this.run, call) ?? -ERRNO.ENOSYS;
   }
 
   private settle(call: Call, rest?: () => number): void {

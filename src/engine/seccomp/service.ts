@@ -209,6 +209,7 @@ export class Service implements Served<RemotePart> {
       living = left.length > 0 && left.every(({ pidfd }) => hasExited(pidfd, EXIT_WAIT_MS));
     }
     closeSupervisor(dispatcher.run);
+    if (dispatcher.hasOnlyRead) this.launcher.tell("onOnlyRead");
   }
 
   private act<Result>(work: (run: Supervisor) => Result): Result {
