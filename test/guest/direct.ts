@@ -8,7 +8,13 @@ import { REQUEST, REQUEST_PRCTL } from "../../src/engine/engine.ts";
 import { layerOf } from "../bpf/tables.ts";
 import { temporaryFolder } from "../support/cleanup.ts";
 
-export const PINS = new Pins(readImage().id);
+export let PINS = new Pins(readImage().id);
+
+/** For after `setup --undo`, which unloads the engine whose maps and hooks this process still holds. */
+export function forgetUnloadedEngine() {
+  PINS.releaseLinks();
+  PINS = new Pins(PINS.id);
+}
 
 /** Each runs one line of its language at a time, and answers with the errno or the exit status. */
 const PUPPETS = {

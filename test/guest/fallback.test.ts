@@ -1,9 +1,12 @@
 import "./only-in-guest.ts";
-import { expect, test } from "bun:test";
+import { afterAll, expect, test } from "bun:test";
 import { INSTALLED_HELPER } from "../../src/engine/bpf/availability.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { BINARY, mustRun, NOBODY, run } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
+import { forgetUnloadedEngine } from "./direct.ts";
+
+afterAll(forgetUnloadedEngine);
 
 const LAUNCH_LINE = "actplane: enforcing 1 rule from AGENTS.ap (seccomp engine); no known agent found";
 const DAEMON = 1;

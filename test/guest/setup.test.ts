@@ -1,5 +1,5 @@
 import "./only-in-guest.ts";
-import { expect, test } from "bun:test";
+import { afterAll, expect, test } from "bun:test";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { HELPER_ARGUMENT, INSTALLED_HELPER } from "../../src/engine/bpf/availability.ts";
 import { readImage } from "../../src/engine/bpf/identity.ts";
@@ -7,6 +7,9 @@ import { encodeFrame, FrameReader } from "../../src/engine/frames.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { BINARY, mustRun, NOBODY, run } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
+import { forgetUnloadedEngine } from "./direct.ts";
+
+afterAll(forgetUnloadedEngine);
 
 const HIJACK = 'require("fs").writeFileSync("/hijacked", "");';
 const project = await createProject({
