@@ -70,7 +70,7 @@ test.each([
 test("a command that stops only itself is a stopped job, whose run still takes an approval", async () => {
   const { project, shell } = await openShell();
   await shell.type(`${EXEC} tui\n`, "ready");
-  await shell.type("edit\n", "\x1b[31mactplane:", "actplane approve dependencies", "refused");
+  await shell.typeAndSee("edit\n", "\x1b[31mactplane:", "actplane approve dependencies", "refused");
   await shell.type("self\n", "Stopped", "prompt> ");
   await shell.type("actplane approve dependencies\n", "approved dependencies", "prompt> ");
   await shell.type("until jobs | grep Stopped; do sleep 0.1; done; fg\n", "resumed");
@@ -97,7 +97,7 @@ test("as a session's leader it passes on Ctrl-C and the hang-up, ignores Ctrl-Z,
   await session.type("", "ready");
   await session.type(CTRL_C, "SIGINT 1");
   await session.type(CTRL_Z);
-  await session.type("edit\n", "actplane: blocked creating go.mod", "refused");
+  await session.typeAndSee("edit\n", "actplane: blocked creating go.mod", "refused");
   // Stopped from elsewhere, it is continued through the launcher, or by itself.
   const command = Number(/ready (\d+)/.exec(session.screen)?.[1]);
   for (const continued of [session.child.pid, command]) {

@@ -43,4 +43,17 @@ export class TerminalSession {
       this.#seen = this.screen.indexOf(text, this.#seen) + text.length;
     }
   }
+
+  /** As `type`, for texts that come in any order: a denied call waits for its reason only for so long. */
+  async typeAndSee(keys: string, ...texts: string[]): Promise<void> {
+    const start = this.#seen;
+    let end = start;
+    this.terminal.write(keys);
+    for (const text of texts) {
+      this.#seen = start;
+      await this.type("", text);
+      end = Math.max(end, this.#seen);
+    }
+    this.#seen = end;
+  }
 }
