@@ -5,6 +5,7 @@ import type { Policy } from "../policy/policy.ts";
 import { SELF } from "../system/self.ts";
 
 const KEPT_ENTRIES = 64;
+const KEPT_BYTES = 64 << 20;
 /** An entry is a checksum of the rest, the lengths of its first two parts, and then its three parts. */
 const ENTRY = { checksum: 0, wordsBytes: 8, answersBytes: 12, size: 16 } as const;
 
@@ -56,8 +57,14 @@ export class TableCache {
     writeFileSync(`${file}.${process.pid}`, entry, { mode: 0o600 });
     renameSync(`${file}.${process.pid}`, file);
     const entries = readdirSync(this.folder).map((name) => join(this.folder, name));
-    const newestFirst = entries.map((path) => ({ path, ms: statSync(path).mtimeMs })).sort((a, b) => b.ms - a.ms);
-    for (const { path } of newestFirst.slice(KEPT_ENTRIES)) rmSync(path, { force: true });
+    const newestFirst = entries
+      .map((path) => ({ path, stat: statSync(path) }))
+      .sort((a, b) => b.stat.mtimeMs - a.stat.mtimeMs);
+    let bytes = 0;
+    for (const [rank, { path, stat }] of newestFirst.entries()) {
+      bytes += stat.size;
+      if (rank >= KEPT_ENTRIES || bytes > KEPT_BYTES) rmSync(path, { force: true });
+    }
   }
 }
 
