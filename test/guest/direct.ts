@@ -1,4 +1,5 @@
 import { mkdirSync, openSync } from "node:fs";
+import { ACTION, CLAUSE, DETAIL, HEADER, TRIGGER } from "../../src/compile/layout.ts";
 import { Caller } from "../../src/engine/bpf/helper/caller.ts";
 import { Pins } from "../../src/engine/bpf/helper/pins.ts";
 import { Run } from "../../src/engine/bpf/helper/run.ts";
@@ -35,6 +36,16 @@ for line in sys.stdin:
         answer(error.errno)`,
   ],
 };
+
+/** Turns each `notify` clause, and what a command's exit would open, into an ask. */
+export function askInstead(words) {
+  const first = words[HEADER.triggers];
+  for (let at = first; at < first + (words[HEADER.triggerEnd] - 1) * 32 * TRIGGER.size; at += TRIGGER.size) {
+    const [action, detail] = [words[at + TRIGGER.action], words[at + TRIGGER.detail]];
+    if ((action === ACTION.clause && detail === CLAUSE.notify) || (action === ACTION.open && detail & DETAIL.atExit))
+      words[at + TRIGGER.action] = ACTION.ask;
+  }
+}
 
 /** A run in which the test itself is launcher and helper, and so can skip the checks of either. */
 export class DirectRun {

@@ -1,8 +1,7 @@
 import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { existsSync, statSync } from "node:fs";
-import { ACTION, CLAUSE, DETAIL, HEADER, TRIGGER } from "../../src/compile/layout.ts";
-import { DirectRun } from "./direct.ts";
+import { askInstead, DirectRun } from "./direct.ts";
 
 const EPERM = 1;
 const POLICY = `
@@ -11,16 +10,6 @@ const POLICY = `
   rule command: notify exec "touch"
   rule peer: notify connect endpoint "127.0.0.2"
   rule gated: block exec "id" unless after exec "false" exits 0`;
-
-/** Turns each `notify` clause, and what a command's exit would open, into an ask. */
-function askInstead(words) {
-  const first = words[HEADER.triggers];
-  for (let at = first; at < first + (words[HEADER.triggerEnd] - 1) * 32 * TRIGGER.size; at += TRIGGER.size) {
-    const [action, detail] = [words[at + TRIGGER.action], words[at + TRIGGER.detail]];
-    if ((action === ACTION.clause && detail === CLAUSE.notify) || (action === ACTION.open && detail & DETAIL.atExit))
-      words[at + TRIGGER.action] = ACTION.ask;
-  }
-}
 
 const PRELUDE = `
 import socket, time

@@ -9,9 +9,9 @@ import { REQUEST, REQUEST_PRCTL } from "../../src/engine/engine.ts";
 import { ERRNO, Memory, syscall } from "../../src/system/libc.ts";
 import { NR } from "../../src/system/syscalls.ts";
 import { layerOf } from "../bpf/tables.ts";
-import { DirectRun, PINS } from "./direct.ts";
+import { askInstead, DirectRun, PINS } from "./direct.ts";
 
-const { EPERM, EAGAIN } = ERRNO;
+const { EPERM, EAGAIN, ECONNREFUSED } = ERRNO;
 const [UPDATE_BATCH, DELETE_BATCH] = [26, 27];
 const KILLED = 137;
 
@@ -71,9 +71,9 @@ const HOOKED = {
   processes: ["child(lambda: mmap.mmap(-1, 1))", EPERM, ["fault"]],
   jobs: ['run("/bin/true"); write("gated")', KILLED, ["fault"]],
   execs: ['run("./script")', EPERM, ["fault"]],
-  links: ['ends = os.pipe(); os.write(ends[1], b"x"); child(lambda: os.read(ends[0], 1))', EPERM, ["fault"]],
+  channels: ['ends = os.pipe(); os.write(ends[1], b"x"); child(lambda: os.read(ends[0], 1))', EPERM, ["fault"]],
   mappings: ['mmap.mmap(os.open("edited", os.O_RDWR), 1)', EPERM, ["fault"]],
-  doubts: ['write("/var/tmp/fresh")', EPERM, ["fault"]],
+  pending_creates: ['write("/var/tmp/fresh")', EPERM, ["fault"]],
   requests: [
     `libc.prctl(${REQUEST_PRCTL}, ${REQUEST.open}, 0, 0, 0); raise OSError(ctypes.get_errno(), "")`,
     EAGAIN,
@@ -82,7 +82,7 @@ const HOOKED = {
   // These only explain or hasten a verdict, which stays as it was.
   trails: ['open(".env"); write("public")', EPERM, ["rules"]],
   notes: ['run("/bin/true"); write("gated"); write("edited"); write("gated")', EPERM, ["rules"]],
-  handovers: ['os.unlink("kept")', EPERM, ["rules"]],
+  saved_verdicts: ['os.unlink("kept")', EPERM, ["rules"]],
 };
 
 /** The same for those that the helper fills, where the change is refused. */
@@ -108,6 +108,27 @@ test.each(Object.entries(HOOKED))("with `%s` full, nothing gets past a rule", as
   expect(await direct.does('write("ordinary")')).toBe(0);
 });
 
+test("with `answers` full a call waits for room, and with `relayed` full it is denied", async () => {
+  using direct = await DirectRun.start('notify connect "127.0.0.2"', { puppet: "python", amend: askInstead });
+  const connect = "import socket; socket.socket().connect(('127.0.0.2', 9))";
+  let isFull = true;
+  direct.handlers.onQuestion = () => !isFull;
+  let waiting: Promise<number>;
+  {
+    using _full = fill("answers");
+    waiting = direct.does(connect);
+    await Bun.sleep(500);
+  }
+  isFull = false;
+  expect(await waiting).toBe(ECONNREFUSED);
+
+  direct.handlers.onQuestion = () => ({ relayPort: 1024 });
+  using _full = fill("relayed");
+  expect(await direct.does(connect)).toBe(EPERM);
+  direct.drain();
+  expect(direct.events.map(([, report]) => report.kind)).toEqual(["fault"]);
+});
+
 test("a layer, a name or a run that does not fit is refused, and no hash is left untried", async () => {
   using direct = await start();
   for (const [name, change] of Object.entries(REFUSED)) {
@@ -115,7 +136,7 @@ test("a layer, a name or a run that does not fit is refused, and no hash is left
     expect(() => change(direct)).toThrow(/no room|too long/);
   }
   const hashes = PINS.list("maps").filter((name) => PINS.map(name).isHash);
-  expect(hashes.sort()).toEqual(Object.keys({ ...HOOKED, ...REFUSED }).sort());
+  expect(hashes.sort()).toEqual([...Object.keys({ ...HOOKED, ...REFUSED }), "answers", "relayed"].sort());
 
   const pages = new Uint32Array(PINS.map("pages").values);
   const before = pages.slice();
@@ -160,7 +181,7 @@ test("a full ring counts what it drops, and every operation is still denied", as
   expect(await direct.does(`assert all(${seize} == -1 for _ in range(${attempts}))`)).toBe(0);
   let kept = 0;
   while (direct.run.ring.take()) kept++;
-  const [{ lost }] = direct.run.takeEvents();
+  const [[, lost]] = direct.run.takeEvents();
   expect(lost).toBeGreaterThan(0);
   expect(kept + lost).toBe(attempts);
 });
