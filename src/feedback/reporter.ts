@@ -123,8 +123,7 @@ export class Reporter {
     agent?.receive({ ...reason, actor, text: formatReason(reason) });
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
     const captured = ownSession && !agent ? capturedCall(actor.pid) : undefined;
-    if (captured && this.repeat(`captured ${captured} ${newsIn(reason)}`).count === 1)
-      writeToCall(captured, wording);
+    if (captured && this.repeat(`captured ${captured} ${newsIn(reason)}`).count === 1) writeToCall(captured, wording);
     if (count > 1) return;
     const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);
     if (!delivered && !agent) writeShared(2, wording);
