@@ -25,7 +25,7 @@ try {
   await project.shell("cp AGENTS.ap ../elsewhere");
   await time("`exec -- true` in an empty folder", `${LAUNCH} true`, 5, "../elsewhere");
   await time("the first `exec -- true`", `${LAUNCH} true`);
-  await time("`exec -- true`, with a checkpoint at each end", `${LAUNCH} true`, 5);
+  await time("`exec -- true`, with its checkpoint", `${LAUNCH} true`, 5);
   for (const [count, change] of [
     [100, "sed -i 1d tree/0/[0-4]/*"],
     [FILES, "rm -r tree"],
