@@ -2,7 +2,7 @@ import type { Fired, HookAnswer, HookEvent, RunView, ToolCall } from "../run/age
 import { type AgentReason, type CallContext, causesOf, isShell } from "./attribution.ts";
 
 /** What the queue asks of the run, for the agent that called the hook. */
-export interface Rules extends Pick<RunView, "finish" | "callTool"> {
+interface Rules extends Pick<RunView, "finish" | "callTool"> {
   briefing(): string;
 }
 

@@ -26,7 +26,7 @@ export interface FilePlan {
   left: Left[];
 }
 
-export interface FilePlanInput {
+interface FilePlanInput {
   now: Oid | undefined;
   target: Oid;
   /** The listings whose version of a file may be replaced: the run's last, and any that `undo` brought back. */

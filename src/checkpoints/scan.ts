@@ -15,7 +15,7 @@ import type { TrackedFiles } from "./tracked.ts";
 
 const IGNORE_FILE = ".gitignore";
 
-export interface ScanOptions {
+interface ScanOptions {
   /** The name under which the store remembers this tree's last scan. */
   tree: string;
   hash: HashName;

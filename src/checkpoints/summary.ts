@@ -25,7 +25,7 @@ export interface ChangedFile {
   timeMs?: number;
 }
 
-export interface CommitSummary {
+interface CommitSummary {
   id: Oid;
   subject: string;
   timeMs: number;

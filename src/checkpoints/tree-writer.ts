@@ -7,7 +7,7 @@ import { below, splitPath } from "./listing.ts";
 /** New content is written under this name, and then renamed. Git takes it for no ref. */
 export const DRAFT = ".actplane-undo.lock";
 
-export interface FileContent {
+interface FileContent {
   bytes: Buffer;
   /** Without one, the bytes are a symlink's target. */
   mode?: number;

@@ -11,7 +11,7 @@ import { planInstall, planRemoval, type SetupStep } from "../engine/bpf/install.
 import { EngineUnavailable } from "../engine/engine.ts";
 import { Refusal } from "../text/refusal.ts";
 
-export interface SetupOptions {
+interface SetupOptions {
   undo?: boolean;
   user?: string | number;
   yes?: boolean;

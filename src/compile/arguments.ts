@@ -27,7 +27,7 @@ export interface Word {
 }
 
 /** Which operand a word must be. */
-export type Position = "first" | "second" | "any";
+type Position = "first" | "second" | "any";
 
 const WHOLE: Piece[] = [ANYTHING, END];
 const OPTION: Piece[] = ["-", one(ANY_BYTE), ANYTHING, END];

@@ -12,7 +12,7 @@ import { builtInPattern } from "./table-globs.ts";
 import type { Tables } from "./tables.ts";
 
 /** Makes the trigger for an event, given what must hold beside its pattern's match. */
-export type MakeTrigger = (condition: Formula) => Fact;
+type MakeTrigger = (condition: Formula) => Fact;
 
 /** A clause's conditions, with the `target` patterns and the approval that they test. */
 export type Narrowing = Pick<Qualified, "holds" | "qualifiers" | "approved">;

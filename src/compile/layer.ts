@@ -79,7 +79,7 @@ export interface Slot<Meaning> {
 }
 
 /** A slot that is not in use is a hole. */
-export interface Slots {
+interface Slots {
   /** By label name. */
   labels: (Slot<string> | undefined)[];
   gates: (Slot<After> | undefined)[];

@@ -21,7 +21,7 @@ export interface Flag {
   early?: boolean;
 }
 
-export type Style = Pick<Program, "abbreviates" | "singleDash" | "shorthands">;
+type Style = Pick<Program, "abbreviates" | "singleDash" | "shorthands">;
 
 const LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 

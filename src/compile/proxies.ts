@@ -3,7 +3,7 @@ import type { Policy } from "../policy/policy.ts";
 import type { Site } from "./layer.ts";
 
 /** A variable that sends clients through a proxy. */
-export interface ProxyVariable {
+interface ProxyVariable {
   variable: string;
   /** `HOST:PORT`, without the password that the variable may hold. Undefined if the value is no URL. */
   endpoint?: string;

@@ -101,7 +101,7 @@ export function refuseFalseSubcommand({ program: name, args }: Command, { comman
   throw new PolicyError(`the first word is the subcommand, and no subcommand looks like this`, first.span, fix);
 }
 
-export interface WordMatch {
+interface WordMatch {
   /** One of these is set once all the words have appeared in order. Empty if there are none. */
   facts: Fact[];
   /** The subcommands that it can match. */

@@ -4,7 +4,7 @@ import type { ShownRequest } from "../run/approvals/pending.ts";
 import type { Planned } from "../run/predict.ts";
 
 /** What a supervisor can be asked, and what it answers. A `string` is text for a person or a model. */
-export interface Protocol {
+interface Protocol {
   /** The labels that a new layer of the caller would inherit, and a number to call it by. */
   labels: { ask: object; answer: { labels: string[]; nextLayer: number } };
   /** Moves the caller into a new child domain. The caller reads the policy: the supervisor opens no file for it. */

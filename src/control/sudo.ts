@@ -1,7 +1,7 @@
 import { becomeDumpable } from "../system/process-control.ts";
 import { Refusal } from "../text/refusal.ts";
 
-export interface Invoker {
+interface Invoker {
   uid: number;
   gid: number;
   name: string;

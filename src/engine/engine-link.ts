@@ -11,7 +11,7 @@ import {
 } from "./protocol.ts";
 
 /** How frames reach the engine. */
-export interface Transport {
+interface Transport {
   send(bytes: Uint8Array): void;
   /** While a call waits for its answer, the launcher must not exit for lack of anything else to wait for. */
   keepAlive(wanted: boolean): void;

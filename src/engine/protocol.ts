@@ -50,7 +50,7 @@ export interface AskedEvents extends Omit<EngineEvents, "onFailure"> {
   onScript(pid: number, name: Bytes, cwd: Bytes): Promise<Bytes | undefined>;
 }
 
-export type EventName = Exclude<keyof EngineEvents, "onFailure">;
+type EventName = Exclude<keyof EngineEvents, "onFailure">;
 /** The name of an event, then its arguments. */
 export type EngineEvent<Name extends EventName = EventName> = Name extends unknown
   ? [Name, ...Parameters<EngineEvents[Name]>]

@@ -44,7 +44,7 @@ export interface Gate extends Omit<GateState, "state"> {
   by?: Job;
 }
 
-export interface Approval extends ApprovalState {
+interface Approval extends ApprovalState {
   /** The one file that a known agent's own process is approved for. */
   target?: Bytes;
 }

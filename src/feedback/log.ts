@@ -27,7 +27,7 @@ export interface Violation {
   count?: number;
 }
 
-export interface Start {
+interface Start {
   engine: string;
   root: string;
   command: string[];
@@ -42,7 +42,7 @@ export interface Start {
   warnings?: string[];
 }
 
-export interface End {
+interface End {
   status: number;
   violations: number;
   lost: number;
@@ -53,7 +53,7 @@ export interface End {
   warnings?: string[];
 }
 
-export type LogEntry =
+type LogEntry =
   | ({ type: "violation" } & Violation)
   | ({ type: "start" } & Start)
   | { type: "checkpoint"; number: number; occasion: Occasion; command?: string }

@@ -42,7 +42,7 @@ export interface ReasonReceiver {
   receive(reason: EarnedReason): void;
 }
 
-export interface Listeners {
+interface Listeners {
   /** The known agent that takes a domain's reasons. With one, nothing is printed into the terminal that it draws on. */
   agentOf?: (domain: number) => ReasonReceiver | undefined;
   /** Called while the actor still waits for its verdict. */

@@ -18,12 +18,12 @@ import { quoteWord } from "../text/display.ts";
 import { commandPhrase, deedPhrase, gatePhrase, isFamily, patternsPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
 
 /** A clause that fired, and the state in which it did. */
-export interface Situation extends ClauseSetting {
+interface Situation extends ClauseSetting {
   root: string;
 }
 
 /** Why a condition is as it is, and what would turn it, if anything that the reader can do would. */
-export interface Account {
+interface Account {
   why: string[];
   next?: string;
   /** What a person could change in the policy. */

@@ -3,7 +3,7 @@ import type { Bytes } from "../evaluate/operation.ts";
 import { type Difference, type Entry, MODE } from "./checkout.ts";
 import type { Oid } from "./git.ts";
 
-export interface AddedLine {
+interface AddedLine {
   path: Bytes;
   /** From 1. */
   line: number;

@@ -9,12 +9,12 @@ export type HashName = "sha1" | "sha256";
 /** The hash of a git object, in hexadecimal. */
 export type Oid = string;
 
-export interface GitObject {
+interface GitObject {
   type: string;
   content: Buffer;
 }
 
-export interface GitOptions extends GitRunOptions {
+interface GitOptions extends GitRunOptions {
   /** The top level of the worktree to look at. */
   top?: string;
   index?: string;

@@ -36,7 +36,7 @@ export interface CheckoutState {
 }
 
 /** Nothing differs if the pass counts. */
-export interface Comparison {
+interface Comparison {
   timeMs: number;
   /** Files that have changed since the pass. */
   changed: Bytes[];

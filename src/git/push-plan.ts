@@ -30,7 +30,7 @@ export interface PushedRef {
 }
 
 /** The repository that pushes, and where to. */
-export interface PushSource {
+interface PushSource {
   own: string;
   common: string;
   config: Config;

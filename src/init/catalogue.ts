@@ -3,7 +3,7 @@ import { PACKS } from "../../policies/index.ts";
 import { didYouMean } from "../policy/suggest.ts";
 import { Refusal } from "../text/refusal.ts";
 
-export interface Parameter {
+interface Parameter {
   name: string;
   description: string;
   /** The default, as policy text. */

@@ -3,7 +3,7 @@ import type { ScannedProject } from "./repository.ts";
 import type { Task } from "./task.ts";
 import { scriptsOf, type TaskRunner, type Toolchain } from "./toolchains.ts";
 
-export interface NamedTest {
+interface NamedTest {
   task: Task;
   /** The toolchain whose tests it runs. A task runner or a script has none. */
   toolchain?: Toolchain;

@@ -7,7 +7,7 @@ import { POLICY_NAME } from "../policy/policy.ts";
 import { findSite } from "../project/site.ts";
 import { citationProblems, type Prose } from "./citations.ts";
 
-export interface DraftReview {
+interface DraftReview {
   errors: string[];
   warnings: string[];
 }

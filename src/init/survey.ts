@@ -7,7 +7,7 @@ import { type ScannedProject, within } from "./repository.ts";
 import type { Task, Tasks } from "./task.ts";
 import { findRunners, findToolchains, type TaskRunner, type Toolchain } from "./toolchains.ts";
 
-export interface Code {
+interface Code {
   /** Patterns. */
   code: string[];
   ignore: string[];

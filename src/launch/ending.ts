@@ -7,7 +7,7 @@ import { formatError } from "../text/error.ts";
 import { EXIT_FAILED } from "../text/refusal.ts";
 import { type ExecOptions, statusWith } from "./options.ts";
 
-export interface Ending {
+interface Ending {
   record: RecordOf<"end">;
   /** For the person, in order. */
   words: string[];

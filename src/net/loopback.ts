@@ -1,7 +1,7 @@
 const TRIES = 16;
 
 /** Binds a socket to this address, on this port or with 0 on any, and says which. */
-export type Bind = (host: string, port: number) => Promise<{ port: number; close(): void }>;
+type Bind = (host: string, port: number) => Promise<{ port: number; close(): void }>;
 
 /** Binds each kind of socket to one and the same port of IPv4's and IPv6's loopback address, and returns that port. */
 export async function bindLoopback(...binds: Bind[]): Promise<number> {

@@ -6,7 +6,7 @@ import { closest, listOf } from "./suggest.ts";
 import { KEYWORDS } from "./syntax.ts";
 
 /** Where the grammar could not go on, and the display names of the tokens that would have fitted. */
-export interface ParseFailure {
+interface ParseFailure {
   text: string;
   at: number;
   expected: ReadonlySet<string>;

@@ -25,7 +25,7 @@ export interface PolicyText {
   whole?: string;
 }
 
-export interface ParseOptions {
+interface ParseOptions {
   /** Labels of the layers above, which this one may test and may not change. */
   inheritedLabels?: Iterable<string>;
   /** Takes every unknown label to be inherited, for a tool that does not know where the policy will run. */

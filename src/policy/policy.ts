@@ -29,7 +29,7 @@ export interface Command {
 }
 
 export type FileOp = "read" | "write" | "open" | "create" | "unlink";
-export type NetworkOp = "connect" | "recv";
+type NetworkOp = "connect" | "recv";
 /** The operations that reach another process, and not a file. The patterns of `signal` are names of processes. */
 export type PeerOp = NetworkOp | "signal";
 export type Effect = "notify" | "block" | "kill";

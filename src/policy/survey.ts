@@ -10,7 +10,7 @@ export interface PatternUse {
   op: Exclude<Event["op"], "exec"> | "in";
 }
 
-export interface PolicyParts {
+interface PolicyParts {
   terms: Expr[];
   events: Event[];
   commands: Command[];

@@ -2,7 +2,7 @@
 
 import type { BareEvent, Effect, FileOp, LabelChange, Pattern, PeerOp, Regex, Span, Trust } from "./policy.ts";
 
-export interface Token<Value> {
+interface Token<Value> {
   value: Value;
   span: Span;
 }
@@ -53,7 +53,7 @@ export type ChangeTerm = { span: Span } & (
   | { kind: "passed"; command: Command; files: Patterns | null }
 );
 
-export interface ChangeStep {
+interface ChangeStep {
   change: "commit" | "push";
   message: Text | null;
   branch: Text | null;
@@ -97,7 +97,7 @@ export interface Binding {
   values: Text[];
 }
 
-export type Origin = { kind: "exec"; command: Command } | { kind: "file" | "endpoint"; patterns: Patterns };
+type Origin = { kind: "exec"; command: Command } | { kind: "file" | "endpoint"; patterns: Patterns };
 
 export type Declaration = { span: Span } & (
   | { type: "rule"; name: Name | null; clauses: Clause[]; because: { reason: Text; span: Span } | null }

@@ -8,7 +8,7 @@ import { parseEndpoint } from "../policy/endpoint.ts";
 import type { FileOp, Span } from "../policy/policy.ts";
 import { followLinks, readSmallFile } from "./files.ts";
 
-export interface CommandContext {
+interface CommandContext {
   cwd: string;
   environment: Record<string, string | undefined>;
 }

@@ -1,7 +1,7 @@
 /** Recognises the servers that run commands for whoever connects, by their process and not by their address. */
 import { listNumbers, readLink, readProcFile, readStrings } from "../system/proc.ts";
 
-export interface OutsideServer {
+interface OutsideServer {
   pid: number;
   name: string;
   /** It takes commands over TCP too. An editor's ports are those that it forwards for the user. */

@@ -20,7 +20,7 @@ import { Recorder } from "./recorder.ts";
 import type { RunRecord, StateFolder } from "./state-folder.ts";
 import type { WithheldVariables } from "./withheld-variables.ts";
 
-export interface RunParts {
+interface RunParts {
   record: RunRecord;
   engine: Engine;
   tree: DomainTree;

@@ -9,7 +9,7 @@ import type { Environment } from "./command-line.ts";
 // and do not count.
 
 /** How some programs are told whom to trust. */
-export interface TrustSetting {
+interface TrustSetting {
   variable: string;
   /** With nothing set: its file replaces the system's authorities, adds to them, or the variable is best left unset. */
   unset: "system" | "none" | "leave";

@@ -1,6 +1,6 @@
 import type { Socket } from "bun";
 
-export interface AdoptedSocket {
+interface AdoptedSocket {
   /** Never blocks: what does not fit is sent once there is room. */
   send(bytes: Uint8Array): void;
   /** Whether the socket keeps Bun's event loop running. At first it does not. */

@@ -37,7 +37,7 @@ export function syscall(number: number, a = 0, b = 0, c = 0, d = 0, e = 0, f = 0
 }
 
 /** A string goes as NUL-terminated UTF-8, and a typed array as its address. */
-export type Argument = number | string | NodeJS.TypedArray;
+type Argument = number | string | NodeJS.TypedArray;
 
 /** Keeps the buffers of the call in progress from being collected. */
 let pinned: (number | NodeJS.TypedArray)[] = [];

@@ -51,7 +51,7 @@ export function listNumbers(name: string): number[] {
   return listFolder(name).map(Number).filter(Number.isInteger);
 }
 
-export interface ProcessStat {
+interface ProcessStat {
   name: string;
   /** `R`, `S`, `Z` and so on. */
   state: string;

@@ -76,7 +76,7 @@ const WAIT_ALL = 0x40000000;
 export const hasChildren = (): boolean =>
   attempt("waitid", P.ALL, 0, 0, WAIT.EXITED | WAIT.NOHANG | WAIT.NOWAIT | WAIT_ALL) !== -ERRNO.ECHILD;
 
-export interface ChildEvent {
+interface ChildEvent {
   pid: number;
   kind: "exited" | "killed" | "stopped" | "traced" | "continued";
   /** The exit status, or else the signal. */

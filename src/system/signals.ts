@@ -17,7 +17,7 @@ const IGNORED_BY_DEFAULT = [SIGNAL.SIGCHLD, SIGNAL.SIGCONT, SIGNAL.SIGURG, SIGNA
   .map(signalBit)
   .reduce((set, bit) => set | bit);
 
-export interface SignalState {
+interface SignalState {
   /** Of its process. */
   pid: number;
   threads: number;

@@ -7,7 +7,7 @@ export interface SocketEnd {
   port: number;
 }
 
-export interface FoundSocket {
+interface FoundSocket {
   /** `SO_COOKIE`, in decimal: a number that no other socket has had since the machine started. */
   cookie: string;
   /** 0 once no process holds the socket. */

@@ -1,6 +1,6 @@
 /** C structs, declared once: TypeScript reads and writes them, and each can spell its own C declaration. */
 
-export interface Type<Value> {
+interface Type<Value> {
   size: number;
   align: number;
   /** The C declaration of a field of this type. */

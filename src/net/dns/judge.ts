@@ -6,7 +6,7 @@ import { type Address, isLoopbackAddress } from "../../policy/endpoint.ts";
 import { matchesOf } from "./patterns.ts";
 import type { ResolverSettings } from "./settings.ts";
 
-export interface NameRuling {
+interface NameRuling {
   allowed: boolean;
   /** The denial to report. A lookup that a resolver makes by itself is refused without one. */
   denial?: Verdict;
@@ -16,7 +16,7 @@ export interface NameRuling {
   completes?: boolean;
 }
 
-export interface ServerRuling {
+interface ServerRuling {
   verdict: Verdict;
   /** What it says about a name counts for the rules. */
   believed: boolean;

@@ -12,7 +12,7 @@ import type { SystemFiles } from "./system-file.ts";
 import { ask } from "./upstream.ts";
 
 /** What the resolver needs of a run. */
-export interface ResolverParts {
+interface ResolverParts {
   engine: Pick<Engine, "askersOf">;
   files: SystemFiles;
   knownNames: KnownNames;

@@ -10,7 +10,7 @@ export interface Client {
 }
 
 /** Returns the reply, or undefined to stay silent. It never rejects. */
-export type Answerer = (query: Buffer, client: Client) => Promise<Buffer | undefined>;
+type Answerer = (query: Buffer, client: Client) => Promise<Buffer | undefined>;
 
 const IDLE_SECONDS = 30;
 

@@ -26,7 +26,7 @@ const DECODERS: Record<string, () => Transform> = {
   zstd: createZstdDecompress,
 };
 
-export interface HttpConnection {
+interface HttpConnection {
   client: Duplex;
   server: Duplex;
   gatekeeper: Gatekeeper;
@@ -37,7 +37,7 @@ export interface HttpConnection {
 }
 
 /** What the connection carries once it is no longer HTTP: a proxy's tunnel, a protocol such as WebSocket, or nothing. */
-export type AfterHttp = "tunnel" | "upgraded" | "closed";
+type AfterHttp = "tunnel" | "upgraded" | "closed";
 
 /** Passes on requests that the gatekeeper allows, one at a time, and their responses. */
 export async function relayHttp(connection: HttpConnection): Promise<AfterHttp> {

@@ -15,7 +15,7 @@ const IPV6_TRIAL_MS = 300;
 const ARRIVAL_MS = 60_000;
 
 /** A connection that a process of the run is about to make. */
-export interface Dialling {
+interface Dialling {
   /** The `SO_COOKIE` of its socket, by which it is known when it arrives. */
   cookie: string;
   destination: SocketEnd;

@@ -37,7 +37,7 @@ export interface UnmetRule {
   edits: Edit[];
 }
 
-export interface Carried {
+interface Carried {
   labels: CarriedLabel[];
   unmet: UnmetRule[];
 }

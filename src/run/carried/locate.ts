@@ -8,7 +8,7 @@ import type { CarriedLabel } from "./file.ts";
 /** File times lag behind the clock by up to a tick. */
 const TICK_MS = 20;
 
-export type Located = CarriedLabel & { path: Bytes; isFolder: boolean };
+type Located = CarriedLabel & { path: Bytes; isFolder: boolean };
 
 /** Breadth first, since what a run writes is seldom deep. Ends when `visit` returns true. */
 function walk(root: string, visit: (path: Bytes, stat: Stat) => boolean): void {

@@ -12,7 +12,7 @@ import { remoteKeysOf } from "../../git/remotes.ts";
 import { findRepository, topOf } from "../../project/git.ts";
 
 /** A fetch or an allowed push of the run, while it lasts. */
-export type Transfer =
+type Transfer =
   | { kind: "fetch"; startMs: number }
   /** `refs` has `NAME ID` for each ref that it was judged to move, unless it was judged to move any. */
   | { kind: "push"; startTime?: number; refs?: Set<Bytes> };

@@ -18,7 +18,7 @@ interface Needs {
   records: ObjectRecords;
 }
 
-export interface ExecArguments {
+interface ExecArguments {
   dirfd: number;
   path: Bytes;
   flags: number;

@@ -9,7 +9,7 @@ import type { Tree } from "../process/tree.ts";
 import type { OpenObject, OpenObjects, WriteEffect } from "./open-objects.ts";
 
 /** A rule that a label makes fire on something that a process already holds. */
-export interface Consequence {
+interface Consequence {
   holder: Tracee;
   verdict: Verdict;
   snapshot: Snapshot;
@@ -29,7 +29,7 @@ interface Survey {
   busy: boolean;
 }
 
-export interface PropagationOptions {
+interface PropagationOptions {
   /** May throw `RetryLater`. */
   mayRetry?: boolean;
   /** The actor is about to exec, and so to lose its mappings and its close-on-exec descriptors. */

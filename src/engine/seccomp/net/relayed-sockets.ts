@@ -4,7 +4,7 @@ import { ownAddress, peerAddress, socketCookie } from "../../../system/socket.ts
 import type { Tracee } from "../process/tracee.ts";
 import { type IpEndpoint, ipEndpoint } from "./address.ts";
 
-export interface Relayed {
+interface Relayed {
   /** Who connected it. */
   tracee: Tracee;
   id: ObjectId;

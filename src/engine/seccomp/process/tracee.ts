@@ -21,7 +21,7 @@ export const TRAIT = {
 } as const;
 
 /** A call of `execve` that was let through. Whether it succeeded shows at the process's next trapped call. */
-export interface PendingExec {
+interface PendingExec {
   tid: number;
   /** The image that made the call. If the process still runs it, the exec has not happened. */
   before: ImageMark;

@@ -28,7 +28,7 @@ interface Needs {
 }
 
 /** Something that a process holds, and that a rule forbids it to use. */
-export interface ForbiddenObject {
+interface ForbiddenObject {
   holder: Tracee;
   object: OpenObject;
   verdict: Verdict;
