@@ -1,12 +1,12 @@
 import type { LayerTables } from "../compile/layer.ts";
 import { ACTION, HEADER, MARK, PROCESS, USES } from "../compile/layout.ts";
 import type { Address } from "../policy/endpoint.ts";
+import { accessesOf } from "./access.ts";
 import { restoreSnapshot, takeSnapshot } from "./capture.ts";
 import { DomainStates } from "./domains.ts";
 import { asksAtExit, finishJob, moveGates } from "./gates.ts";
 import { baseName, extend, merge, NO_LABELS } from "./labels.ts";
 import type { Ask, Firing, ObjectId, Operation } from "./operation.ts";
-import { probesOf } from "./probe.ts";
 import { type Case, Ruling } from "./ruling.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { type Domain, Process, setBit } from "./state.ts";
@@ -119,11 +119,11 @@ export class Monitor extends DomainStates {
       denied: false,
       kills: false,
     };
-    const probes = probesOf(operation, this.names, lookupPort, process.drafts);
+    const accesses = accessesOf(operation, this.names, lookupPort, process.drafts);
     for (const layer of process.domain.stack) {
       const ruling = new Ruling(layer, verdict);
       verdict.rulings.push(ruling);
-      for (const probe of probes) ruling.ask(probe);
+      for (const access of accesses) ruling.ask(access);
     }
     for (const { denies, effect } of firings) {
       verdict.denied ||= denies;

@@ -1,8 +1,8 @@
 import { ACTION, CLAUSE, DETAIL, FACT, HEADER, MARK, PROCESS, TEST, TRIGGER } from "../compile/layout.ts";
+import type { Access } from "./access.ts";
 import { isOpen } from "./gates.ts";
 import { baseName, extend, labelWord, merge, NO_LABELS, without } from "./labels.ts";
 import type { Ask, Bytes, Firing, ObjectId, Operation } from "./operation.ts";
-import type { Probe } from "./probe.ts";
 import { type Action, hasBit, type Labels, type LayerState, type Marks, type Process } from "./state.ts";
 import type { StateReader } from "./walker.ts";
 
@@ -38,7 +38,7 @@ export class Ruling implements StateReader {
   readGate = false;
   private labels: Labels;
   private readonly marks: Marks | undefined;
-  private probe: Probe | undefined;
+  private access: Access | undefined;
   /** The approval that the last condition found missing, and whether to suppose it given. */
   private wanted = -1;
   private lending = false;
@@ -85,15 +85,15 @@ export class Ruling implements StateReader {
     const approval = this.layer.approvals.get(slot);
     if (hasBit(this.marks?.words, MARK.approved, slot)) return true;
     if (!approval) return false;
-    if (Date.now() < approval.untilMs || (this.about.agent && approval.target === this.probe?.target)) return true;
+    if (Date.now() < approval.untilMs || (this.about.agent && approval.target === this.access?.target)) return true;
     if (approval.tokens) this.wanted = slot;
     return this.wanted === slot && this.lending;
   }
 
-  ask(probe: Probe): void {
+  ask(access: Access): void {
     const { walker } = this.layer;
-    const excused = probe.unless && new Set(this.candidates(probe.unless).filter((each) => this.holds(each)));
-    const triggers = this.candidates(probe);
+    const excused = access.unless && new Set(this.candidates(access.unless).filter((each) => this.holds(each)));
+    const triggers = this.candidates(access);
     this.chains = Boolean(walker.builtIn & FACT.chains);
     if (walker.builtIn & FACT.resumes) for (const action of this.marks?.deferred ?? []) this.act(action);
     for (const trigger of triggers) {
@@ -101,28 +101,28 @@ export class Ruling implements StateReader {
       const kind = walker.at(trigger + TRIGGER.action);
       const argument = walker.at(trigger + TRIGGER.argument);
       const detail = walker.at(trigger + TRIGGER.detail);
-      if (kind === ACTION.clause) this.fire(trigger, argument, detail, probe);
+      if (kind === ACTION.clause) this.fire(trigger, argument, detail, access);
       else if (kind === ACTION.ask && !(detail & DETAIL.atExit))
         this.about[detail & DETAIL.unawaited ? "observed" : "asks"].push({
           layer: this.layer.id,
           topic: argument,
-          op: probe.op,
-          target: probe.target,
+          op: access.op,
+          target: access.target,
         });
-      else this.act({ kind, argument, detail, target: probe.target, object: objectOf(probe) });
+      else this.act({ kind, argument, detail, target: access.target, object: objectOf(access) });
     }
   }
 
-  private candidates(probe: Probe): number[] {
+  private candidates(access: Access): number[] {
     const { walker } = this.layer;
     const { flags } = this.about.process;
-    this.probe = probe;
-    let { facts } = probe;
+    this.access = access;
+    let { facts } = access;
     if (flags & PROCESS.harness) facts |= FACT.harness;
     if (flags & PROCESS.harnessChild) facts |= FACT.harnessChild;
     if (flags & PROCESS.installer) facts |= FACT.installer;
     walker.begin(facts);
-    probe.walk(walker, this);
+    access.walk(walker, this);
     return walker.triggers(1, walker.at(HEADER.triggerEnd));
   }
 
@@ -138,7 +138,7 @@ export class Ruling implements StateReader {
     if (action.kind === ACTION.label || action.kind === ACTION.shield) this.labels = this.labelsAfter(this.actions);
   }
 
-  private fire(trigger: number, clause: number, detail: number, { op, target }: Probe): void {
+  private fire(trigger: number, clause: number, detail: number, { op, target }: Access): void {
     const { wanted, layer } = this;
     if (wanted >= 0 && !this.holds(trigger, true)) {
       this.spends.push([wanted, target]);
@@ -159,7 +159,7 @@ export class Ruling implements StateReader {
   }
 }
 
-function objectOf({ op, facts, object }: Probe): Action["object"] {
+function objectOf({ op, facts, object }: Access): Action["object"] {
   if (op === "exec") return undefined;
   return { id: object, folder: Boolean(facts & FACT.beneath), alone: Boolean(facts & (FACT.moved | FACT.beneath)) };
 }

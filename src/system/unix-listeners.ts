@@ -62,13 +62,13 @@ export function unixListeners(name: string): number[] {
   return found.length ? found : boundToName(name);
 }
 
-/** Whether no socket at all is bound to the path. A server never sees this probe, which is of the wrong type for it. */
+/** Whether no socket at all is bound to the path. A server never sees this attempt, which is of the wrong type for it. */
 export function isDeadSocket(path: string): boolean {
   const file = attempt("openat", AT.FDCWD, Buffer.from(`${path}\0`, "latin1"), O.PATH | O.CLOEXEC);
   if (file < 0) return false;
-  const probe = call("socket", AF.UNIX, SOCK.DGRAM | O.CLOEXEC, 0);
+  const client = call("socket", AF.UNIX, SOCK.DGRAM | O.CLOEXEC, 0);
   const address = Buffer.concat([Buffer.from(Uint16Array.of(AF.UNIX).buffer), Buffer.from(`/proc/self/fd/${file}\0`)]);
-  const result = attempt("connect", probe, address, address.length);
-  for (const fd of [file, probe]) close(fd);
+  const result = attempt("connect", client, address, address.length);
+  for (const fd of [file, client]) close(fd);
   return result === -ERRNO.ECONNREFUSED;
 }

@@ -1,6 +1,6 @@
 import type { LayerTables } from "../../compile/layer.ts";
 import { HEADER } from "../../compile/layout.ts";
-import { hexPort } from "../../evaluate/probe.ts";
+import { hexPort } from "../../evaluate/access.ts";
 import { Walker } from "../../evaluate/walker.ts";
 
 /** What the layers' name patterns make of a name: empty if none matches, and equal for names they cannot tell apart. */

@@ -54,11 +54,11 @@ export function truncate(run: Needs, call: Call, target: Target, length: number)
   return change(run, call, target, true, (link) => {
     if (target.stat.type === S.IFREG) {
       // `truncate` has no flag that keeps it from waiting for a lease.
-      const probe = credentials.perform(NR.openat, AT.FDCWD, link, O.WRONLY | O.NONBLOCK | O.CLOEXEC);
-      if (probe === -ERRNO.EAGAIN) waitForLease();
-      if (probe >= 0) close(probe);
+      const opened = credentials.perform(NR.openat, AT.FDCWD, link, O.WRONLY | O.NONBLOCK | O.CLOEXEC);
+      if (opened === -ERRNO.EAGAIN) waitForLease();
+      if (opened >= 0) close(opened);
       if (length > Math.max(target.stat.size, softLimitOf(tid, RLIMIT.FSIZE) ?? 0)) {
-        must(probe);
+        must(opened);
         signalThread(tracee.pid, tid, SIGNAL.SIGXFSZ);
         return -ERRNO.EFBIG;
       }

@@ -1,4 +1,5 @@
 import { ACTION, HEADER, USES } from "../../../compile/layout.ts";
+import { hexPort } from "../../../evaluate/access.ts";
 import type { Monitor, Process, Verdict } from "../../../evaluate/monitor.ts";
 import type { ObjectId } from "../../../evaluate/operation.ts";
 import {
@@ -9,7 +10,6 @@ import {
   type PeerList,
   sortPeers,
 } from "../../../evaluate/peers.ts";
-import { hexPort } from "../../../evaluate/probe.ts";
 import { assemble, type Block, OP } from "../../../system/classic-bpf.ts";
 import { check, close } from "../../../system/libc.ts";
 import { pidfdGetfd } from "../../../system/pidfd.ts";
