@@ -1,11 +1,11 @@
 // The policy language. The result is the tree of src/policy/syntax.ts.
 //
 // The grammar is generous: whatever can be explained better with the tree in hand is rejected by the checker.
-// Every token takes the blank that follows it, and no choice looks further ahead than two tokens, so parsing is
-// linear. Tokens have display names because src/policy/explain-syntax.ts builds its messages from them.
+// Every lexeme takes the blank that follows it, and no choice looks further ahead than two lexemes, so parsing is
+// linear. Lexemes have display names because src/policy/explain-syntax.ts builds its messages from them.
 
 {
-  // For the offset at which a blank ends, its length: a node's span stops at its last token.
+  // For the offset at which a blank ends, its length: a node's span stops at its last lexeme.
   const blanks = new Int32Array(input.length + 1);
   let depth = 0;
 
@@ -144,7 +144,7 @@ Doer
   = EXEC command:Command { return { kind: "lineage", command, span: here() }; }
   / label:Label { return { kind: "label", name: label.value, span: label.span }; }
 
-// Tokens
+// Lexemes
 
 Text "a string" = @(String / Reference) _
 

@@ -4,7 +4,7 @@ import type { Site } from "../compile/layer.ts";
 import { type PlacedGlob, placesOf } from "../compile/paths.ts";
 import { Monitor } from "../evaluate/monitor.ts";
 import { emptyPolicy } from "../policy/builder.ts";
-import { escapeGlob, type GlobToken, parseGlob } from "../policy/glob.ts";
+import { escapeGlob, type GlobElement, parseGlob } from "../policy/glob.ts";
 import type { Clause, Pattern } from "../policy/policy.ts";
 import { isWithin } from "../project/files.ts";
 import { listFiles, type ProjectFiles } from "../project/listing.ts";
@@ -52,11 +52,13 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
   );
 }
 
-function spell(token: GlobToken): string {
-  if (token.kind === "text") return escapeGlob(token.text);
-  if (token.kind !== "set") return token.kind === "star" ? "*" : "**";
-  const ranges = token.ranges.map((range) => [...new Set(range)].map((point) => String.fromCodePoint(point)).join("-"));
-  return ranges.length > 0 ? `[${token.negated ? "!" : ""}${ranges.join("")}]` : "?";
+function spell(element: GlobElement): string {
+  if (element.kind === "text") return escapeGlob(element.text);
+  if (element.kind !== "set") return element.kind === "star" ? "*" : "**";
+  const ranges = element.ranges.map((range) =>
+    [...new Set(range)].map((point) => String.fromCodePoint(point)).join("-"),
+  );
+  return ranges.length > 0 ? `[${element.negated ? "!" : ""}${ranges.join("")}]` : "?";
 }
 
 function list(path: string, limit: number): ProjectFiles {

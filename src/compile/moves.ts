@@ -29,12 +29,12 @@ export interface Qualified {
 
 /** The folders beneath which the place can match alike under different names. */
 function regionOf({ glob, tree }: PlacedGlob, op: FileOp): Glob | undefined {
-  for (const [at, token] of glob.entries()) {
+  for (const [at, element] of glob.entries()) {
     const next = glob[at + 1];
-    if (token.kind === "text" && next?.kind === "globstar") {
-      return joinGlob(glob.slice(0, at), token.text.slice(0, token.text.lastIndexOf("/")));
+    if (element.kind === "text" && next?.kind === "globstar") {
+      return joinGlob(glob.slice(0, at), element.text.slice(0, element.text.lastIndexOf("/")));
     }
-    if (token.kind !== "text" && next?.kind === "text" && next.text.includes("/")) {
+    if (element.kind !== "text" && next?.kind === "text" && next.text.includes("/")) {
       return joinGlob(glob.slice(0, at + 1), next.text.slice(0, next.text.indexOf("/")));
     }
   }

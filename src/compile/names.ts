@@ -28,10 +28,10 @@ export const FAMILIES: Family[] = [
 
 /** The part of a program pattern that is about the file's name. */
 export function lastName(glob: Glob): Glob {
-  const at = glob.findLastIndex((token) => token.kind === "text" && token.text.includes("/"));
-  const token = glob[at];
-  if (token?.kind !== "text") return glob;
-  const name = joinGlob(token.text.slice(token.text.lastIndexOf("/") + 1), glob.slice(at + 1));
+  const at = glob.findLastIndex((element) => element.kind === "text" && element.text.includes("/"));
+  const element = glob[at];
+  if (element?.kind !== "text") return glob;
+  const name = joinGlob(element.text.slice(element.text.lastIndexOf("/") + 1), glob.slice(at + 1));
   return name.length ? name : [{ kind: "star" }];
 }
 

@@ -141,12 +141,12 @@ export class OptionSet {
 }
 
 export function splitAtEquals(glob: Glob): [name: Glob, value?: Glob] {
-  const at = glob.findIndex((token) => token.kind === "text" && token.text.includes("="));
-  const token = glob[at];
-  if (token?.kind !== "text") return [glob];
-  const equals = token.text.indexOf("=");
+  const at = glob.findIndex((element) => element.kind === "text" && element.text.includes("="));
+  const element = glob[at];
+  if (element?.kind !== "text") return [glob];
+  const equals = element.text.indexOf("=");
   return [
-    joinGlob(glob.slice(0, at), token.text.slice(0, equals)),
-    joinGlob(token.text.slice(equals + 1), glob.slice(at + 1)),
+    joinGlob(glob.slice(0, at), element.text.slice(0, equals)),
+    joinGlob(element.text.slice(equals + 1), glob.slice(at + 1)),
   ];
 }

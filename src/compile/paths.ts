@@ -20,11 +20,12 @@ export interface PlacedGlob {
 const ANY_DEPTH: Glob = [{ kind: "globstar" }, { kind: "text", text: "/" }];
 
 export const hasSlash = (glob: Glob): boolean =>
-  glob.some((token) => token.kind === "text" && token.text.includes("/"));
+  glob.some((element) => element.kind === "text" && element.text.includes("/"));
 
 const hasInnerSlash = (glob: Glob): boolean =>
   glob.some(
-    (token, at) => token.kind === "text" && token.text.slice(0, at === glob.length - 1 ? -1 : undefined).includes("/"),
+    (element, at) =>
+      element.kind === "text" && element.text.slice(0, at === glob.length - 1 ? -1 : undefined).includes("/"),
   );
 
 /** Whether a pattern starts from one folder, and not from any depth. */
@@ -54,8 +55,8 @@ function splitLiteral(glob: Glob): [string, Glob] {
 
 /** Every absolute place that one alternative of a file pattern stands for. */
 export function placesOf(whole: Glob, site: Site, polarity: Polarity): PlacedGlob[] {
-  const tidy = whole.map((token) =>
-    token.kind === "text" ? { ...token, text: token.text.replace(/\/(\.?\/)+/g, "/") } : token,
+  const tidy = whole.map((element) =>
+    element.kind === "text" ? { ...element, text: element.text.replace(/\/(\.?\/)+/g, "/") } : element,
   );
   const { glob, tree } = splitTree(tidy);
   const [first, second] = tidy;

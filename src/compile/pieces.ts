@@ -1,4 +1,4 @@
-import { type Glob, type GlobToken, literalOf, parseGlob } from "../policy/glob.ts";
+import { type Glob, type GlobElement, literalOf, parseGlob } from "../policy/glob.ts";
 import type { Pattern } from "../policy/policy.ts";
 
 /** Inclusive ranges of bytes, as pairs of characters. */
@@ -44,11 +44,11 @@ export function oneOf(characters: string): ByteSet {
 export function globPieces(glob: Glob, within: "path" | "argument"): Piece[] {
   const pieces: Piece[] = [];
   let skip = 0;
-  glob.forEach((token, at) => {
+  glob.forEach((element, at) => {
     const [before, after] = [pieces.at(-1), glob[at + 1]];
-    if (token.kind === "text") pieces.push(utf8(token.text.slice(skip)));
-    else if (token.kind === "set") pieces.push(characterPiece(token, within === "path"));
-    else if (within === "path" && token.kind === "star") pieces.push({ loop: NAME_BYTE });
+    if (element.kind === "text") pieces.push(utf8(element.text.slice(skip)));
+    else if (element.kind === "set") pieces.push(characterPiece(element, within === "path"));
+    else if (within === "path" && element.kind === "star") pieces.push({ loop: NAME_BYTE });
     else {
       const startsName = typeof before === "string" && (before.endsWith("/") || before === "");
       pieces.push(
@@ -66,7 +66,7 @@ export function argumentPieces(glob: Glob, prefix: Piece[] = []): Piece[] {
   return pieces.length > 1 && pieces.at(-1) === ANYTHING ? pieces.slice(0, -1) : [...pieces, END];
 }
 
-function characterPiece({ ranges, negated }: Extract<GlobToken, { kind: "set" }>, inPath: boolean): Piece {
+function characterPiece({ ranges, negated }: Extract<GlobElement, { kind: "set" }>, inPath: boolean): Piece {
   if (negated && !ranges.length) return inPath ? NAME_CHARACTER : ANY_CHARACTER;
   const barred: [number, number][] = inPath ? [[0x2f, 0x2f]] : [];
   const members = complement([...(negated ? ranges : complement(ranges)), ...barred, [0xd800, 0xdfff]]);
@@ -110,15 +110,17 @@ export function matchesWord(glob: Glob, word: string): boolean {
   const literal = literalOf(glob);
   if (literal !== undefined) return literal === word;
   let ends = [0];
-  for (const token of glob) {
+  for (const element of glob) {
     const [first] = ends;
     if (first === undefined) return false;
-    if (token.kind === "text")
-      ends = ends.filter((at) => word.startsWith(token.text, at)).map((at) => at + token.text.length);
-    else if (token.kind !== "set") ends = Array.from({ length: word.length - first + 1 }, (_, at) => first + at);
+    if (element.kind === "text")
+      ends = ends.filter((at) => word.startsWith(element.text, at)).map((at) => at + element.text.length);
+    else if (element.kind !== "set") ends = Array.from({ length: word.length - first + 1 }, (_, at) => first + at);
     else {
-      const inside = (point: number): boolean => token.ranges.some(([from, to]) => from <= point && point <= to);
-      ends = ends.filter((at) => at < word.length && inside(word.charCodeAt(at)) !== token.negated).map((at) => at + 1);
+      const inside = (point: number): boolean => element.ranges.some(([from, to]) => from <= point && point <= to);
+      ends = ends
+        .filter((at) => at < word.length && inside(word.charCodeAt(at)) !== element.negated)
+        .map((at) => at + 1);
     }
   }
   return ends.includes(word.length);

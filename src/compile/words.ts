@@ -95,7 +95,8 @@ function phrasesOf(program: Program, words: Word[], exact: boolean): Phrase[] {
 export function refuseFalseSubcommand({ program: name, args }: Command, { commands, scripts }: Program): void {
   const first = args.find((pattern) => !parseGlob(pattern).some(isFlag));
   const foreign = scripts === "bare" ? /@/ : /[@/=]|^\.\w/;
-  const isOperand = (glob: Glob): boolean => glob.some((token) => token.kind === "text" && foreign.test(token.text));
+  const isOperand = (glob: Glob): boolean =>
+    glob.some((element) => element.kind === "text" && foreign.test(element.text));
   if (!commands || !first || !parseGlob(first).every(isOperand)) return;
   const fix = `name a subcommand before it, or write "${name.value}" "*" "${first.value}" for any`;
   throw new PolicyError(`the first word is the subcommand, and no subcommand looks like this`, first.span, fix);

@@ -72,7 +72,7 @@ export const namesIn = (pattern: Pattern): NamePattern[] =>
   parseEndpoint(pattern).filter((each) => each.kind === "name");
 
 function spell(glob: Glob): string {
-  return glob.map((token) => literalOf([token]) ?? (token.kind === "set" ? "?" : "*")).join("");
+  return glob.map((element) => literalOf([element]) ?? (element.kind === "set" ? "?" : "*")).join("");
 }
 
 function parseHostAndPort(text: string): EndpointPattern[] | undefined {

@@ -5,7 +5,7 @@ import { codePointName } from "./slips.ts";
 import { closest, listOf } from "./suggest.ts";
 import { KEYWORDS } from "./syntax.ts";
 
-/** Where the grammar could not go on, and the display names of the tokens that would have fitted. */
+/** Where the grammar could not go on, and the display names of the lexemes that would have fitted. */
 interface ParseFailure {
   text: string;
   at: number;
@@ -14,15 +14,15 @@ interface ParseFailure {
 }
 
 interface Stop extends ParseFailure {
-  /** The token that does not fit; empty at the end of the text. */
+  /** The lexeme that does not fit; empty at the end of the text. */
   found: string;
   here: Span;
-  /** The last character before the token, where something that is missing belongs. */
+  /** The last character before the lexeme, where something that is missing belongs. */
   before: Span;
 }
 
 const STRING = "a string";
-const TOKEN = /"(?:[^"\\\n]|\\.)*"|[\p{L}\p{N}_][\p{L}\p{N}_-]*|&&|\|\||=>|->|\/\/|./suy;
+const LEXEME = /"(?:[^"\\\n]|\\.)*"|[\p{L}\p{N}_][\p{L}\p{N}_-]*|&&|\|\||=>|->|\/\/|./suy;
 const CURLY = /[“”„‟‘’«»＂]/;
 
 /** Words of other rule languages, and what this one says. */
@@ -50,8 +50,8 @@ const SYNONYMS: Record<string, string> = {
 /** Turns a failure of the grammar into a message that names its cause. */
 export function explainSyntax(failure: ParseFailure): PolicyError {
   const { text, at, span } = failure;
-  TOKEN.lastIndex = at;
-  const found = TOKEN.exec(text)?.[0] ?? "";
+  LEXEME.lastIndex = at;
+  const found = LEXEME.exec(text)?.[0] ?? "";
   const end = text.slice(0, at).trimEnd().length;
   const before = span(Math.max(0, end - 1), end);
   const stop = { ...failure, found, before, here: found ? span(at, at + found.length) : before };

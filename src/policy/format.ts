@@ -10,12 +10,12 @@ import type { Declaration } from "./syntax.ts";
 
 const INDENT = "  ";
 const REGEX = /\/(?:\\.|\[(?:\\.|[^\]\\\n])*\]|[^/\\\n])+\/[a-z]*/;
-const TOKENS = new RegExp(
+const LEXEMES = new RegExp(
   `${REGEX.source}|${/#[^\n]*|"[^"\\]*(?:\\.[^"\\]*)*"|=>|[:=()]|(?<!(?:rule|approve)\s+)(?:adds|message)(?=\/)|\$?[^\s#"$:=()]+/.source}`,
   "gs",
 );
 
-/** A token that must start a line. */
+/** A lexeme that must start a line. */
 interface Opening {
   depth: number;
   /** A blank line sets it off from what comes before. */
@@ -35,11 +35,11 @@ export function formatPolicy(written: string, file: string): string {
   const openings = openingsOf(declarations);
   const printer = new Printer();
   let end = 0;
-  for (const { 0: token, index } of text.matchAll(TOKENS)) {
+  for (const { 0: lexeme, index } of text.matchAll(LEXEMES)) {
     const gap = text.slice(end, index);
-    end = index + token.length;
-    if (token.startsWith("#")) printer.comment(token.trimEnd(), gap);
-    else printer.token(token, gap, openings.get(index));
+    end = index + lexeme.length;
+    if (lexeme.startsWith("#")) printer.comment(lexeme.trimEnd(), gap);
+    else printer.lexeme(lexeme, gap, openings.get(index));
   }
   const formatted = printer.finish();
   if (withoutSpans(readTree(formatted, file).declarations) === withoutSpans(declarations)) return formatted;
@@ -75,11 +75,11 @@ class Printer {
     else this.comments.push({ text, blankBefore: hasBlankLine(gap), indented: !gap.endsWith("\n") && gap !== "" });
   }
 
-  token(token: string, gap: string, opening: Opening | undefined): void {
+  lexeme(lexeme: string, gap: string, opening: Opening | undefined): void {
     if (!opening && !gap.includes("\n")) {
-      this.append(token === ":" || token === ")" || this.previous === "(" ? token : ` ${token}`);
+      this.append(lexeme === ":" || lexeme === ")" || this.previous === "(" ? lexeme : ` ${lexeme}`);
     } else {
-      const condition = token === "if" || token === "unless";
+      const condition = lexeme === "if" || lexeme === "unless";
       const depth = opening?.depth ?? this.depth + (this.inCondition && !condition ? 2 : 1);
       this.inCondition = !opening && (this.inCondition || condition);
       if (depth === 0) this.closeBody();
@@ -87,10 +87,10 @@ class Printer {
       if (opening?.apart && !attached) this.blank();
       this.flush(this.comments.splice(0), depth);
       if (hasBlankLine(gap)) this.blank();
-      this.lines.push(INDENT.repeat(depth) + token);
+      this.lines.push(INDENT.repeat(depth) + lexeme);
       this.depth = opening?.depth ?? this.depth;
     }
-    this.previous = token;
+    this.previous = lexeme;
   }
 
   finish(): string {

@@ -2,15 +2,15 @@ import { PolicyError } from "./error.ts";
 import { LIMITS } from "./limits.ts";
 import type { Pattern } from "./policy.ts";
 
-export type GlobToken =
+export type GlobElement =
   | { kind: "text"; text: string }
   /** One character, from inclusive ranges of code points. `?` is the negated empty set. */
   | { kind: "set"; ranges: [number, number][]; negated: boolean }
   | { kind: "star" }
   | { kind: "globstar" };
 
-/** A glob without braces. Neighbouring `text` tokens are always joined. */
-export type Glob = GlobToken[];
+/** A glob without braces. Neighbouring `text` elements are always joined. */
+export type Glob = GlobElement[];
 
 const SPECIAL = /[\\*?[\]{}]/;
 const ESCAPABLE = /["\\*?[\]{},!^~$-]/;
@@ -48,16 +48,16 @@ export function joinGlob(...parts: (Glob | string)[]): Glob {
   const glob: Glob = [];
   for (const part of parts) {
     if (typeof part === "string") append(glob, { kind: "text", text: part });
-    else for (const token of part) append(glob, token);
+    else for (const element of part) append(glob, element);
   }
   return glob;
 }
 
-function append(glob: Glob, token: GlobToken): void {
+function append(glob: Glob, element: GlobElement): void {
   const last = glob.at(-1);
-  if (token.kind !== "text") glob.push(token);
-  else if (last?.kind === "text") glob[glob.length - 1] = { kind: "text", text: last.text + token.text };
-  else if (token.text) glob.push(token);
+  if (element.kind !== "text") glob.push(element);
+  else if (last?.kind === "text") glob[glob.length - 1] = { kind: "text", text: last.text + element.text };
+  else if (element.text) glob.push(element);
 }
 
 /** Expands the braces and parses each alternative. Throws a PolicyError for a malformed pattern. */
@@ -68,7 +68,7 @@ export function parseGlob(pattern: Pattern): Glob[] {
   }
   if (value.includes("\0")) throw new PolicyError("a pattern cannot hold a NUL character", span, "remove it");
   if (!SPECIAL.test(value)) return [joinGlob(value)];
-  return expandBraces(pattern).map((text) => tokenize(text, pattern));
+  return expandBraces(pattern).map((text) => elementsOf(text, pattern));
 }
 
 export function expandBraces(pattern: Pattern): string[] {
@@ -126,7 +126,7 @@ class BraceReader {
   }
 }
 
-function tokenize(text: string, pattern: Pattern): Glob {
+function elementsOf(text: string, pattern: Pattern): Glob {
   const glob: Glob = [];
   const pieces = /(\*+)|(\?)|\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\\\]])*)\]|(\[)|((?:\\.?|[^\\*?[])+)/gsu;
   for (const [, stars, any, negated, members, unclosed, plain] of text.matchAll(pieces)) {

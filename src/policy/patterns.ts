@@ -62,7 +62,7 @@ function checkGlob(pattern: Pattern, role: Role): number {
 }
 
 function checkProgram({ value, span }: Pattern, globs: Glob[]): void {
-  if (!globs.some((glob) => glob.some((token) => token.kind === "text" && /\s/.test(token.text)))) return;
+  if (!globs.some((glob) => glob.some((element) => element.kind === "text" && /\s/.test(element.text)))) return;
   const words = value.trim().split(/\s+/);
   const fix = value.includes("{")
     ? "remove it, and give each argument its own string"

@@ -2,12 +2,12 @@
 
 import type { BareEvent, Effect, FileOp, LabelChange, Pattern, PeerOp, Regex, Span, Trust } from "./policy.ts";
 
-interface Token<Value> {
+interface Lexeme<Value> {
   value: Value;
   span: Span;
 }
 
-export type Name = Token<string>;
+export type Name = Lexeme<string>;
 
 /** A string, or `$list`. */
 export type Text = Pattern | { list: string; span: Span };
@@ -41,7 +41,7 @@ export interface ToolEvent {
 
 export interface Happened {
   event: Event;
-  exits: Token<number> | null;
+  exits: Lexeme<number> | null;
   by: Extract<Expr, { kind: "lineage" | "label" }> | null;
 }
 

@@ -13,8 +13,8 @@ export interface Entry {
   span: Span;
 }
 
-/** The YAML parser's time and memory grow with a file's tokens, and not with its size. */
-const MOST_TOKENS = 1 << 18;
+/** The YAML parser's time and memory grow with a file's lexemes, and not with its size. */
+const MOST_LEXEMES = 1 << 18;
 
 /** Reads typed values from a YAML file, and reports a value of the wrong type where it stands. */
 export class YamlFile {
@@ -24,7 +24,7 @@ export class YamlFile {
 
   constructor(text: string, file: string) {
     this.span = spanFinder(file, text);
-    if (!new Lexer().lex(text).drop(MOST_TOKENS).next().done) {
+    if (!new Lexer().lex(text).drop(MOST_LEXEMES).next().done) {
       throw new PolicyError(`${file} has too many YAML entries`, undefined, "move its rules to an AGENTS.ap");
     }
     // Duplicates are found in `map`: the library's own search is quadratic.

@@ -59,21 +59,21 @@ function chooser(seed) {
 }
 
 function mutate(text, { below, pick }) {
-  const tokens = text.match(/"(?:[^"\\\n]|\\.)*"|#.*|\s+|[^\s"]+|"/g) ?? [""];
-  const at = below(tokens.length);
-  const string = pick(tokens.flatMap((token, index) => (/^".*"$/.test(token) ? [index] : []))) ?? at;
-  const cut = 1 + below(Math.max(1, tokens[string].length - 1));
+  const lexemes = text.match(/"(?:[^"\\\n]|\\.)*"|#.*|\s+|[^\s"]+|"/g) ?? [""];
+  const at = below(lexemes.length);
+  const string = pick(lexemes.flatMap((lexeme, index) => (/^".*"$/.test(lexeme) ? [index] : []))) ?? at;
+  const cut = 1 + below(Math.max(1, lexemes[string].length - 1));
   const piece = () => pick(below(3) ? GLOBS : TEXTS);
   pick([
-    () => tokens.splice(at, 1 + below(3)),
-    () => tokens.splice(at, below(2), ` ${pick([...KEYWORDS])} `),
-    () => tokens.splice(at, below(2), pick(MARKS)),
-    () => tokens.splice(at, 0, ...tokens.slice(below(tokens.length)).slice(0, 8)),
-    () => tokens.splice(at, 0, pick([" ", "\n", "\n\n\n", " # note\n", "\n   # note\n "])),
-    () => tokens.splice(string, 1, tokens[string].slice(0, cut) + piece() + tokens[string].slice(cut)),
-    () => tokens.splice(string, 1, `"${Array.from({ length: 1 + below(5) }, piece).join("")}"`),
+    () => lexemes.splice(at, 1 + below(3)),
+    () => lexemes.splice(at, below(2), ` ${pick([...KEYWORDS])} `),
+    () => lexemes.splice(at, below(2), pick(MARKS)),
+    () => lexemes.splice(at, 0, ...lexemes.slice(below(lexemes.length)).slice(0, 8)),
+    () => lexemes.splice(at, 0, pick([" ", "\n", "\n\n\n", " # note\n", "\n   # note\n "])),
+    () => lexemes.splice(string, 1, lexemes[string].slice(0, cut) + piece() + lexemes[string].slice(cut)),
+    () => lexemes.splice(string, 1, `"${Array.from({ length: 1 + below(5) }, piece).join("")}"`),
   ])();
-  return tokens.join("");
+  return lexemes.join("");
 }
 
 const commentsOf = (text) => (text.match(/"(?:[^"\\]|\\.)*"|#[^\r\n]*/g) ?? []).filter((each) => each[0] === "#");

@@ -36,7 +36,7 @@ describe("meaning", () => {
     expect(clauseOf('block exec "a" if after exec "b" and in "x/"').if.terms[1].kind).toBe("in");
   });
 
-  test("a node spans its own tokens", () => {
+  test("a node spans its own lexemes", () => {
     const text = '# é\nrule a:\n\tblock write "x" "y"  # c\n\t\tunless not approved # d\n\n';
     const clause = clauseOf(text);
     expect(clause.span).toMatchObject({ file: "a.ap", line: 3, column: 2 });
