@@ -34,7 +34,7 @@ export const isEmpty = ({ files, repository }: RestorePlan): boolean =>
 
 const historyOf = (store: Store): Undone[] => store.note<Undone[]>("undone") ?? [];
 
-interface Request {
+interface RestoreOptions {
   store: Store;
   target: Checkpoint;
   paths: Bytes[];
@@ -50,12 +50,12 @@ export abstract class Restoration {
 
   /** `run` is the one whose changes are taken back, or put back. */
   constructor(
-    protected readonly request: Request,
+    protected readonly options: RestoreOptions,
     protected readonly run: string,
   ) {
-    this.store = request.store;
-    this.target = request.target;
-    this.history = historyOf(request.store);
+    this.store = options.store;
+    this.target = options.target;
+    this.history = historyOf(options.store);
   }
 
   protected abstract replaceable(): State[];
@@ -65,7 +65,7 @@ export abstract class Restoration {
 
   /** Looks at the project as it is now. */
   async plan(): Promise<RestorePlan> {
-    const { store, target, paths, atRest } = this.request;
+    const { store, target, paths, atRest } = this.options;
     const { files, repository } = await capture(store, target.subject, atRest);
     this.now = { files, repository };
     const resumed = this.history.some(({ unfinished }) => unfinished);
@@ -106,7 +106,7 @@ export class Undo extends Restoration {
   /** The first undo settles where a killed run ended, so that no later one takes the person's work for the run's. */
   override carryOut(plan: RestorePlan): Promise<Left[]> {
     const { store, run, end, target } = this;
-    if (end && this.request.atRest && !store.checkpoints(run).some(({ occasion }) => occasion === "end"))
+    if (end && this.options.atRest && !store.checkpoints(run).some(({ occasion }) => occasion === "end"))
       store.record({ ...end, run, subject: target.subject, occasion: "end", timeMs: Date.now() });
     return super.carryOut(plan);
   }
@@ -120,7 +120,7 @@ export class Undo extends Restoration {
   }
 
   protected begin(before: Checkpoint, { files }: RestorePlan): void {
-    const [to, { paths }] = [this.target.number, this.request];
+    const [to, { paths }] = [this.target.number, this.options];
     const last = this.history.at(-1);
     // A redo then goes back to where the first attempt began.
     if (last?.unfinished && last.to === to && Bun.deepEquals(last.paths, paths)) return;
@@ -137,10 +137,10 @@ export class Undo extends Restoration {
 
 export class Redo extends Restoration {
   private constructor(
-    request: Request,
+    options: RestoreOptions,
     private readonly undoneTo: Checkpoint,
   ) {
-    super(request, request.target.run);
+    super(options, options.target.run);
   }
 
   /** Undefined if there is no undo to take back. */

@@ -1,6 +1,6 @@
 import { insideRun } from "../control/inside.ts";
 import { askRun } from "../control/outside.ts";
-import type { ShownRequest } from "../run/approvals/pending.ts";
+import type { ShownApproval } from "../run/approvals/pending.ts";
 import { isTerminal } from "../system/terminal.ts";
 import { clock, escapeLine } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -10,11 +10,11 @@ const LONGEST_DAYS = 365;
 
 type Flags = RunFlag & { once?: boolean; any?: boolean; refuse?: boolean; for: OptionValue };
 
-function describe({ number, rule, text, timeMs, waits }: ShownRequest): string {
+function describe({ number, rule, text, timeMs, waits }: ShownApproval): string {
   return escapeLine(`${number}  ${clock(timeMs)}  ${rule}: ${text}${waits ? " (waiting)" : ""}`);
 }
 
-function listOf(requests: ShownRequest[]): string[] {
+function listOf(requests: ShownApproval[]): string[] {
   if (requests.length === 0) return ["No request is pending."];
   return [...requests.map(describe), "Answer with `actplane approve NUMBER`, or `actplane approve --refuse NUMBER`."];
 }

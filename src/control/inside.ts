@@ -6,7 +6,7 @@ import { reservedPrctl } from "../system/process-control.ts";
 import { socketPair } from "../system/unix.ts";
 import { Refusal } from "../text/refusal.ts";
 import { receiveLine, sendLine } from "./blocking-messages.ts";
-import type { Answer, ControlRequest, Reply, RequestName } from "./protocol.ts";
+import type { Answer, ControlMessage, MessageName, Reply } from "./protocol.ts";
 
 const GREETING_TIMEOUT_MS = 30_000;
 const WAKE_EVERY_MS = 50;
@@ -15,7 +15,7 @@ const WAKE_EVERY_MS = 50;
 export const insideRun = (): boolean => reservedPrctl(REQUEST_PRCTL, REQUEST.probe) === -ERRNO.EPERM;
 
 /** Asks the supervisor of the run that this process is in. Throws outside a run, and for a refusal. */
-export function ask<C extends RequestName>(request: ControlRequest<C>): Answer<C> {
+export function ask<C extends MessageName>(message: ControlMessage<C>): Answer<C> {
   const [ours, theirs] = socketPair();
   try {
     // A BPF program cannot make the call succeed, so the kernel engine says EINPROGRESS.
@@ -31,7 +31,7 @@ export function ask<C extends RequestName>(request: ControlRequest<C>): Answer<C
   } finally {
     close(theirs);
   }
-  return converse(ours, request);
+  return converse(ours, message);
 }
 
 /** `wake` is called again and again, since a supervisor can stop just after it was seen to run. */
@@ -43,10 +43,10 @@ export function awaitGreeting(fd: number, wake = (): void => {}): void {
   unwrap(receiveLine<Reply<unknown>>(fd));
 }
 
-/** One request and its reply, after the greeting. Closes `fd`. */
-export function converse<C extends RequestName>(fd: number, request: ControlRequest<C>): Answer<C> {
+/** One message and its reply, after the greeting. Closes `fd`. */
+export function converse<C extends MessageName>(fd: number, message: ControlMessage<C>): Answer<C> {
   try {
-    sendLine(fd, request);
+    sendLine(fd, message);
     return unwrap(receiveLine<Reply<Answer<C>>>(fd));
   } finally {
     close(fd);

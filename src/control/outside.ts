@@ -10,7 +10,7 @@ import { connectUnix } from "../system/unix.ts";
 import { escapeLine, showCommand, table } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
 import { ask, awaitGreeting, converse, insideRun } from "./inside.ts";
-import type { Answer, ControlRequest, RequestName } from "./protocol.ts";
+import type { Answer, ControlMessage, MessageName } from "./protocol.ts";
 import { becomeInvoker, sudoInvoker } from "./sudo.ts";
 
 /** The caller's state folder. Under sudo that is the invoking user's, whose runs those are. */
@@ -59,9 +59,9 @@ export function noRun(): never {
   throw new Refusal("no run is live in this project", "`actplane ps` lists all of yours; choose one with --run ID.");
 }
 
-export function askSupervisor<C extends RequestName>(
+export function askSupervisor<C extends MessageName>(
   { id, supervisorPid }: RunRecord,
-  request: ControlRequest<C>,
+  message: ControlMessage<C>,
 ): Answer<C> {
   const folder = openSync(new StateFolder().runs, "r");
   const fd = check(connectUnix(`/proc/self/fd/${folder}/${id}.sock`), `cannot reach run ${id}`);
@@ -70,7 +70,7 @@ export function askSupervisor<C extends RequestName>(
   awaitGreeting(fd, () => {
     if (readStat(supervisorPid)?.state === "T") sendSignal(supervisorPid, SIGNAL.SIGCONT);
   });
-  return converse(fd, request);
+  return converse(fd, message);
 }
 
 /** Whether the caller is in a run. From there, no other can be chosen. */
@@ -81,6 +81,6 @@ export function inChosenRun(id: string | undefined): boolean {
 }
 
 /** Asks the run that the caller is in, else the one that `findRun` picks. */
-export function askRun<C extends RequestName>(request: ControlRequest<C>, id?: string): Answer<C> {
-  return inChosenRun(id) ? ask(request) : askSupervisor(findRun(id) ?? noRun(), request);
+export function askRun<C extends MessageName>(message: ControlMessage<C>, id?: string): Answer<C> {
+  return inChosenRun(id) ? ask(message) : askSupervisor(findRun(id) ?? noRun(), message);
 }

@@ -1,6 +1,6 @@
 import type { Policy } from "../policy/policy.ts";
 import type { HookAnswer, HookEvent } from "../run/agent.ts";
-import type { ShownRequest } from "../run/approvals/pending.ts";
+import type { ShownApproval } from "../run/approvals/pending.ts";
 import type { Planned } from "../run/predict.ts";
 
 /** What a supervisor can be asked, and what it answers. A `string` is text for a person or a model. */
@@ -19,10 +19,10 @@ interface Protocol {
   remove: { ask: { rule: string }; answer: string };
   /** Approves a rule for whatever needs it next, or for a time. */
   approve: { ask: { rule: string; forMs?: number }; answer: string };
-  requests: { ask: object; answer: ShownRequest[] };
-  /** Grants or refuses the pending request with this number. */
+  requests: { ask: object; answer: ShownApproval[] };
+  /** Grants or refuses the pending approval with this number. */
   answer: { ask: { number: number; approves: boolean }; answer: string };
-  overview: { ask: object; answer: { requests: ShownRequest[]; programs: string[]; state: string[] } };
+  overview: { ask: object; answer: { requests: ShownApproval[]; programs: string[]; state: string[] } };
   clear: { ask: { label: string }; answer: string };
   reload: { ask: object; answer: string };
   /** The rules that bind the caller. */
@@ -35,8 +35,8 @@ interface Protocol {
   hook: { ask: { event: HookEvent }; answer: HookAnswer };
 }
 
-export type RequestName = keyof Protocol;
-export type ControlRequest<C extends RequestName> = { command: C } & Protocol[C]["ask"];
-export type Answer<C extends RequestName> = Protocol[C]["answer"];
+export type MessageName = keyof Protocol;
+export type ControlMessage<C extends MessageName> = { command: C } & Protocol[C]["ask"];
+export type Answer<C extends MessageName> = Protocol[C]["answer"];
 
 export type Reply<Value> = { value: Value } | { refused: string; remedy?: string };

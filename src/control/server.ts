@@ -1,6 +1,6 @@
 import { openSync } from "node:fs";
 import type { UnixSocketListener } from "bun";
-import type { Request } from "../engine/engine.ts";
+import type { ControlCaller } from "../engine/engine.ts";
 import type { Run } from "../run/run.ts";
 import { POLL } from "../system/constants.ts";
 import { close } from "../system/libc.ts";
@@ -10,7 +10,7 @@ import { belongsToAnotherUser, setProcessName } from "../system/process-control.
 import { ancestry } from "../system/process-tree.ts";
 import { isUnixSocket, peerOf } from "../system/unix.ts";
 import { MessageSocket } from "./message-socket.ts";
-import type { ControlRequest, RequestName } from "./protocol.ts";
+import type { ControlMessage, MessageName } from "./protocol.ts";
 
 /** The process name of every supervisor. Only a process's own threads can change its name. */
 const SUPERVISOR_NAME = "actplane-super";
@@ -62,15 +62,15 @@ export class Server {
     });
   }
 
-  accept(request: Request): void {
-    const pidfd = pidfdOpen(request.actor.pid);
+  accept(caller: ControlCaller): void {
+    const pidfd = pidfdOpen(caller.actor.pid);
     if (pidfd < 0) return;
-    const fd = pidfdGetfd(pidfd, request.fd);
+    const fd = pidfdGetfd(pidfd, caller.fd);
     close(pidfd);
     if (fd < 0) return;
     if (!isUnixSocket(fd)) return void close(fd);
     MessageSocket.adopt(fd).then(
-      (line) => this.serve(line, request),
+      (line) => this.serve(line, caller),
       () => {},
     );
   }
@@ -83,14 +83,14 @@ export class Server {
     line.end();
   }
 
-  private async serve(line: MessageSocket, request?: Request): Promise<void> {
+  private async serve(line: MessageSocket, caller?: ControlCaller): Promise<void> {
     this.lines.add(line);
     const [oldest] = this.lines;
     if (oldest && this.lines.size > MOST_LINES && this.lines.delete(oldest)) oldest.abort();
     line.send({ value: null });
-    const ask = await line.receive<ControlRequest<RequestName>>().catch(() => undefined);
+    const ask = await line.receive<ControlMessage<MessageName>>().catch(() => undefined);
     const run = this.run();
-    if (ask && run) line.send(await (await import("./requests.ts")).answer(run, ask, request));
+    if (ask && run) line.send(await (await import("./handlers.ts")).answer(run, ask, caller));
     await line.end();
     this.lines.delete(line);
   }

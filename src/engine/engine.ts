@@ -38,8 +38,8 @@ export type Report = {
   | { kind: "fault"; op: Attempt; target: Bytes; cause: string }
 );
 
-/** A process in the run wants to talk, over its descriptor `fd`. `id` is its authority for one change. */
-export interface Request {
+/** A process in the run that has a control message to send, over its descriptor `fd`. `id` is its authority for one change. */
+export interface ControlCaller {
   id: number;
   actor: Actor;
   fd: number;
@@ -95,7 +95,7 @@ export interface EngineEvents {
   onQuestion(question: Question): Promise<QuestionAnswer>;
   /** The actor waits, for a bounded time, until this returns: the reason gets out before the tool call ends. */
   onReport(report: Report): void;
-  onRequest(request: Request): void;
+  onRequest(caller: ControlCaller): void;
   /** A `git worktree add` ended. The run waits until the promise settles. */
   onWorktree(): Promise<void>;
   /**
@@ -153,14 +153,14 @@ export interface Engine {
   filter(layers: LayerTables[], reserved: Reservation[]): Promise<Uint8Array> | undefined;
   govern(run: RunSpec): Promise<void>;
 
-  /** Moves the requester into a new child of its domain, launched with `layers`, and returns that domain. */
-  createDomain(request: Request, layers: LayerTables[]): Promise<number>;
+  /** Moves the caller into a new child of its domain, launched with `layers`, and returns that domain. */
+  createDomain(caller: ControlCaller, layers: LayerTables[]): Promise<number>;
   /** Frees a child domain that has no process left, and returns its last state, if the engine still has it. */
   closeDomain(domain: number): Promise<Snapshot | undefined>;
-  /** To the requester's domain, or for a person's reload, which has no request, to the root domain. */
-  addLayer(request: Request | undefined, layer: LayerTables): Promise<void>;
-  /** Only a layer that the requester's own domain added. */
-  retireLayer(request: Request, layer: number): Promise<void>;
+  /** To the caller's domain, or for a person's reload, which has no caller, to the root domain. */
+  addLayer(caller: ControlCaller | undefined, layer: LayerTables): Promise<void>;
+  /** Only a layer that the caller's own domain added. */
+  retireLayer(caller: ControlCaller, layer: number): Promise<void>;
 
   /** Swaps the tables of the layer with this id at once, keeping its state except `dropped`. */
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): Promise<void>;

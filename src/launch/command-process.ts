@@ -31,7 +31,7 @@ export class CommandProcess {
   pid = 0;
   pidfd = -1;
   /**
-   * Called when the launcher wakes from a stop. If it was woken only to answer a request, the promise settles once
+   * Called when the launcher wakes from a stop. If it was woken only to answer a control message, the promise settles once
    * that is done, and the launcher stops again.
    */
   onWoken: () => Promise<void> | undefined = () => undefined;

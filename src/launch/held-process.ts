@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { encodeLine, receiveLine, sendLine } from "../control/blocking-messages.ts";
 import { ask, insideRun } from "../control/inside.ts";
-import type { Answer, ControlRequest, Reply } from "../control/protocol.ts";
+import type { Answer, ControlMessage, Reply } from "../control/protocol.ts";
 import { REQUEST, REQUEST_PRCTL } from "../engine/engine.ts";
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
 import { duplicate, setInheritable, writeAll } from "../system/descriptors.ts";
@@ -21,7 +21,7 @@ export interface HeldCommand {
   /** The engine's seccomp filter, in base64. */
   filter?: string;
   /** For a nested `exec`, the child domain to ask for. */
-  enter?: ControlRequest<"enter">;
+  enter?: ControlMessage<"enter">;
 }
 
 export interface Ready {

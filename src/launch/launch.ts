@@ -245,7 +245,7 @@ class Launcher {
       onObserved: (observation) => run.recorder.observe(observation),
       onReport: (report) => this.reporter.report(report),
       onQuestion: (question) => run.track(question, answer(question)),
-      onRequest: (request) => this.server.accept(request),
+      onRequest: (caller) => this.server.accept(caller),
       onWorktree: () => run.coverWorktrees().catch((error) => this.fail(run, error)),
       onOnlyRead: () => {
         // An editor writes files when its agent asks it to.

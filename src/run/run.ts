@@ -1,5 +1,5 @@
 import type { Layer } from "../compile/layer.ts";
-import type { Actor, Engine, Question, QuestionAnswer, Request } from "../engine/engine.ts";
+import type { Actor, ControlCaller, Engine, Question, QuestionAnswer } from "../engine/engine.ts";
 import type { Ask, Firing, Operation } from "../evaluate/operation.ts";
 import type { Snapshot } from "../evaluate/snapshot.ts";
 import { hookFirings } from "../evaluate/tool-calls.ts";
@@ -164,13 +164,13 @@ export class Run {
     }
   }
 
-  /** Binds a domain by one more layer. Without a request, that is the root domain. */
-  async addLayer(domain: Domain, compiled: CompiledLayer, request?: Request): Promise<void> {
+  /** Binds a domain by one more layer. Without a caller, that is the root domain. */
+  async addLayer(domain: Domain, compiled: CompiledLayer, caller?: ControlCaller): Promise<void> {
     const { tree, engine } = this.parts;
     await this.prepare([compiled.layer]);
     await this.changes.prepare([compiled]);
     tree.expect(compiled);
-    await engine.addLayer(request, compiled.layer).catch((error) => {
+    await engine.addLayer(caller, compiled.layer).catch((error) => {
       tree.forget(compiled);
       throw error;
     });

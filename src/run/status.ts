@@ -136,8 +136,8 @@ function approvalLines({ approvals }: Run, { name }: Rule, layer: Layer, state?:
   if (slot < 0) return [];
   const [tokens, untilMs] = [approvals.unused(layer.id, name), state?.approvals[slot]?.untilMs ?? 0];
   if (untilMs > Date.now()) return [`approved until ${clock(untilMs)}`];
-  const requests = approvals.pending.all.filter((request) => request.layer === layer.id && request.rule === name);
-  const pending = requests.map(({ number, text }) => `request ${number} is pending: ${shorten(text, WIDTH)}`);
+  const ofRule = approvals.pending.all.filter((approval) => approval.layer === layer.id && approval.rule === name);
+  const pending = ofRule.map(({ number, text }) => `request ${number} is pending: ${shorten(text, WIDTH)}`);
   return [tokens ? `${plural(tokens, "approval")} not yet used` : "not approved", ...pending];
 }
 

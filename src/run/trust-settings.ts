@@ -22,7 +22,7 @@ interface TrustSetting {
   perHost?: boolean;
 }
 
-const REQUESTS = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"];
+const PYTHON_REQUESTS = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"];
 
 function npmFiles({ PATH = "" }: Environment): string[] {
   const node = Bun.which("node", { PATH });
@@ -32,7 +32,7 @@ function npmFiles({ PATH = "" }: Environment): string[] {
 export const TRUST_SETTINGS: TrustSetting[] = [
   { variable: "SSL_CERT_FILE", unset: "system" },
   { variable: "CURL_CA_BUNDLE", unset: "system", next: ["SSL_CERT_FILE"] },
-  { variable: "REQUESTS_CA_BUNDLE", unset: "system", next: REQUESTS },
+  { variable: "REQUESTS_CA_BUNDLE", unset: "system", next: PYTHON_REQUESTS },
   {
     variable: "GIT_SSL_CAINFO",
     unset: "system",
@@ -48,7 +48,7 @@ export const TRUST_SETTINGS: TrustSetting[] = [
   {
     variable: "PIP_CERT",
     unset: "system",
-    next: REQUESTS,
+    next: PYTHON_REQUESTS,
     key: "cert",
     files: ({ PIP_CONFIG_FILE = "~/.pip/pip.conf", XDG_CONFIG_HOME = "~/.config" }) => [
       PIP_CONFIG_FILE,

@@ -78,7 +78,7 @@ export const CLONE = {
   NAMESPACES: 0x7e020000,
 } as const;
 
-/** The `ioctl` requests that the seccomp engine traps. */
+/** The `ioctl` commands that the seccomp engine traps. */
 export const IOCTL = {
   TIOCSTI: 0x5412,
   TIOCLINUX: 0x541c,

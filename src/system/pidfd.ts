@@ -26,15 +26,17 @@ export function pidfdSignal(pidfd: number, signal: number): number {
 }
 
 /** A `pollfd`, then a `timespec`. */
-const request = new Memory(24);
+const pollArguments = new Memory(24);
 
 /** The `POLL` events that `fd` has, waiting up to `timeoutMs` for one of `events`. */
 export function pollOne(fd: number, events: number, timeoutMs = 0): number {
-  request.i32[0] = fd;
-  request.i32[1] = events;
-  request.set64(8, Math.floor(timeoutMs / 1000));
-  request.set64(16, Math.round((timeoutMs % 1000) * 1e6));
-  return syscall(NR.ppoll, request.address, 1, request.address + 8) > 0 ? (request.u32[1] as number) >>> 16 : 0;
+  pollArguments.i32[0] = fd;
+  pollArguments.i32[1] = events;
+  pollArguments.set64(8, Math.floor(timeoutMs / 1000));
+  pollArguments.set64(16, Math.round((timeoutMs % 1000) * 1e6));
+  return syscall(NR.ppoll, pollArguments.address, 1, pollArguments.address + 8) > 0
+    ? (pollArguments.u32[1] as number) >>> 16
+    : 0;
 }
 
 /** Waits until any of the descriptors can be read or has ended, and says which. A negative one is left out. */

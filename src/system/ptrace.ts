@@ -1,7 +1,7 @@
 import { attempt, call, Memory, syscall } from "./libc.ts";
 import { IS_ARM64, NR } from "./syscalls.ts";
 
-// Every request but TRACEME must come from the thread that attached.
+// Every operation but TRACEME must come from the thread that attached.
 
 export const PTRACE = {
   TRACEME: 0,
@@ -25,9 +25,9 @@ export const PTRACE_EVENT = { SIGNAL: 0, EXEC: 4, STOP: 128 } as const;
 export const ERESTARTSYS = 512;
 export const ERESTARTNOINTR = 513;
 
-/** Returns false if the thread is gone, or is not in a state to take the request. */
-export const ptrace = (request: number, tid: number, data = 0): boolean =>
-  syscall(NR.ptrace, request, tid, 0, data) === 0;
+/** Returns false if the thread is gone, or is not in a state to take the operation. */
+export const ptrace = (operation: number, tid: number, data = 0): boolean =>
+  syscall(NR.ptrace, operation, tid, 0, data) === 0;
 
 export interface Stop {
   tid: number;

@@ -112,8 +112,8 @@ export class Listener {
     return this.tell(NOTIF.ADDFD, notification, ADDFD.SETFD, fd, theirs, 0);
   }
 
-  /** Each request's struct is the notification's id, then four words. */
-  private tell(request: number, { words }: Notification, a: number, b: number, c: number, d: number): number {
+  /** Each command's struct is the notification's id, then four words. */
+  private tell(command: number, { words }: Notification, a: number, b: number, c: number, d: number): number {
     const { i32, address } = this.reply;
     i32[0] = words[0] as number;
     i32[1] = words[1] as number;
@@ -121,7 +121,7 @@ export class Listener {
     i32[3] = b;
     i32[4] = c;
     i32[5] = d;
-    return syscall(NR.ioctl, this.fd, request, address);
+    return syscall(NR.ioctl, this.fd, command, address);
   }
 }
 

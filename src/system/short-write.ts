@@ -2,7 +2,7 @@ import { attempt } from "./libc.ts";
 import { ptrace } from "./ptrace.ts";
 import { IS_ARM64, NR } from "./syscalls.ts";
 
-const REQUEST = { GETREGS: 12, SETREGS: 13, SYSCALL: 24 } as const;
+const OPERATION = { GETREGS: 12, SETREGS: 13, SYSCALL: 24 } as const;
 /** The option that marks a stop at a system call, and the signal that such a stop then shows. */
 export const SYSCALL_STOP = { option: 1, signal: 0x85 } as const;
 
@@ -12,7 +12,7 @@ const SYSCALL_BYTES = 2n;
 
 function readRegisters(tid: number): BigInt64Array | undefined {
   const registers = new BigInt64Array(REGISTER.count);
-  return attempt("ptrace", REQUEST.GETREGS, tid, 0, registers) < 0 ? undefined : registers;
+  return attempt("ptrace", OPERATION.GETREGS, tid, 0, registers) < 0 ? undefined : registers;
 }
 
 const at = (registers: BigInt64Array | undefined, index: number): bigint => registers?.[index] ?? 0n;
@@ -43,8 +43,8 @@ export class ShortWrite {
     rest[REGISTER.buffer] = at(registers, REGISTER.buffer) + done;
     rest[REGISTER.length] = at(registers, REGISTER.length) - done;
     rest[REGISTER.pc] = at(registers, REGISTER.pc) - SYSCALL_BYTES;
-    attempt("ptrace", REQUEST.SETREGS, this.tid, 0, rest);
-    ptrace(REQUEST.SYSCALL, this.tid);
+    attempt("ptrace", OPERATION.SETREGS, this.tid, 0, rest);
+    ptrace(OPERATION.SYSCALL, this.tid);
   }
 
   /**
@@ -55,11 +55,11 @@ export class ShortWrite {
     const { tid, registers } = this;
     if (signal === SYSCALL_STOP.signal && !this.entered) {
       this.entered = true;
-      return !ptrace(REQUEST.SYSCALL, tid);
+      return !ptrace(OPERATION.SYSCALL, tid);
     }
     const more = this.entered ? at(readRegisters(tid), REGISTER.result) : 0n;
     if (more > 0n) registers[REGISTER.result] = at(registers, REGISTER.result) + more;
-    attempt("ptrace", REQUEST.SETREGS, tid, 0, registers);
+    attempt("ptrace", OPERATION.SETREGS, tid, 0, registers);
     return true;
   }
 }

@@ -19,7 +19,7 @@ const BY_FAMILY = 20;
 const IS_REQUEST = 1;
 const MAPPED = "00000000000000000000ffff";
 /** Byte offsets in an `nlmsghdr` and the `inet_diag_req_v2` after it. */
-const REQUEST = { length: 0, type: 4, flags: 6, family: 16, protocol: 17, states: 20, id: 24, size: 72 } as const;
+const QUERY = { length: 0, type: 4, flags: 6, family: 16, protocol: 17, states: 20, id: 24, size: 72 } as const;
 /** In an `nlmsghdr` and the `inet_diag_msg` after it. */
 const REPLY = { type: 4, id: 20, uid: 80, inode: 84, size: 88 } as const;
 /** In the `inet_diag_sockid` of either. */
@@ -34,18 +34,18 @@ let netlink: number | undefined;
 export function findTcpSocket(own: SocketEnd, peer: SocketEnd): FoundSocket | undefined {
   netlink ??= call("socket", ...DIAGNOSTIC_SOCKET);
   const ipv4 = own.address.startsWith(MAPPED);
-  const request = Buffer.alloc(REQUEST.size);
-  request.writeUInt32LE(REQUEST.size, REQUEST.length);
-  request.writeUInt16LE(BY_FAMILY, REQUEST.type);
-  request.writeUInt16LE(IS_REQUEST, REQUEST.flags);
-  request.set([ipv4 ? AF.INET : AF.INET6, IPPROTO.TCP], REQUEST.family);
-  request.writeInt32LE(-1, REQUEST.states);
-  request.writeUInt16BE(own.port, REQUEST.id + ID.ownPort);
-  request.writeUInt16BE(peer.port, REQUEST.id + ID.peerPort);
-  request.write(own.address.slice(ipv4 ? MAPPED.length : 0), REQUEST.id + ID.ownAddress, "hex");
-  request.write(peer.address.slice(ipv4 ? MAPPED.length : 0), REQUEST.id + ID.peerAddress, "hex");
-  request.writeBigInt64LE(-1n, REQUEST.id + ID.cookie);
-  call("write", netlink, request, request.length);
+  const query = Buffer.alloc(QUERY.size);
+  query.writeUInt32LE(QUERY.size, QUERY.length);
+  query.writeUInt16LE(BY_FAMILY, QUERY.type);
+  query.writeUInt16LE(IS_REQUEST, QUERY.flags);
+  query.set([ipv4 ? AF.INET : AF.INET6, IPPROTO.TCP], QUERY.family);
+  query.writeInt32LE(-1, QUERY.states);
+  query.writeUInt16BE(own.port, QUERY.id + ID.ownPort);
+  query.writeUInt16BE(peer.port, QUERY.id + ID.peerPort);
+  query.write(own.address.slice(ipv4 ? MAPPED.length : 0), QUERY.id + ID.ownAddress, "hex");
+  query.write(peer.address.slice(ipv4 ? MAPPED.length : 0), QUERY.id + ID.peerAddress, "hex");
+  query.writeBigInt64LE(-1n, QUERY.id + ID.cookie);
+  call("write", netlink, query, query.length);
   const reply = Buffer.allocUnsafe(512);
   const length = attempt("recvfrom", netlink, reply, reply.length, MSG.DONTWAIT);
   if (length < REPLY.size || reply.readUInt16LE(REPLY.type) !== BY_FAMILY) return undefined;

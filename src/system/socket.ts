@@ -121,9 +121,9 @@ export function unixPeer(diagnostic: number, inode: number): number | undefined 
   if (diagnostic < 0) return undefined;
   // An `nlmsghdr`, then a `unix_diag_req` for every state and any cookie.
   const header = [40, DIAG.BY_FAMILY | (DIAG.REQUEST << 16), 0, 0];
-  const request = Int32Array.of(...header, AF.UNIX, -1, inode, DIAG.SHOW_PEER, -1, -1);
+  const query = Int32Array.of(...header, AF.UNIX, -1, inode, DIAG.SHOW_PEER, -1, -1);
   const reply = Buffer.alloc(256);
-  attempt("write", diagnostic, request, request.byteLength);
+  attempt("write", diagnostic, query, query.byteLength);
   const length = attempt("recvfrom", diagnostic, reply, reply.length, MSG.DONTWAIT);
   close(diagnostic);
   if (length < DIAG.attributes || reply.readUInt16LE(4) !== DIAG.BY_FAMILY) return undefined;

@@ -11,7 +11,7 @@ const DUMP_REQUEST = 0x301;
 const LISTENING = 1 << 10;
 const SHOW_FILE = 2;
 /** Byte offsets in an `nlmsghdr` and the `unix_diag_req` after it. */
-const REQUEST = { length: 0, type: 4, flags: 6, family: 16, states: 20, show: 28, size: 40 } as const;
+const QUERY = { length: 0, type: 4, flags: 6, family: 16, states: 20, show: 28, size: 40 } as const;
 /** In an `nlmsghdr`, the `unix_diag_msg` after it, and the first attribute, which is the file if there is one. */
 const REPLY = { length: 0, type: 4, inode: 20, attribute: 34, fileInode: 36, size: 44 } as const;
 const FILE_ATTRIBUTE = 1;
@@ -19,16 +19,16 @@ const FILE_ATTRIBUTE = 1;
 /** The listening sockets that were bound to a file with this inode number, whatever it is called by now. */
 function boundToInode(inode: bigint): number[] {
   const netlink = call("socket", ...DIAGNOSTIC_SOCKET);
-  const request = Buffer.alloc(REQUEST.size);
-  request.writeUInt32LE(REQUEST.size, REQUEST.length);
-  request.writeUInt16LE(BY_FAMILY, REQUEST.type);
-  request.writeUInt16LE(DUMP_REQUEST, REQUEST.flags);
-  request.writeUInt8(AF.UNIX, REQUEST.family);
-  request.writeUInt32LE(LISTENING, REQUEST.states);
-  request.writeUInt32LE(SHOW_FILE, REQUEST.show);
+  const query = Buffer.alloc(QUERY.size);
+  query.writeUInt32LE(QUERY.size, QUERY.length);
+  query.writeUInt16LE(BY_FAMILY, QUERY.type);
+  query.writeUInt16LE(DUMP_REQUEST, QUERY.flags);
+  query.writeUInt8(AF.UNIX, QUERY.family);
+  query.writeUInt32LE(LISTENING, QUERY.states);
+  query.writeUInt32LE(SHOW_FILE, QUERY.show);
   const [found, replies] = [[] as number[], Buffer.allocUnsafe(1 << 15)];
   try {
-    call("write", netlink, request, request.length);
+    call("write", netlink, query, query.length);
     for (;;) {
       const length = call("read", netlink, replies, replies.length);
       for (let at = 0; at < length; at += replies.readUInt32LE(at + REPLY.length)) {

@@ -8,7 +8,7 @@ import { borrowWords, type LentWords } from "../../system/lent-words.ts";
 import { hasExited } from "../../system/pidfd.ts";
 import { becomeUndumpable } from "../../system/process-control.ts";
 import { statPath } from "../../system/stat.ts";
-import type { Actor, Asking, Grant, LabelledFile, Request, RunSpec } from "../engine.ts";
+import type { Actor, Asking, ControlCaller, Grant, LabelledFile, RunSpec } from "../engine.ts";
 import type { LauncherLink } from "../launcher-link.ts";
 import type { RemotePart, Served } from "../protocol.ts";
 import { requireReach } from "./availability.ts";
@@ -69,10 +69,10 @@ export class Service implements Served<RemotePart> {
     });
   }
 
-  createDomain(request: Request, layers: LayerTables[]): number {
+  createDomain(caller: ControlCaller, layers: LayerTables[]): number {
     return this.changeLayers((run) => {
       requireCovered(run.coverage, layers);
-      const tracee = requester(run, request);
+      const tracee = traceeOfCaller(run, caller);
       const { state } = tracee;
       const parent = state.domain;
       const review = new Review(run, [tracee], "starting");
@@ -91,18 +91,18 @@ export class Service implements Served<RemotePart> {
     return this.changeLayers((run) => run.monitor.closeDomain(domain));
   }
 
-  addLayer(request: Request | undefined, layer: LayerTables): void {
+  addLayer(caller: ControlCaller | undefined, layer: LayerTables): void {
     this.changeLayers((run) => {
       requireCovered(run.coverage, [layer]);
-      const domain = request ? requester(run, request).state.domain : run.monitor.root;
+      const domain = caller ? traceeOfCaller(run, caller).state.domain : run.monitor.root;
       const review = new Review(run, run.tree.list(), "running");
       run.monitor.addLayer(domain, layer);
       review.apply([layer], () => run.monitor.retireLayer(domain, layer.id));
     }, layer);
   }
 
-  retireLayer(request: Request, layer: number): void {
-    this.changeLayers((run) => run.monitor.retireLayer(requester(run, request).state.domain, layer));
+  retireLayer(caller: ControlCaller, layer: number): void {
+    this.changeLayers((run) => run.monitor.retireLayer(traceeOfCaller(run, caller).state.domain, layer));
   }
 
   replaceLayer(layer: LayerTables, dropped: SlotIndexes): void {
@@ -230,8 +230,8 @@ export class Service implements Served<RemotePart> {
   }
 }
 
-function requester({ tree }: Supervisor, { id, actor }: Request): Tracee {
+function traceeOfCaller({ tree }: Supervisor, { id, actor }: ControlCaller): Tracee {
   const tracee = tree.find(actor.pid);
-  if (!tracee?.requests.delete(id)) throw new Error("the request was already used, or its process has ended");
+  if (!tracee?.controlIds.delete(id)) throw new Error("the request was already used, or its process has ended");
   return tracee;
 }

@@ -16,19 +16,19 @@ import { readChildren, readStat } from "../../system/proc.ts";
 import { ancestry } from "../../system/process-tree.ts";
 import { clock, escapeLine } from "../../text/display.ts";
 import type { DomainTree } from "../domain-tree.ts";
-import { type ApprovalSlot, isSameSlot, type PendingRequest, PendingRequests } from "./pending.ts";
 import {
   commandKey,
   isSameObject,
   isSameOperation,
-  type RequestedOperation,
-  requestedOperationOf,
-} from "./requested-operation.ts";
+  type OperationToApprove,
+  operationToApprove,
+} from "./operation-to-approve.ts";
+import { type ApprovalSlot, isSameSlot, type PendingApproval, PendingApprovals } from "./pending.ts";
 import { ring } from "./ring.ts";
 
 /** An approval that has not been used. Without an operation, it is for whatever needs it next. */
 interface Grant extends ApprovalSlot {
-  operation?: RequestedOperation;
+  operation?: OperationToApprove;
 }
 
 /** A process that has used an approval. It and its descendants are approved: for `only` that file or host, if set. */
@@ -37,13 +37,13 @@ interface Holder extends ApprovalSlot {
   startTime: number | undefined;
   /** The children that it already had, which are not approved. */
   earlier: number[];
-  only?: RequestedOperation;
+  only?: OperationToApprove;
 }
 
 /** A denial that an approval would lift. */
 interface ApprovableDenial extends ApprovalSlot {
   firing: Firing;
-  operation: RequestedOperation;
+  operation: OperationToApprove;
   because?: string;
 }
 
@@ -60,7 +60,7 @@ const isAlive = ({ pid, startTime }: Pick<Holder, "pid" | "startTime">): boolean
   startTime !== undefined && readStat(pid)?.startTime === startTime;
 
 export class Approvals {
-  readonly pending: PendingRequests;
+  readonly pending: PendingApprovals;
   private grants: Grant[] = [];
   private holders: Holder[] = [];
   /** The rules for which a process has been approved for one file or host only. */
@@ -68,14 +68,14 @@ export class Approvals {
   private readonly until = new Map<string, number>();
 
   constructor(private readonly parts: Parts) {
-    this.pending = new PendingRequests(parts.root, ring);
+    this.pending = new PendingApprovals(parts.root, ring);
   }
 
   unused(layer: number, rule: string): number {
     return this.grants.filter((grant) => grant.layer === layer && grant.rule === rule).length;
   }
 
-  /** Makes a request of each denial by a clause that tests `approved`. */
+  /** Opens a pending approval for each denial by a clause that tests `approved`. */
   noteDenials(actor: Actor, firings: Firing[]): void {
     for (const firing of firings) {
       const need = firing.denies ? this.approvableDenialOf(actor, firing) : undefined;
@@ -83,18 +83,18 @@ export class Approvals {
     }
   }
 
-  async grantRequest(request: PendingRequest): Promise<void> {
-    const { layer, slot, rule, operation, text } = request;
+  async grantPending(approval: PendingApproval): Promise<void> {
+    const { layer, slot, rule, operation, text } = approval;
     // An operation that waits needs no token, and one that is left over could go to an open socket unasked.
-    if (request.waiters.size === 0) await this.parts.engine.approve(layer, slot, { once: true });
+    if (approval.waiters.size === 0) await this.parts.engine.approve(layer, slot, { once: true });
     this.grants.push({ layer, slot, rule, operation });
     this.parts.log.write({ type: "approval", rule, what: text });
-    this.pending.close(request);
+    this.pending.close(approval);
   }
 
-  refuse(request: PendingRequest): void {
-    this.parts.log.write({ type: "decline", rule: request.rule, what: request.text });
-    this.pending.refuse(request);
+  refuse(approval: PendingApproval): void {
+    this.parts.log.write({ type: "decline", rule: approval.rule, what: approval.text });
+    this.pending.refuse(approval);
   }
 
   /** For whatever needs it next, or with `forMs` for everything during that time. */
@@ -103,7 +103,7 @@ export class Approvals {
       await this.parts.engine.approve(slot.layer, slot.slot, forMs === undefined ? { once: true } : { forMs });
       if (forMs === undefined) this.grants.push(slot);
       else this.until.set(`${slot.layer} ${slot.rule}`, Date.now() + forMs);
-      for (const request of this.pending.all) if (isSameSlot(request, slot)) this.pending.close(request);
+      for (const approval of this.pending.all) if (isSameSlot(approval, slot)) this.pending.close(approval);
     }
   }
 
@@ -144,7 +144,7 @@ export class Approvals {
     const { rule, clause } = compiled;
     if (!survey({ rules: [{ ...rule, clauses: [clause] }] }).terms.some(({ kind }) => kind === "approved"))
       return undefined;
-    const operation = requestedOperationOf(actor, firing, this.parts.root);
+    const operation = operationToApprove(actor, firing, this.parts.root);
     return { layer: firing.layer, slot, rule: rule.name, because: rule.because, firing, operation };
   }
 
@@ -216,13 +216,13 @@ export class Approvals {
       !this.parts.tree.agentOf(actor.domain)?.owns(actor) &&
       writeToCall(actor.pid, () => `actplane: ${escapeLine(text)}\n`);
     for (let [need] = unmet(); need && Date.now() < deadlineMs; [need] = unmet()) {
-      const request = this.pending.open(need, need.operation, need.because);
-      if (!request.refusedBefore) {
-        const how = `a person to run \`actplane approve ${request.number}\``;
-        if (request.waiters.size === 0) say(`waiting until ${clock(deadlineMs)} for ${how} (rule ${need.rule})`);
-        await this.pending.answerTo(request, Math.min(deadlineMs - Date.now(), 2 ** 31 - 1));
+      const approval = this.pending.open(need, need.operation, need.because);
+      if (!approval.refusedBefore) {
+        const how = `a person to run \`actplane approve ${approval.number}\``;
+        if (approval.waiters.size === 0) say(`waiting until ${clock(deadlineMs)} for ${how} (rule ${need.rule})`);
+        await this.pending.answerTo(approval, Math.min(deadlineMs - Date.now(), 2 ** 31 - 1));
       }
-      if (request.refusedBefore) return void say(`a person has refused ${request.text}. Do not ask again.`);
+      if (approval.refusedBefore) return void say(`a person has refused ${approval.text}. Do not ask again.`);
     }
   }
 }

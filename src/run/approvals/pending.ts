@@ -1,7 +1,7 @@
-import { describeOperation, isSameOperation, type RequestedOperation } from "./requested-operation.ts";
+import { describeOperation, isSameOperation, type OperationToApprove } from "./operation-to-approve.ts";
 
-/** Beyond this many, the oldest request that nothing waits on gives way. */
-const MOST_REQUESTS = 100;
+/** Beyond this many, the oldest one that nothing waits on gives way. */
+const MOST_PENDING = 100;
 
 /** A rule that takes approvals, in one layer. */
 export interface ApprovalSlot {
@@ -10,10 +10,10 @@ export interface ApprovalSlot {
   rule: string;
 }
 
-export interface PendingRequest extends ApprovalSlot {
-  /** Never used twice in a run, so that a person approves the very request that they saw. */
+export interface PendingApproval extends ApprovalSlot {
+  /** Never used twice in a run, so that a person approves the very operation that they saw. */
   number: number;
-  operation: RequestedOperation;
+  operation: OperationToApprove;
   text: string;
   because?: string;
   timeMs: number;
@@ -23,72 +23,74 @@ export interface PendingRequest extends ApprovalSlot {
   refusedBefore: boolean;
 }
 
-/** A request as a person is shown it. */
-export type ShownRequest = Pick<PendingRequest, "number" | "rule" | "text" | "because" | "timeMs"> & { waits: boolean };
+/** A pending approval as a person is shown it, under the name "request". */
+export type ShownApproval = Pick<PendingApproval, "number" | "rule" | "text" | "because" | "timeMs"> & {
+  waits: boolean;
+};
 
 export const isSameSlot = (a: ApprovalSlot, b: ApprovalSlot): boolean => a.layer === b.layer && a.rule === b.rule;
 
 /** The denials that an approval would lift, and that no person has answered. */
-export class PendingRequests {
-  private requests: PendingRequest[] = [];
-  private refused: PendingRequest[] = [];
+export class PendingApprovals {
+  private unanswered: PendingApproval[] = [];
+  private refused: PendingApproval[] = [];
   private count = 0;
 
   constructor(
     private readonly root: string,
-    private readonly onNew: (request: PendingRequest) => void,
+    private readonly onNew: (approval: PendingApproval) => void,
   ) {}
 
   /** Oldest first. */
-  get all(): readonly PendingRequest[] {
-    return this.requests;
+  get all(): readonly PendingApproval[] {
+    return this.unanswered;
   }
 
-  shown(): ShownRequest[] {
-    return this.requests.map(({ number, rule, text, because, timeMs, waiters }) => {
+  shown(): ShownApproval[] {
+    return this.unanswered.map(({ number, rule, text, because, timeMs, waiters }) => {
       return { number, rule, text, because, timeMs, waits: waiters.size > 0 };
     });
   }
 
-  /** The request that is already there for this operation, or else a new one. */
-  open(slot: ApprovalSlot, operation: RequestedOperation, because: string | undefined): PendingRequest {
-    const isSame = (each: PendingRequest): boolean =>
+  /** The approval that is already pending for this operation, or else a new one. */
+  open(slot: ApprovalSlot, operation: OperationToApprove, because: string | undefined): PendingApproval {
+    const isSame = (each: PendingApproval): boolean =>
       isSameSlot(each, slot) && isSameOperation(each.operation, operation);
-    const known = this.requests.find(isSame);
+    const known = this.unanswered.find(isSame);
     if (known) return known;
     const facts = { number: ++this.count, text: describeOperation(operation, this.root), because, timeMs: Date.now() };
-    const request = {
+    const approval = {
       ...slot,
       ...facts,
       operation,
       waiters: new Set<() => void>(),
       refusedBefore: this.refused.some(isSame),
     };
-    const oldest = this.requests.length >= MOST_REQUESTS && this.requests.find(({ waiters }) => waiters.size === 0);
+    const oldest = this.unanswered.length >= MOST_PENDING && this.unanswered.find(({ waiters }) => waiters.size === 0);
     if (oldest) this.close(oldest);
-    this.requests.push(request);
-    if (!request.refusedBefore) this.onNew(request);
-    return request;
+    this.unanswered.push(approval);
+    if (!approval.refusedBefore) this.onNew(approval);
+    return approval;
   }
 
-  close(request: PendingRequest): void {
-    this.requests = this.requests.filter((each) => each !== request);
-    for (const wake of request.waiters) wake();
+  close(approval: PendingApproval): void {
+    this.unanswered = this.unanswered.filter((each) => each !== approval);
+    for (const wake of approval.waiters) wake();
   }
 
-  refuse(request: PendingRequest): void {
-    this.refused = [...this.refused.slice(-MOST_REQUESTS), request];
-    request.refusedBefore = true;
-    this.close(request);
+  refuse(approval: PendingApproval): void {
+    this.refused = [...this.refused.slice(-MOST_PENDING), approval];
+    approval.refusedBefore = true;
+    this.close(approval);
   }
 
-  /** Resolves once the request is closed, or after `forMs`. */
-  async answerTo(request: PendingRequest, forMs: number): Promise<void> {
+  /** Resolves once the approval is no longer pending, or after `forMs`. */
+  async answerTo(approval: PendingApproval, forMs: number): Promise<void> {
     const { promise, resolve } = Promise.withResolvers<void>();
     const timer = setTimeout(resolve, forMs);
-    request.waiters.add(resolve);
+    approval.waiters.add(resolve);
     await promise;
-    request.waiters.delete(resolve);
+    approval.waiters.delete(resolve);
     clearTimeout(timer);
   }
 }

@@ -4,7 +4,7 @@ import { close } from "../../system/libc.ts";
 import { awaitedChildren } from "../../system/process-tree.ts";
 import { openTerminal } from "../../system/terminal.ts";
 import { escapeLine, shorten } from "../../text/display.ts";
-import type { PendingRequest } from "./pending.ts";
+import type { PendingApproval } from "./pending.ts";
 
 const QUIET_MS = 10_000;
 const LONGEST_TEXT = 200;
@@ -33,8 +33,8 @@ function notifyDesktop(text: string): void {
   child.exited.then(() => awaitedChildren.delete(child.pid));
 }
 
-/** Calls the person to a new request, unless they have only just been called. */
-export function ring({ rule, text }: PendingRequest): void {
+/** Calls the person to a new pending approval, unless they have only just been called. */
+export function ring({ rule, text }: PendingApproval): void {
   if (performance.now() < lastMs + QUIET_MS) return;
   lastMs = performance.now();
   const shown = shorten(escapeLine(`${rule} stopped ${text}`), LONGEST_TEXT);

@@ -93,10 +93,10 @@ const CHANGING: Handlers = {
   lremovexattr: (run, call) => file.removeAttribute(run, call, named(run, call, NOFOLLOW)),
   fremovexattr: (run, call) => file.removeAttribute(run, call, opened(run, call)),
   ioctl(run, call) {
-    const request = call.int(1);
-    if (request === IOCTL.SETFLAGS || request === IOCTL.FSSETXATTR)
-      return file.setFlags(run, call, request === IOCTL.SETFLAGS ? 4 : 28);
-    return request === IOCTL.FIOSETOWN || request === IOCTL.SIOCSPGRP
+    const command = call.int(1);
+    if (command === IOCTL.SETFLAGS || command === IOCTL.FSSETXATTR)
+      return file.setFlags(run, call, command === IOCTL.SETFLAGS ? 4 : 28);
+    return command === IOCTL.FIOSETOWN || command === IOCTL.SIOCSPGRP
       ? guard.setOwner(run, call, "pointer")
       : guard.typeIntoTerminal(call);
   },
@@ -186,7 +186,7 @@ const ALTERING: Handlers = {
   prctl(run, call) {
     if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
     if (call.int(1) === REQUEST.separate) return guard.offerLandlockDomain(run, call);
-    return call.int(1) === REQUEST.open ? run.reports.request(call.tracee, call.int(2)) : -ERRNO.EINVAL;
+    return call.int(1) === REQUEST.open ? run.reports.openControl(call.tracee, call.int(2)) : -ERRNO.EINVAL;
   },
   capset: alter,
   landlock_restrict_self: guard.restrictSelf,

@@ -67,8 +67,8 @@ export class Tracee {
   memoryExposed = false;
   /** Its last trapped call was let through because of what its memory held, which the kernel will read again. */
   memoryTrusted = false;
-  /** The ids of its requests to the launcher that have not yet been used for a change. */
-  readonly requests = new Set<number>();
+  /** The ids of its control calls that have not yet been used for a change. */
+  readonly controlIds = new Set<number>();
   /** What it was started with and a rule forbids it to use. These are taken away when it execs its command. */
   forbiddenDescriptors: { fd: number | undefined; id: ObjectId | undefined; verdict: Verdict }[] = [];
   /** For each of its `rulesets`, the threads that were there before it and have not taken it on, by `threadKey`. */

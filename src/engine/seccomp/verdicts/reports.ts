@@ -9,8 +9,8 @@ import { DENIED } from "../notify/call.ts";
 import { actorOf, type Tracee } from "../process/tracee.ts";
 import type { Tracing } from "../process/tracing.ts";
 
-/** How many unused requests of one process are kept. Most only ask, and are never used for a change. */
-const REQUESTS_REMEMBERED = 256;
+/** How many unused control calls of one process are kept. Most only ask, and are never used for a change. */
+const CONTROL_IDS_REMEMBERED = 256;
 const TARGETS_REMEMBERED = 4096;
 
 /** Tells the launcher what the run's processes did and asked for. */
@@ -22,7 +22,7 @@ export class Reports {
     release: (tid) => this.raise("onTrace", "release", tid, 0),
     letInterrupt: (tid, call) => this.raise("onTrace", "letInterrupt", tid, call),
   };
-  private requestCount = 0;
+  private lastControlId = 0;
   private readonly observed = new Set<Bytes>();
 
   constructor(
@@ -60,11 +60,12 @@ export class Reports {
     return DENIED;
   }
 
-  /** Passes a request to the launcher, which has the process's authority for one change. */
-  request(tracee: Tracee, fd: number): number {
-    const id = ++this.requestCount;
-    tracee.requests.add(id);
-    for (const old of tracee.requests) if (tracee.requests.size > REQUESTS_REMEMBERED) tracee.requests.delete(old);
+  /** Passes a control call to the launcher, which then has the process's authority for one change. */
+  openControl(tracee: Tracee, fd: number): number {
+    const id = ++this.lastControlId;
+    tracee.controlIds.add(id);
+    for (const old of tracee.controlIds)
+      if (tracee.controlIds.size > CONTROL_IDS_REMEMBERED) tracee.controlIds.delete(old);
     this.raise("onRequest", { id, actor: actorOf(tracee), fd });
     return 0;
   }

@@ -35,19 +35,19 @@ export async function approve(run: Run, rule: string, forMs?: number): Promise<s
   return escapeLine(`approved ${rule} ${scope}`);
 }
 
-export async function answerRequest(run: Run, number: number, approves: boolean): Promise<string> {
-  const request = run.approvals.pending.all.find((each) => each.number === number);
-  if (!request) throw new Refusal(`no request ${number} is pending`, "`actplane approve` lists those that are.");
+export async function answerPending(run: Run, number: number, approves: boolean): Promise<string> {
+  const approval = run.approvals.pending.all.find((each) => each.number === number);
+  if (!approval) throw new Refusal(`no request ${number} is pending`, "`actplane approve` lists those that are.");
   const slots = await slotsOf(run, "approvals");
-  const current = slots.find(({ layer, name }) => layer === request.layer && name === request.rule);
+  const current = slots.find(({ layer, name }) => layer === approval.layer && name === approval.rule);
   if (!current) {
-    run.approvals.pending.close(request);
-    throw new Refusal(escapeLine(`the rule ${request.rule} is no longer in force`));
+    run.approvals.pending.close(approval);
+    throw new Refusal(escapeLine(`the rule ${approval.rule} is no longer in force`));
   }
-  if (approves) await run.approvals.grantRequest(Object.assign(request, { slot: current.slot }));
-  else run.approvals.refuse(request);
+  if (approves) await run.approvals.grantPending(Object.assign(approval, { slot: current.slot }));
+  else run.approvals.refuse(approval);
   return escapeLine(
-    `${approves ? "approved" : "refused"} ${request.rule}${approves ? " once" : ""}, for ${request.text}`,
+    `${approves ? "approved" : "refused"} ${approval.rule}${approves ? " once" : ""}, for ${approval.text}`,
   );
 }
 

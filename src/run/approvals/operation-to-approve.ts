@@ -10,7 +10,7 @@ const PARTS_OF_COMMAND = ["read", "write", "create", "unlink", "connect", "recv"
 const DRAFT = /\.tmp\.\w+\.[0-9a-f]{12}$|\.([0-9a-f-]{24})?[0-9a-f]{12}\.tmp$/;
 
 /** One operation that needs an approval, in the terms in which a person gives one. */
-export interface RequestedOperation {
+export interface OperationToApprove {
   /** The operation in words. */
   what: string;
   /** Equal for the same file, host or refs. An exec has none. */
@@ -29,11 +29,11 @@ const saysWhatItDoes = ([, ...words]: Bytes[]): boolean =>
 export const commandKey = (cwd: Bytes, line: Bytes): Bytes => `${cwd}\0${line}`;
 
 /** The actor must still be waiting for its verdict. */
-export function requestedOperationOf(
+export function operationToApprove(
   { pid, harness }: Actor,
   { op, target }: Pick<Firing, "op" | "target">,
   root: string,
-): RequestedOperation {
+): OperationToApprove {
   const cwd = readLink(`/proc/${pid}/cwd`);
   const commandOf = (line: Bytes) => ({
     key: commandKey(cwd ?? "", line),
@@ -59,16 +59,16 @@ export function requestedOperationOf(
 }
 
 /** A name whose lookup was approved stands for each of its ports. */
-export const isSameObject = (approved: RequestedOperation, { object }: RequestedOperation): boolean =>
+export const isSameObject = (approved: OperationToApprove, { object }: OperationToApprove): boolean =>
   object !== undefined &&
   (approved.object === object || (!object.startsWith("/") && approved.object === object.replace(/:\d+$/, "")));
 
-export const isSameOperation = (approved: RequestedOperation, operation: RequestedOperation): boolean =>
+export const isSameOperation = (approved: OperationToApprove, operation: OperationToApprove): boolean =>
   (approved.command !== undefined && approved.command.key === operation.command?.key) ||
   (isSameObject(approved, operation) && approved.deletes === operation.deletes);
 
 /** All that an approval of the operation lets through. It is never cut short. */
-export function describeOperation({ what, object, command }: RequestedOperation, root: string): string {
+export function describeOperation({ what, object, command }: OperationToApprove, root: string): string {
   if (!command) return what;
   const where = command.folder === root ? "" : ` in ${command.folder}`;
   return `\`${command.text}\`${where}${object === undefined ? "" : `, which was stopped at ${what}`}`;

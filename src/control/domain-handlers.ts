@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
-import type { Request } from "../engine/engine.ts";
+import type { ControlCaller } from "../engine/engine.ts";
 import { formatUnmet } from "../feedback/reason.ts";
 import { Tally } from "../feedback/tally.ts";
 import { LIMITS } from "../policy/limits.ts";
@@ -16,7 +16,7 @@ import { sendSignal } from "../system/process-control.ts";
 import { SIGNAL } from "../system/signals.ts";
 import { escapeLine, plural } from "../text/display.ts";
 import { Refusal } from "../text/refusal.ts";
-import type { Answer, ControlRequest } from "./protocol.ts";
+import type { Answer, ControlMessage } from "./protocol.ts";
 
 // What a process in the run may ask for. All of it only restricts, or ends what the caller itself began.
 
@@ -24,18 +24,18 @@ const SWEEP_PAUSE_MS = 2;
 const SWEEPS = 500;
 const PRUNE_EVERY = 64;
 
-const domainOf = (run: Run, { actor }: Request): Domain => run.parts.tree.domain(actor.domain);
+const domainOf = (run: Run, { actor }: ControlCaller): Domain => run.parts.tree.domain(actor.domain);
 
-export function inheritance(run: Run, request: Request): Answer<"labels"> {
-  const labels = run.layersOf(domainOf(run, request)).flatMap(({ policy }) => labelsOf(policy));
+export function inheritance(run: Run, caller: ControlCaller): Answer<"labels"> {
+  const labels = run.layersOf(domainOf(run, caller)).flatMap(({ policy }) => labelsOf(policy));
   return { labels, nextLayer: run.parts.tree.nextId };
 }
 
-function compileLayer(run: Run, request: Request, input: Omit<LayerInput, "above">): CompiledLayer {
+function compileLayer(run: Run, caller: ControlCaller, input: Omit<LayerInput, "above">): CompiledLayer {
   const { tree } = run.parts;
-  const domain = domainOf(run, request);
+  const domain = domainOf(run, caller);
   const { sources, changes } = input.policy;
-  const inherited = new Set(inheritance(run, request).labels);
+  const inherited = new Set(inheritance(run, caller).labels);
   const touched = [...sources, ...changes].find(({ label }) => inherited.has(label));
   if (touched) throw new Refusal(`the label ${touched.label} is inherited, so this layer can only test it`);
   const bound = input.author === "added" ? tree.subtree(domain) : [domain];
@@ -48,7 +48,7 @@ function compileLayer(run: Run, request: Request, input: Omit<LayerInput, "above
 const projectSite = (run: Run): LaunchSite => (run.parts.tree.root.layers[0] as CompiledLayer).input.launchSite;
 
 /** The run's project, unless the caller works in another. Inside a sandbox its paths may mean nothing here. */
-function siteFor(run: Run, { actor }: Request, { cwd, files }: ControlRequest<"enter">): LaunchSite {
+function siteFor(run: Run, { actor }: ControlCaller, { cwd, files }: ControlMessage<"enter">): LaunchSite {
   const launchSite = projectSite(run);
   const [named, real] = [cwd, `/proc/${actor.pid}/cwd`].map((path) => statSync(path, { throwIfNoEntry: false }));
   const elsewhere = !isWithin(cwd, launchSite.site.root) || files.some((file) => basename(file) === POLICY_NAME);
@@ -56,20 +56,20 @@ function siteFor(run: Run, { actor }: Request, { cwd, files }: ControlRequest<"e
   return new LaunchSite({ cwd, files, inheritedFiles: launchSite.site.inheritedFiles });
 }
 
-export async function enter(run: Run, request: Request, ask: ControlRequest<"enter">): Promise<Answer<"enter">> {
+export async function enter(run: Run, caller: ControlCaller, ask: ControlMessage<"enter">): Promise<Answer<"enter">> {
   const { tree, engine, log, reporter, record } = run.parts;
   const { policy, audit, argv } = ask;
-  const parent = domainOf(run, request);
-  const agent = ask.agentState && (await run.parts.connectAgent(request.actor.session, ask.agentState.map(String)));
+  const parent = domainOf(run, caller);
+  const agent = ask.agentState && (await run.parts.connectAgent(caller.actor.session, ask.agentState.map(String)));
   const layers = policy
-    ? [compileLayer(run, request, { author: "launch", policy, audit, launchSite: siteFor(run, request, ask) })]
+    ? [compileLayer(run, caller, { author: "launch", policy, audit, launchSite: siteFor(run, caller, ask) })]
     : [];
   await run.prepare(layers.map(({ layer }) => layer));
   await run.changes.prepare(layers);
   for (const compiled of layers) tree.expect(compiled);
   const id = await engine
     .createDomain(
-      request,
+      caller,
       layers.map(({ layer }) => layer),
     )
     .catch((error) => {
@@ -87,17 +87,17 @@ export async function enter(run: Run, request: Request, ask: ControlRequest<"ent
 
 export async function leave(
   run: Run,
-  request: Request,
-  { domain: id }: ControlRequest<"leave">,
+  caller: ControlCaller,
+  { domain: id }: ControlMessage<"leave">,
 ): Promise<Answer<"leave">> {
   const { tree, engine, reporter } = run.parts;
   const domain = tree.domains.get(id);
   if (!domain) return { unmet: [], summary: "" };
-  if (domain.parent !== domainOf(run, request)) throw new Refusal(`domain ${id} is no child of the caller's`);
+  if (domain.parent !== domainOf(run, caller)) throw new Refusal(`domain ${id} is no child of the caller's`);
   const ending = tree.subtree(domain);
   await killAllIn(run, ending);
   const last = await engine.closeDomain(id);
-  const unmet = last ? await run.finish({ ...request.actor, domain: id }, last) : [];
+  const unmet = last ? await run.finish({ ...caller.actor, domain: id }, last) : [];
   const summary = reporter.tallies.get(id)?.summary({ audit: domain.layers[0]?.layer.audit }) ?? "";
   for (const each of ending) run.drop(each);
   return { unmet: unmet.map(formatUnmet), summary };
@@ -114,25 +114,25 @@ async function killAllIn(run: Run, domains: Domain[]): Promise<void> {
   throw new Refusal("what the command left running would not end");
 }
 
-export async function addRules(run: Run, request: Request, policy: Policy): Promise<string> {
+export async function addRules(run: Run, caller: ControlCaller, policy: Policy): Promise<string> {
   const { tree, log } = run.parts;
-  const domain = domainOf(run, request);
+  const domain = domainOf(run, caller);
   const taken = new Set(tree.stack(domain).flatMap(ruleNames));
   const clash = policy.rules.find(({ name }) => taken.has(name));
   if (clash) throw new Refusal(`a rule named ${clash.name} is already in force`, "Give the new one another name.");
   if (policy.rules.length === 0)
     throw new Refusal("this text has no rule", "A layer is named, and removed, by its rules.");
   if (!tree.agentOf(domain.id)) refuseToolRule([{ policy, audit: false }], "this run has no known agent");
-  const compiled = compileLayer(run, request, { author: "added", policy, audit: false, launchSite: projectSite(run) });
-  await run.addLayer(domain, compiled, request);
+  const compiled = compileLayer(run, caller, { author: "added", policy, audit: false, launchSite: projectSite(run) });
+  await run.addLayer(domain, compiled, caller);
   const rules = ruleNames(compiled);
   log.write({ type: "layer", action: "add", domain: domain.id, rules });
   return escapeLine(`added ${listOf(rules, "and")} to domain ${domain.id}`);
 }
 
-export async function removeRule(run: Run, request: Request, rule: string): Promise<string> {
+export async function removeRule(run: Run, caller: ControlCaller, rule: string): Promise<string> {
   const { tree, engine, log } = run.parts;
-  const domain = domainOf(run, request);
+  const domain = domainOf(run, caller);
   const stack = tree.stack(domain);
   const compiled = stack.findLast((each) => ruleNames(each).includes(rule));
   if (!compiled && rule !== SELF_RULE && rule !== ESCAPE_RULE) {
@@ -147,7 +147,7 @@ export async function removeRule(run: Run, request: Request, rule: string): Prom
       "A domain can remove only what it added with `actplane rule add`.",
     );
   }
-  await engine.retireLayer(request, compiled.layer.id);
+  await engine.retireLayer(caller, compiled.layer.id);
   domain.layers.splice(domain.layers.indexOf(compiled), 1);
   tree.forget(compiled);
   const rules = ruleNames(compiled);
