@@ -80,8 +80,5 @@ test("no cycle runs among the files and folders of any folder", () => {
 
 test("only src/system makes a system call by its name", () => {
   const raw = /"bun:ffi"|import \{[^}]*\b(attempt|call|syscall)\b[^}]*\} from "[./]+system\/libc.ts"/;
-  expect(files.filter((file) => !/^system\//.test(file) && raw.test(textOf(file)))).toEqual([
-    // It repeats a trapped call, whichever that is, with the caller's rights.
-    "engine/seccomp/process/credentials.ts",
-  ]);
+  expect(files.filter((file) => !/^system\//.test(file) && raw.test(textOf(file)))).toEqual([]);
 });

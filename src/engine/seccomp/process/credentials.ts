@@ -6,10 +6,9 @@ import {
   setCapabilities,
   threadKey,
 } from "../../../system/credentials.ts";
-import { Memory, syscall } from "../../../system/libc.ts";
 import { readLink } from "../../../system/proc.ts";
 import { PR } from "../../../system/process.ts";
-import { type Step, SyscallProcess } from "../../../system/syscall-process.ts";
+import { RestrictedCaller } from "../../../system/restricted-caller.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Fault } from "../failure.ts";
 
@@ -25,7 +24,6 @@ interface CredentialsOwner {
 /** The namespaces that decide what a file under /proc or a device means. */
 const NAMESPACES = { user: CLONE.NEWUSER, net: CLONE.NEWNET, ipc: CLONE.NEWIPC, uts: CLONE.NEWUTS } as const;
 const THREADS_REMEMBERED = 1024;
-const CAP_SYS_CHROOT = 1n << 18n;
 const CAP_SYS_PTRACE = 1n << 19n;
 
 function credentialsOf(task: number | "thread-self"): Credentials {
@@ -38,29 +36,9 @@ export const holdsCapabilities = (): boolean => credentialsOf("thread-self").per
 
 const idsOf = ({ uids, gids, groups }: Credentials): string => [uids, gids, groups].join("/");
 
-/**
- * Makes system calls on a thread's behalf with no more rights than it has. For nearly every thread those are the
- * supervisor's own, and the call is made directly. Otherwise a `SyscallProcess` first takes on the thread's.
- */
-export class CallerCredentials {
-  /**
-   * The thread's namespaces or ids are not the supervisor's, so even a call that needs no rights can mean something
-   * else to it.
-   */
-  foreign = false;
-  /** In a user namespace below the supervisor's. */
-  nested = false;
-  /** The supervisor may look into processes that the thread may not. */
-  private seesMore = false;
-  /** Steps that take on its ids and namespaces, then its capabilities, then its Landlock rules. */
-  private becoming: Step[] = [];
-  private joining: (() => Step) | undefined;
-  private limiting: Step[] = [];
-  private sandboxing: Step[] = [];
-  private sameRights = true;
+/** The rights of one thread of the run, read from /proc and compared with the supervisor's. */
+export class CallerCredentials extends RestrictedCaller {
   private readonly steps = new CredentialSteps();
-
-  private constructor(private readonly task: Credentials) {}
 
   /** The supervisor's own, after it has put aside the capabilities that the command was launched without. */
   static ofSupervisor(command: number): CallerCredentials {
@@ -117,55 +95,8 @@ export class CallerCredentials {
     return this.task.uids[3] as number;
   }
 
-  /** Whether a call made directly is one that the thread could have made. */
-  get direct(): boolean {
-    return this.sameRights && this.sandboxing.length === 0;
-  }
-
   /** Its process's pids in the pid namespaces below the supervisor's, outermost first. */
   get innerPids(): number[] {
     return this.task.pids.slice(1);
   }
-
-  /** For finding a file, which Landlock does not restrict. */
-  look(number: number, a = 0, b = 0, c = 0, d = 0): number {
-    if (this.sameRights) return syscall(number, a, b, c, d);
-    return new SyscallProcess([...this.entering, ...this.limiting], [number, a, b, c, d]).finish();
-  }
-
-  perform(number: number, a = 0, b = 0, c = 0, d = 0, e = 0): number {
-    return this.direct ? syscall(number, a, b, c, d, e) : this.begin([number, a, b, c, d, e]).finish();
-  }
-
-  /** For a call whose meaning depends on the caller's namespaces. */
-  performInside(number: number, a = 0, b = 0, c = 0, d = 0, e = 0): number {
-    return this.foreign ? this.begin([number, a, b, c, d, e]).finish() : this.perform(number, a, b, c, d, e);
-  }
-
-  /** For opening another process's entries in /proc. */
-  inspect(number: number, a: number, b: number, c: number): number {
-    return this.seesMore ? this.begin([number, a, b, c]).finish() : this.performInside(number, a, b, c);
-  }
-
-  /** Starts a call that may block, and so may have to be cancelled. */
-  beginWaiting(step: Step): SyscallProcess {
-    return new SyscallProcess([...this.entering, ...this.limiting, ...this.sandboxing], step, true);
-  }
-
-  /** Starts a call, which may need a working folder or root of its own. */
-  begin(step: Step, cwd?: number, root?: number): SyscallProcess {
-    const moving: Step[] = [];
-    if (root !== undefined && (this.nested || this.task.permitted & CAP_SYS_CHROOT)) {
-      moving.push([NR.fchdir, root], [NR.chroot, HERE.address]);
-    }
-    if (cwd !== undefined) moving.push([NR.fchdir, cwd]);
-    return new SyscallProcess([...this.entering, ...moving, ...this.limiting, ...this.sandboxing], step);
-  }
-
-  private get entering(): Step[] {
-    return this.joining ? [...this.becoming, this.joining()] : this.becoming;
-  }
 }
-
-const HERE = new Memory(2);
-HERE.setString(".");
