@@ -14,7 +14,7 @@ function clearCarried(name: string): string {
   for (const file of files) {
     const { labels, unmet } = file.clear(name);
     if (labels.length) return `cleared ${name} from the project's files`;
-    if (unmet.length) return `cleared ${name}: the next run does not owe it`;
+    if (unmet.length) return `cleared ${name}: the next run does not have to meet it for what earlier runs changed`;
   }
   const carried = files.map((file) => file.read());
   const names = [

@@ -57,7 +57,7 @@ export async function clear(run: Run, label: string): Promise<string> {
   for (const { layer, slot } of matching) await run.parts.engine.clearLabel(layer, slot);
   if (run.carryOver.clear(label) && matching.length === 0) {
     run.parts.log.write({ type: "clear", label });
-    return escapeLine(`cleared ${label}: this run does not owe what earlier ones left unmet`);
+    return escapeLine(`cleared ${label}: this run does not have to meet it for what earlier runs changed`);
   }
   if (matching.length === 0) {
     const hint = didYouMean(

@@ -113,12 +113,12 @@ export class Run {
       .filter(({ clauses }) => clauses.some(({ event }) => event.op === "finish"))
       .map(({ name }) => name);
     if (names.length === 0) return [];
-    const snapshot = last ?? this.carryOver.withOwedGates(await engine.snapshot(actor.pid));
+    const snapshot = last ?? this.carryOver.withCarriedGates(await engine.snapshot(actor.pid));
     const baselines = new Map<number | undefined, Baseline | undefined>(
       tree.root.layers.map(({ layer }) => [layer.id, this.changes.of(layer)?.baseline]),
     );
     for (const baseline of [...baselines.values()].filter((each) => each !== undefined)) {
-      baseline.owed = this.carryOver.owedEdits;
+      baseline.carried = this.carryOver.carriedEdits;
       baseline.earlierContent = (id) => this.parts.checkpointer.contentOf(id);
     }
     const fired = await this.judgeIn({ ...snapshot, harness: actor.harness }, actor, { op: "finish" }, false);

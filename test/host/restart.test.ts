@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { succeed } from "../checkpoints/support.ts";
 import { createProject } from "../support/project.ts";
 
-test("what an earlier run changed is still owed, until the rule is met, the change is undone or a person clears it", async () => {
+test("what an earlier run changed still counts, until the rule is met, the change is undone or a person clears it", async () => {
   const project = await createProject({
     policy: `rule tested: block finish if changes "*.go" unless passed "go" "test" on "*.go"
 rule tidy: block finish if adds /println/ to "*.go"`,

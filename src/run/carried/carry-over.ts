@@ -12,7 +12,7 @@ import type { StateFolder } from "../state-folder.ts";
 import { CarriedFile, type CarriedLabel, type UnmetRule } from "./file.ts";
 import { locate } from "./locate.ts";
 
-/** How much a supervisor that is killed can forget. The pause grows where listing the labels is slow. */
+/** A supervisor that is killed loses what happened since its last save. It saves less often if listing labels is slow. */
 const SAVE_EVERY_MS = 250;
 const PAUSE_PER_WORK = 50;
 
@@ -31,10 +31,11 @@ export class CarryOver {
   failure?: string;
   private readonly file: CarriedFile;
   private readonly startMs = Date.now();
-  /** The runs that had ended by the launch. This one answers for their entries from then on. */
+  /** The runs that had ended by the launch. This run takes over their entries. */
   private readonly taken = new Set<string>();
   private inherited = new Map<string, CarriedLabel>();
-  private owed: UnmetRule[] = [];
+  /** The `finish` rules that earlier runs left unmet, and that this run must meet in their place. */
+  private unmetEarlier: UnmetRule[] = [];
   private labels: CarriedLabel[] = [];
   private unmet: UnmetRule[] = [];
   private saved = "";
@@ -87,12 +88,12 @@ export class CarryOver {
       })),
     );
     if (files.length) await engine.labelFiles(files);
-    this.owed = this.unmet = unmet.filter(({ run, rule }) => this.taken.has(run) && this.hasRule(rule));
+    this.unmetEarlier = this.unmet = unmet.filter(({ run, rule }) => this.taken.has(run) && this.hasRule(rule));
     const parts = [
       ...[...Map.groupBy(this.labels, ({ label }) => label)].map(
         ([label, { length }]) => `${label} on ${plural(length, "file")}`,
       ),
-      ...new Set(this.owed.map(({ rule }) => `the unmet rule ${rule}`)),
+      ...new Set(this.unmetEarlier.map(({ rule }) => `the unmet rule ${rule}`)),
     ];
     return parts.length
       ? `carried over from earlier runs: ${parts.join(", ")} (\`actplane clear NAME\` drops one)`
@@ -100,11 +101,11 @@ export class CarryOver {
   }
 
   /** The state in which `finish` is judged: a gate that this run has not moved is as an unmet rule left it. */
-  withOwedGates(snapshot: Snapshot): Snapshot {
-    const carried: Record<string, GateState> = Object.assign({}, ...this.owed.map(({ gates }) => gates));
+  withCarriedGates(snapshot: Snapshot): Snapshot {
+    const carried: Record<string, GateState> = Object.assign({}, ...this.unmetEarlier.map(({ gates }) => gates));
     const layers = snapshot.layers.map((state) => {
       const gates = { ...state.gates };
-      const layer = this.owed.length ? this.layers.find(({ id }) => id === state.id) : undefined;
+      const layer = this.unmetEarlier.length ? this.layers.find(({ id }) => id === state.id) : undefined;
       for (const [slot, gate] of layer?.slots.gates.entries() ?? []) {
         const [old, now] = [gate && carried[gate.key], gates[slot]];
         if (old && !now?.settled) gates[slot] = now?.staled ? { ...old, state: "stale", staled: now.staled } : old;
@@ -114,11 +115,11 @@ export class CarryOver {
     return { ...snapshot, layers };
   }
 
-  get owedEdits(): Edit[] {
-    return [...new Map(this.owed.flatMap(({ edits }) => edits).map((edit) => [edit.path, edit])).values()];
+  get carriedEdits(): Edit[] {
+    return [...new Map(this.unmetEarlier.flatMap(({ edits }) => edits).map((edit) => [edit.path, edit])).values()];
   }
 
-  /** These rules fired, and no others, in this state and with these edits of each layer's. */
+  /** Records the `finish` rules that have just fired, with their gates and edits. All others now count as met. */
   noteUnmet(
     reasons: { rule: string; layer?: number }[],
     snapshot: Snapshot,
@@ -129,7 +130,7 @@ export class CarryOver {
     this.unmet = reasons
       .filter(({ rule }) => this.hasRule(rule))
       .map(({ rule, layer }) => ({ run, rule, gates: this.openGates(rule, snapshot), edits: editsOf(layer) }));
-    this.owed = this.owed.filter(({ rule }) => rules.includes(rule));
+    this.unmetEarlier = this.unmetEarlier.filter(({ rule }) => rules.includes(rule));
     this.save();
   }
 
@@ -147,12 +148,12 @@ export class CarryOver {
 
   /** Call once the engine has dropped a label of that name. Returns whether an unmet rule had it. */
   clear(name: string): boolean {
-    const wasOwed = this.owed.some(({ rule }) => rule === name);
-    this.owed = this.owed.filter(({ rule }) => rule !== name);
+    const wasUnmet = this.unmetEarlier.some(({ rule }) => rule === name);
+    this.unmetEarlier = this.unmetEarlier.filter(({ rule }) => rule !== name);
     this.unmet = this.unmet.filter(({ rule }) => rule !== name);
     this.labels = this.labels.filter(({ label }) => label !== name);
     this.file.clear(name);
-    return wasOwed;
+    return wasUnmet;
   }
 
   /** Call while the engine still has the run. */
@@ -187,7 +188,7 @@ export class CarryOver {
     });
   }
 
-  /** What concerns a label or rule that this run's policy lacks stays for a run that has it. */
+  /** Entries for a label or rule that this run's policy lacks are left in the file, for a run whose policy has it. */
   private save(): void {
     const { run } = this.parts;
     const summary = JSON.stringify([this.labels.map((entry) => [keyOf(entry), entry.path]), this.unmet]);

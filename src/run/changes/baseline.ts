@@ -27,7 +27,7 @@ type Wanted = (path: Bytes) => boolean;
 /** The person's uncommitted edits at the launch, against which `finish` measures what the run has changed. */
 export class Baseline {
   /** The edits of earlier runs that left a rule unmet, which count as this run's. */
-  owed: Edit[] = [];
+  carried: Edit[] = [];
   /** What those runs found at their launch, where git does not have it. */
   earlierContent: (id: Oid) => Buffer | undefined = () => undefined;
   /** The edits in the launch's worktree, as they were last found. */
@@ -82,20 +82,20 @@ export class Baseline {
       after && now.has(path) ? [[after.id, { path: pathIn(top, path), mode: after.mode }] as const] : [],
     );
     if (isLaunched) {
-      const owed = await this.stillOwed(top);
-      const paths = new Set(this.owed.map(({ path }) => path));
-      for (const { path, after } of owed)
+      const carried = await this.remainingCarried(top);
+      const paths = new Set(this.carried.map(({ path }) => path));
+      for (const { path, after } of carried)
         if (after) present.push([after.id, { path: pathIn(top, path), mode: after.mode }]);
-      edits = [...edits.filter(({ path }) => !paths.has(path)), ...owed];
+      edits = [...edits.filter(({ path }) => !paths.has(path)), ...carried];
       this.latest = edits;
     }
     return { edits, read: (ids) => this.read(ids, new Map([...present, ...this.onDisk])) };
   }
 
-  /** Those of the owed edits that have not been taken back, with what their files hold now. */
-  private async stillOwed(top: string): Promise<Edit[]> {
+  /** Those of the carried edits that have not been taken back, with what their files hold now. */
+  private async remainingCarried(top: string): Promise<Edit[]> {
     const edits: Edit[] = [];
-    for (const { path, before, alsoBefore } of this.owed.filter(({ path }) => this.wanted(path))) {
+    for (const { path, before, alsoBefore } of this.carried.filter(({ path }) => this.wanted(path))) {
       const after = await readEntry(this.project.git.hash, top, path);
       if (!holds(after, before) && !holds(after, alsoBefore)) edits.push({ path, before, alsoBefore, after });
     }
