@@ -8,7 +8,7 @@ import { type Loaded, type LoadOptions, loadSources, policyFilesOr } from "../pr
 import { findPolicies } from "../project/policy-folders.ts";
 import { findSite } from "../project/site.ts";
 import { differencesOf } from "../prototype/differences.ts";
-import { canReread, fleetSources, labelsOf, loadLayers, type PolicySource } from "../run/policies.ts";
+import { canReread, labelsOf, loadLayers, outerSources, type PolicySource } from "../run/policies.ts";
 import { safeJson } from "../text/display.ts";
 import { allOf, type OptionValue, oneOf } from "./arguments.ts";
 import { print } from "./print.ts";
@@ -40,7 +40,7 @@ function loadUnder(above: string[], options: LoadOptions): Loaded {
   } catch (error) {
     if (!(error instanceof PolicyError) || !canReread(options)) throw error;
     const others = [
-      ...fleetSources(),
+      ...outerSources(),
       ...above.map((file): PolicySource => ({ author: "project", files: [file] })),
     ].filter(({ files }) => !files.some((file) => options.files?.includes(file)));
     const outer = loadLayers(others).map(({ policy }) => policy);

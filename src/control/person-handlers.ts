@@ -1,6 +1,7 @@
 import { didYouMean } from "../policy/suggest.ts";
 import { type CompiledLayer, type LayerInput, ruleNames } from "../run/domain-tree.ts";
-import { launchLayerInput, rereadSources } from "../run/launch-layers.ts";
+import { launchLayerInput } from "../run/launch-layers.ts";
+import { rereadSources } from "../run/launch-sources.ts";
 import { isSameOrigin } from "../run/policies.ts";
 import type { Run } from "../run/run.ts";
 import { clock, escapeLine, plural } from "../text/display.ts";

@@ -15,8 +15,9 @@ import { Checkpointer } from "../run/checkpointer.ts";
 import type { CommandLine } from "../run/command-line.ts";
 import { DomainTree } from "../run/domain-tree.ts";
 import { earlierNotice, settleEarlier } from "../run/earlier-policies.ts";
-import { compileLaunchLayers, type LayerOptions, launchLine, launchSources, projectOf } from "../run/launch-layers.ts";
+import { compileLaunchLayers, type LayerOptions, launchLine } from "../run/launch-layers.ts";
 import { LaunchSite } from "../run/launch-site.ts";
+import { launchSources, projectOf } from "../run/launch-sources.ts";
 import {
   identifyPolicies,
   type LoadedPolicy,

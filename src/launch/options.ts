@@ -1,6 +1,6 @@
 import type { AgentName } from "../agents/catalogue.ts";
 import type { Reservation } from "../engine/reservations.ts";
-import type { PolicyChoice } from "../run/launch-layers.ts";
+import type { PolicyChoice } from "../run/launch-sources.ts";
 import type { EditorConnection } from "./editor.ts";
 import type { EngineChoice } from "./engines.ts";
 

@@ -36,14 +36,14 @@ export function reserveUserFolder(): string {
   return userFolder();
 }
 
-/** The folders of the policies that stand above every project's, outermost first. */
-export const fleetFolders = (): [Author, string][] => [
+/** The folders of the organisation's and the user's policy, which stand above every project's. Outermost first. */
+export const outerFolders = (): [Author, string][] => [
   ["organisation", "/etc/actplane"],
   ["user", userFolder()],
 ];
 
-/** One that exists and cannot be read is found too, so that it fails the launch instead of being skipped. */
-export function fleetSources(): PolicySource[] {
+/** The policies in those folders. An unreadable one is listed too, so that it fails the launch and is not skipped. */
+export function outerSources(): PolicySource[] {
   const isAbsent = (file: string): boolean => {
     try {
       return !lstatSync(file, { throwIfNoEntry: false });
@@ -51,7 +51,7 @@ export function fleetSources(): PolicySource[] {
       return (error as NodeJS.ErrnoException).code === "ENOTDIR";
     }
   };
-  return fleetFolders()
+  return outerFolders()
     .map(([author, folder]) => ({ author, files: [join(folder, "policy.ap")] }))
     .filter(({ files }) => !files.every(isAbsent));
 }
@@ -69,8 +69,8 @@ export interface LoadedPolicy {
 }
 
 /**
- * These policies have different authors, who may well use the same pack. So one that makes sense alone keeps its
- * labels to itself, and only one that does not is given those above it.
+ * The policies have different authors, who may use the same pack and so the same label names. So each is first loaded
+ * alone, and is given the labels of the layers above it only if that fails.
  */
 export function loadLayers(sources: PolicySource[]): LoadedPolicy[] {
   const inheritedLabels: string[] = [];

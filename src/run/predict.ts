@@ -17,8 +17,9 @@ import { followLinks } from "../project/files.ts";
 import { escapeLine } from "../text/display.ts";
 import { ChangeWatch } from "./changes/watch.ts";
 import { DomainTree } from "./domain-tree.ts";
-import { compileLaunchLayers, launchSources, projectOf } from "./launch-layers.ts";
+import { compileLaunchLayers } from "./launch-layers.ts";
 import { LaunchSite } from "./launch-site.ts";
+import { launchSources, projectOf } from "./launch-sources.ts";
 import { loadLayers } from "./policies.ts";
 import { newRunId, StateFolder } from "./state-folder.ts";
 
