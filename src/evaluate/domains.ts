@@ -11,7 +11,7 @@ import { Walker } from "./walker.ts";
 /** The domains of one run, their layers, and the changes that are made to those from outside an operation. */
 export class DomainStates {
   readonly root = new Domain(0);
-  /** `absorb`, `spill` and `tentatively`, for an engine that follows labels through descriptors. */
+  /** For an engine that itself follows labels through open descriptors. */
   readonly flow = new LabelFlow();
   private readonly layers = new Map<number, LayerState>();
   private domains = 0;
@@ -27,8 +27,8 @@ export class DomainStates {
     return uses;
   }
 
-  /** A process with no history, for a change whose maker the engine cannot tell. */
-  stranger(domain: Domain = this.root): Process {
+  /** A process with no history, for a change that the engine cannot attribute to any process. */
+  unknownProcess(domain: Domain = this.root): Process {
     return new Process(domain, 0, "");
   }
 
@@ -97,7 +97,7 @@ export class DomainStates {
     const subtree = (top: Domain): Domain[] => [top, ...top.children.flatMap(subtree)];
     const domain = subtree(this.root).find((each) => each.id === id);
     if (!domain?.parent) return undefined;
-    const snapshot = takeSnapshot(this.stranger(domain));
+    const snapshot = takeSnapshot(this.unknownProcess(domain));
     for (const { layers } of subtree(domain)) for (const layer of layers) this.layers.delete(layer.id);
     domain.parent.children.splice(domain.parent.children.indexOf(domain), 1);
     return snapshot;

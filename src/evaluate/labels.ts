@@ -9,7 +9,7 @@ export function baseName(path: Bytes): Bytes {
   return path.slice(path.lastIndexOf("/") + 1);
 }
 
-/** A full trail keeps its source and its latest names. */
+/** Adds a name to a trail. One that is full keeps its source and its latest names. */
 export function extend(trail: Trail, name: Bytes): Trail {
   const hop = name.slice(0, TRAIL_NAME_BYTES - 1);
   if (!hop || trail.at(-1) === hop) return trail;
@@ -83,7 +83,7 @@ export class LabelFlow {
   }
 
   /** The process reads the object. Returns whether it gained a label. */
-  absorb(process: Process, object: ObjectId): boolean {
+  moveOnRead(process: Process, object: ObjectId): boolean {
     let gained = false;
     for (const layer of process.domain.stack) {
       const words = layer.marks.get(process)?.words;
@@ -100,7 +100,7 @@ export class LabelFlow {
   }
 
   /** The process writes the object, which a trail will call `name`. Returns whether the object gained a label. */
-  spill(process: Process, object: ObjectId, kind: "file" | "stream", name: Bytes): boolean {
+  moveOnWrite(process: Process, object: ObjectId, kind: "file" | "stream", name: Bytes): boolean {
     let gained = false;
     for (const layer of process.domain.stack) {
       const own = layer.labels.get(process);

@@ -153,7 +153,7 @@ export class Monitor extends DomainStates {
     }
     if (operation.op !== "held" && !(operation.op === "open" && (operation.write || operation.create))) return changed;
     const { id = created, path = "", stream } = operation.file;
-    return (id !== undefined && this.flow.spill(process, id, stream ? "stream" : "file", path)) || changed;
+    return (id !== undefined && this.flow.moveOnWrite(process, id, stream ? "stream" : "file", path)) || changed;
   }
 
   /** Records that an allowed operation happened. Returns whether any labels changed. */

@@ -74,10 +74,10 @@ class Run {
     const sends = this.random.chance(0.5);
     this.story.push(`${name}: ${sends ? "write" : "read"} the pipe`);
     if (sends) {
-      flow.spill(real, "pipe", "stream", "");
+      flow.moveOnWrite(real, "pipe", "stream", "");
       this.model.send(model, "pipe", true);
     } else {
-      flow.absorb(real, "pipe");
+      flow.moveOnRead(real, "pipe");
       this.model.receive(model, "pipe");
     }
   }

@@ -191,7 +191,7 @@ export class Service implements Served<RemotePart> {
   }
 
   snapshot(pid: number): Snapshot {
-    return this.act(({ monitor, tree }) => monitor.snapshot(tree.find(pid)?.state ?? monitor.stranger()));
+    return this.act(({ monitor, tree }) => monitor.snapshot(tree.find(pid)?.state ?? monitor.unknownProcess()));
   }
 
   close(): void {

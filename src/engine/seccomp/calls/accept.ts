@@ -52,8 +52,8 @@ function admit(run: Needs, call: Call, listener: number, socket: number, peerAdd
       const object = openObjects.socket(call.tracee, socket, stat);
       // The peer may have sent its data and gone.
       if (peer && endpoint) object.reads.push(tcpChannel(peer.port, endpoint.port));
-      propagation.absorb(call.tracee, object);
-      propagation.spill(call.tracee, "socket", object.writeEffect?.() ?? { writes: [] });
+      propagation.moveOnRead(call.tracee, object);
+      propagation.moveOnWrite(call.tracee, "socket", object.writeEffect?.() ?? { writes: [] });
     },
     perform: () => 0,
     begun: true,

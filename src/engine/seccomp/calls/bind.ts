@@ -58,7 +58,8 @@ function bindPort(run: Needs, call: Call, id: ObjectId, senders: IpEndpoint[], p
   return run.judge.carryOut(call, {
     operation: { op: "network", endpoint, connect: false, recv: true, id },
     // A socket may have been connected to this port before anything listened there.
-    connect: (propagation) => propagation.absorb(call.tracee, { kind: "socket", reads: [udpChannel(endpoint.port)] }),
+    connect: (propagation) =>
+      propagation.moveOnRead(call.tracee, { kind: "socket", reads: [udpChannel(endpoint.port)] }),
     perform: () => bindPort(run, call, id, others, perform),
     after: () => run.records.expectEnd(id),
   });

@@ -90,7 +90,7 @@ export function planFor(
   return {
     operation: endpoint && { op: "network", endpoint, connect: true, recv: true, id, outgoing },
     socket: socket.fd,
-    connect: (propagation) => propagation.spill(call.tracee, "socket", { writes: channels }),
+    connect: (propagation) => propagation.moveOnWrite(call.tracee, "socket", { writes: channels }),
     perform,
   };
 }
@@ -169,7 +169,7 @@ export function openChannels(run: Needs, { tracee }: Call, socket: number, peer:
   const own = ipEndpoint(ownAddress(socket))?.port ?? 0;
   const [out, back] = [tcpChannel(own, peer), tcpChannel(peer, own)];
   if (fresh) for (const channel of [out, back]) run.records.forget(channel);
-  if (run.monitor.flow.spill(tracee.state, out, "stream", "")) run.records.expectEnd(out);
+  if (run.monitor.flow.moveOnWrite(tracee.state, out, "stream", "")) run.records.expectEnd(out);
 }
 
 function awaitConnection(call: Call, socket: number, first: number, attempt: () => number, queue?: ObjectId): number {

@@ -150,7 +150,7 @@ function commit(run: Needs, tracee: Tracee, verdict: Verdict): boolean {
   });
   const inputs = before & ~after ? markInputs(run, tracee, propagation) : [];
   monitor.commit(verdict);
-  for (const object of inputs) propagation.absorb(tracee, object);
+  for (const object of inputs) propagation.moveOnRead(tracee, object);
   if (after & ~before) propagation.startFrom(tracee);
   try {
     propagation.complete();
@@ -178,14 +178,14 @@ function markInputs(run: Needs, tracee: Tracee, propagation: LabelPropagation): 
   if (!streams.length) return inputs;
   for (const stream of streams) {
     if (openObjects.hasUnreadData(tracee, stream))
-      propagation.spill(tracee, stream.kind, { writes: stream.reads.slice(0, 1) });
+      propagation.moveOnWrite(tracee, stream.kind, { writes: stream.reads.slice(0, 1) });
   }
   const read = new Set(streams.flatMap(({ reads }) => reads));
   for (const writer of propagation.listProcesses()) {
     if (writer === tracee || !monitor.isLabelled(writer.state)) continue;
     for (const { kind, writeEffect } of propagation.objectsOf(writer, false)) {
       const writes = kind === "file" ? [] : (writeEffect?.()?.writes ?? []);
-      propagation.spill(writer, kind, { writes: writes.filter((id) => read.has(id)) });
+      propagation.moveOnWrite(writer, kind, { writes: writes.filter((id) => read.has(id)) });
     }
   }
   return inputs;

@@ -132,7 +132,7 @@ export function takeDescriptor(run: Needs, call: Call): number {
     connect(propagation) {
       const objects = run.openObjects.passed(tracee, copy);
       propagation.objectsOf(tracee, false).push(...objects);
-      for (const object of objects) propagation.absorb(tracee, object);
+      for (const object of objects) propagation.moveOnRead(tracee, object);
       propagation.startFrom(tracee);
     },
   });

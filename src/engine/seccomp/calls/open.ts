@@ -118,7 +118,7 @@ function createNameless(run: Needs, call: Call, folder: Target, flags: number, m
     call.withUmask(() => credentials.perform(NR.openat, folder.fd, text.setString("."), ownFlags(flags), mode)),
   );
   const stat = run.records.created(fd);
-  run.monitor.flow.spill(tracee.state, stat.id, "file", "");
+  run.monitor.flow.moveOnWrite(tracee.state, stat.id, "file", "");
   run.records.remember(stat);
   run.records.mark(tracee, stat);
   return call.giveFile(fd, flags);
@@ -157,7 +157,7 @@ function openExisting(run: Needs, call: Call, target: Target, flags: number, ent
     },
   };
   if (write && stat.type === S.IFREG) plan.written = target;
-  else if (changes && operation.file.id) plan.connect = (propagation) => spillInto(propagation, call, target);
+  else if (changes && operation.file.id) plan.connect = (propagation) => labelWrittenFile(propagation, call, target);
   // Opening a FIFO or a device has effects of its own.
   if (stat.type !== S.IFREG) call.requireFreeDescriptor();
   if (mayBlock(target, flags)) return openSlowly(run, call, target, flags, plan);
@@ -177,8 +177,8 @@ function requireOpenable({ type }: Stat, flags: number): void {
 }
 
 /** Writing to a pipe or a nameless file is no `write`, but labels go there all the same. */
-function spillInto(propagation: LabelPropagation, { tracee }: Call, { stat, path }: Target): void {
-  propagation.spill(tracee, stat.type === S.IFIFO ? "pipe" : "file", { writes: [stat.id], stat, name: path });
+function labelWrittenFile(propagation: LabelPropagation, { tracee }: Call, { stat, path }: Target): void {
+  propagation.moveOnWrite(tracee, stat.type === S.IFIFO ? "pipe" : "file", { writes: [stat.id], stat, name: path });
 }
 
 /** Checked once the open has succeeded, so that a refusal by the kernel is not blamed on actplane. */

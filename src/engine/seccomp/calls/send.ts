@@ -159,9 +159,9 @@ function send(
       run.openObjects.socket(call.tracee, socket.fd, statOf(socket.fd)).writeEffect?.()?.writes ??
       [];
     const objects = passed.flatMap((copy) => run.openObjects.passed(call.tracee, copy));
-    const spill = plan.connect;
+    const earlierConnect = plan.connect;
     plan.connect = (propagation) => {
-      spill?.(propagation);
+      earlierConnect?.(propagation);
       deliver(propagation, inboxes, objects);
     };
     plan.perform = () => {
@@ -184,7 +184,7 @@ function deliver(propagation: LabelPropagation, inboxes: string[], passed: OpenO
     const held = propagation.objectsOf(receiver, false);
     if (!held.some(({ reads }) => reads.some((id) => inboxes.includes(id)))) continue;
     held.push(...passed);
-    for (const object of passed) propagation.absorb(receiver, object);
+    for (const object of passed) propagation.moveOnRead(receiver, object);
     propagation.startFrom(receiver);
   }
 }

@@ -20,5 +20,5 @@ export function labelProcessFile({ monitor, tree }: { monitor: Monitor; tree: Tr
       .includes(pid) ?? false;
   const isOurs = stat.device === OWN_PROC;
   const owners = isOurs ? [tree.find(Number(pid))] : tree.list().filter((each) => isKnownAs(each.pid));
-  for (const owner of owners) if (owner) monitor.flow.spill(owner.state, stat.id, "stream", seen);
+  for (const owner of owners) if (owner) monitor.flow.moveOnWrite(owner.state, stat.id, "stream", seen);
 }

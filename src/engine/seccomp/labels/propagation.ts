@@ -84,14 +84,14 @@ export class LabelPropagation {
   }
 
   /** Gives the process the labels of what it can read through the object. */
-  absorb(tracee: Tracee, { reads }: OpenObject): void {
-    if (reads.filter((id) => this.run.monitor.flow.absorb(tracee.state, id)).length) this.startFrom(tracee);
+  moveOnRead(tracee: Tracee, { reads }: OpenObject): void {
+    if (reads.filter((id) => this.run.monitor.flow.moveOnRead(tracee.state, id)).length) this.startFrom(tracee);
   }
 
   /** Gives the labels of the process to what it can write. */
-  spill({ state }: Tracee, kind: OpenObject["kind"], writeEffect: WriteEffect): void {
+  moveOnWrite({ state }: Tracee, kind: OpenObject["kind"], writeEffect: WriteEffect): void {
     for (const id of writeEffect.writes) {
-      if (!this.run.monitor.flow.spill(state, id, kind === "file" ? "file" : "stream", writeEffect.name ?? ""))
+      if (!this.run.monitor.flow.moveOnWrite(state, id, kind === "file" ? "file" : "stream", writeEffect.name ?? ""))
         continue;
       this.reach(id, kind);
       if (kind === "file") this.files.push(writeEffect);
@@ -155,7 +155,7 @@ export class LabelPropagation {
       if (verdict?.firings.length && !this.isKnown(holder, verdict)) {
         this.consequences.push({ holder, verdict, snapshot: monitor.snapshot(holder.state, verdict) });
       }
-      this.spill(holder, object.kind, writeEffect);
+      this.moveOnWrite(holder, object.kind, writeEffect);
     }
   }
 
@@ -172,7 +172,7 @@ export class LabelPropagation {
     for (const object of this.objectsOf(reader, this.reachedFile)) {
       if (!object.reads.some((id) => this.reached.has(id))) continue;
       const waiting = this.writers.length;
-      this.absorb(reader, object);
+      this.moveOnRead(reader, object);
       const gained = this.writers.length > waiting;
       // A shell holds the read end of a pipeline's pipe from one fork to the next, and never reads it. Waiting for it
       // to close that spares it the label.

@@ -63,7 +63,7 @@ export class DnsRedirect {
     const askers: Asking["askers"] = [];
     monitor.flow.tentatively(() => {
       for (const tracee of senders) {
-        for (const inode of inodes) monitor.flow.absorb(tracee.state, lookupChannel(inode));
+        for (const inode of inodes) monitor.flow.moveOnRead(tracee.state, lookupChannel(inode));
         askers.push({ actor: actorOf(tracee), snapshot: monitor.snapshot(tracee.state) });
       }
       return false;

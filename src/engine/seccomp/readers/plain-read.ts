@@ -87,6 +87,6 @@ export class PlainReads {
   }
 
   private standIn(): Tracee {
-    return new Tracee(0, this.monitor.stranger(), { of: () => -ERRNO.ESRCH });
+    return new Tracee(0, this.monitor.unknownProcess(), { of: () => -ERRNO.ESRCH });
   }
 }

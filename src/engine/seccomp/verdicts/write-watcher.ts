@@ -166,7 +166,7 @@ export class WriteWatcher {
       const crowded = writers.size >= MOST_STAND_INS;
       if (crowded && writers.values().some((each) => each.domain === state.domain && this.strangers.has(each)))
         continue;
-      const standIn = crowded ? this.run.monitor.stranger(state.domain) : this.run.monitor.fork(state);
+      const standIn = crowded ? this.run.monitor.unknownProcess(state.domain) : this.run.monitor.fork(state);
       if (crowded) this.strangers.add(standIn);
       writers.add(standIn);
       this.departed.add(standIn);
