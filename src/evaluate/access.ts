@@ -119,7 +119,40 @@ export function describeEndpoint(address: string, port: number, name?: string): 
   return name ? `${name}:${port} (${formatAddress(address)})` : `${formatAddress(address)}:${port}`;
 }
 
-/** `drafts` are the files that the process itself created. */
+type OperationOf<Op> = Extract<Operation, { op: Op }>;
+
+function openAccess({ file, read, write, create }: OperationOf<"open">): Access {
+  const changes = (write || create ? FACT.write | FACT.content : 0) | (create ? FACT.create : 0);
+  return fileAccess(file, changes | (read ? FACT.read : 0), create ? "create" : write ? "write" : "read");
+}
+
+/** A process that renames a file of its own making over another is saving that one, and deletes nothing. */
+function renameAccesses({ from, to, replaces, exchange }: OperationOf<"rename">, drafts: ObjectId[]): Access[] {
+  if (exchange) return [...moveAccesses(from, to, 0, 0), ...moveAccesses(to, from, 0, 0)];
+  const saves = replaces && from.id !== undefined && drafts.includes(from.id);
+  return moveAccesses(from, to, saves ? 0 : FACT.unlink, replaces ? 0 : FACT.create);
+}
+
+function networkAccess(operation: OperationOf<"network">, names: Map<string, Set<string>>, lookupPort: number): Access {
+  const { endpoint, connect, recv, held, id, outgoing } = operation;
+  const facts = (connect ? FACT.connect : 0) | (recv ? FACT.recv : 0) | (held ? FACT.held : 0);
+  if (endpoint.kind === "name") return new EndpointAccess(endpoint, facts, id, [endpoint.name], lookupPort);
+  if (endpoint.kind === "unix") return new EndpointAccess(endpoint, facts | (endpoint.own ? FACT.own : 0), id, [], 0);
+  const known = names.size ? names.get(endpoint.address) : undefined;
+  const direction = outgoing ? FACT[outgoing] : 0;
+  return new EndpointAccess(endpoint, facts | direction, id, known ? [...known] : [], endpoint.port);
+}
+
+const signalAccess = (name: Bytes): Access => ({
+  facts: FACT.signal,
+  op: "signal",
+  target: name,
+  walk: (walker) => walker.run(walker.at(HEADER.sockets), name),
+});
+
+const FINISH: Access = { facts: 0, op: "finish", target: "", walk: (walker) => walker.emit(walker.at(HEADER.finish)) };
+
+/** `names` are the host names of each address, and `drafts` the files that the process itself created. */
 export function accessesOf(
   operation: Operation,
   names: Map<string, Set<string>>,
@@ -127,11 +160,8 @@ export function accessesOf(
   drafts: ObjectId[],
 ): Access[] {
   switch (operation.op) {
-    case "open": {
-      const { file, read, write, create } = operation;
-      const changes = (write || create ? FACT.write | FACT.content : 0) | (create ? FACT.create : 0);
-      return [fileAccess(file, changes | (read ? FACT.read : 0), create ? "create" : write ? "write" : "read")];
-    }
+    case "open":
+      return [openAccess(operation)];
     case "held":
       return [fileAccess(operation.file, FACT.write | FACT.content | FACT.held, "write")];
     case "change":
@@ -144,38 +174,15 @@ export function accessesOf(
       return [fileAccess(operation.file, FACT.write | FACT.unlink, "unlink")];
     case "link":
       return moveAccesses(operation.from, operation.to, 0, FACT.create);
-    case "rename": {
-      const { from, to, replaces, exchange } = operation;
-      if (exchange) return [...moveAccesses(from, to, 0, 0), ...moveAccesses(to, from, 0, 0)];
-      const saves = replaces && from.id !== undefined && drafts.includes(from.id);
-      return moveAccesses(from, to, saves ? 0 : FACT.unlink, replaces ? 0 : FACT.create);
-    }
+    case "rename":
+      return renameAccesses(operation, drafts);
     case "exec":
       return [new ExecAccess(operation)];
-    case "network": {
-      const { endpoint, connect, recv, held, id, outgoing } = operation;
-      const facts = (connect ? FACT.connect : 0) | (recv ? FACT.recv : 0) | (held ? FACT.held : 0);
-      if (endpoint.kind === "name") return [new EndpointAccess(endpoint, facts, id, [endpoint.name], lookupPort)];
-      if (endpoint.kind === "unix")
-        return [new EndpointAccess(endpoint, facts | (endpoint.own ? FACT.own : 0), id, [], 0)];
-      const known = names.size ? names.get(endpoint.address) : undefined;
-      return [
-        new EndpointAccess(
-          endpoint,
-          facts | (outgoing ? FACT[outgoing] : 0),
-          id,
-          known ? [...known] : [],
-          endpoint.port,
-        ),
-      ];
-    }
-    case "signal": {
-      const walk = (walker: Walker): void => walker.run(walker.at(HEADER.sockets), operation.name);
-      return [{ facts: FACT.signal, op: "signal", target: operation.name, walk }];
-    }
-    case "finish": {
-      const walk = (walker: Walker): void => walker.emit(walker.at(HEADER.finish));
-      return [{ facts: 0, op: "finish", target: "", walk }];
-    }
+    case "network":
+      return [networkAccess(operation, names, lookupPort)];
+    case "signal":
+      return [signalAccess(operation.name)];
+    case "finish":
+      return [FINISH];
   }
 }
