@@ -1,4 +1,5 @@
 import type { Layer, Site } from "../compile/layer.ts";
+import { approvalSlotOf } from "../compile/layer.ts";
 import { ClauseState } from "../evaluate/clause-state.ts";
 import { Monitor, type Process } from "../evaluate/monitor.ts";
 import type { Ask, Exec, Firing, Operation } from "../evaluate/operation.ts";
@@ -112,7 +113,7 @@ class TestRun {
     if ("event" in action) return this.happen(action);
     if ("change" in action) return [this.outcomeOf(this.judgeChange(this.process, action))];
     this.approved.push(action.approve);
-    const slot = this.layer.slots.approvals.findIndex((each) => each?.meaning === action.approve);
+    const slot = approvalSlotOf(this.layer, action.approve);
     if (slot >= 0) this.monitor.approve(this.layer.id, slot, { once: true });
     return [{ effect: "allow", rules: [], denied: false }];
   }

@@ -121,3 +121,7 @@ export interface Layer extends LayerTables {
   /** Slots of `previous` that this layer no longer uses, whose state the engine drops. */
   dropped: SlotIndexes;
 }
+
+/** The slot that holds the approvals of the rule with this name, or -1 if it takes none. */
+export const approvalSlotOf = ({ slots }: Layer, rule: string): number =>
+  slots.approvals.findIndex((each) => each?.meaning === rule);

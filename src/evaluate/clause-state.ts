@@ -1,11 +1,13 @@
 /** Evaluates a clause's conditions outside the tables: on a snapshot, and on what a judge has found. */
 
 import type { CompiledClause, Layer } from "../compile/layer.ts";
+import { approvalSlotOf } from "../compile/layer.ts";
 import { MARK, RESERVED } from "../compile/layout.ts";
 import { flip, type Polarity } from "../compile/paths.ts";
 import { type Expr, HARNESS, UNIVERSAL_LABELS } from "../policy/policy.ts";
 import type { Finding, Firing } from "./operation.ts";
 import type { LayerSnapshot, Snapshot, Trail } from "./snapshot.ts";
+import { layerStateIn } from "./snapshot.ts";
 
 export interface ClauseSetting {
   clause: CompiledClause;
@@ -33,7 +35,7 @@ export class ClauseState {
   readonly findings: Map<Expr, Finding>;
 
   constructor(private readonly setting: ClauseSetting) {
-    this.state = setting.snapshot.layers.find(({ id }) => id === setting.layer.id);
+    this.state = layerStateIn(setting.snapshot, setting.layer.id);
     this.findings = setting.findings ?? new Map();
   }
 
@@ -90,7 +92,7 @@ export class ClauseState {
   /** Yields each term that it needs a finding on, and returns the firing if the clause fires. */
   *judge(about: Pick<Firing, "op" | "target">): Generator<OpenTerm, Firing | undefined, Finding> {
     const { layer, clause } = this.setting;
-    const slot = layer.slots.approvals.findIndex((each) => each?.meaning === clause.rule.name);
+    const slot = approvalSlotOf(layer, clause.rule.name);
     // An approval for one operation is spent by whoever answers the question.
     const approved = (this.state?.approvals[slot]?.untilMs ?? 0) > Date.now();
     if (!(yield* this.fires(approved))) return undefined;

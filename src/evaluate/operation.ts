@@ -123,6 +123,8 @@ export interface Firing {
   findings?: Map<Expr, Finding>;
 }
 
+export const isSameClause = (a: Firing, b: Firing): boolean => a.layer === b.layer && a.clause === b.clause;
+
 /** The value of a term that no table can decide, the facts behind it, and what would turn it. */
 export interface Finding {
   value: boolean;

@@ -50,3 +50,6 @@ export interface Snapshot {
   /** The process's stack, outermost first. */
   layers: LayerSnapshot[];
 }
+
+export const layerStateIn = ({ layers }: Snapshot, layer: number): LayerSnapshot | undefined =>
+  layers.find(({ id }) => id === layer);

@@ -1,3 +1,4 @@
+import { approvalSlotOf } from "../compile/layer.ts";
 import { MARK } from "../compile/layout.ts";
 import { type ClauseSetting, ClauseState, hasMark, isForged } from "../evaluate/clause-state.ts";
 import type { LayerSnapshot } from "../evaluate/snapshot.ts";
@@ -145,7 +146,7 @@ class Explainer {
 
   private isApproved(): boolean {
     const { layer, clause } = this.situation;
-    const slot = layer.slots.approvals.findIndex((each) => each?.meaning === clause.rule.name);
+    const slot = approvalSlotOf(layer, clause.rule.name);
     const { tokens = 0, untilMs = 0 } = this.state?.approvals[slot] ?? {};
     return tokens > 0 || untilMs > Date.now() || hasMark(this.state, MARK.approved, slot);
   }

@@ -1,6 +1,7 @@
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Bytes } from "../evaluate/operation.ts";
+import { writeAtomically } from "../project/files.ts";
 import { readBytes } from "./files.ts";
 import { type GitRunOptions, runGit } from "./program.ts";
 
@@ -46,8 +47,7 @@ export const hashNameOf = (common: string): HashName =>
 /** In one step, since another process may be using the file. */
 function keepFile(path: string, content: Bytes): void {
   if (readBytes(path) === content) return;
-  writeFileSync(`${path}.${process.pid}`, content, "latin1");
-  renameSync(`${path}.${process.pid}`, path);
+  writeAtomically(path, content, "latin1");
 }
 
 /**

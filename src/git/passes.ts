@@ -1,8 +1,9 @@
 /** The content on which commands have passed in one checkout, kept from run to run. */
 
-import { existsSync, linkSync, mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, linkSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
 import type { Bytes } from "../evaluate/operation.ts";
+import { writeAtomically } from "../project/files.ts";
 import { type Entry, type FileEntry, holds, readEntry, statOf, sweep } from "./checkout.ts";
 import { readBytes, splitAtNul } from "./files.ts";
 import type { Git } from "./git.ts";
@@ -104,8 +105,7 @@ export class Passes {
 
   private save(check: Check, passes: Pass[]): void {
     const file = this.fileOf(check);
-    writeFileSync(`${file}.${process.pid}`, JSON.stringify({ format: FORMAT, passes }));
-    renameSync(`${file}.${process.pid}`, file);
+    writeAtomically(file, JSON.stringify({ format: FORMAT, passes }));
     const names = readdirSync(this.folder);
     const lists = names.filter((name) => name.endsWith(".json")).map((name) => this.load(join(this.folder, name)));
     const used = new Set(lists.flat().map(({ index }) => index));

@@ -12,6 +12,7 @@ import {
   renameSync,
   rmSync,
   statSync,
+  type WriteFileOptions,
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -172,6 +173,12 @@ export function replaceFile(path: string, text: string): void {
     rmSync(staged, { force: true });
     throw new PolicyError(`cannot write ${path}: ${causeOf(error)}`);
   }
+}
+
+/** Writes the file under another name and renames it, so that no reader sees a part of it. */
+export function writeAtomically(path: string, content: string | Buffer, options?: WriteFileOptions): void {
+  writeFileSync(`${path}.${process.pid}`, content, options);
+  renameSync(`${path}.${process.pid}`, path);
 }
 
 export function causeOf(error: unknown): string {

@@ -1,6 +1,7 @@
 import { join, relative } from "node:path";
 import type { CompileOptions, Guard, Layer, Site } from "../compile/layer.ts";
 import { ROOT_DOMAIN } from "../engine/engine.ts";
+import type { Snapshot } from "../evaluate/snapshot.ts";
 import { PolicyError } from "../policy/error.ts";
 import { SourcedError } from "../policy/format-error.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -110,6 +111,11 @@ export class DomainTree {
 
   layer(id: number): Layer | undefined {
     return this.compiled.get(id)?.layer;
+  }
+
+  /** The layers that bind the process whose snapshot this is, outermost first. */
+  layersIn({ layers }: Snapshot): Layer[] {
+    return layers.flatMap(({ id }) => this.layer(id) ?? []);
   }
 
   domain(id: number): Domain {

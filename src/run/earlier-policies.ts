@@ -2,12 +2,13 @@
  * Git may change a policy during a run. What it replaces is kept in the state folder, and later launches enforce the
  * rules that were changed or dropped as one more layer, until a person accepts the change.
  */
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { POLICY_NAME, type Policy, type Rule } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { withoutSpans } from "../policy/survey.ts";
-import { followLinks, isWithin } from "../project/files.ts";
+import { followLinks, isWithin, writeAtomically } from "../project/files.ts";
 import { findRepository } from "../project/git.ts";
 import { loadPolicy } from "../project/load.ts";
 import { Refusal } from "../text/refusal.ts";
@@ -57,8 +58,7 @@ export function saveEarlier(earlier: EarlierPolicy): void {
   const path = join(folder(), `${idOf(earlier)}.json`);
   if (existsSync(path)) return;
   mkdirSync(folder(), { recursive: true, mode: 0o700 });
-  writeFileSync(`${path}.${process.pid}`, JSON.stringify(earlier), { mode: 0o600, flush: true });
-  renameSync(`${path}.${process.pid}`, path);
+  writeAtomically(path, JSON.stringify(earlier), { mode: 0o600, flush: true });
 }
 
 export const forgetEarlier = (earlier: EarlierPolicy): void =>

@@ -131,7 +131,7 @@ export class Run {
   private async judgeIn(snapshot: Snapshot, actor: Actor, operation: Operation, asChild: boolean): Promise<Reason[]> {
     const { tree, reporter } = this.parts;
     const [{ Monitor }, { reportOn }] = await Promise.all([import("../evaluate/monitor.ts"), import("./predict.ts")]);
-    const layers = snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
+    const layers = tree.layersIn(snapshot);
     const { monitor, process } = Monitor.restore(layers, snapshot);
     const subject = asChild ? monitor.fork(process) : process;
     const layerOf = (id: number) => tree.layer(id);

@@ -1,7 +1,9 @@
 import type { CompiledClause, Layer } from "../compile/layer.ts";
+import { approvalSlotOf } from "../compile/layer.ts";
 import type { Actor, Engine } from "../engine/engine.ts";
 import { fromBytes } from "../evaluate/operation.ts";
 import type { LayerSnapshot, Snapshot } from "../evaluate/snapshot.ts";
+import { layerStateIn } from "../evaluate/snapshot.ts";
 import { gatePhrase, trailPhrase } from "../feedback/phrases.ts";
 import { clausesText, namedTexts } from "../policy/lines.ts";
 import type { Rule } from "../policy/policy.ts";
@@ -114,7 +116,7 @@ function describeLayer(
 
 function statesIn(layer: Layer, sightings: Sighting[]): { actor: Actor; state: LayerSnapshot }[] {
   return sightings.flatMap(({ actor, snapshot }) => {
-    const state = snapshot.layers.find(({ id }) => id === layer.id);
+    const state = layerStateIn(snapshot, layer.id);
     return state ? [{ actor, state }] : [];
   });
 }
@@ -132,7 +134,7 @@ function gateLines(clauses: CompiledClause[], state: LayerSnapshot | undefined, 
 const GATE_WORDS = { never: "closed", open: "fresh", stale: "stale", failed: "failed" };
 
 function approvalLines({ approvals }: Run, { name }: Rule, layer: Layer, state?: LayerSnapshot): string[] {
-  const slot = layer.slots.approvals.findIndex((each) => each?.meaning === name);
+  const slot = approvalSlotOf(layer, name);
   if (slot < 0) return [];
   const [tokens, untilMs] = [approvals.unused(layer.id, name), state?.approvals[slot]?.untilMs ?? 0];
   if (untilMs > Date.now()) return [`approved until ${clock(untilMs)}`];

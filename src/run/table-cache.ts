@@ -1,7 +1,8 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { CompileOptions, Layer, Site } from "../compile/layer.ts";
 import type { Policy } from "../policy/policy.ts";
+import { writeAtomically } from "../project/files.ts";
 import { SELF } from "../system/self.ts";
 
 const KEPT_ENTRIES = 64;
@@ -54,8 +55,7 @@ export class TableCache {
     entry.writeUInt32LE(parts[1].length, ENTRY.answersBytes);
     entry.writeBigUInt64LE(checksumOf(entry), ENTRY.checksum);
     mkdirSync(this.folder, { recursive: true, mode: 0o700 });
-    writeFileSync(`${file}.${process.pid}`, entry, { mode: 0o600 });
-    renameSync(`${file}.${process.pid}`, file);
+    writeAtomically(file, entry, { mode: 0o600 });
     const entries = readdirSync(this.folder).map((name) => join(this.folder, name));
     const newestFirst = entries
       .map((path) => ({ path, stat: statSync(path) }))

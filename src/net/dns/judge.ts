@@ -1,7 +1,8 @@
 import type { Layer } from "../../compile/layer.ts";
 import { type Asker, DNS_PORT } from "../../engine/engine.ts";
 import { Monitor, type Process, type Verdict } from "../../evaluate/monitor.ts";
-import type { Endpoint, Firing } from "../../evaluate/operation.ts";
+import type { Endpoint } from "../../evaluate/operation.ts";
+import { isSameClause } from "../../evaluate/operation.ts";
 import { type Address, isLoopbackAddress } from "../../policy/endpoint.ts";
 import { matchesOf } from "./patterns.ts";
 import type { ResolverSettings } from "./settings.ts";
@@ -70,8 +71,7 @@ export class Judge {
     const general = this.judge({ kind: "ip", address: neighbour, port: 0 });
     const system = this.settings.servers.has(address);
     if (!system && verdict.denied) return { verdict, believed: false };
-    const same = (a: Firing, b: Firing): boolean => a.layer === b.layer && a.clause === b.clause;
-    const firings = verdict.firings.filter((firing) => !general.firings.some((other) => same(firing, other)));
+    const firings = verdict.firings.filter((firing) => !general.firings.some((other) => isSameClause(firing, other)));
     return {
       verdict: { ...verdict, firings, denied: firings.some(({ denies }) => denies) },
       believed: system || (general.denied && !isLoopbackAddress(address)),

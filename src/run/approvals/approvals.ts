@@ -4,10 +4,12 @@
  */
 
 import type { Layer } from "../../compile/layer.ts";
+import { approvalSlotOf, type CompiledClause } from "../../compile/layer.ts";
 import { MARK } from "../../compile/layout.ts";
 import type { Actor, Engine, Question } from "../../engine/engine.ts";
 import type { Bytes, Firing } from "../../evaluate/operation.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
+import { layerStateIn } from "../../evaluate/snapshot.ts";
 import { hasBit } from "../../evaluate/state.ts";
 import type { Log } from "../../feedback/log.ts";
 import { writeToCall } from "../../feedback/output.ts";
@@ -58,6 +60,9 @@ interface Parts {
 
 const isAlive = ({ pid, startTime }: Pick<Holder, "pid" | "startTime">): boolean =>
   startTime !== undefined && readStat(pid)?.startTime === startTime;
+
+const hasTerm = ({ rule, clause }: CompiledClause, kind: "approved" | "label"): boolean =>
+  survey({ rules: [{ ...rule, clauses: [clause] }] }).terms.some((term) => term.kind === kind);
 
 export class Approvals {
   readonly pending: PendingApprovals;
@@ -139,11 +144,10 @@ export class Approvals {
   private approvableDenialOf(actor: Actor, firing: Firing): ApprovableDenial | undefined {
     const layer = this.parts.tree.layer(firing.layer);
     const compiled = layer?.clauses[firing.clause];
-    const slot = layer?.slots.approvals.findIndex((each) => each?.meaning === compiled?.rule.name) ?? -1;
-    if (!compiled || slot < 0) return undefined;
-    const { rule, clause } = compiled;
-    if (!survey({ rules: [{ ...rule, clauses: [clause] }] }).terms.some(({ kind }) => kind === "approved"))
-      return undefined;
+    if (!layer || !compiled) return undefined;
+    const { rule } = compiled;
+    const slot = approvalSlotOf(layer, rule.name);
+    if (slot < 0 || !hasTerm(compiled, "approved")) return undefined;
     const operation = operationToApprove(actor, firing, this.parts.root);
     return { layer: firing.layer, slot, rule: rule.name, because: rule.because, firing, operation };
   }
@@ -163,7 +167,7 @@ export class Approvals {
     );
     if (above.some(({ only }) => !only || isSameObject(only, need.operation))) return true;
     // The engine's mark outlives the process that was approved, but does not say for what.
-    const marks = snapshot.layers.find(({ id }) => id === need.layer)?.marks ?? [];
+    const marks = layerStateIn(snapshot, need.layer)?.marks ?? [];
     return (
       hasBit(Uint32Array.from(marks), MARK.approved, need.slot) && !this.narrowed.has(`${need.layer} ${need.rule}`)
     );
@@ -197,7 +201,7 @@ export class Approvals {
     { layer, slot, rule, operation, firing }: ApprovableDenial,
     snapshot: Snapshot,
   ): Promise<void> {
-    const tokens = snapshot.layers.find(({ id }) => id === layer)?.approvals[slot]?.tokens ?? 0;
+    const tokens = layerStateIn(snapshot, layer)?.approvals[slot]?.tokens ?? 0;
     const follows = this.parts.waitMs ? firing.op === "connect" && this.testsLabels(firing) : operation.isDraft;
     if (this.unused(layer, rule) + Number(follows) > Math.max(tokens - 1, 0))
       await this.parts.engine.approve(layer, slot, { once: true });
@@ -206,8 +210,7 @@ export class Approvals {
   /** A clause that tests a label is judged again at each send, where the engine cannot ask and so needs a token. */
   private testsLabels({ layer, clause }: Firing): boolean {
     const compiled = this.parts.tree.layer(layer)?.clauses[clause];
-    const rules = compiled ? [{ ...compiled.rule, clauses: [compiled.clause] }] : [];
-    return survey({ rules }).terms.some(({ kind }) => kind === "label");
+    return compiled !== undefined && hasTerm(compiled, "label");
   }
 
   private async wait(actor: Actor, unmet: () => ApprovableDenial[]): Promise<void> {

@@ -4,6 +4,7 @@ import { HEADER, USES } from "../../compile/layout.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { toBytes } from "../../evaluate/operation.ts";
 import type { GateState, Snapshot } from "../../evaluate/snapshot.ts";
+import { layerStateIn } from "../../evaluate/snapshot.ts";
 import type { Edit } from "../../git/added-lines.ts";
 import { causeOf } from "../../project/files.ts";
 import { plural } from "../../text/display.ts";
@@ -137,7 +138,7 @@ export class CarryOver {
   private openGates(name: string, snapshot: Snapshot): UnmetRule["gates"] {
     const gates: UnmetRule["gates"] = {};
     for (const layer of this.layers) {
-      const state = snapshot.layers.find(({ id }) => id === layer.id);
+      const state = layerStateIn(snapshot, layer.id);
       for (const [term, slot] of layer.clauses.flatMap(({ rule, slots }) => (rule.name === name ? [...slots] : []))) {
         const [key, gate] = [layer.slots.gates[slot]?.key, state?.gates[slot]];
         if (term.kind !== "lineage" && key && gate?.state === "open") gates[key] = gate;

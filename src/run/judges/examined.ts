@@ -28,7 +28,7 @@ async function losesWork({ parts: { record } }: Run, { op, target, command }: As
 /** A folder that is moved brings its files, so each one that the clause covers under its new name is examined. */
 async function folderSetsProgram(run: Run, asked: Asked<"examined">, from: string): Promise<boolean> {
   const { snapshot, layer, topic, target } = asked;
-  const layers = snapshot.layers.flatMap(({ id }) => run.parts.tree.layer(id) ?? []);
+  const layers = run.parts.tree.layersIn(snapshot);
   const { monitor, process } = Monitor.restore(layers, snapshot);
   for (const entry of readdirSync(from, { recursive: true, withFileTypes: true })) {
     if (entry.isDirectory()) continue;

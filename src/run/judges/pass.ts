@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type Bytes, type Firing, toBytes } from "../../evaluate/operation.ts";
+import { layerStateIn } from "../../evaluate/snapshot.ts";
 import { type CommandExtent, type Invoked, invokedAs, readCommand } from "../../evaluate/whole-command.ts";
 import { patternsPhrase } from "../../feedback/phrases.ts";
 import { markTime } from "../../git/file-times.ts";
@@ -95,7 +96,7 @@ function changedByOthers(
   { touched }: CheckoutState,
   startMs: number,
 ): Bytes[] {
-  const gates = snapshot.layers.find(({ id }) => id === layer.id)?.gates;
+  const gates = layerStateIn(snapshot, layer.id)?.gates;
   const wrote = (gate: number): boolean => (gates?.[gate]?.settled?.timeMs ?? 0) >= startMs;
   const [itself, others] = [wrote(topic.ownWrites), wrote(topic.otherWrites)];
   // If nobody in the run wrote, a new time means an edit from outside. For a folder it may mean anything.

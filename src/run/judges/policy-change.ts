@@ -1,8 +1,10 @@
 /** Lets git change a policy file, once the version that it replaces has been kept for later launches. */
+
 import { existsSync, lstatSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { RESERVED } from "../../compile/layout.ts";
 import { type Firing, fromBytes } from "../../evaluate/operation.ts";
+import { layerStateIn } from "../../evaluate/snapshot.ts";
 import { readBytes } from "../../git/files.ts";
 import { Git } from "../../git/git.ts";
 import { copyIndex } from "../../git/index-file.ts";
@@ -73,7 +75,7 @@ async function hasNewVersion(git: Git, repository: Repository, path: string, sta
 
 /** Git does not say which version it is about to write, so this asks whether the run has given it any. */
 async function mayBeRunsOwn(run: Run, { layer, snapshot }: Asked<"policy">, path: string): Promise<boolean> {
-  const planted = snapshot.layers.find(({ id }) => id === layer.id)?.gates[RESERVED.plantedGate]?.state === "open";
+  const planted = layerStateIn(snapshot, layer.id)?.gates[RESERVED.plantedGate]?.state === "open";
   const repository = findRepository(dirname(path));
   if (!repository || !(planted || writesObjects.has(run))) return false;
   const { id, started } = run.parts.record;

@@ -1,7 +1,7 @@
 import { addressOfHost } from "../../compile/proxies.ts";
 import type { Actor } from "../../engine/engine.ts";
 import { Monitor, type Verdict } from "../../evaluate/monitor.ts";
-import type { Firing } from "../../evaluate/operation.ts";
+import { isSameClause } from "../../evaluate/operation.ts";
 import { type Reading, requestFirings } from "../../evaluate/requests.ts";
 import type { Snapshot } from "../../evaluate/snapshot.ts";
 import { formatReason } from "../../feedback/reason.ts";
@@ -34,11 +34,9 @@ const placeholderFor = (name: string): Address => `0100000000000000${Bun.SHA256.
 
 const unnamed = ({ port }: SocketEnd): SocketEnd => ({ address: placeholderFor(""), port });
 
-const sameClause = (a: Firing, b: Firing): boolean => a.layer === b.layer && a.clause === b.clause;
-
 /** The verdict on connecting to a destination that goes by these names and no other. */
 export function judgeAs(run: Run, snapshot: Snapshot, destination: SocketEnd, names: string[]): Findings {
-  const { monitor, process } = Monitor.restore(layersOf(run, snapshot), snapshot);
+  const { monitor, process } = Monitor.restore(run.parts.tree.layersIn(snapshot), snapshot);
   for (const name of names) monitor.learnName(name, [destination.address]);
   const { firings, asks } = monitor.judge(process, {
     op: "network",
@@ -52,9 +50,6 @@ export function judgeAs(run: Run, snapshot: Snapshot, destination: SocketEnd, na
     asks: asks.filter(({ layer, topic }) => run.parts.tree.layer(layer)?.topics[topic]?.kind === "approval"),
   };
 }
-
-const layersOf = ({ parts: { tree } }: Run, snapshot: Snapshot) =>
-  snapshot.layers.flatMap(({ id }) => tree.layer(id) ?? []);
 
 /** Applies a run's rules to what the relay reads on one connection. */
 export class ConnectionJudge implements Gatekeeper {
@@ -123,7 +118,7 @@ export class ConnectionJudge implements Gatekeeper {
     for (const host of new Set(namesOwnSite ? names : [...names, ...knownNames.of(address)])) {
       if (!run.parts.withheld.interception?.decrypts(host)) continue;
       const denial = await this.enforce(undefined, (snapshot) => ({
-        firings: requestFirings(layersOf(run, snapshot), snapshot, host, readings),
+        firings: requestFirings(run.parts.tree.layersIn(snapshot), snapshot, host, readings),
         asks: [],
       }));
       if (denial) return denial;
@@ -160,7 +155,7 @@ export class ConnectionJudge implements Gatekeeper {
     const already = judgeAs(run, snapshot, destination, known);
     const verdict = judgeAs(run, snapshot, destination, names);
     const firings = verdict.firings.filter(
-      (each) => each.denies || !already.firings.some((other) => sameClause(each, other)),
+      (each) => each.denies || !already.firings.some((other) => isSameClause(each, other)),
     );
     const asks = known.includes(name) ? [] : verdict.asks;
     const denial = await connection.enforce(retargeted({ firings, asks }, target), snapshot);
@@ -171,7 +166,7 @@ export class ConnectionJudge implements Gatekeeper {
   /** Whether a label that comes later could be excused by the name of another site at this server's address. */
   private couldExcuseLabel(name: string, { address }: SocketEnd): boolean {
     const { run, knownNames, snapshot } = this.connection;
-    const [layers, known] = [layersOf(run, snapshot), knownNames.of(address)];
+    const [layers, known] = [run.parts.tree.layersIn(snapshot), knownNames.of(address)];
     const hasLabels = layers.some(({ slots }) => slots.labels.length > 0);
     return hasLabels && !known.includes(name) && known.some(matchesOf(layers));
   }
