@@ -15,7 +15,7 @@ import {
   one,
   type Piece,
 } from "./pieces.ts";
-import { IDLE, type Interpreter, ownOptions, wordsOf } from "./programs/known.ts";
+import { IDLE, ownOptions, wordsOf } from "./programs/known.ts";
 import type { Program } from "./programs/program.ts";
 import { tableGlobs } from "./table-globs.ts";
 import type { Step, Tables } from "./tables.ts";
@@ -29,15 +29,15 @@ export interface Word {
 /** Which operand a word must be. */
 type Position = "first" | "second" | "any";
 
-const WHOLE: Piece[] = [ANYTHING, END];
-const OPTION: Piece[] = ["-", one(ANY_BYTE), ANYTHING, END];
+export const WHOLE: Piece[] = [ANYTHING, END];
+export const OPTION: Piece[] = ["-", one(ANY_BYTE), ANYTHING, END];
 
 export function isFlag(glob: Glob): boolean {
   return Boolean(literalOf(glob.slice(0, 1))?.startsWith("-")) && literalOf(glob) !== "-";
 }
 
-/** A mode: later choices outrank earlier ones. */
-function choose(tables: Tables, mode: Machine, patterns: Piece[][], step: Step): Machine {
+/** Makes the mode take `step` on an argument that matches one of the patterns. A later call outranks an earlier one. */
+export function choose(tables: Tables, mode: Machine, patterns: Piece[][], step: Step): Machine {
   const emit = { step: tables.step(step), rank: mode.entries.length };
   for (const pieces of patterns) mode.add(pieces, emit);
   return mode;
@@ -285,37 +285,4 @@ export class Arguments {
       choose(tables, mode, patterns, { machines, next: owned || mode });
     }
   }
-}
-
-/** The mode that finds the script or module which an interpreter is asked to run. */
-export function interpreterMode(tables: Tables, { options, stops, modules }: Interpreter): Machine {
-  const [ending, module] = [parseOptions(stops), parseOptions(modules ? "-m=" : "")];
-  const set = new OptionSet(tables, [...parseOptions(options), ...module], {});
-  const exact = (list: typeof ending): Piece[][] =>
-    list.flatMap((option) => set.starts(option)).map((start) => [...start, END]);
-  const then = (step: Omit<Step, "machines">): Machine =>
-    choose(tables, tables.machine(), [WHOLE], { machines: [], ...step });
-  const mode = then({ view: VIEW.script });
-  const add = (patterns: Piece[][], step: Omit<Step, "machines">): Machine =>
-    choose(tables, mode, patterns, { machines: [], ...step });
-  add([OPTION, ["+", ...WHOLE]], { next: mode });
-  add([...exact(set.options.filter(({ value }) => value === "needed")), [`+o${END}`]], { next: then({ next: mode }) });
-  for (const option of module) {
-    add(
-      set.starts(option).map((start) => [...start, ...WHOLE]),
-      { view: VIEW.attachedModule },
-    );
-    add(exact(module), { next: then({ view: VIEW.module }) });
-  }
-  add(
-    [
-      [`-${END}`],
-      ...ending
-        .flatMap((option) => set.starts(option))
-        .map((start) => [...start, ...(start.length > 1 ? WHOLE : [END])]),
-    ],
-    {},
-  );
-  add([[`--${END}`]], { next: then({ view: VIEW.script }) });
-  return then({ next: mode });
 }

@@ -1,8 +1,9 @@
 import { type Glob, joinGlob, literalOf, parseGlob } from "../policy/glob.ts";
 import type { Command, Pattern } from "../policy/policy.ts";
-import { Arguments, interpreterMode, isFlag, type Word } from "./arguments.ts";
+import { Arguments, isFlag, type Word } from "./arguments.ts";
 import { hasFlag, isIdle, lacks } from "./flags.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, factsOf, not } from "./formula.ts";
+import { interpreterMode } from "./interpreters.ts";
 import type { Site } from "./layer.ts";
 import { ACTION, DETAIL, MARK, TEST } from "./layout.ts";
 import type { Machine } from "./machine.ts";

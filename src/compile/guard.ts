@@ -1,13 +1,13 @@
 import { escapeGlob } from "../policy/glob.ts";
 import { type Clause, type Pattern, POLICY_NAME, type Rule, SELF_RULE } from "../policy/policy.ts";
 import { watchAgents } from "./agents.ts";
-import { builtInCommand, type Use } from "./commands.ts";
+import { builtInCommand } from "./commands.ts";
 import { askWhoListens, daemonPaths, ESCAPE, type RegisterClause } from "./escape.ts";
 import type { Events } from "./events.ts";
 import { all, any, bit, builtIn, type Fact, type Formula, not, slotTest } from "./formula.ts";
+import { watchInstallers } from "./installers.ts";
 import type { Guard } from "./layer.ts";
-import { ACTION, DETAIL, MARK, PROCESS, RESERVED, TEST } from "./layout.ts";
-import { INSTALLERS, INSTALLING, PROGRAMS, RUNNING, wordsOf } from "./programs/known.ts";
+import { ACTION, MARK, RESERVED, TEST } from "./layout.ts";
 import { BUILT_IN_SPAN, builtInPattern } from "./table-globs.ts";
 
 /** Registers a clause, and returns the trigger that fires it. */
@@ -16,8 +16,6 @@ export type AddClause = (rule: Rule, clause: Clause, condition: Formula) => Fact
 /** The organisation's policy, and what `actplane setup` installs. */
 const ENGINE_PATHS = ["/etc/actplane/", "/usr/local/libexec/actplane/", "/etc/sudoers.d/zz-actplane-*"];
 
-const TRUSTED: Use = { polarity: "relaxes", maker: "installer", internal: true };
-const either = (list: string): string => (wordsOf(list).length > 1 ? `{${wordsOf(list).join()}}` : list);
 const unix = (value: string): string => `unix:${value}`;
 
 const SELF: Rule = { name: SELF_RULE, clauses: [], span: BUILT_IN_SPAN };
@@ -98,37 +96,4 @@ function askAboutGit(events: Events, condition: Formula, registerClause: Registe
   events.add("write", patterns.include, "restricts", tables.ask(condition, { kind: "policy", clause }));
   const stores = builtInCommand("git", "{hash-object,update-index,mktree,fast-import,apply,am}");
   commands.on(stores, { polarity: "restricts" }, tables.ask(true, { kind: "objects" }));
-}
-
-function watchInstallers({ tables, commands }: Events): void {
-  const installs = tables.trigger(true, ACTION.flag, PROCESS.installer, DETAIL.relaxes);
-  commands.on(builtInCommand(either(INSTALLERS)), TRUSTED, installs);
-  for (const [name, { installs: list, synonyms = [], runs }] of Object.entries(PROGRAMS)) {
-    if (!list) continue;
-    const words = wordsOf(list);
-    const others = synonyms.map((line) => line.split(/, */)).filter(([first = ""]) => words.includes(first));
-    const command = builtInCommand(name, ...(list === "*" ? [] : [either([...words, ...others.flat()].join(" "))]));
-    // A package manager installs whatever it is told to, so a stray word gains nothing. Git and bun write more than that.
-    commands.on(command, { ...TRUSTED, roughly: name !== "git" && !runs }, installs);
-  }
-  // An installation goes on in the build scripts and helpers that it starts.
-  const managers = Object.keys(PROGRAMS).filter((name) => name !== "git" && PROGRAMS[name]?.installs);
-  const installing = builtInCommand(either(`${managers.join(" ")} ${INSTALLERS}`), either(INSTALLING));
-  const goesOn = tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.installLineage, DETAIL.relaxes);
-  commands.on({ ...installing, without: [builtInPattern(either(RUNNING))] }, { ...TRUSTED, roughly: true }, goesOn);
-  // It gives a new venv its pip through a second Python.
-  commands.on(builtInCommand("ensurepip"), TRUSTED, goesOn);
-  const helps = tables.trigger(bit(TEST.marks, MARK.lineage, RESERVED.installLineage), ACTION.flag, PROCESS.installer);
-  tables.programs.add(["/"], { fact: helps });
-
-  commands.on(
-    builtInCommand("git", "{worktree,clone,submodule}"),
-    TRUSTED,
-    tables.trigger(true, ACTION.mark, MARK.lineage * 32 + RESERVED.worktreeLineage),
-  );
-  commands.on(
-    builtInCommand("git", "{worktree,clone,submodule}"),
-    { polarity: "restricts", internal: true },
-    tables.trigger(true, ACTION.sync, 0, DETAIL.atExit),
-  );
 }

@@ -1,12 +1,11 @@
-/** Works out what a rename in a git folder is about to do to its refs, and takes back what git logged of a denied one. */
+/** Works out what a rename in a git folder is about to do to its refs. */
 
-import { closeSync, constants, fstatSync, ftruncateSync, openSync, readFileSync } from "node:fs";
+import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Bytes, fromBytes, toBytes } from "../evaluate/operation.ts";
 import { ownFoldersOf } from "../project/git.ts";
 import { isOpenFor } from "../system/lease.ts";
 import { linesOf, pathIn, readBytes } from "./files.ts";
-import type { Oid } from "./git.ts";
 import { parseLooseRef, parsePackedRefs, type Refs, readReftables, readStoredRefs } from "./refs.ts";
 
 /** The values are those of `Refs`. */
@@ -92,20 +91,3 @@ export function updatesByUnlink(file: RefFile): RefUpdate[] {
 /** The git folder of the worktree that has the branch checked out. */
 export const holderOf = (common: string, branch: Bytes): string | undefined =>
   ownFoldersOf(common).find((own) => readStoredRefs(own, common).get("HEAD") === `ref: ${branch}`);
-
-/** Git appends to the reflogs before it renames the ref, and does not undo that when the rename fails. */
-export function forgetDenied(common: string, name: Bytes, id: Oid): void {
-  const logs = [pathIn(common, `logs/${name}`), ...ownFoldersOf(common).map((own) => pathIn(own, "logs/HEAD"))];
-  for (const path of logs) {
-    try {
-      const log = readBytes(path);
-      const start = log.lastIndexOf("\n", log.length - 2) + 1;
-      if (!log.startsWith(` ${id} `, start + id.length)) continue;
-      const descriptor = openSync(path, constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-      if (fstatSync(descriptor).size === log.length) ftruncateSync(descriptor, start);
-      closeSync(descriptor);
-    } catch {
-      // The denial holds all the same, and a stray entry moves no ref.
-    }
-  }
-}

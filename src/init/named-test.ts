@@ -1,7 +1,8 @@
 /** Decides whether a command that a project's instructions name runs its tests, and can still be run. */
 import type { ScannedProject } from "./repository.ts";
 import type { Task } from "./task.ts";
-import { scriptsOf, type TaskRunner, type Toolchain } from "./toolchains.ts";
+import type { TaskRunner } from "./task-runners.ts";
+import { scriptsOf, type Toolchain } from "./toolchains.ts";
 
 interface NamedTest {
   task: Task;

@@ -5,7 +5,8 @@ import { type Instructions, readInstructions } from "./instructions.ts";
 import { namedTest } from "./named-test.ts";
 import { type ScannedProject, within } from "./repository.ts";
 import type { Task, Tasks } from "./task.ts";
-import { findRunners, findToolchains, type TaskRunner, type Toolchain } from "./toolchains.ts";
+import { findRunners, type TaskRunner } from "./task-runners.ts";
+import { findToolchains, type Toolchain } from "./toolchains.ts";
 
 interface Code {
   /** Patterns. */

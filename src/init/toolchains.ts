@@ -1,8 +1,9 @@
-/** Recognises a project's language tools and task runner from its manifests. */
+/** Recognises a project's language tools from its manifests. */
+
 import { join } from "node:path";
 import { Refusal } from "../text/refusal.ts";
 import type { ScannedProject } from "./repository.ts";
-import { type Task, type TaskName, type Tasks, task } from "./task.ts";
+import { type Task, type Tasks, task, tasksAmong } from "./task.ts";
 
 export interface Toolchain {
   name: "node" | "python" | "cargo" | "go" | "maven" | "gradle" | "cmake" | "ruby" | "dotnet";
@@ -13,22 +14,6 @@ export interface Toolchain {
   manifests: string[];
   /** What running the tools leaves among the code. */
   ignore: string[];
-}
-
-/** Names of scripts and targets, the most usual first. */
-const TASK_NAMES: Record<TaskName, string[]> = {
-  test: ["test", "tests", "test:unit"],
-  lint: ["lint"],
-  format: ["format", "fmt"],
-  generate: ["generate", "codegen", "gen"],
-};
-
-function tasksAmong(names: string[], command: (name: string) => string): Tasks {
-  const found = Object.entries(TASK_NAMES).flatMap(([key, candidates]) => {
-    const name = candidates.find((candidate) => names.includes(candidate));
-    return name ? [[key, task(command(name))]] : [];
-  });
-  return Object.fromEntries(found);
 }
 
 const NODE_LOCKS = {
@@ -248,32 +233,3 @@ function dotnet(project: ScannedProject): Toolchain | undefined {
 
 export const findToolchains = (project: ScannedProject): Toolchain[] =>
   [node, python, cargo, go, maven, gradle, cmake, ruby, dotnet].flatMap((find) => find(project) ?? []);
-
-export interface TaskRunner {
-  file: string;
-  program: string;
-  targets: string[];
-  tasks: Tasks;
-}
-
-const RUNNERS = [
-  { program: "just", files: ["justfile", "Justfile", ".justfile"], target: /^@?([\w-]+)(?:[ \t][^:\n]*)?:(?!=)/gm },
-  { program: "make", files: ["GNUmakefile", "makefile", "Makefile"], target: /^([\w-][^:=#\n]*)::?(?!:*=)/gm },
-];
-const TEST_SCRIPTS = ["script/test", "scripts/test", "scripts/test.sh", "bin/test"];
-
-/** The justfile, the Makefile and the test script. Those that can run the tests come first. */
-export function findRunners(project: ScannedProject): TaskRunner[] {
-  const runners = RUNNERS.flatMap(({ program, files, target }): TaskRunner[] => {
-    const file = files.find((name) => project.read(name) !== undefined);
-    if (!file) return [];
-    const targets = [...(project.read(file) ?? "").matchAll(target)].flatMap((match) => match[1]?.split(/\s+/) ?? []);
-    const tasks = tasksAmong(targets, (name) => `${program} ${name}`);
-    // In GNU's conventions `check` runs the tests. Beside a language's own tools it more often means lint.
-    if (targets.includes("check") && findToolchains(project).length === 0) tasks.test ??= task(`${program} check`);
-    return [{ file, program, targets, tasks }];
-  });
-  const script = TEST_SCRIPTS.find((file) => project.files.includes(file));
-  if (script) runners.push({ file: script, program: script, targets: [], tasks: { test: task(script) } });
-  return runners.sort((a, b) => Number(!a.tasks.test) - Number(!b.tasks.test));
-}

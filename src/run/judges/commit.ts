@@ -7,7 +7,6 @@ import { readBytes } from "../../git/files.ts";
 import type { Oid } from "../../git/git.ts";
 import { fetchedIds, isId } from "../../git/origins.ts";
 import {
-  forgetDenied,
   holderOf,
   type RefFile,
   type RefUpdate,
@@ -15,6 +14,7 @@ import {
   TABLE_LIST,
   updatesByRename,
 } from "../../git/ref-updates.ts";
+import { forgetDenied } from "../../git/reflog.ts";
 import { BRANCHES } from "../../git/refs.ts";
 import { readWork, type Work, withoutReplayed } from "../../git/replay.ts";
 import { isWithin } from "../../project/files.ts";
