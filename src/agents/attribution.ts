@@ -1,9 +1,9 @@
 import { basename } from "node:path";
 import { type Bytes, fromBytes } from "../evaluate/operation.ts";
-import type { EarnedReason } from "../feedback/reporter.ts";
+import type { WordedReason } from "../feedback/reporter.ts";
 import type { ToolCall } from "../run/agent.ts";
 
-export interface AgentReason extends EarnedReason {
+export interface AgentReason extends WordedReason {
   /** The actor is the agent or one of its helpers: agents give each shell call a session of its own. */
   ownSession: boolean;
 }

@@ -1,6 +1,6 @@
 import type { Actor } from "../engine/engine.ts";
 import { briefing } from "../feedback/briefing.ts";
-import type { EarnedReason } from "../feedback/reporter.ts";
+import type { WordedReason } from "../feedback/reporter.ts";
 import type { Agent, HookAnswer, HookEvent, RunView } from "../run/agent.ts";
 import { readStrings } from "../system/proc.ts";
 import { OUTSIDE_TOOLS, SAVED_IN_PLACE, UNASKED_WRITES } from "./catalogue.ts";
@@ -29,7 +29,7 @@ export class AgentLink implements Agent {
     return SAVED_IN_PLACE.test(path) && this.state.some((prefix) => path.startsWith(prefix));
   }
 
-  receive(reason: EarnedReason): void {
+  receive(reason: WordedReason): void {
     const ownSession = this.owns(reason.actor);
     const leader = (!ownSession && readStrings(reason.actor.session, "cmdline")) || [];
     const isState = (path: string) => this.state.some((prefix) => path.startsWith(prefix));

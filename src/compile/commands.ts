@@ -112,12 +112,12 @@ export class Commands {
         : written;
     const program = this.program(command.program, use.polarity);
     const wants = (what: "wantsArguments" | "wantsFolder" | "wantsEnvironment"): void => {
-      const wish = builtIn(what);
-      if (!program.also.some(({ number }) => number === wish.number)) program.also.push(wish);
+      const wanted = builtIn(what);
+      if (!program.also.some(({ number }) => number === wanted.number)) program.also.push(wanted);
     };
     if (command.in.length) wants("wantsFolder");
     if (command.with.length || command.in.length || use.maker) wants("wantsEnvironment");
-    const shared = all(program, this.standing(use), ...command.with.map((pattern) => this.variable(pattern)));
+    const shared = all(program, this.isReliable(use), ...command.with.map((pattern) => this.variable(pattern)));
 
     const names = use.roughly ? [] : parseGlob(command.program).map(lastName);
     this.tables.workload.spend(names.length * NAME_WORK, span);
@@ -179,14 +179,14 @@ export class Commands {
   }
 
   /** Whether the view may be relied on for this use. */
-  private standing({ polarity, maker, refused, shadowed }: Use): Formula {
+  private isReliable({ polarity, maker, refused, shadowed }: Use): Formula {
     // The script that `env` hands to its interpreter was judged when the chain began.
     if (!maker) return polarity === "restricts" ? not(all(builtIn("weak"), CHAINED)) : true;
     const clean = all(not(builtIn("forged")), maker === "installer" || not(builtIn("installed")), not(this.injected()));
     // The view of a module is a path straight below the root.
     const faked = shadowed ? all(shadowed, this.program(builtInPattern("/*"), "relaxes")) : false;
-    const honest = any(this.trusted, all(clean, not(faked)));
-    return all(not(builtIn("weak")), refused ? not(honest) : honest);
+    const genuine = any(this.trusted, all(clean, not(faked)));
+    return all(not(builtIn("weak")), refused ? not(genuine) : genuine);
   }
 
   private variable(pattern: Pattern): Fact {
@@ -257,8 +257,8 @@ export class Commands {
     if (!this.matches.size) return;
     const chains = [builtIn("chains"), tables.trigger(true, ACTION.mark, MARK.caller * 32)];
     this.program(builtInPattern("env"), "restricts").also.push(tables.viewTrigger(builtIn("interpreter"), chains));
-    const honest = all(CHAINED, not(builtIn("weak")), any(this.trusted, not(builtIn("forged"))));
-    tables.programs.add(["/"], { fact: tables.viewTrigger(honest, [builtIn("resumes")]) });
+    const genuine = all(CHAINED, not(builtIn("weak")), any(this.trusted, not(builtIn("forged"))));
+    tables.programs.add(["/"], { fact: tables.viewTrigger(genuine, [builtIn("resumes")]) });
 
     const start = (names: Glob[], next: Machine): void => {
       const emit = { step: tables.step({ machines: [], next }), rank: 0 };

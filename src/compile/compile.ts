@@ -24,7 +24,7 @@ import type { CompiledClause, CompileOptions, Layer } from "./layer.ts";
 import { ACTION, CLAUSE, MARK, TEST, USES } from "./layout.ts";
 import { observeRun } from "./observed.ts";
 import { RelayedConnections } from "./relay.ts";
-import { shutResolvers } from "./resolvers.ts";
+import { blockResolvers } from "./resolvers.ts";
 import { keyOf } from "./slots.ts";
 import { builtInPattern } from "./table-globs.ts";
 import { Tables } from "./tables.ts";
@@ -85,7 +85,7 @@ class Compiler {
       return this.fires(registered.clause, clause, condition, registered.denies);
     };
     this.relayed.add(addBuiltIn);
-    if (tables.uses & USES.network) shutResolvers(this.events, addBuiltIn);
+    if (tables.uses & USES.network) blockResolvers(this.events, addBuiltIn);
     if (guard) addGuard(this.events, guard, this.trusted("endpoint"), addBuiltIn, registerClause);
     if (guard) observeRun(this.events, policy);
     this.events.commands.finish();

@@ -77,7 +77,7 @@ export class Conditions {
       case "or":
         return not({ all: expr.terms.map((term) => not(this.compile(term, polarity, scope))) });
       case "label":
-        return all(this.label(expr, scope), polarity === "restricts" || this.earned(expr.name, scope));
+        return all(this.label(expr, scope), polarity === "restricts" || this.hasGenuineSource(expr.name, scope));
       case "approved":
         scope.testsHistory = true;
         scope.approved = slotTest(TEST.approved, this.approvals.take(scope.rule.name, scope.rule.name, expr.span));
@@ -119,7 +119,7 @@ export class Conditions {
   }
 
   /** A label exempts no descendant of a program that the run wrote to pass for one of its sources. */
-  private earned(label: string, scope: Scope): Formula {
+  private hasGenuineSource(label: string, scope: Scope): Formula {
     this.events.tables.workload.spend(this.sources.length >> 2, scope.clause.span);
     const commands = this.sources.flatMap((source) =>
       source.label === label && source.kind === "exec" ? [source] : [],
@@ -186,8 +186,8 @@ export class Conditions {
     const use: Use = { polarity, maker: relaxes ? "installer" : undefined, working: action === ACTION.open || relaxes };
     if (relaxes && event.op === "exec") use.shadowed = this.shadowed(event.command);
     const detail = (exits === undefined ? 0 : DETAIL.atExit | exits) | (relaxes ? DETAIL.relaxes : 0);
-    const doer = happened.by ? this.compile(happened.by, polarity, { ...scope, slots: new Map() }) : true;
-    const make = (condition: Formula) => tables.trigger(all(condition, doer), action, gate, detail);
+    const byProcess = happened.by ? this.compile(happened.by, polarity, { ...scope, slots: new Map() }) : true;
+    const make = (condition: Formula) => tables.trigger(all(condition, byProcess), action, gate, detail);
     if (event.op === "write" || event.op === "open") tables.uses |= USES.writeGates;
     if (event.op === "exec" && relaxes && action === ACTION.open) {
       events.commands.on(event.command, { ...use, refused: true }, tables.trigger(true, ACTION.refuse, gate));

@@ -69,11 +69,11 @@ export class Machine {
     if (entries.length === 1 || automata.length >= LIMITS.shards || effort.spent > MOST_EFFORT)
       throw tooComplex(culprit(entries));
     // What multiplies states is a wildcard that stays alive beside other patterns, so those are set apart first.
-    const tame = entries.filter((entry) => wildness(entry) < 2);
-    const mixed = tame.length > 0 && tame.length < entries.length;
+    const simple = entries.filter((entry) => wildcardRuns(entry) < 2);
+    const mixed = simple.length > 0 && simple.length < entries.length;
     const half = entries.length >> 1;
     const parts = mixed
-      ? [tame, entries.filter((entry) => wildness(entry) >= 2)]
+      ? [simple, entries.filter((entry) => wildcardRuns(entry) >= 2)]
       : [entries.slice(0, half), entries.slice(half)];
     for (const part of parts) this.writePart(part, writer, effort, automata);
   }
@@ -82,11 +82,11 @@ export class Machine {
 const workOf = ({ size, sets }: Trie): number => size * WORK.node + sets.size * WORK.set;
 
 /** How many runs of wildcards a pattern has, apart from one that it starts with. */
-function wildness({ pieces }: Entry): number {
-  const solid = pieces.filter((piece) => piece !== "");
+function wildcardRuns({ pieces }: Entry): number {
+  const nonEmpty = pieces.filter((piece) => piece !== "");
   return (
-    solid.filter((piece, at) => typeof piece !== "string" && typeof solid[at - 1] === "string").length +
-    (solid[0] === "/" ? 0 : 1)
+    nonEmpty.filter((piece, at) => typeof piece !== "string" && typeof nonEmpty[at - 1] === "string").length +
+    (nonEmpty[0] === "/" ? 0 : 1)
   );
 }
 

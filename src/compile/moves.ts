@@ -54,17 +54,17 @@ export function inRegion(tables: Tables, site: Site, patterns: Pattern[], op: Fi
 }
 
 /** The formula without what it supposes of a moved folder, so that it can tell two names apart. */
-function certain(formula: Formula): Formula {
+function withoutBeneath(formula: Formula): Formula {
   if (formula instanceof Fact) return formula.number !== builtIn("beneath").number && formula;
   if (typeof formula === "boolean" || "test" in formula) return formula;
-  return "not" in formula ? not(certain(formula.not)) : { all: formula.all.map(certain) };
+  return "not" in formula ? not(withoutBeneath(formula.not)) : { all: formula.all.map(withoutBeneath) };
 }
 
 export function addFolderMoves(tables: Tables, site: Site, event: Qualified): void {
   const { op, include, qualifiers, approved, make } = event;
   const within = inRegion(tables, site, include, op);
   if (!within) return;
-  const covered = all(within, certain(event.holds));
+  const covered = all(within, withoutBeneath(event.holds));
   const [leaving, arriving] = [op !== "create", op !== "read" && op !== "unlink"];
 
   // A moved folder's `read` fires where it holds for the old name and not for the new one.

@@ -8,7 +8,7 @@ import { builtInPattern, BUILT_IN_SPAN as span } from "./table-globs.ts";
 const RESOLVERS = ["nscd/socket", "systemd/resolve/io.systemd.Resolve", "avahi-daemon/socket"];
 
 /** A lookup made through a service could be neither judged nor learned from. Clients that find it shut use DNS. */
-export function shutResolvers(events: Events, addClause: AddClause): void {
+export function blockResolvers(events: Events, addClause: AddClause): void {
   const include = RESOLVERS.map((path) => builtInPattern(`unix:/{,var/}run/${path}`));
   const rule: Rule = { name: NAMES_RULE, clauses: [], span };
   const clause: Clause = { effect: "block", event: { op: "connect", patterns: { include, except: [] }, span }, span };

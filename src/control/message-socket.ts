@@ -15,7 +15,7 @@ export class MessageSocket {
 
   private constructor(private readonly socket: Socket<MessageSocket>) {}
 
-  static handlers(onOpen: (line: MessageSocket, fd: number) => void): SocketHandler<MessageSocket> {
+  static handlers(onOpen: (conversation: MessageSocket, fd: number) => void): SocketHandler<MessageSocket> {
     return {
       open(socket) {
         socket.data = new MessageSocket(socket);

@@ -16,7 +16,7 @@ import type { ControlMessage, MessageName } from "./protocol.ts";
 const SUPERVISOR_NAME = "actplane-super";
 const RUN_CGROUP = "/actplane-run-";
 /** Beyond this many open conversations, the oldest gives way, so that no caller can use up the supervisor's descriptors. */
-const MOST_LINES = 1024;
+const MOST_CONVERSATIONS = 1024;
 
 /** Must come before the command starts. */
 export const markSupervisor = (): void => setProcessName(SUPERVISOR_NAME);
@@ -29,25 +29,25 @@ export const markSupervisor = (): void => setProcessName(SUPERVISOR_NAME);
 function isPerson(fd: number): boolean {
   const { pid, uid } = peerOf(fd);
   if (pid === 0 || (uid !== process.geteuid?.() && uid !== 0)) return false;
-  const line = ancestry(pid);
-  // Where /proc hides other users' processes, the line ends at the first of those.
-  const top = line.at(-1)?.parent;
+  const ancestors = ancestry(pid);
+  // Where /proc hides other users' processes, the list ends at the first of those.
+  const top = ancestors.at(-1)?.parent;
   const whole = top === 0 || (top !== undefined && belongsToAnotherUser(top));
   const cgroups = readProcFile(`/proc/${pid}/cgroup`) ?? "";
-  return whole && !line.some(({ name }) => name === SUPERVISOR_NAME) && !cgroups.includes(RUN_CGROUP);
+  return whole && !ancestors.some(({ name }) => name === SUPERVISOR_NAME) && !cgroups.includes(RUN_CGROUP);
 }
 
 /** The supervisor's end of the control channel: a socket for people, and descriptors that the engine vouches for. */
 export class Server {
-  private readonly lines = new Set<MessageSocket>();
+  private readonly conversations = new Set<MessageSocket>();
   private listener?: UnixSocketListener<MessageSocket>;
   private onPersonServed?: () => void;
 
   constructor(private readonly run: () => Run | undefined) {}
 
   listen(folder: string, name: string): void {
-    const socket = MessageSocket.handlers((line, fd) =>
-      this.greetPeer(line, fd).finally(() => this.onPersonServed?.()),
+    const socket = MessageSocket.handlers((conversation, fd) =>
+      this.greetPeer(conversation, fd).finally(() => this.onPersonServed?.()),
     );
     // A socket's path has room for 107 bytes, and a folder's descriptor is short whatever its path.
     const fd = openSync(folder, "r");
@@ -70,28 +70,28 @@ export class Server {
     if (fd < 0) return;
     if (!isUnixSocket(fd)) return void close(fd);
     MessageSocket.adopt(fd).then(
-      (line) => this.serve(line, caller),
+      (conversation) => this.serve(conversation, caller),
       () => {},
     );
   }
 
-  private async greetPeer(line: MessageSocket, fd: number): Promise<void> {
-    if (isPerson(fd)) return this.serve(line);
+  private async greetPeer(conversation: MessageSocket, fd: number): Promise<void> {
+    if (isPerson(fd)) return this.serve(conversation);
     const refused = "only a person outside every run can use this socket";
     this.run()?.parts.log.write({ type: "refusal", request: "connect", cause: refused, pid: peerOf(fd).pid });
-    line.send({ refused });
-    line.end();
+    conversation.send({ refused });
+    conversation.end();
   }
 
-  private async serve(line: MessageSocket, caller?: ControlCaller): Promise<void> {
-    this.lines.add(line);
-    const [oldest] = this.lines;
-    if (oldest && this.lines.size > MOST_LINES && this.lines.delete(oldest)) oldest.abort();
-    line.send({ value: null });
-    const ask = await line.receive<ControlMessage<MessageName>>().catch(() => undefined);
+  private async serve(conversation: MessageSocket, caller?: ControlCaller): Promise<void> {
+    this.conversations.add(conversation);
+    const [oldest] = this.conversations;
+    if (oldest && this.conversations.size > MOST_CONVERSATIONS && this.conversations.delete(oldest)) oldest.abort();
+    conversation.send({ value: null });
+    const ask = await conversation.receive<ControlMessage<MessageName>>().catch(() => undefined);
     const run = this.run();
-    if (ask && run) line.send(await (await import("./handlers.ts")).answer(run, ask, caller));
-    await line.end();
-    this.lines.delete(line);
+    if (ask && run) conversation.send(await (await import("./handlers.ts")).answer(run, ask, caller));
+    await conversation.end();
+    this.conversations.delete(conversation);
   }
 }

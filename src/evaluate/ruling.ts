@@ -39,9 +39,9 @@ export class Ruling implements StateReader {
   private labels: Labels;
   private readonly marks: Marks | undefined;
   private access: Access | undefined;
-  /** The approval that the last condition found missing, and whether to suppose it given. */
-  private wanted = -1;
-  private lending = false;
+  /** The slot of an unused approval that the last condition tested, or -1. `supposeApproved` counts it as given. */
+  private missingApproval = -1;
+  private supposeApproved = false;
 
   constructor(
     readonly layer: LayerState,
@@ -86,18 +86,19 @@ export class Ruling implements StateReader {
     if (hasBit(this.marks?.words, MARK.approved, slot)) return true;
     if (!approval) return false;
     if (Date.now() < approval.untilMs || (this.about.agent && approval.target === this.access?.target)) return true;
-    if (approval.tokens) this.wanted = slot;
-    return this.wanted === slot && this.lending;
+    if (approval.tokens) this.missingApproval = slot;
+    return this.missingApproval === slot && this.supposeApproved;
   }
 
   ask(access: Access): void {
     const { walker } = this.layer;
-    const excused = access.unless && new Set(this.candidates(access.unless).filter((each) => this.holds(each)));
+    const firesUnderNewName =
+      access.unless && new Set(this.candidates(access.unless).filter((each) => this.holds(each)));
     const triggers = this.candidates(access);
     this.chains = Boolean(walker.builtIn & FACT.chains);
     if (walker.builtIn & FACT.resumes) for (const action of this.marks?.deferred ?? []) this.act(action);
     for (const trigger of triggers) {
-      if (excused?.has(trigger) || !this.holds(trigger)) continue;
+      if (firesUnderNewName?.has(trigger) || !this.holds(trigger)) continue;
       const kind = walker.at(trigger + TRIGGER.action);
       const argument = walker.at(trigger + TRIGGER.argument);
       const detail = walker.at(trigger + TRIGGER.detail);
@@ -126,10 +127,10 @@ export class Ruling implements StateReader {
     return walker.triggers(1, walker.at(HEADER.triggerEnd));
   }
 
-  private holds(trigger: number, lending = false): boolean {
+  private holds(trigger: number, supposeApproved = false): boolean {
     const { walker } = this.layer;
-    this.wanted = -1;
-    this.lending = lending;
+    this.missingApproval = -1;
+    this.supposeApproved = supposeApproved;
     return walker.holds(walker.at(trigger + TRIGGER.condition), this);
   }
 
@@ -139,9 +140,9 @@ export class Ruling implements StateReader {
   }
 
   private fire(trigger: number, clause: number, detail: number, { op, target }: Access): void {
-    const { wanted, layer } = this;
-    if (wanted >= 0 && !this.holds(trigger, true)) {
-      this.spends.push([wanted, target]);
+    const { missingApproval, layer } = this;
+    if (missingApproval >= 0 && !this.holds(trigger, true)) {
+      this.spends.push([missingApproval, target]);
       return;
     }
     const { firings } = this.about;

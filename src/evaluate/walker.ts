@@ -7,13 +7,13 @@ export interface StateReader {
 }
 
 /** What a machine makes of the start of a text: the states of its automata, and what they emitted on the way. */
-interface Passage {
+interface PrefixWalk {
   machine: number;
   states: number[];
   emitted: number[];
 }
 
-const PASSAGES_REMEMBERED = 1024;
+const PREFIXES_REMEMBERED = 1024;
 
 /** Walks one layer's automata and conditions. It knows the tables' layout and nothing of their meaning. */
 export class Walker {
@@ -24,7 +24,7 @@ export class Walker {
   /** The step that the last walks chose, or 0. */
   private step = 0;
   /** By spelling, on which alone it depends: no rename outdates it. */
-  private readonly passages = new Map<Bytes, Passage>();
+  private readonly prefixWalks = new Map<Bytes, PrefixWalk>();
 
   constructor(readonly words: Uint32Array) {
     this.facts = new Uint32Array(this.at(HEADER.factWords));
@@ -111,21 +111,21 @@ export class Walker {
       return;
     }
     const start = text.slice(0, split);
-    const known = this.passages.get(start);
-    const { states, emitted } = known?.machine === machine ? known : this.pass(machine, start);
+    const known = this.prefixWalks.get(start);
+    const { states, emitted } = known?.machine === machine ? known : this.walkPrefix(machine, start);
     for (let at = 0; at < emitted.length; at++) this.emit(emitted[at] as number);
     for (let at = 0; at < states.length; at++)
       this.resume(this.at(machine + 1 + at), states[at] as number, text, split, 0);
   }
 
-  private pass(machine: number, start: Bytes): Passage {
+  private walkPrefix(machine: number, start: Bytes): PrefixWalk {
     const emitted: number[] = [];
     const [head, last] = [start.slice(0, -1), start.charCodeAt(start.length - 1)];
     const states = Array.from(this.list(machine), (automaton) => this.walk(automaton, head, last, emitted));
-    if (this.passages.size >= PASSAGES_REMEMBERED) this.passages.clear();
-    const passage = { machine, states, emitted };
-    this.passages.set(start, passage);
-    return passage;
+    if (this.prefixWalks.size >= PREFIXES_REMEMBERED) this.prefixWalks.clear();
+    const walked = { machine, states, emitted };
+    this.prefixWalks.set(start, walked);
+    return walked;
   }
 
   /** Runs every automaton of a machine over the whole of `text`. */

@@ -113,7 +113,7 @@ const doerOf = ({ by }: Happened, preposition: string): string =>
   by ? ` ${preposition} ${by.kind === "lineage" ? commandPhrase(by.command) : "the agent's own tools"}` : "";
 
 /** What would make it happen: "run `go test` until it exits 0". */
-export function deedPhrase(happened: Happened): string {
+export function stepPhrase(happened: Happened): string {
   const { event, exits } = happened;
   if (event.op !== "exec") return `${DO[event.op]} ${subjectOf(happened)}${doerOf(happened, "with")}`;
   return `run ${commandPhrase(firstOf(event.command))}${doerOf(happened, "through")}${exits === undefined ? "" : ` until it exits ${exits}`}`;

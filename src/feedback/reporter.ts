@@ -23,7 +23,7 @@ interface Repeats {
 }
 
 /** A reason in its final words, with the operation that earned it. */
-export interface EarnedReason {
+export interface WordedReason {
   actor: Actor;
   op: Attempt;
   target: Bytes;
@@ -39,7 +39,7 @@ export interface ReasonReceiver {
   /** Whether the agent writes this path unasked, and can do without. Its denial is not worth telling. */
   triesUnasked(actor: Actor, path: Bytes): boolean;
   /** Called while the actor still waits for its verdict, so that its session leader is there to be looked at. */
-  receive(reason: EarnedReason): void;
+  receive(reason: WordedReason): void;
 }
 
 interface Listeners {
@@ -51,7 +51,7 @@ interface Listeners {
 }
 
 /** What a later reason must share to be a repeat. A commit or push that was mended can fail for another cause. */
-const newsIn = (reason: Reason): string =>
+const repeatKeyOf = (reason: Reason): string =>
   `${identityOf(reason)} ${reason.op === "commit" || reason.op === "push" ? reason.why : ""}`;
 
 /** Takes the engine's reports to the tool call that earned them, and to the log. */
@@ -90,7 +90,7 @@ export class Reporter {
     const { pid, domain } = actor;
     const program = fromBytes(actor.program);
     const violation = { rule, effect, denied, op, target, pid, program, domain, reason: formatReason(reason), allow };
-    const repeats = this.repeat(`${this.callOf(actor)} ${newsIn(reason)} ${effect}`);
+    const repeats = this.repeat(`${this.callOf(actor)} ${repeatKeyOf(reason)} ${effect}`);
     this.tally.add(reason);
     this.tallies.get(domain)?.add(reason);
     if (repeats.count <= LOGGED_SINGLY) this.write(violation);
@@ -123,7 +123,8 @@ export class Reporter {
     agent?.receive({ ...reason, actor, text: formatReason(reason) });
     const wording: Wording = (terminal) => `${formatReason(reason, terminal && !process.env.NO_COLOR)}\n`;
     const captured = ownSession && !agent ? capturedCall(actor.pid) : undefined;
-    if (captured && this.repeat(`captured ${captured} ${newsIn(reason)}`).count === 1) writeToCall(captured, wording);
+    if (captured && this.repeat(`captured ${captured} ${repeatKeyOf(reason)}`).count === 1)
+      writeToCall(captured, wording);
     if (count > 1) return;
     const delivered = !ownSession && !agent?.owns(actor) && writeToCall(actor.session, wording);
     if (!delivered && !agent) writeShared(2, wording);

@@ -16,7 +16,7 @@ import {
 } from "../policy/policy.ts";
 import { listOf } from "../policy/suggest.ts";
 import { quoteWord } from "../text/display.ts";
-import { commandPhrase, deedPhrase, gatePhrase, isFamily, patternsPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
+import { commandPhrase, gatePhrase, isFamily, patternsPhrase, stepPhrase, trailPhrase, wordPhrase } from "./phrases.ts";
 
 /** A clause that fired, and the state in which it did. */
 interface Situation extends ClauseSetting {
@@ -197,7 +197,7 @@ class Explainer {
     );
     return {
       why: [gatePhrase(after, gate, this.situation.root)],
-      next: deeds.map(deedPhrase).join(", or ") || undefined,
+      next: deeds.map(stepPhrase).join(", or ") || undefined,
       hints: gate?.refused && !open ? commands.map(trustHint) : [],
     };
   }

@@ -60,7 +60,7 @@ export async function adoptIgnoreLists(git: Git, { own, top }: Repository): Prom
  * The paths that may differ from `index`: those whose times or size do, and those that it lacks and git does not
  * ignore. No file is read, so this takes as long as `git status`. A nested repository is one path.
  */
-export async function sweep(git: Git, top: string, index: string): Promise<Difference<true>[]> {
+export async function listPossibleChanges(git: Git, top: string, index: string): Promise<Difference<true>[]> {
   const [tracked, untracked] = await Promise.all([
     // To find a submodule dirty, git would run `git status` there, with the submodule's settings.
     git.run(["diff-files", "--raw", "-z", "--no-renames", "--ignore-submodules=dirty"], { top, index }),
@@ -147,7 +147,7 @@ export async function changedFiles(
   wanted: (path: Bytes) => boolean = () => true,
 ): Promise<Difference<FileEntry>[]> {
   const changed: Difference<FileEntry>[] = [];
-  for (const { path, before, after: exists } of await sweep(git, top, index)) {
+  for (const { path, before, after: exists } of await listPossibleChanges(git, top, index)) {
     if (!wanted(path)) continue;
     const after = exists && (await readEntry(git.hash, top, path));
     if (!holds(after, before) || after?.mode !== before?.mode) changed.push({ path, before, after });

@@ -4,7 +4,7 @@ import { existsSync, linkSync, mkdirSync, readdirSync, rmSync, statSync } from "
 import { basename, dirname, join, posix } from "node:path";
 import type { Bytes } from "../evaluate/operation.ts";
 import { writeAtomically } from "../project/files.ts";
-import { type Entry, type FileEntry, holds, readEntry, statOf, sweep } from "./checkout.ts";
+import { type Entry, type FileEntry, holds, listPossibleChanges, readEntry, statOf } from "./checkout.ts";
 import { readBytes, splitAtNul } from "./files.ts";
 import type { Git } from "./git.ts";
 
@@ -46,7 +46,7 @@ interface Comparison {
 }
 
 /** Lets the checks of one verdict share their look at the checkout. */
-export type Sweeps = Map<string, ReturnType<typeof sweep>>;
+export type ScanCache = Map<string, ReturnType<typeof listPossibleChanges>>;
 
 export class Passes {
   private readonly folder: string;
@@ -78,10 +78,12 @@ export class Passes {
     return statOf(this.top, path)?.ctimeMs ?? (path === "." ? 0 : this.changedMs(posix.dirname(path)));
   }
 
-  async read({ wanted }: Check, index: string, sweeps: Sweeps = new Map()): Promise<CheckoutState> {
+  async read({ wanted }: Check, index: string, scans: ScanCache = new Map()): Promise<CheckoutState> {
     const content: CheckoutState = { index, files: new Map(), touched: new Map() };
-    const suspects = await sweeps.getOrInsertComputed(basename(index), () => sweep(this.git, this.top, index));
-    for (const { path, before, after } of suspects.filter((each) => wanted(each.path))) {
+    const candidates = await scans.getOrInsertComputed(basename(index), () =>
+      listPossibleChanges(this.git, this.top, index),
+    );
+    for (const { path, before, after } of candidates.filter((each) => wanted(each.path))) {
       const entry = after && (await this.entryOf(path));
       if (!holds(entry, before)) content.files.set(path, entry);
       content.touched.set(path, { timeMs: this.changedMs(path), gone: !entry });
@@ -139,10 +141,10 @@ export class Passes {
 
   /** Drops the passes on the content that the checkout has now, on which the command has just failed. */
   async revoke(check: Check): Promise<void> {
-    const [passes, sweeps]: [Pass[], Sweeps] = [this.load(this.fileOf(check)), new Map()];
+    const [passes, scans]: [Pass[], ScanCache] = [this.load(this.fileOf(check)), new Map()];
     const kept: Pass[] = [];
     for (const pass of passes) {
-      if (changesSince(pass, await this.read(check, join(this.folder, pass.index), sweeps)).length) kept.push(pass);
+      if (changesSince(pass, await this.read(check, join(this.folder, pass.index), scans)).length) kept.push(pass);
     }
     if (kept.length < passes.length) this.save(check, kept);
   }
@@ -151,12 +153,12 @@ export class Passes {
   async compare(
     check: Check,
     committed: Map<Bytes, Entry | undefined>,
-    sweeps: Sweeps,
+    scans: ScanCache,
   ): Promise<Comparison | undefined> {
     const paths = [...committed.keys()].filter(check.wanted);
     let latest: Comparison | undefined;
     for (const pass of this.load(this.fileOf(check))) {
-      const content = await this.read(check, join(this.folder, pass.index), sweeps);
+      const content = await this.read(check, join(this.folder, pass.index), scans);
       const changed = [...changesSince(pass, content), ...(await this.ignoredSince(pass, content, paths))];
       latest ??= { timeMs: pass.timeMs, changed, uncommitted: [] };
       if (changed.length > 0) continue;

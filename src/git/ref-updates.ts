@@ -31,8 +31,8 @@ export function refFileIn(common: string, path: Bytes): RefFile | undefined {
     : undefined;
 }
 
-/** The content of a file that can no longer change: it has one name, and nobody has it open for writing. */
-function readSettled(path: Buffer, inode?: string): Bytes | undefined {
+/** The content of a file that git has written, unless someone has it open for writing. With `inode`, it has no other name. */
+function readFinishedDraft(path: Buffer, inode?: string): Bytes | undefined {
   const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   try {
     const stat = fstatSync(descriptor, { bigint: true });
@@ -62,7 +62,7 @@ function packedUpdates(folder: string, content: Bytes): RefUpdate[] {
 function tableUpdates(folder: string, list: Bytes): RefUpdate[] | undefined {
   const listed = linesOf(readBytes(join(folder, TABLE_LIST)));
   const isSettled = (name: Bytes): boolean =>
-    /^[\w-]+\.(ref|log)$/.test(name) && readSettled(pathIn(folder, `reftable/${name}`)) !== undefined;
+    /^[\w-]+\.(ref|log)$/.test(name) && readFinishedDraft(pathIn(folder, `reftable/${name}`)) !== undefined;
   if (!linesOf(list).every((name) => listed.includes(name) || isSettled(name))) return undefined;
   return differences(readReftables(folder), readReftables(folder, list));
 }
@@ -75,7 +75,7 @@ export function updatesByRename(file: RefFile, source: { path: Bytes; inode: str
   }
   const isDraft = [".lock", ".new"].some((suffix) => source.path === `${toBytes(folder)}/${name}${suffix}`);
   const settled = isDraft && (name === "packed-refs" || source.path.endsWith(".lock")) && name !== "commondir";
-  const content = settled ? readSettled(Buffer.from(source.path, "latin1"), source.inode) : undefined;
+  const content = settled ? readFinishedDraft(Buffer.from(source.path, "latin1"), source.inode) : undefined;
   if (content === undefined) return undefined;
   if (name === "packed-refs") return packedUpdates(folder, content);
   if (name === TABLE_LIST) return tableUpdates(folder, content);
@@ -89,5 +89,5 @@ export function updatesByUnlink(file: RefFile): RefUpdate[] {
 }
 
 /** The git folder of the worktree that has the branch checked out. */
-export const holderOf = (common: string, branch: Bytes): string | undefined =>
+export const worktreeOnBranch = (common: string, branch: Bytes): string | undefined =>
   ownFoldersOf(common).find((own) => readStoredRefs(own, common).get("HEAD") === `ref: ${branch}`);

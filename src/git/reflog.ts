@@ -5,7 +5,7 @@ import { pathIn, readBytes } from "./files.ts";
 import type { Oid } from "./git.ts";
 
 /** Git appends to the reflogs before it renames the ref, and does not undo that when the rename fails. */
-export function forgetDenied(common: string, name: Bytes, id: Oid): void {
+export function dropDeniedFromReflogs(common: string, name: Bytes, id: Oid): void {
   const logs = [pathIn(common, `logs/${name}`), ...ownFoldersOf(common).map((own) => pathIn(own, "logs/HEAD"))];
   for (const path of logs) {
     try {

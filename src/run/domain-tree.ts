@@ -143,9 +143,9 @@ export class DomainTree {
   }
 
   /** The child domains in and below which no process is left. */
-  deserted(inhabited: Iterable<number>): Domain[] {
+  emptyDomains(occupied: Iterable<number>): Domain[] {
     const kept = new Set<Domain>([this.root]);
-    for (const id of inhabited) {
+    for (const id of occupied) {
       for (let domain = this.domains.get(id); domain; domain = domain.parent) kept.add(domain);
     }
     return [...this.domains.values()].filter((domain) => !kept.has(domain));

@@ -138,10 +138,10 @@ export class Run {
     const report = reportOn(monitor, subject, operation, actor, layerOf, (ask) => this.unapproved(ask, operation));
     if (operation.op === "finish") report.firings = hookFirings(report.firings, (id) => tree.layer(id));
     await this.endedCommands;
-    const foreseen = await this.changes.judge(operation, { snapshot, layerOf });
+    const onChanges = await this.changes.judge(operation, { snapshot, layerOf });
     const cwd = operation.op === "exec" ? operation.cwd : undefined;
     report.firings.push(
-      ...foreseen.filter((firing) => !(cwd && firing.approvable && this.approvals.wouldGrant(firing, cwd))),
+      ...onChanges.filter((firing) => !(cwd && firing.approvable && this.approvals.wouldGrant(firing, cwd))),
     );
     return reporter.word({ ...report, snapshot: withoutTokens(report.snapshot) });
   }
@@ -158,7 +158,7 @@ export class Run {
   /** Drops the child domains that have emptied without a goodbye, as when a nested launcher is killed. */
   async prune(): Promise<void> {
     const { tree, engine } = this.parts;
-    for (const domain of tree.deserted((await engine.actors()).map((actor) => actor.domain))) {
+    for (const domain of tree.emptyDomains((await engine.actors()).map((actor) => actor.domain))) {
       await engine.closeDomain(domain.id);
       this.drop(domain);
     }

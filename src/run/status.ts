@@ -26,30 +26,33 @@ const TITLES: Record<string, string> = {
   added: "added while running",
 };
 
-interface Sighting {
+interface ProcessState {
   actor: Actor;
   snapshot: Snapshot;
 }
 
 const indent = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 
-async function sight(engine: Engine, most: number): Promise<{ actors: Actor[]; sightings: Sighting[] }> {
+async function snapshotProcesses(
+  engine: Engine,
+  most: number,
+): Promise<{ actors: Actor[]; processes: ProcessState[] }> {
   const actors = await engine.actors();
   // Any process of a domain shows the state of all its gates, so the first of each is never left out.
   const firsts = new Map(actors.toReversed().map((actor) => [actor.domain, actor])).values();
-  const sightings: Sighting[] = [];
+  const processes: ProcessState[] = [];
   for (const actor of new Set([...firsts, ...actors.slice(0, most)])) {
-    sightings.push({ actor, snapshot: await engine.snapshot(actor.pid) });
+    processes.push({ actor, snapshot: await engine.snapshot(actor.pid) });
   }
-  return { actors, sightings };
+  return { actors, processes };
 }
 
 /** For `watch`, which asks often: the programs that are running, and the state of the gates and labels. */
 export async function overviewOf(run: Run): Promise<{ programs: string[]; state: string[] }> {
   const { engine, tree, record } = run.parts;
-  const { actors, sightings } = await sight(engine, WATCHED_PROCESSES);
+  const { actors, processes } = await snapshotProcesses(engine, WATCHED_PROCESSES);
   const state = tree.inForce().flatMap(({ layer }) => {
-    const states = statesIn(layer, sightings);
+    const states = statesIn(layer, processes);
     const gates = layer.clauses.flatMap((clause) => gateLines([clause], states[0]?.state, record.root));
     return [...gates, ...labelLines(layer, states)];
   });
@@ -59,7 +62,7 @@ export async function overviewOf(run: Run): Promise<{ programs: string[]; state:
 /** The domain tree with its rules, the state of each gate and approval, and who holds which label. */
 export async function describeRun(run: Run, caller?: Actor): Promise<string> {
   const { engine, tree, record, reporter } = run.parts;
-  const { actors, sightings } = await sight(engine, MOST_PROCESSES);
+  const { actors, processes } = await snapshotProcesses(engine, MOST_PROCESSES);
   const passes = new Map<Rule, string[]>();
   for (const { layer } of tree.inForce()) {
     for (const rule of layer.policy.rules) passes.set(rule, await run.changes.describe(layer, rule));
@@ -72,7 +75,7 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
       `${count} ${count === 1 ? "process" : "processes"}`,
       ...(caller?.domain === domain.id ? ["you are here"] : []),
     ];
-    const layers = domain.layers.flatMap((compiled) => describeLayer(run, compiled, sightings, passes));
+    const layers = domain.layers.flatMap((compiled) => describeLayer(run, compiled, processes, passes));
     return [
       `domain ${domain.id}: ${shorten(showCommand(domain.argv), WIDTH)} (${notes.join(", ")})`,
       ...indent([...layers, ...children]),
@@ -95,11 +98,11 @@ export async function describeRun(run: Run, caller?: Actor): Promise<string> {
 function describeLayer(
   run: Run,
   { layer, input }: CompiledLayer,
-  sightings: Sighting[],
+  processes: ProcessState[],
   passes: Map<Rule, string[]>,
 ): string[] {
   const { root } = run.parts.record;
-  const states = statesIn(layer, sightings);
+  const states = statesIn(layer, processes);
   const files = namedTexts(layer.policy);
   const title = `${TITLES[input.author] ?? "an earlier version of the policy"}: ${files.join(", ") || "empty"}${layer.audit ? " (audit: denies nothing)" : ""}`;
   const clauses = Map.groupBy(layer.clauses, ({ rule }) => rule.name);
@@ -114,8 +117,8 @@ function describeLayer(
   return [title, ...indent([...rules, ...labelLines(layer, states)])];
 }
 
-function statesIn(layer: Layer, sightings: Sighting[]): { actor: Actor; state: LayerSnapshot }[] {
-  return sightings.flatMap(({ actor, snapshot }) => {
+function statesIn(layer: Layer, processes: ProcessState[]): { actor: Actor; state: LayerSnapshot }[] {
+  return processes.flatMap(({ actor, snapshot }) => {
     const state = layerStateIn(snapshot, layer.id);
     return state ? [{ actor, state }] : [];
   });
@@ -136,11 +139,11 @@ const GATE_WORDS = { never: "closed", open: "fresh", stale: "stale", failed: "fa
 function approvalLines({ approvals }: Run, { name }: Rule, layer: Layer, state?: LayerSnapshot): string[] {
   const slot = approvalSlotOf(layer, name);
   if (slot < 0) return [];
-  const [tokens, untilMs] = [approvals.unused(layer.id, name), state?.approvals[slot]?.untilMs ?? 0];
+  const [unused, untilMs] = [approvals.unused(layer.id, name), state?.approvals[slot]?.untilMs ?? 0];
   if (untilMs > Date.now()) return [`approved until ${clock(untilMs)}`];
   const ofRule = approvals.pending.all.filter((approval) => approval.layer === layer.id && approval.rule === name);
   const pending = ofRule.map(({ number, text }) => `request ${number} is pending: ${shorten(text, WIDTH)}`);
-  return [tokens ? `${plural(tokens, "approval")} not yet used` : "not approved", ...pending];
+  return [unused ? `${plural(unused, "approval")} not yet used` : "not approved", ...pending];
 }
 
 function labelLines(layer: Layer, states: { actor: Actor; state: LayerSnapshot }[]): string[] {

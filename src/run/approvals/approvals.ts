@@ -18,6 +18,7 @@ import { readChildren, readStat } from "../../system/proc.ts";
 import { ancestry } from "../../system/process-tree.ts";
 import { clock, escapeLine } from "../../text/display.ts";
 import type { DomainTree } from "../domain-tree.ts";
+import { alertPerson } from "./alert.ts";
 import {
   commandKey,
   isSameObject,
@@ -26,7 +27,6 @@ import {
   operationToApprove,
 } from "./operation-to-approve.ts";
 import { type ApprovalSlot, isSameSlot, type PendingApproval, PendingApprovals } from "./pending.ts";
-import { ring } from "./ring.ts";
 
 /** An approval that has not been used. Without an operation, it is for whatever needs it next. */
 interface Grant extends ApprovalSlot {
@@ -73,7 +73,7 @@ export class Approvals {
   private readonly until = new Map<string, number>();
 
   constructor(private readonly parts: Parts) {
-    this.pending = new PendingApprovals(parts.root, ring);
+    this.pending = new PendingApprovals(parts.root, alertPerson);
   }
 
   unused(layer: number, rule: string): number {
@@ -84,7 +84,7 @@ export class Approvals {
   noteDenials(actor: Actor, firings: Firing[]): void {
     for (const firing of firings) {
       const need = firing.denies ? this.approvableDenialOf(actor, firing) : undefined;
-      if (need && !this.isTimed(need)) this.pending.open(need, need.operation, need.because);
+      if (need && !this.isApprovedForNow(need)) this.pending.open(need, need.operation, need.because);
     }
   }
 
@@ -130,13 +130,13 @@ export class Approvals {
     );
     const rest = firings.filter((firing) => !needs.some((need) => need.firing === firing));
     const self = { pid: actor.pid, startTime: readStat(actor.pid)?.startTime };
-    const unheld = (): ApprovableDenial[] =>
-      needs.filter((need) => !this.isTimed(need) && !this.isHeld(actor, snapshot, need));
-    const unmet = (): ApprovableDenial[] => unheld().filter((need) => !this.grantFor(need));
+    const uncovered = (): ApprovableDenial[] =>
+      needs.filter((need) => !this.isApprovedForNow(need) && !this.isCovered(actor, snapshot, need));
+    const unmet = (): ApprovableDenial[] => uncovered().filter((need) => !this.grantFor(need));
     if (mayWait && !rest.some(({ denies }) => denies)) await this.wait(actor, unmet);
     const standing = [...rest, ...(isAlive(self) ? unmet() : needs).map(({ firing }) => firing)];
     if (standing.some(({ denies }) => denies)) return standing;
-    for (const need of unheld()) if (!this.isHeld(actor, snapshot, need)) this.use(need, self, actor);
+    for (const need of uncovered()) if (!this.isCovered(actor, snapshot, need)) this.use(need, self, actor);
     for (const need of needs) await this.refillTokens(need, snapshot);
     return standing;
   }
@@ -152,17 +152,17 @@ export class Approvals {
     return { layer: firing.layer, slot, rule: rule.name, because: rule.because, firing, operation };
   }
 
-  private isTimed({ layer, rule }: ApprovalSlot): boolean {
+  private isApprovedForNow({ layer, rule }: ApprovalSlot): boolean {
     return (this.until.get(`${layer} ${rule}`) ?? 0) > Date.now();
   }
 
-  private isHeld({ pid }: Actor, snapshot: Snapshot, need: ApprovableDenial): boolean {
-    const line = this.holders.length ? ancestry(pid, process.pid).map((each) => each.pid) : [];
+  private isCovered({ pid }: Actor, snapshot: Snapshot, need: ApprovableDenial): boolean {
+    const ancestors = this.holders.length ? ancestry(pid, process.pid).map((each) => each.pid) : [];
     const above = this.holders.filter(
       (each) =>
         isSameSlot(each, need) &&
-        line.includes(each.pid) &&
-        !each.earlier.some((child) => line.includes(child)) &&
+        ancestors.includes(each.pid) &&
+        !each.earlier.some((child) => ancestors.includes(child)) &&
         isAlive(each),
     );
     if (above.some(({ only }) => !only || isSameObject(only, need.operation))) return true;

@@ -12,7 +12,7 @@ import {
   wordPhrase,
 } from "../../feedback/phrases.ts";
 import { findAddedLines } from "../../git/added-lines.ts";
-import type { Sweeps } from "../../git/passes.ts";
+import type { ScanCache } from "../../git/passes.ts";
 import { hasArguments } from "../../git/push-command.ts";
 import { BRANCHES } from "../../git/refs.ts";
 import { isChangeTerm } from "../../policy/change-terms.ts";
@@ -39,7 +39,7 @@ export function namesPhrase(names: Bytes[]): string {
 export const shortRef = (ref: Bytes): Bytes => (ref.startsWith(BRANCHES) ? ref.slice(BRANCHES.length) : ref);
 
 export class Examiner {
-  private readonly sweeps: Sweeps = new Map();
+  private readonly scans: ScanCache = new Map();
   private readonly subject: string;
 
   constructor(
@@ -139,27 +139,27 @@ export class Examiner {
 
   private async passed(term: Passed, { checkout, committed }: Content): Promise<Finding> {
     const { op } = this.change;
-    const standing = await passStanding(this.watched, term, checkout, await committed(), this.sweeps);
-    if (standing.uncommitted.length === 0) return standing;
-    const names = namesPhrase(standing.uncommitted);
-    const why = `${standing.why}, but ${this.subject} holds another version of ${names} than the one that was tested`;
+    const finding = await passFinding(this.watched, term, checkout, await committed(), this.scans);
+    if (finding.uncommitted.length === 0) return finding;
+    const names = namesPhrase(finding.uncommitted);
+    const why = `${finding.why}, but ${this.subject} holds another version of ${names} than the one that was tested`;
     const mend = op === "push" ? "commit what was tested" : "stage what was tested with `git add`";
-    return { value: false, why, next: `${mend}, or check that version out and ${standing.next}` };
+    return { value: false, why, next: `${mend}, or check that version out and ${finding.next}` };
   }
 }
 
 /** Whether the command has passed on what the checkout holds now. */
-export async function passStanding(
+export async function passFinding(
   watched: WatchedLayer,
   term: Passed,
   checkout: Checkout,
   committed: Parameters<Checkout["passes"]["compare"]>[1] = new Map(),
-  sweeps: Sweeps = new Map(),
+  scans: ScanCache = new Map(),
 ): Promise<Finding & { uncommitted: Bytes[] }> {
   const { site, project, failed } = watched;
   const check = watched.checkOf(term);
   await checkout.index();
-  const { timeMs = 0, changed, uncommitted = [] } = (await checkout.passes.compare(check, committed, sweeps)) ?? {};
+  const { timeMs = 0, changed, uncommitted = [] } = (await checkout.passes.compare(check, committed, scans)) ?? {};
   const command = commandPhrase(firstOf(term.command));
   const root = checkout.top + site.root.slice(site.repository.top.length);
   const next = termAdvice(term, checkout === project.launched ? "" : root);

@@ -6,7 +6,7 @@ import type { Git, Oid } from "../../git/git.ts";
 import { isId } from "../../git/origins.ts";
 import { type GitCommand, plainArguments, readPush } from "../../git/push-command.ts";
 import { findPushSource, type PushedRef, planPush, refsOfRemote } from "../../git/push-plan.ts";
-import { holderOf } from "../../git/ref-updates.ts";
+import { worktreeOnBranch } from "../../git/ref-updates.ts";
 import { readWork } from "../../git/replay.ts";
 import { type Change, contentOf, lazily, type Unknown } from "./change.ts";
 import { type ActorState, judgeChange, testsBranch } from "./clauses.ts";
@@ -78,7 +78,7 @@ export async function movesOf(project: WatchedProject, command: GitCommand): Pro
     if (!refs) return undefined;
     const present = [...theirs, ...tracked].map(([, id]) => id).filter(isId);
     for (const ref of refs) {
-      const own = isProject ? (holderOf(source.common, ref.source ?? "") ?? source.own) : undefined;
+      const own = isProject ? (worktreeOnBranch(source.common, ref.source ?? "") ?? source.own) : undefined;
       moves.push({ git: project.gitOf(source.common), ref, present, checkout: project.checkoutOf(own), args });
     }
   }

@@ -37,7 +37,7 @@ export class ChangeWatch {
     for (const watched of state.snapshot.layers.flatMap((layer) => this.of(layer) ?? [])) {
       if (operation.op === "finish") firings.push(...(await (await import("./finish.ts")).judgeFinish(watched, state)));
       else if (operation.op === "exec")
-        firings.push(...(await (await import("./foresee.ts")).foresee(watched, state, operation)));
+        firings.push(...(await (await import("./predict-change.ts")).predictChange(watched, state, operation)));
     }
     return firings;
   }
@@ -48,11 +48,7 @@ export class ChangeWatch {
     const lines = new Set<string>();
     for (const term of clauses.flatMap(changeTermsOf)) {
       if (!watched || term.kind !== "passed") continue;
-      const { value, why } = await (await import("./findings.ts")).passStanding(
-        watched,
-        term,
-        watched.project.launched,
-      );
+      const { value, why } = await (await import("./findings.ts")).passFinding(watched, term, watched.project.launched);
       lines.add(`pass ${value ? "fresh" : "missing"}: ${why}`);
     }
     return [...lines];

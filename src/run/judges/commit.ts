@@ -7,14 +7,14 @@ import { readBytes } from "../../git/files.ts";
 import type { Oid } from "../../git/git.ts";
 import { fetchedIds, isId } from "../../git/origins.ts";
 import {
-  holderOf,
   type RefFile,
   type RefUpdate,
   refFileIn,
   TABLE_LIST,
   updatesByRename,
+  worktreeOnBranch,
 } from "../../git/ref-updates.ts";
-import { forgetDenied } from "../../git/reflog.ts";
+import { dropDeniedFromReflogs } from "../../git/reflog.ts";
 import { BRANCHES } from "../../git/refs.ts";
 import { readWork, type Work, withoutReplayed } from "../../git/replay.ts";
 import { isWithin } from "../../project/files.ts";
@@ -104,7 +104,7 @@ async function judgeMove(watched: WatchedLayer, asked: Asked<"ref">, file: RefFi
   const { name, after } = moved;
   // Rules on pushes alone follow only the remote-tracking refs.
   if (!watched.baseline && !layer.clauses.some(({ clause }) => clause.event.op === "commit")) return [];
-  const checkout = project.checkoutOf(name === "HEAD" ? file.folder : holderOf(git.common, name));
+  const checkout = project.checkoutOf(name === "HEAD" ? file.folder : worktreeOnBranch(git.common, name));
   const tips = origins.tips();
   const fresh: Work[] = [];
   for (const work of await readWork(git, await origins.unjudged(after, tips))) {
@@ -112,7 +112,7 @@ async function judgeMove(watched: WatchedLayer, asked: Asked<"ref">, file: RefFi
   }
   asked.onAnswer((allowed) => {
     if (allowed) for (const work of fresh) origins.accept(work);
-    else if (file.name !== TABLE_LIST) forgetDenied(git.common, name, after);
+    else if (file.name !== TABLE_LIST) dropDeniedFromReflogs(git.common, name, after);
   });
   // A commit is judged once, except by the clauses that may say something else on another branch.
   const gained = name !== "HEAD" && layer.clauses.some(testsBranch) ? await gainedBy(watched, moved, fresh) : fresh;

@@ -39,7 +39,7 @@ export async function followCommand(run: Run, asked: Asked<"pass">): Promise<Fir
 }
 
 /** A folder that has every test leaves none out. */
-async function readWhole({ site, project }: WatchedLayer, wanted: Command, invoked: Invoked): Promise<CommandExtent> {
+async function extentOf({ site, project }: WatchedLayer, wanted: Command, invoked: Invoked): Promise<CommandExtent> {
   const reading = readCommand(wanted, invoked, site.environment);
   const { extra, testFiles } = reading;
   const folder = followLinks(reading.folder);
@@ -54,7 +54,7 @@ async function start(watched: WatchedLayer, { topic, target, command }: Asked<"p
   const { site, project } = watched;
   const { environment = [], cwd = "/" } = command ?? {};
   const wanted = topic.term.command;
-  const reading = await readWhole(watched, wanted, invokedAs(target.split("\0"), environment, cwd));
+  const reading = await extentOf(watched, wanted, invokedAs(target.split("\0"), environment, cwd));
   const folder = followLinks(reading.folder);
   const checkout = project.checkoutAround(folder);
   const isWanted = (below: string): boolean =>

@@ -37,7 +37,7 @@ async function programsIn(name: string, content: Buffer): Promise<string[]> {
 export const isFolder = (path: string): boolean => lstatSync(path).isDirectory();
 
 /** Undefined if it could still change without a further write being judged: through a descriptor, a link or its target. */
-function readSettled(path: string, mayBeOpen: boolean): Buffer | undefined {
+function readReplacement(path: string, mayBeOpen: boolean): Buffer | undefined {
   const fd = openSync(path, O.PATH | O.NOFOLLOW);
   try {
     const stat = fstatSync(fd);
@@ -54,10 +54,10 @@ function readSettled(path: string, mayBeOpen: boolean): Buffer | undefined {
  * own code may rename a file that it still has open: its model has no tool that would go on writing.
  */
 export async function replacementSetsProgram(path: string, replacement: string, byAgent = false): Promise<boolean> {
-  const [name, content] = [basename(path), readSettled(replacement, byAgent)];
+  const [name, content] = [basename(path), readReplacement(replacement, byAgent)];
   const after = content && (await programsIn(name, content).catch(() => undefined));
   if (!after?.length) return !after;
   const before = new Set(await programsIn(name, readRegularFile(path) ?? Buffer.alloc(0)).catch(() => []));
   // While the programs were being listed, another process may have written the file anew.
-  return after.some((entry) => !before.has(entry)) || !readSettled(replacement, byAgent)?.equals(content as Buffer);
+  return after.some((entry) => !before.has(entry)) || !readReplacement(replacement, byAgent)?.equals(content as Buffer);
 }

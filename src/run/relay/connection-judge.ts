@@ -56,7 +56,7 @@ export class ConnectionJudge implements Gatekeeper {
   /** The name that the client may have, as far as has been judged. */
   private allowedName?: string;
   /** The server that gets the client's bytes: the one that it dialled, or the one behind the launch's proxy. */
-  private carrier: SocketEnd;
+  private receiver: SocketEnd;
 
   /** `destination` is where the connection leads: for a proxy, the host that it was last asked for. */
   constructor(
@@ -64,7 +64,7 @@ export class ConnectionJudge implements Gatekeeper {
     private destination: SocketEnd,
     public isProxy: boolean,
   ) {
-    this.carrier = destination;
+    this.receiver = destination;
   }
 
   async judgeName(name: string): Promise<DenialReason> {
@@ -96,11 +96,12 @@ export class ConnectionJudge implements Gatekeeper {
     try {
       await showAs(destination);
       // Only a proxy that the launch named is taken to pass the data on. Any other server may keep it.
-      if (!this.isProxy) await showAs(this.couldExcuseLabel(name, this.carrier) ? unnamed(this.carrier) : this.carrier);
+      if (!this.isProxy)
+        await showAs(this.couldExcuseLabel(name, this.receiver) ? unnamed(this.receiver) : this.receiver);
     } catch (error) {
       return this.refuse((error as Error).message);
     }
-    if (this.isProxy) this.carrier = destination;
+    if (this.isProxy) this.receiver = destination;
     [this.destination, this.allowedName] = [destination, name];
     return undefined;
   }

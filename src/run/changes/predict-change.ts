@@ -46,7 +46,7 @@ async function stagedIn(
   return { edits: [edits], read, paths: [...byPath.keys()], messages, clean: false, committed, checkout };
 }
 
-function foreseeCommit(
+function predictCommit(
   watched: WatchedLayer,
   state: ActorState,
   { cwd, args }: GitCommand,
@@ -59,11 +59,11 @@ function foreseeCommit(
   return judgeChange(watched, state, { op: "commit", target: shortRef(name), ref: name, content });
 }
 
-export async function foresee(watched: WatchedLayer, state: ActorState, exec: Exec): Promise<Firing[]> {
+export async function predictChange(watched: WatchedLayer, state: ActorState, exec: Exec): Promise<Firing[]> {
   const invoked = invokedAs(exec.argv, exec.environment(), exec.cwd);
   if (!/(^|\/)git$/.test(invoked.argv[0] ?? "")) return [];
   const command = readGitCommand(invoked);
-  if (command.subcommand === "commit") return foreseeCommit(watched, state, command);
+  if (command.subcommand === "commit") return predictCommit(watched, state, command);
   if (command.subcommand !== "push") return [];
   const moves = await movesOf(watched.project, command);
   return moves ? judgeMoves(watched, state, moves) : judgeUnknown(watched, state, UNREADABLE);

@@ -34,7 +34,7 @@ function notifyDesktop(text: string): void {
 }
 
 /** Calls the person to a new pending approval, unless they have only just been called. */
-export function ring({ rule, text }: PendingApproval): void {
+export function alertPerson({ rule, text }: PendingApproval): void {
   if (performance.now() < lastMs + QUIET_MS) return;
   lastMs = performance.now();
   const shown = shorten(escapeLine(`${rule} stopped ${text}`), LONGEST_TEXT);
