@@ -150,7 +150,7 @@ export class Arrivals {
     return changedMs < Date.parse(this.run.parts.record.started) ? at : undefined;
   }
 
-  /** What a direct launch would refuse is ended before it has run. */
+  /** Ends an agent that a direct launch would have refused, before it has run. */
   private fail({ actor, topic }: AgentExec, error: unknown): void {
     const fault = `could not give ${PROFILES[topic.name as AgentName].title} its hooks: ${(error as Error).message}`;
     if (error instanceof Refusal || this.options.needsHooks()) {

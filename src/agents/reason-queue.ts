@@ -109,7 +109,7 @@ export class ReasonQueue {
     return this.close((call) => failed.includes(call));
   }
 
-  /** What the model is sent back to work with. */
+  /** The texts with which a model that has stopped is told to go on. */
   private stop(fired: Fired[]): string[] {
     const missed = this.closeFailedCalls();
     // Any other call that is still open was interrupted, or goes on in the background with its reasons in its output.

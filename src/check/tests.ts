@@ -102,12 +102,12 @@ class TestRun {
   }
 
   private perform({ action }: Step): Outcome[] {
-    if ("finish" in action) return [this.meetHook()];
+    if ("finish" in action) return [this.judgeHook()];
     if ("tool" in action) {
       const [names, entries] = [action.tool.names.include, action.tool.with].map((list) =>
         list.map(({ value }) => unescapeGlob(value)),
       );
-      return (names ?? []).map((name) => this.meetHook({ names: [name], entries: entries ?? [] }));
+      return (names ?? []).map((name) => this.judgeHook({ names: [name], entries: entries ?? [] }));
     }
     if ("request" in action) return this.request(action.request);
     if ("event" in action) return this.happen(action);
@@ -157,14 +157,14 @@ class TestRun {
     return this.written.has(exec.program.resolved) ? { ...exec, origin: "forged" } : exec;
   }
 
-  /** A tool call, or without one the end of the turn. */
-  private meetHook(use?: ToolUse): Outcome {
+  /** Judges a tool call, or without one the end of the turn. */
+  private judgeHook(use?: ToolUse): Outcome {
     const { firings } = this.monitor.judge(this.process, { op: "finish" });
     const onContent = use ? [] : this.judgeChange(this.process);
     return this.outcomeOf([...hookFirings(firings, () => this.layer, use), ...onContent]);
   }
 
-  /** A commit or a push, or without a step what the turn leaves behind. */
+  /** Judges a commit or a push, or without a step what the turn leaves behind. */
   private judgeChange(process: Process, step?: ChangeStep, vague = false): Firing[] {
     const { layer, changes } = this;
     const op = step?.change ?? "finish";

@@ -26,7 +26,7 @@ export function approvalConditions(
 ): { fires: Formula; asks: Formula } {
   const unheld = not(builtIn("held"));
   const lifted = all(supposing(fires, false), not(supposing(fires, true)));
-  // What holds for a time, or for a known agent's one file, needs no second look.
+  // Only a one-time approval is asked about: not one for a length of time, nor one for a known agent's single file.
   const byToken = any(bit(TEST.marks, MARK.approved, approved.index), not(approved));
   const canWait = all(unheld, !isNetwork || builtIn("dialling"), lifted);
   return { fires: waits ? all(fires, not(canWait)) : fires, asks: all(unheld, lifted, byToken) };

@@ -183,7 +183,7 @@ export class Arguments {
     return this.moves;
   }
 
-  /** The fact that the subcommand is in doubt, since an unknown option before it may or may not have taken a value. */
+  /** The fact that the subcommand is uncertain, since an unknown option before it may or may not have taken a value. */
   unsure(): Fact | false {
     if (!this.program?.commands) return false;
     this.unsureFact ??= this.tables.viewFact();

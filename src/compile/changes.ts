@@ -21,7 +21,9 @@ const CREATE = builtIn("create");
 const UNLINK = builtIn("unlink");
 const CONTENT = builtIn("content");
 const BENEATH = builtIn("beneath");
-/** A rename onto the name, or a link, symlink or change of mode, which only the question tells apart from one. */
+/**
+ * A rename onto the name. A link, a symlink and a change of mode look the same here, and the judge tells them apart.
+ */
 const ARRIVES = all(WRITE, not(CONTENT), not(UNLINK), not(BENEATH), not(builtIn("folder")));
 
 /** Compiles the questions by which the supervisor follows commits, pushes and the commands that `passed` names. */
@@ -69,7 +71,7 @@ export class ChangeQuestions {
     const otherWrites = this.gateOnWrites(term.files, scope, { kind: "not", term: under, span });
     const use: Use = { polarity: "relaxes", maker: "installer", working: true };
     use.shadowed = this.conditions.shadowed(command);
-    // The judge sees to `in`, since the folder may be that of any worktree.
+    // The judge tests `in`, since the folder may be that of any worktree.
     const anywhere = { ...command, in: [] };
     const topic = { kind: "pass", term, ownWrites, otherWrites } as const;
     commands.on(anywhere, use, tables.ask(true, topic));

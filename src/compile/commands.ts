@@ -18,7 +18,9 @@ import { matchWords, refuseFalseSubcommand } from "./words.ts";
 /** How a command pattern is used. */
 export interface Use {
   polarity: Polarity;
-  /** Who may have made the program: anyone if undefined. `refused` inverts the test. */
+  /**
+   * The program must be from outside the run, or with `installer` may also be installed by it. `refused` inverts that.
+   */
   maker?: "outsider" | "installer";
   refused?: boolean;
   /** Holds once the run has made a module of the program's name, which `python -m` might run in its place. */
@@ -164,7 +166,7 @@ export class Commands {
       use.internal ? true : not(this.internalCall(args, said.subcommands)),
     );
     const trigger = this.tables.viewTrigger(condition, sets);
-    // It is tried only when the rarest of its facts is found.
+    // To save work, the trigger is tried only once its most selective fact is set: the words, or else the program.
     for (const anchor of args.program && said.facts.length ? said.facts : [program]) anchor.also.push(trigger);
   }
 

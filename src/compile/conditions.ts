@@ -105,7 +105,7 @@ export class Conditions {
     }
   }
 
-  /** Running the command takes the action. If that relaxes, a program that the run wrote is refused. */
+  /** Makes the command trigger the action. If the action relaxes, a program that the run wrote does not trigger it. */
   mark({ command }: Pick<Lineage, "command">, polarity: Polarity, action: number, argument: number): void {
     const { tables, commands } = this.events;
     if (polarity === "restricts") {
@@ -118,7 +118,9 @@ export class Conditions {
     commands.on(command, { ...use, refused: true }, refusal);
   }
 
-  /** A label exempts no descendant of a program that the run wrote to pass for one of its sources. */
+  /**
+   * A label exempts no process that descends from an imitation, written by the run, of a command that gives the label.
+   */
   private hasGenuineSource(label: string, scope: Scope): Formula {
     this.events.tables.workload.spend(this.sources.length >> 2, scope.clause.span);
     const commands = this.sources.flatMap((source) =>
@@ -207,7 +209,7 @@ export class Conditions {
     }
   }
 
-  /** The entry alone: a folder of that name which is moved brings its files along, and so counts. */
+  /** Holds for such an entry under an agent. It does not for a moved folder of that name, which brings files along. */
   private isMountPoint(op: FileOp): Formula {
     const agent = underAgent(this.options);
     return (

@@ -62,7 +62,9 @@ export class Events {
     addFolderMoves(this.tables, this.site, { op, include, qualifiers, holds, approved: narrowing.approved, make });
   }
 
-  /** An exception for the whole project reaches the worktrees that the run adds, which hold nothing older than it. */
+  /**
+   * An exception for the whole project reaches the worktrees that the run adds, since the run made all that is in them.
+   */
   private withNewWorktrees(except: Pattern[]): Pattern[] {
     const { newWorktrees = [], confined } = this.site;
     const whole = confined ? undefined : except.find(({ value }) => value === "./**");
@@ -81,7 +83,7 @@ export class Events {
     return fact;
   }
 
-  /** A `target` term. Of a folder that moves, one that restricts holds if it could match anything beneath. */
+  /** A `target` term. For a folder that moves, a restricting term holds if it could match anything in that folder. */
   isTarget(op: FileOp | PeerOp, patterns: Pattern[], polarity: Polarity): Formula {
     const matches = this.matches(op, patterns, polarity);
     if (isPeerOp(op) || polarity === "relaxes") return matches;

@@ -5,8 +5,8 @@ import type { Events } from "./events.ts";
 import { all, builtIn, type Fact, type Formula, not } from "./formula.ts";
 
 /**
- * What the tables can tell without asking: git looks after its own files, and neither a name that goes nor an empty
- * folder names a program.
+ * Leaves out what the tables can decide alone. Git's own deletions are not examined, and neither a deletion
+ * nor a new empty folder can set a program.
  */
 function isWorthAsking({ examines, event }: Clause, { commands }: Events): Formula {
   if (examines === "sets-program") return all(not(builtIn("unlink")), not(builtIn("moved")), not(builtIn("folder")));

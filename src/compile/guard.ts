@@ -64,7 +64,7 @@ export function addGuard(
 
 /**
  * What must hold for a write to some AGENTS.ap of the project to be denied. A worktree, a clone and a package bring
- * copies of their own, and a folder can carry one in only if the run wrote one.
+ * copies of their own, and moving a folder in counts only once the run has written an AGENTS.ap somewhere.
  */
 function changesPolicy(events: Events, write: Formula): Formula {
   const [installer, unlink] = [builtIn("installer"), builtIn("unlink")];

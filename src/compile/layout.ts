@@ -88,7 +88,7 @@ export const FACT = {
   wantsEnvironment: 1 << 19,
   /** Set by a view's trigger: the interpreter is `env`, so the command goes on in the next exec. */
   chains: 1 << 20,
-  /** Set by a view's trigger: this exec honestly completes such a chain. */
+  /** Set by a view's trigger: this exec completes such a chain, with an interpreter that the run did not write. */
   resumes: 1 << 21,
   installer: 1 << 22,
   /** The unix socket was bound by the run itself. */
@@ -229,7 +229,7 @@ export const RESERVED = {
   gateSlots: 257,
   /** The process or an ancestor is a git that checks out a worktree, a clone or a submodule. */
   worktreeLineage: 256,
-  /** The process or an ancestor would have earned an exemption or changed a label, had the run not written it. */
+  /** The process or an ancestor would be exempt or have changed a label, if the run had not written its program. */
   refusedLineage: 257,
   /** The process or an ancestor is a known agent's real program. */
   harnessLineage: 258,
@@ -245,7 +245,7 @@ export const RESERVED = {
 export const PROCESS = {
   harness: 1 << 0,
   harnessChild: 1 << 1,
-  /** A package manager or git checkout: what it writes is installed, not forged. */
+  /** A package manager or git checkout: what it writes counts as installed, and not as the run's own work. */
   installer: 1 << 2,
   /** Forked from one, and yet to exec. */
   installerChild: 1 << 3,

@@ -27,7 +27,9 @@ export interface Qualified {
   make(condition: Formula): Fact;
 }
 
-/** The folders beneath which the place can match alike under different names. */
+/**
+ * A pattern's *region*: the tree within which a folder can be renamed while the pattern matches the same files in it.
+ */
 function regionOf({ glob, tree }: PlacedGlob, op: FileOp): Glob | undefined {
   for (const [at, element] of glob.entries()) {
     const next = glob[at + 1];
@@ -53,7 +55,7 @@ export function inRegion(tables: Tables, site: Site, patterns: Pattern[], op: Fi
   return fact;
 }
 
-/** The formula without what it supposes of a moved folder, so that it can tell two names apart. */
+/** The formula with `beneath` taken as false. With it, a `target` would hold for both names of a moved folder. */
 function withoutBeneath(formula: Formula): Formula {
   if (formula instanceof Fact) return formula.number !== builtIn("beneath").number && formula;
   if (typeof formula === "boolean" || "test" in formula) return formula;

@@ -49,8 +49,8 @@ export class OptionSet {
   /** A dash and the letters that may come before another in one argument. */
   private readonly cluster: Piece[];
   private readonly names: Set<string>;
-  /** The option that each cut of a long name stands for, or nothing where several start that way. */
-  private readonly cuts = new Map<string, Option | undefined>();
+  /** The option that each abbreviation of a long name stands for, or nothing where several start that way. */
+  private readonly abbreviations = new Map<string, Option | undefined>();
 
   constructor(
     private readonly tables: Tables,
@@ -63,32 +63,40 @@ export class OptionSet {
     for (const option of options) {
       for (const name of option.spellings) {
         if (option.value !== "none" && name.length === 2) letters = letters.replace(name.charAt(1), "");
-        for (const cut of this.cutsOf(name)) {
-          this.cuts.set(cut, this.cuts.has(cut) && this.cuts.get(cut) !== option ? undefined : option);
+        for (const cut of this.abbreviationsOf(name)) {
+          this.abbreviations.set(
+            cut,
+            this.abbreviations.has(cut) && this.abbreviations.get(cut) !== option ? undefined : option,
+          );
         }
       }
     }
     this.cluster = ["-", { loop: oneOf(letters) }];
   }
 
-  /** A cut that is another option's name is that option. */
-  private cutsOf(name: string): string[] {
-    const cuts: string[] = [];
+  /** The abbreviations of a long name, less any that is another option's whole name. */
+  private abbreviationsOf(name: string): string[] {
+    const abbreviations: string[] = [];
     for (let end = 3; this.style.abbreviates && name.startsWith("--") && end < name.length; end++) {
-      if (!this.names.has(name.slice(0, end))) cuts.push(name.slice(0, end));
+      if (!this.names.has(name.slice(0, end))) abbreviations.push(name.slice(0, end));
     }
-    return cuts;
+    return abbreviations;
   }
 
   private isShort(name: string): boolean {
     return !this.style.singleDash && /^-[^-]$/.test(name);
   }
 
-  /** The ways to write a long name. A cut that could be another option is an error to the program, or ignored. */
+  /** The ways to write a long name. The program refuses or ignores an ambiguous abbreviation. */
   private longForms(name: string): string[] {
     if (this.style.singleDash) return ["-", "--"].map((dashes) => dashes + name.replace(/^--?/, ""));
     const listed = this.names.has(name);
-    return [name, ...this.cutsOf(name).filter((cut) => (listed ? this.cuts.get(cut) : !this.cuts.has(cut)))];
+    return [
+      name,
+      ...this.abbreviationsOf(name).filter((cut) =>
+        listed ? this.abbreviations.get(cut) : !this.abbreviations.has(cut),
+      ),
+    ];
   }
 
   /** The starts of the arguments that give this option. */

@@ -6,7 +6,7 @@ import type { Site } from "./layer.ts";
 import type { Machine } from "./machine.ts";
 import { END, globPieces } from "./pieces.ts";
 
-/** Whether a match makes a rule fire or keeps it from firing. Doubt is always settled towards firing. */
+/** Whether a match makes a rule fire or keeps it from firing. An uncertain match always counts towards firing. */
 export type Polarity = "restricts" | "relaxes";
 
 export const flip = (polarity: Polarity): Polarity => (polarity === "restricts" ? "relaxes" : "restricts");

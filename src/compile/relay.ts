@@ -51,7 +51,7 @@ export class RelayedConnections {
       hostNames.map(({ pattern }) => pattern),
       "relaxes",
     );
-    // A host that a rule is against can be asked for at any address. One of loopback counts if it has such a name.
+    // A client can ask for a forbidden host at any address. A loopback address is relayed only if it has such a name.
     const anywhere = hostNames.some(({ polarity }) => polarity === "restricts");
     const remote = anywhere && not(events.matches("connect", [builtInPattern("localhost")], "relaxes"));
     const concerned = all(any(named, remote), not(this.toTrustedProxy));

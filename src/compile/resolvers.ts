@@ -7,7 +7,10 @@ import { builtInPattern, BUILT_IN_SPAN as span } from "./table-globs.ts";
 /** Services that look names up for the C library: nscd, systemd-resolved and Avahi. */
 const RESOLVERS = ["nscd/socket", "systemd/resolve/io.systemd.Resolve", "avahi-daemon/socket"];
 
-/** A lookup made through a service could be neither judged nor learned from. Clients that find it shut use DNS. */
+/**
+ * A lookup made through a service could be neither judged nor learned from. A client that is denied one falls back on
+ * DNS.
+ */
 export function blockResolvers(events: Events, addClause: AddClause): void {
   const include = RESOLVERS.map((path) => builtInPattern(`unix:/{,var/}run/${path}`));
   const rule: Rule = { name: NAMES_RULE, clauses: [], span };

@@ -15,7 +15,9 @@ import type { ControlMessage, MessageName } from "./protocol.ts";
 /** The process name of every supervisor. Only a process's own threads can change its name. */
 const SUPERVISOR_NAME = "actplane-super";
 const RUN_CGROUP = "/actplane-run-";
-/** Beyond this many open conversations, the oldest gives way, so that no caller can use up the supervisor's descriptors. */
+/**
+ * Beyond this many open conversations, the oldest is closed, so that no caller can use up the supervisor's descriptors.
+ */
 const MOST_CONVERSATIONS = 1024;
 
 /** Must come before the command starts. */

@@ -26,7 +26,7 @@ export interface OpenTerm {
 export const hasMark = (state: LayerSnapshot | undefined, firstWord: number, bit: number): boolean =>
   ((state?.marks[firstWord + (bit >> 5)] ?? 0) & (1 << (bit & 31))) !== 0;
 
-/** The process or an ancestor would have earned an exemption, had the run not made its program. */
+/** The process or an ancestor would be exempt, if the run had not written its program. */
 export const isForged = (state: LayerSnapshot | undefined): boolean =>
   hasMark(state, MARK.lineage, RESERVED.refusedLineage);
 

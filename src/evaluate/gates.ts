@@ -17,7 +17,7 @@ export function restoreGate({ state, ...notes }: GateState): Gate {
   return { ...notes, writes: state === "stale" ? 1 : 0, passed: state === "open" || state === "stale" ? 0 : undefined };
 }
 
-/** `jobs` are the commands whose own doing this is: it does not count against them. */
+/** Counts a `since` event. `jobs` are the gate commands that caused it, for which the gate does not go stale. */
 function makeStale(layer: LayerState, action: Action, actor: string, jobs: Job[]): void {
   const gate = layer.gate(action.argument);
   let own = false;
@@ -33,7 +33,7 @@ function makeStale(layer: LayerState, action: Action, actor: string, jobs: Job[]
   if (!own || !gate.staled) gate.staled = note(actor, action.target);
 }
 
-/** Applies an allowed operation's gate actions. Staleness comes first, so that it never counts against itself. */
+/** Applies an allowed operation's gate actions. Gates go stale first, so that one which it also opens ends up open. */
 export function moveGates(
   layer: LayerState,
   process: Process,

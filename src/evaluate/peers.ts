@@ -55,7 +55,7 @@ export function sortPeers(processes: Process[], among: string, choose: (peer: Pe
   return sort("", starts, "");
 }
 
-/** One list from those for each next digit, of which the commonest needs no digit. */
+/** Joins the lists for each value of the next digit. The commonest list goes last, with `?` for that digit. */
 function join(branches: [digit: string, list: PeerList][]): PeerList {
   const groups = [...Map.groupBy(branches, ([, list]) => `${list}`).values()].sort((a, b) => b.length - a.length);
   const [[[, common] = ["", []]] = [], ...others] = groups;

@@ -26,12 +26,12 @@ export interface Case {
   observed: Ask[];
 }
 
-/** What one layer makes of one operation. Nothing changes until it is committed. */
+/** One layer's verdict on one operation. Nothing changes until it is committed. */
 export class Ruling implements StateReader {
   readonly actions: Action[] = [];
   /** The `--once` approvals that let the operation through, with what each was needed for. */
   readonly spends: [slot: number, target: Bytes][] = [];
-  /** The exec is of an `env` line: what it relaxes waits for the interpreter. */
+  /** The exec is of a `#!/usr/bin/env` script, so its relaxing actions wait for the exec of the real interpreter. */
   chains = false;
   /** A condition looked at labels, lineage, a gate or an approval, so another process might be ruled on otherwise. */
   readState = false;

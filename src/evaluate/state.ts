@@ -29,7 +29,10 @@ export interface Marks {
   /** The jobs that the process is part of, and those that end with it. */
   jobs: Job[];
   owned: Job[];
-  /** What an `env` chain grants once its interpreter proves honest. */
+  /**
+   * The relaxing actions of a `#!/usr/bin/env` script. They wait until its interpreter is seen not to be the run's
+   * work.
+   */
   deferred: Action[];
 }
 

@@ -23,7 +23,7 @@ export class Walker {
   private changed = false;
   /** The step that the last walks chose, or 0. */
   private step = 0;
-  /** By spelling, on which alone it depends: no rename outdates it. */
+  /** By the prefix. A walk depends only on those bytes, so an entry is still right after a rename. */
   private readonly prefixWalks = new Map<Bytes, PrefixWalk>();
 
   constructor(readonly words: Uint32Array) {

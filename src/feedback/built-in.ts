@@ -30,7 +30,7 @@ const COPY_WORDS: Words = {
   next: "leave it out, or make copies of the project outside it. Remove a worktree with `git worktree remove`.",
 };
 
-/** Git goes on with the other files once one has failed, so the way back matters more than the rule. */
+/** Git goes on with the other files once one has failed, so these words say above all how to recover. */
 const gitWords = (name: string): Words => ({
   because: "Git may check out a version of the policy, unless this run may have written that version.",
   why: "git may have gone on with the other files, so read `git status`. No commit or stash is lost",

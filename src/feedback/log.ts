@@ -85,7 +85,7 @@ export class Log {
   unlogged = 0;
   /** Those of them since the last record that was written. */
   private gap = 0;
-  /** A reader finds the run by its first record, so that one waits for room. */
+  /** The first record, if the disk had no room for it. It is tried again, since a reader finds the run by it. */
   private start?: LogRecord;
   private failed = false;
   private readonly isFile: boolean;

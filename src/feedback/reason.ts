@@ -15,7 +15,7 @@ import { explain } from "./why.ts";
 const LONGEST_TARGET = 8192;
 const STRENGTH: Record<Effect, number> = { notify: 0, block: 1, kill: 2 };
 
-/** One rule's word on one operation. Its texts are not escaped yet, except `what`. */
+/** Why one rule fired on one operation. Its texts are not escaped yet, except `what`. */
 export interface Reason {
   rule: string;
   layer?: number;

@@ -10,7 +10,7 @@ import { Tally } from "./tally.ts";
 
 /** The rules and tool calls whose repeats are remembered. */
 const REMEMBERED = 4096;
-/** A shell that lives for the whole run is one session, so a rule that has been silent this long speaks again. */
+/** A shell that lives for the whole run is one session, so after this long a rule's reason is shown again. */
 const SILENCE_MS = 30_000;
 /** Records of one rule in one tool call. Each further record stands for this many. */
 const LOGGED_SINGLY = 10_000;
@@ -22,7 +22,7 @@ interface Repeats {
   unlogged?: Violation & { count: number };
 }
 
-/** A reason in its final words, with the operation that earned it. */
+/** A reason in its final words, with the operation that it is about. */
 export interface WordedReason {
   actor: Actor;
   op: Attempt;
@@ -54,7 +54,7 @@ interface Listeners {
 const repeatKeyOf = (reason: Reason): string =>
   `${identityOf(reason)} ${reason.op === "commit" || reason.op === "push" ? reason.why : ""}`;
 
-/** Takes the engine's reports to the tool call that earned them, and to the log. */
+/** Takes the engine's reports to the tool call that caused them, and to the log. */
 export class Reporter {
   readonly tally = new Tally();
   /** By child domain, until it is left. */

@@ -23,13 +23,13 @@ interface Situation extends ClauseSetting {
   root: string;
 }
 
-/** Why a condition is as it is, and what would turn it, if anything that the reader can do would. */
+/** Why a condition is as it is, and what the reader can do to change it, if anything. */
 interface Account {
   why: string[];
   next?: string;
   /** What a person could change in the policy. */
   hints: string[];
-  /** An exemption that spares other work, such as git's own checkouts, and so is no advice. */
+  /** An exemption that is meant for other work, such as git's own checkouts, and so is not suggested. */
   aside?: boolean;
 }
 
@@ -229,7 +229,7 @@ class Explainer {
   }
 }
 
-/** A test of the operation itself. That one matched is plain from the headline, so only a miss is worth words. */
+/** Words for a term about the operation itself. The headline already shows a match, so only a miss is described. */
 function operationPhrase(expr: Expr, value: boolean): string[] {
   if (expr.kind === "target")
     return value === expr.negated ? [`the target is not ${patternsPhrase(expr.patterns)}`] : [];

@@ -1,4 +1,4 @@
-/** Works out whether a git command, or the deletion of a file of git's, would lose anything. What is unknown would. */
+/** Works out whether a git command, or the deletion of a file of git's, would lose anything. In doubt, it would. */
 import { existsSync, lstatSync, rmSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { type Bytes, fromBytes, toBytes } from "../evaluate/operation.ts";
@@ -41,7 +41,7 @@ export function deletionLosesHistory(path: string, root: string, startedMs: numb
   return !isBornAfter(owner, startedMs);
 }
 
-/** That of a submodule or a worktree. Its HEAD may be gone already, if it is being deleted. */
+/** Whether this is a submodule's or a worktree's git folder. HEAD cannot tell, since a deletion may have taken it. */
 const isGitFolder = (folder: string): boolean =>
   /\/\.git\/(modules|worktrees)$/.test(dirname(folder)) ||
   (folder.includes("/.git/modules/") && existsSync(join(folder, "objects")));
@@ -129,7 +129,7 @@ class Losses {
   /** Whether each file's new version is also in a recent commit or the stash, as after `git checkout HEAD~ -- FILE`. */
   private async areCommitted(changes: Difference[]): Promise<boolean> {
     if (changes.length === 0) return true;
-    // No commit vouches for a change of mode.
+    // Finding the content in a commit does not show that a change of mode is saved there too.
     if (changes.some(({ before, after }) => before && before.mode !== after?.mode)) return false;
     const tips = [...this.refs.keys()].flatMap((name) => resolveRef(this.refs, name).id ?? []);
     const listing = ["rev-list", "--ignore-missing", `--max-count=${SEARCHED_COMMITS}`, "--stdin"];

@@ -69,7 +69,7 @@ export class CommitOrigins {
     return !this.setters.has(name) && this.setters.get(`${name} ${id}`) !== "run";
   }
 
-  /** Ids that reach every existing commit. */
+  /** Commits from which every existing commit can be reached. */
   tips(): Oid[] {
     for (const [name, value] of this.readRefs()) {
       const judged = name.startsWith(BRANCHES) || !name.startsWith("refs/");
@@ -85,7 +85,7 @@ export class CommitOrigins {
     if (this.existing.has(tip)) return [];
     const [ids, objects] = await Promise.all([listCommits(this.git, [tip], tips), this.git.read([tip])]);
     if (!objects.has(tip)) throw new Error(`the commit ${tip} is missing`);
-    // No ref may reach an old commit, as after a reset.
+    // A commit can be older than the run though no ref reaches it, as after a reset.
     const isOld = ({ id, committedSeconds }: Commit): boolean =>
       committedSeconds * 1000 < this.startMs && isStored(this.git.common, id, "before", this.startMs);
     return (await readCommits(this.git, ids)).filter((commit) => !isOld(commit));

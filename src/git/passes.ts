@@ -1,4 +1,4 @@
-/** The content on which commands have passed in one checkout, kept from run to run. */
+/** Records what one checkout held each time that a command of a `passed` succeeded, from run to run. */
 
 import { existsSync, linkSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
@@ -11,7 +11,7 @@ import type { Git } from "./git.ts";
 const FORMAT = 1;
 /** For each command. An earlier pass counts again when its content comes back, as after a switch of branches. */
 const KEPT_PASSES = 8;
-/** Each index that passes rest on costs a sweep when none of them fits. */
+/** A pass is stored against a copy of git's index. When no pass fits, the checkout is scanned once for each copy. */
 const KEPT_INDEXES = 2;
 const KEPT_DAYS = 30;
 
@@ -36,7 +36,7 @@ export interface CheckoutState {
   touched: Map<Bytes, { timeMs: number; gone: boolean }>;
 }
 
-/** Nothing differs if the pass counts. */
+/** How a checkout differs from a pass. The pass counts if both lists are empty. */
 interface Comparison {
   timeMs: number;
   /** Files that have changed since the pass. */
@@ -45,7 +45,7 @@ interface Comparison {
   uncommitted: Bytes[];
 }
 
-/** Lets the checks of one verdict share their look at the checkout. */
+/** By the name of an index. It lets the checks of one verdict share a scan of the checkout. */
 export type ScanCache = Map<string, ReturnType<typeof listPossibleChanges>>;
 
 export class Passes {
@@ -95,7 +95,7 @@ export class Passes {
     return join(this.folder, `${Bun.SHA256.hash(key, "hex").slice(0, 32)}.json`);
   }
 
-  /** Newest first. What a later release wrote, or a crash cut short, is no pass. */
+  /** Newest first. A file that a later release wrote, or that a crash cut short, counts as empty. */
   private load(file: string): Pass[] {
     try {
       const { format, passes } = JSON.parse(Buffer.from(readBytes(file), "latin1").toString());
@@ -149,7 +149,7 @@ export class Passes {
     if (kept.length < passes.length) this.save(check, kept);
   }
 
-  /** With the pass that fits, or else the latest. `committed` is what a commit holds of the files that it changes. */
+  /** Compares the checkout with the pass that fits it, or else the latest. `committed` has a commit's changed files. */
   async compare(
     check: Check,
     committed: Map<Bytes, Entry | undefined>,
@@ -169,7 +169,9 @@ export class Passes {
     return latest;
   }
 
-  /** A sweep passes over an ignored file, which `git add --force` can commit all the same. */
+  /**
+   * Those of the paths that git ignores and that are newer than the pass. `git add --force` can commit them unscanned.
+   */
   private async ignoredSince({ timeMs }: Pass, { index, touched }: CheckoutState, paths: Bytes[]): Promise<Bytes[]> {
     const newer = paths.filter((path) => !touched.has(path) && (statOf(this.top, path)?.ctimeMs ?? 0) > timeMs);
     const tracked = new Set(newer.length ? splitAtNul(await this.git.run(["ls-files", "-z"], { index })) : []);

@@ -1,4 +1,4 @@
-/** Tells git's settings that can name a program from those that cannot. One that is not known here can. */
+/** Tells git's settings that can name a program from those that cannot. An unknown one is taken to. */
 import { splitAtNul } from "./files.ts";
 import { runGit } from "./program.ts";
 

@@ -15,7 +15,7 @@ export interface GitRunOptions {
   answers?: number[];
 }
 
-/** Whether nothing since the start of this process has written, linked or renamed the program. */
+/** Whether the program has not been written, linked or renamed since this process started. */
 function predatesUs(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);

@@ -42,7 +42,9 @@ interface PushSource {
 const MATCHING_OPTIONS = ["all", "mirror", "delete", "tags", "force", "prune", "follow-tags"];
 const MATCHING_SETTINGS =
   /^(push\.(default|autosetupremote|followtags)|remote\.pushdefault|branch\..+\.(remote|pushremote|merge)|remote\..+\.(push|fetch|mirror))$/;
-/** Left alone, the receiving side would start a git in the repository whose objects it borrows. */
+/**
+ * Without this setting, `receive-pack` would start a git in the real repository, whose objects the stand-in borrows.
+ */
 const RECEIVER = "--receive-pack=git -c 'core.alternateRefsCommand=exit 0;' receive-pack";
 
 /** Undefined outside a repository, where git pushes nothing. */

@@ -31,7 +31,7 @@ export function refFileIn(common: string, path: Bytes): RefFile | undefined {
     : undefined;
 }
 
-/** The content of a file that git has written, unless someone has it open for writing. With `inode`, it has no other name. */
+/** Undefined if someone has the file open for writing. With `inode`, it must be that file, and have no other name. */
 function readFinishedDraft(path: Buffer, inode?: string): Bytes | undefined {
   const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   try {

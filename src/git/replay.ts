@@ -18,7 +18,7 @@ export interface Work {
   original?: Commit;
 }
 
-/** Commits with one author and one time, as a script makes them. */
+/** How many commits are tried as another's original. A script can make many with one author and one time. */
 const MOST_ORIGINALS = 4;
 
 /** With conflict markers where there are conflicts. Undefined if git cannot tell, as in a partial clone. */
@@ -27,7 +27,9 @@ async function mergedTree(git: Git, ours: Oid, theirs: Oid): Promise<Oid | undef
   return linesOf(await git.run(args, { answers: [1, 128, 129] }))[0];
 }
 
-/** A merge with a stand-in that is the picked commit's sibling has the picked commit's parent as its base. */
+/**
+ * The tree of a cherry-pick, worked out as a merge. A stand-in for `onto` makes the picked commit's parent the base.
+ */
 async function pickedTree(git: Git, picked: Commit, onto: Oid): Promise<Oid | undefined> {
   const parent = picked.parents.slice(0, 1).flatMap((id) => ["-p", id]);
   const [sibling] = linesOf(await git.run(["commit-tree", ...parent, "-m", "sibling", onto], { answers: [1, 128] }));

@@ -126,7 +126,7 @@ export class Denials {
     return successKeys.length ? "stopped" : "unknown";
   }
 
-  /** For those that did not go through in the end. */
+  /** The policy lines that would allow the denials whose operations never went through. */
   policyLines(denials: Denial[]): PolicyLine[] {
     const open = denials.filter(({ outcome }) => outcome !== "succeeded" && outcome !== "approved");
     const allowances = open.flatMap((denial) => this.allowances.get(denial) ?? []);

@@ -74,7 +74,7 @@ function filesSection({ files, counts }: RunReport): Section {
   return { title: "Files", summary: parts.join(", "), rows, inline: true };
 }
 
-/** Those that have something to say. */
+/** The sections that are not empty. */
 export function sectionsOf(report: RunReport): Section[] {
   const { commits, counts, pushes, pushed, checks, hosts, installs, denials, unmet, warnings } = report;
   const operations = denials.reduce((sum, { count }) => sum + count, 0);

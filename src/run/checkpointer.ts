@@ -25,7 +25,7 @@ export class Checkpointer {
   private isUnchanged = false;
   private queue = Promise.resolve();
   private readonly untold: string[] = [];
-  /** The warnings, and with a `/` in front the paths, that have been told or are about to be. */
+  /** Keeps each warning from being repeated. A path that checkpoints leave out is here with a `/` in front. */
   private readonly known = new Set<string>();
 
   /** `folder` holds the stores of all projects. `ownPaths` are actplane's, which no checkpoint has. */
@@ -44,7 +44,7 @@ export class Checkpointer {
     return this.untold.splice(0);
   }
 
-  /** Of a file that git did not have, in any checkpoint of the project. */
+  /** The content with this id, if some checkpoint of the project stored it because git did not have it. */
   contentOf(id: string): Buffer | undefined {
     return this.store?.get(id);
   }

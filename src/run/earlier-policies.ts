@@ -80,7 +80,7 @@ export function earlierPolicies(): EarlierPolicy[] {
   return names.map((name) => readEarlier(join(folder(), name)));
 }
 
-/** What is absent or no longer makes sense has no rules. */
+/** Undefined if the file is gone or no longer loads, in which case all its rules count as lost. */
 function presentPolicy(file: string): Policy | undefined {
   try {
     return loadPolicy({ files: [file], anyLabels: true });

@@ -38,7 +38,7 @@ function ownFiles(): string[] {
   return invoked && followLinks(invoked) === process.execPath ? [process.execPath, invoked] : [process.execPath];
 }
 
-/** Labels are settled in the order of the layers, and one that a reload brought in stands last. */
+/** The layers whose labels this one may test. They must be judged before it, and one that a reload added comes last. */
 function layersAbove(loaded: LoadedPolicy[], index: number, compiled: CompiledLayer[]): CompiledLayer[] {
   const { source, policy } = loaded[index] as LoadedPolicy;
   const own = compiled.findIndex(({ input }) => isSameOrigin(input, source));
@@ -78,7 +78,7 @@ export function launchLayerInput(
     files: [...new Set([...files, ...linksTo([...files, ...folders])])],
     enforcedAbove: index > 0,
   };
-  // A daemon that git's change came to trust stays shut until a person accepts that change.
+  // If git changed the policy so that it trusts another daemon, that waits until a person accepts the change.
   const earlier = loaded.filter((each) => each.source.stored && !each.source.folder).map((each) => each.policy.trusts);
   const wasTrusted = ({ kind, pattern }: Trust): boolean =>
     kind !== "endpoint" || earlier.every((trusts) => trusts.some((each) => each.pattern.value === pattern.value));

@@ -6,12 +6,13 @@ import { findRepository } from "../project/git.ts";
 import { listFiles } from "../project/listing.ts";
 import { findSite, type SiteOptions } from "../project/site.ts";
 
-/** Files are listed nearest first, and the run waits meanwhile. */
+/** Bounds the search for clones, during which the run waits. The files nearest the root are listed first. */
 const MOST_FILES = 20_000;
 
 /**
  * A project as it was at launch. Layers are compiled again during a run, and by then the run may have moved a
- * symlink, made a repository or hidden a worktree from git. None of that may move a rule: only its copies are followed.
+ * symlink, made a repository or hidden a worktree from git. None of that may change what a rule covers. Only
+ * the project's worktrees and clones are looked for again.
  */
 export class LaunchSite {
   site: Site;

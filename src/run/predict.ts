@@ -71,7 +71,7 @@ export async function predictAtStart(planned: Planned): Promise<string> {
   }
 }
 
-/** The report that an operation would earn. */
+/** The report that an engine would send for this operation. */
 export function reportOn(
   monitor: Monitor,
   subject: Process,

@@ -50,7 +50,7 @@ export class Run {
   readonly carryOver: CarryOver;
   readonly recorder: Recorder;
   readonly changes: ChangeWatch;
-  /** Settles once the end of each command that the engine has told of is dealt with, and so its pass recorded. */
+  /** Settles once every exit that the engine has reported is handled, so that each pass is recorded by then. */
   endedCommands: Promise<unknown> = Promise.resolve();
   private queue: Promise<unknown> = Promise.resolve();
 
@@ -67,7 +67,7 @@ export class Run {
     this.changes = new ChangeWatch(parts.record.id);
   }
 
-  /** Changes to the layers take turns, since each spans several calls to the engine. */
+  /** Runs changes to the layers one at a time, since each spans several calls to the engine. */
   inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
     const result = this.queue.then(change);
     this.queue = result.catch(() => {});
@@ -155,7 +155,7 @@ export class Run {
     return this.approvals.wouldGrant(firing, operation.cwd) ? [] : [firing];
   }
 
-  /** Drops the child domains that have emptied without a goodbye, as when a nested launcher is killed. */
+  /** Drops the child domains that have emptied without being closed, as when a nested launcher is killed. */
   async prune(): Promise<void> {
     const { tree, engine } = this.parts;
     for (const domain of tree.emptyDomains((await engine.actors()).map((actor) => actor.domain))) {
@@ -208,7 +208,7 @@ export class Run {
     return changed;
   }
 
-  /** Rules that could not be stretched over a new worktree would leave it open, so that failure ends the run. */
+  /** Extends the rules to new worktrees and clones. A failure would leave those unprotected, so it ends the run. */
   coverWorktrees(): Promise<void> {
     return this.inTurn(async () => {
       const { log, tree } = this.parts;

@@ -38,7 +38,7 @@ export class TableCache {
     try {
       this.write(file, layer, answers);
     } catch {
-      // What was written of it would take the last room on a disk from the log.
+      // On a full disk, a half-written entry would take room that the log needs.
       if (existsSync(`${file}.${process.pid}`)) rmSync(`${file}.${process.pid}`);
     }
     return layer;

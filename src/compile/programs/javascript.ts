@@ -10,7 +10,8 @@ const named = (list: string): Record<string, string> => Object.fromEntries(list.
 
 export const npm: Program = {
   names: "npm npm-cli.js",
-  // Every setting is an option of every subcommand. Those without a value are here for a synonym, or as no cut of another.
+  // Every setting is an option of every subcommand. Those without a value are here for a synonym,
+  // or so as not to be taken for an abbreviation.
   options: `-C|--prefix= -w|--workspace= -m|--message= -c|--call= -L|--location= --registry|--reg= --before|--enjoy-by=
     --_auth= --access= --allow-directory= --allow-file= --allow-git= --allow-remote= --allow-scripts= --also=
     --audit-level= --auth-type= --ca= --cache= --cache-max= --cache-min= --cafile= --cert= --cidr= --cpu= --depth= --diff=

@@ -10,7 +10,7 @@ export interface TestFiles {
 
 /** Lists of options are written as in program.ts. */
 export interface Runner {
-  /** Globs for a word of the command. Every runner that a command names has its say. */
+  /** Globs for a word of the command. A command that names several runners gets the options of all. */
   names: string;
   /** Options that affect only output, parallelism, or how soon a failure ends the command. */
   options?: string;

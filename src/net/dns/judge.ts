@@ -19,7 +19,7 @@ interface NameRuling {
 
 interface ServerRuling {
   verdict: Verdict;
-  /** What it says about a name counts for the rules. */
+  /** The addresses in its answers are taken to belong to the names, when connections are judged. */
   believed: boolean;
 }
 
@@ -41,8 +41,8 @@ export class Judge {
   }
 
   /**
-   * Clients try a name with each search domain after it. Unless a pattern names the longer form, that is
-   * a lookup of the stem: it must not carry a forbidden name out, and is no fault of one who asked for an allowed one.
+   * Clients try a name with each search domain after it. Unless a pattern names the longer form, that counts as
+   * a lookup of the stem. So a forbidden name cannot leave this way, and an allowed one causes no reported denial.
    */
   name(name: string, isAbsent: (name: string) => boolean): NameRuling {
     const { search, ownNames, ndots } = this.settings;

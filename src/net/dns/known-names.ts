@@ -3,12 +3,12 @@ import type { Engine } from "../../engine/engine.ts";
 import type { Address } from "../../policy/endpoint.ts";
 import { matchesOf } from "./patterns.ts";
 
-/** An engine's room is limited. Beyond these, it hears only of names that can change a verdict. */
+/** An engine can hold only so many names. Beyond these counts, it is told only those that can change a verdict. */
 const SHOWN = { inAll: 4096, perAddress: 8 } as const;
 /** Answers that are kept for layers yet to come. */
 const REMEMBERED = 16384;
 
-/** The addresses that names have had during the run, and which of that the engine knows. */
+/** The addresses that names have had during the run, and which of them the engine has been told. */
 export class KnownNames {
   private readonly answers = new Map<string, Set<Address>>();
   /** By address and name. */

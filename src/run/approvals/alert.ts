@@ -33,7 +33,7 @@ function notifyDesktop(text: string): void {
   child.exited.then(() => awaitedChildren.delete(child.pid));
 }
 
-/** Calls the person to a new pending approval, unless they have only just been called. */
+/** Tells the person of a new pending approval, unless they were told of another a moment ago. */
 export function alertPerson({ rule, text }: PendingApproval): void {
   if (performance.now() < lastMs + QUIET_MS) return;
   lastMs = performance.now();

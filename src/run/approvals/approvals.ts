@@ -90,7 +90,7 @@ export class Approvals {
 
   async grantPending(approval: PendingApproval): Promise<void> {
     const { layer, slot, rule, operation, text } = approval;
-    // An operation that waits needs no token, and one that is left over could go to an open socket unasked.
+    // A waiting operation is let through by its answer. A token would be left over, and an open socket could spend it.
     if (approval.waiters.size === 0) await this.parts.engine.approve(layer, slot, { once: true });
     this.grants.push({ layer, slot, rule, operation });
     this.parts.log.write({ type: "approval", rule, what: text });
@@ -102,7 +102,7 @@ export class Approvals {
     this.pending.refuse(approval);
   }
 
-  /** For whatever needs it next, or with `forMs` for everything during that time. */
+  /** Approves the rules once, for whatever needs them next, or with `forMs` for everything during that time. */
   async grantRule(slots: ApprovalSlot[], forMs?: number): Promise<void> {
     for (const slot of slots) {
       await this.parts.engine.approve(slot.layer, slot.slot, forMs === undefined ? { once: true } : { forMs });
@@ -119,7 +119,10 @@ export class Approvals {
     return grants.some(({ operation }) => !operation || operation.command?.key === commandKey(cwd, target));
   }
 
-  /** The firings that stand once approvals have lifted what they can. One is used up only if none then denies. */
+  /**
+   * Removes the firings that an approval lifts, and returns the rest. Approvals are used up only if none of those
+   * denies.
+   */
   async settle(
     { actor, snapshot }: Pick<Question, "actor" | "snapshot">,
     firings: Firing[],
@@ -166,7 +169,8 @@ export class Approvals {
         isAlive(each),
     );
     if (above.some(({ only }) => !only || isSameObject(only, need.operation))) return true;
-    // The engine's mark outlives the process that was approved, but does not say for what.
+    // The engine's mark stays on descendants after the holder has ended. It names no file or host, so it counts only
+    // while every approval of the rule has been for a whole process.
     const marks = layerStateIn(snapshot, need.layer)?.marks ?? [];
     return (
       hasBit(Uint32Array.from(marks), MARK.approved, need.slot) && !this.narrowed.has(`${need.layer} ${need.rule}`)

@@ -19,7 +19,7 @@ export interface PendingApproval extends ApprovalSlot {
   timeMs: number;
   /** Wakes each operation that waits for the answer. */
   waiters: Set<() => void>;
-  /** A person has refused the same before, so nobody is called for it again. */
+  /** A person has refused the same before, so they are not alerted to it again. */
   refusedBefore: boolean;
 }
 

@@ -24,7 +24,9 @@ export interface CarriedLabel {
   inode: number;
   /** From the project root. */
   path?: Bytes;
-  /** The file changed between these times, and so is no source that was merely read, nor a later file. */
+  /**
+   * When the run was live. A file born later has reused the inode, and one unchanged since was only read.
+   */
   during: [fromMs: number, toMs: number];
 }
 
@@ -65,7 +67,7 @@ export class CarriedFile {
     this.path = join(state.path, "carried", `${Bun.SHA256.hash(root, "hex").slice(0, 24)}.json`);
   }
 
-  /** A file that cannot be read would forget a label, and so is refused. */
+  /** Throws if the file cannot be read, since going on without it would lose labels. */
   read(): Carried & { gone: GoneLabel[] } {
     try {
       const { v, labels, unmet, gone = [] } = JSON.parse(readFileSync(this.path, "utf8"));
@@ -80,7 +82,7 @@ export class CarriedFile {
     }
   }
 
-  /** Runs of one project take turns at this. */
+  /** Changes the file under a lock, since several runs of one project may be live. */
   update(change: (carried: Carried) => Carried, cleared?: string): void {
     mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
     const folder = openSync(dirname(this.path), "r");

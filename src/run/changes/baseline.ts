@@ -28,7 +28,7 @@ type Wanted = (path: Bytes) => boolean;
 export class Baseline {
   /** The edits of earlier runs that left a rule unmet, which count as this run's. */
   carried: Edit[] = [];
-  /** What those runs found at their launch, where git does not have it. */
+  /** A file's content from before those runs, by its id, where git does not have it. */
   earlierContent: (id: Oid) => Buffer | undefined = () => undefined;
   /** The edits in the launch's worktree, as they were last found. */
   latest: Edit[] = [];
@@ -56,7 +56,7 @@ export class Baseline {
     return baseline;
   }
 
-  /** What the checkout holds that neither it did at the launch, nor others' commits have brought since. */
+  /** The run's edits in a checkout: what differs from the launch, less what others' commits have brought since. */
   async editsIn(checkout: Checkout): Promise<{ edits: Edit[]; read: ReadBlobs }> {
     const { project, wanted } = this;
     const { top } = checkout;
@@ -102,7 +102,7 @@ export class Baseline {
     return edits;
   }
 
-  /** From a commit to an index. */
+  /** The differences between a commit and an index. */
   private async against(commit: Oid, index: string): Promise<Map<Bytes, Difference<Entry>>> {
     const args = ["diff-index", "--cached", "--raw", "-z", "--no-renames", commit];
     return byPath(parseRawDiff(splitAtNul(await this.project.git.run(args, { index }))));

@@ -91,7 +91,7 @@ export class Examiner {
     return { value: restricts, why, next: `reword the message so that it ${restricts ? "does not" : "does"}` };
   }
 
-  /** An amended commit keeps the credit for what its first version changed. */
+  /** Where the term exempts, every path of the commit counts, so that an amend keeps what the first version changed. */
   private changes(term: Term<"changes">, { edits, paths }: Content, restricts: boolean): Finding {
     const { files } = term;
     const changed = (restricts ? edits.flat().map(({ path }) => path) : paths).filter(this.watched.matcher(files));

@@ -1,4 +1,4 @@
-/** `pytest tests/` is as whole as `pytest` where that folder has every test. */
+/** `pytest tests/` checks as much as `pytest` does, if that folder has every test. */
 
 import { join, relative, resolve } from "node:path";
 import type { TestFiles } from "../../compile/programs/runners.ts";

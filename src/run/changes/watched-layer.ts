@@ -16,7 +16,7 @@ export interface CheckRun {
   top?: string;
   /** The command as it was run. */
   target: Bytes;
-  /** Why it is no pass. */
+  /** Why it does not count as a pass. */
   flaw?: string;
 }
 
@@ -29,7 +29,7 @@ export class WatchedLayer {
   baseline?: Baseline;
   private readonly matchers = new Map<string, (path: Bytes) => boolean>();
 
-  /** `fromInside`: the run itself supplied the layer, so its passes count for no layer that a person did. */
+  /** `fromInside`: the run itself supplied the layer, so its passes do not count for a person's layers. */
   constructor(
     public layer: Layer,
     readonly site: Site & { repository: SiteRepository },
@@ -58,7 +58,7 @@ export class WatchedLayer {
   /** Tests a path from the top level of any worktree. */
   matcher(files: Patterns = WHOLE_PROJECT): (path: Bytes) => boolean {
     return this.matchers.getOrInsertComputed(withoutSpans(files), () => {
-      // It brings the compiler, which most launches do without.
+      // Loaded late, since it imports the compiler, which most launches do not need.
       const { fileMatcher } =
         require("../../evaluate/file-matcher.ts") as typeof import("../../evaluate/file-matcher.ts");
       const [matches, top] = [fileMatcher(files, this.site), toBytes(this.site.repository.top)];
@@ -66,7 +66,7 @@ export class WatchedLayer {
     });
   }
 
-  /** A pass that was earned with other programs trusted, or other files watched, is another check's. */
+  /** The key includes the trusted programs and the watched files, so a pass under other ones does not count. */
   checkOf(term: Passed): Check {
     const trusted = this.layer.policy.trusts.filter(({ kind }) => kind === "exec");
     const root = this.site.root.slice(this.site.repository.top.length);

@@ -26,7 +26,7 @@ export interface Checkout {
   index(): Promise<string>;
 }
 
-/** What the supervisor keeps on a repository whose changes some layer judges. */
+/** The supervisor's state for one repository, whose commits, pushes or content some layer judges. */
 export class WatchedProject {
   readonly git: Git;
   readonly origins: CommitOrigins;

@@ -36,7 +36,7 @@ export const unseenWrite = (path: Bytes): Unknown => ({
 export function updatesOf(file: RefFile | undefined, asked: Asked<"ref">): RefUpdate[] | undefined {
   if (!file || asked.topic.unseen) return undefined;
   if (asked.renamed) return updatesByRename(file, asked.renamed);
-  // All that is left is a new link or a change of mode.
+  // This is either a new link, whose content is unknown, or a change of mode, which moves no ref.
   return asked.op === "create" ? undefined : [];
 }
 

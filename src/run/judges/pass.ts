@@ -38,7 +38,7 @@ export async function followCommand(run: Run, asked: Asked<"pass">): Promise<Fir
   return [];
 }
 
-/** A folder that has every test leaves none out. */
+/** How much the command checks. An operand that is a folder with every test does not narrow it. */
 async function extentOf({ site, project }: WatchedLayer, wanted: Command, invoked: Invoked): Promise<CommandExtent> {
   const reading = readCommand(wanted, invoked, site.environment);
   const { extra, testFiles } = reading;
@@ -76,7 +76,7 @@ async function start(watched: WatchedLayer, { topic, target, command }: Asked<"p
   return { startMs: await markTime(), top: checkout?.top, target };
 }
 
-/** Returns why the command is no pass, if it is none. */
+/** Records the command's pass, or returns why it does not count as one. */
 async function end(watched: WatchedLayer, asked: Asked<"pass">, attempt: CheckRun): Promise<string | undefined> {
   const { status = 0, topic } = asked;
   const checkout = watched.project.checkoutAround(attempt.top as string);
@@ -90,7 +90,7 @@ async function end(watched: WatchedLayer, asked: Asked<"pass">, attempt: CheckRu
   checkout.passes.record(check, content);
 }
 
-/** What a formatter or a generator writes itself is part of what it passed on. */
+/** The files that others changed while the command ran. What it wrote itself, as a formatter does, counts as tested. */
 function changedByOthers(
   { snapshot, layer, topic }: Asked<"pass">,
   { touched }: CheckoutState,
@@ -99,7 +99,8 @@ function changedByOthers(
   const gates = layerStateIn(snapshot, layer.id)?.gates;
   const wrote = (gate: number): boolean => (gates?.[gate]?.settled?.timeMs ?? 0) >= startMs;
   const [itself, others] = [wrote(topic.ownWrites), wrote(topic.otherWrites)];
-  // If nobody in the run wrote, a new time means an edit from outside. For a folder it may mean anything.
+  // If nobody in the run wrote, a new time means an edit from outside. A deleted file has only its folder's time,
+  // which any other change there moves too.
   const isOthers = (gone: boolean): boolean => others || (!itself && !gone);
   return [...touched].flatMap(([path, { timeMs, gone }]) => (timeMs >= startMs && isOthers(gone) ? path : []));
 }

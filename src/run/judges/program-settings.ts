@@ -50,8 +50,8 @@ function readReplacement(path: string, mayBeOpen: boolean): Buffer | undefined {
 }
 
 /**
- * Whether the file at `replacement` names a program that the one at `path` does not. What cannot be read does. An agent's
- * own code may rename a file that it still has open: its model has no tool that would go on writing.
+ * Whether the file at `replacement` names a program that the one at `path` does not. An unreadable one is taken to.
+ * An agent's own code may rename a file that it still has open: its model has no tool that would go on writing.
  */
 export async function replacementSetsProgram(path: string, replacement: string, byAgent = false): Promise<boolean> {
   const [name, content] = [basename(path), readReplacement(replacement, byAgent)];

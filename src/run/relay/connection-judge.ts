@@ -53,7 +53,7 @@ export function judgeAs(run: Run, snapshot: Snapshot, destination: SocketEnd, na
 
 /** Applies a run's rules to what the relay reads on one connection. */
 export class ConnectionJudge implements Gatekeeper {
-  /** The name that the client may have, as far as has been judged. */
+  /** The host name that was last judged and allowed on this connection. */
   private allowedName?: string;
   /** The server that gets the client's bytes: the one that it dialled, or the one behind the launch's proxy. */
   private receiver: SocketEnd;
@@ -164,7 +164,10 @@ export class ConnectionJudge implements Gatekeeper {
     return denial;
   }
 
-  /** Whether a label that comes later could be excused by the name of another site at this server's address. */
+  /**
+   * Whether a rule on a label that the process gains later could take this connection for one to another site at the
+   * same address, and so allow it.
+   */
   private couldExcuseLabel(name: string, { address }: SocketEnd): boolean {
     const { run, knownNames, snapshot } = this.connection;
     const [layers, known] = [run.parts.tree.layersIn(snapshot), knownNames.of(address)];
