@@ -7,8 +7,9 @@ import type { LauncherLink } from "../launcher-link.ts";
 import { settleExecs } from "./calls/exec.ts";
 import { type Handler, trappedCalls } from "./calls/table.ts";
 import { Failure, Fault, Guarded, RetryLater } from "./failure.ts";
-import { Call, DENIED, WAITING } from "./notify/call.ts";
+import { Call, DENIED, GIVEN, WAITING } from "./notify/call.ts";
 import { Loop, type Work } from "./notify/loop.ts";
+import { SameProcessor } from "./notify/same-processor.ts";
 import { SyncWakeUp } from "./notify/sync-wake-up.ts";
 import { WaitingCalls } from "./notify/waiting-calls.ts";
 import { exitStatusOf } from "./process/exit-status.ts";
@@ -27,6 +28,7 @@ export class Dispatcher implements Work {
   hasOnlyRead = true;
   private readonly listener: Listener;
   private readonly syncWakeUp: SyncWakeUp;
+  private readonly sameProcessor = new SameProcessor();
   private readonly readers: ReaderPool;
   private readonly waitingCalls: WaitingCalls;
   private readonly handlers: ([Handler, Attempt] | undefined)[] = [];
@@ -65,6 +67,7 @@ export class Dispatcher implements Work {
   }
 
   onEvents(): void {
+    this.sameProcessor.release();
     this.readers.endRound();
     this.run.writeWatcher.drain();
     this.run.epoll.dispatch();
@@ -75,7 +78,7 @@ export class Dispatcher implements Work {
     this.waitingCalls.tick(nowMs);
     if (tree.needsSweep) tree.sweep();
     if (records.needsSweep) openObjects.sweep();
-    return this.waitingCalls.nextTickMs;
+    return Math.min(this.waitingCalls.nextTickMs, this.sameProcessor.tick(nowMs));
   }
 
   onNotification(): void {
@@ -124,6 +127,7 @@ export class Dispatcher implements Work {
           : this.refuse(call.notification, call, error);
     }
     const { reports } = this.run;
+    this.sameProcessor.beforeAnswer(call, result === GIVEN);
     if (result === WAITING && call.wait) {
       if (reports.undelivered) reports.afterDelivery(() => {});
       this.waitingCalls.add(call, call.wait);

@@ -7,6 +7,7 @@ import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
 import type { Coverage } from "../coverage.ts";
 import { fail } from "../failure.ts";
 import { type Call, PROCEED, TRAPS_UMASK } from "../notify/call.ts";
+import { AFFINITY_CALLS } from "../notify/same-processor.ts";
 import { holdsCapabilities } from "../process/credentials.ts";
 import { pidfdKeepsStatus } from "../process/exit-status.ts";
 import { TRAIT } from "../process/tracee.ts";
@@ -178,11 +179,6 @@ const MOUNTING: Handlers = {
 
 const alter: Handler = (run, call) => guard.alter(run, call);
 const ALTERING: Handlers = {
-  clone(run, call) {
-    const shares =
-      (call.int(0) & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (call.int(0) & CLONE.FS ? TRAIT.ownUmask : 0);
-    return guard.alter(run, call, shares | (call.int(0) & CLONE.NAMESPACES ? TRAIT.ownCredentials | TRAIT.ownRoot : 0));
-  },
   prctl(run, call) {
     if (call.int(0) !== REQUEST_PRCTL) return alter(run, call);
     if (call.int(1) === REQUEST.separate) return guard.offerLandlockDomain(run, call);
@@ -206,8 +202,16 @@ const CHANGING_IDS: Handlers = Object.fromEntries(
   ),
 );
 
-/** Go's runtime makes this call before anything else. */
-const STARTING: Handlers = { sched_getaffinity: () => PROCEED };
+/** `sched_getaffinity` is also the first call of Go's runtime, which has no C library, and so gets its exec checked. */
+const SCHEDULING: Handlers = {
+  ...Object.fromEntries(AFFINITY_CALLS.map((name) => [name, () => PROCEED])),
+  clone(run, call) {
+    const flags = call.int(0);
+    const shares = (flags & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (flags & CLONE.FS ? TRAIT.ownUmask : 0);
+    const traits = shares | (flags & CLONE.NAMESPACES ? TRAIT.ownCredentials | TRAIT.ownRoot : 0);
+    return traits && !(flags & CLONE.THREAD) ? guard.alter(run, call, traits) : PROCEED;
+  },
+};
 
 const EXITING: Handlers = {
   exit_group(_, call) {
@@ -236,8 +240,8 @@ export function trappedCalls({ reads, network }: Coverage): [name: SyscallName, 
     [LOCKING, "read"],
     [TRAPS_UMASK ? MASKING : {}, "tamper"],
     [needsTracer() ? { rt_sigaction: sigaction, timer_create: createTimer } : {}, "signal"],
+    [SCHEDULING, "exec"],
     // An exec is checked at the next trapped call. Without reads, one with no C library might otherwise make none.
-    [reads ? {} : STARTING, "exec"],
     [reads && pidfdKeepsStatus() ? {} : EXITING, "exec"],
   ];
   return groups.flatMap(([handlers, op]) =>

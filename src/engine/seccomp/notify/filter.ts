@@ -1,5 +1,5 @@
 import type { Block } from "../../../system/classic-bpf.ts";
-import { CLONE, F, IOCTL, O } from "../../../system/constants.ts";
+import { F, IOCTL, O } from "../../../system/constants.ts";
 import { ERRNO } from "../../../system/libc.ts";
 import { PR } from "../../../system/process.ts";
 import { PTRACE } from "../../../system/ptrace.ts";
@@ -50,7 +50,6 @@ function byArguments(coverage: Coverage, supervisor: number): Partial<Record<Sys
     open: opening(1, coverage.reads),
     sendto: [...ifNull(4, ALLOW), ...TRAP],
     recvfrom: coverage.network ? [...ifNull(4, ALLOW), ...TRAP] : [],
-    clone: [...ifHas(0, CLONE.THREAD, ALLOW), ...ifHas(0, CLONE.NAMESPACES | CLONE.FILES | CLONE.FS, TRAP)],
     ioctl: trapEach(1, Object.values(IOCTL)),
     fcntl: trapEach(1, [F.SETOWN, F.SETOWN_EX, F.OFD_GETLK, F.OFD_SETLK, F.SETLEASE]),
     flock: ifHas(1, LOCK_NB, TRAP),
