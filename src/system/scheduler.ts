@@ -3,7 +3,7 @@ import { NR } from "./syscalls.ts";
 
 /** The most processors that a Linux kernel can be built for, at one bit each. */
 const MASK_BYTES = 1024;
-const SCHED_BATCH = 3;
+const SCHED = { OTHER: 0, BATCH: 3 } as const;
 
 const word = new Memory(4);
 
@@ -13,10 +13,14 @@ export function currentProcessor(): number {
   return word.u32[0] as number;
 }
 
-/** The calling thread will no longer take the processor from a running thread as it wakes. Its share stays the same. */
+/**
+ * The calling thread, and those that it starts, will no longer take the processor from a running thread as they wake.
+ * Their share of its time stays the same.
+ */
 export function stopPreempting(): void {
+  if (syscall(NR.sched_getscheduler, 0) !== SCHED.OTHER) return;
   word.u32[0] = 0;
-  syscall(NR.sched_setscheduler, 0, SCHED_BATCH, word.address);
+  syscall(NR.sched_setscheduler, 0, SCHED.BATCH, word.address);
 }
 
 /** Keeps one thread at a time on one processor, and gives it back the processors that it had. */

@@ -143,6 +143,7 @@ const NUMBERS = {
   rt_sigqueueinfo: [129, 138],
   rt_tgsigqueueinfo: [297, 240],
   sched_getaffinity: [204, 123],
+  sched_getscheduler: [145, 120],
   sched_setaffinity: [203, 122],
   sched_setscheduler: [144, 119],
   sched_yield: [24, 124],

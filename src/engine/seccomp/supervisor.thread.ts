@@ -1,4 +1,5 @@
 import { setProcessName } from "../../system/process-control.ts";
+import { stopPreempting } from "../../system/scheduler.ts";
 import { blockSignals, separateUmask } from "../../system/thread.ts";
 import { LauncherLink } from "../launcher-link.ts";
 import { Service } from "./service.ts";
@@ -9,6 +10,9 @@ import { Service } from "./service.ts";
 // A signal must not cut short the passing of a descriptor, nor run a handler inside a `SyscallProcess`.
 blockSignals();
 separateUmask();
+// A caller gives up its processor as it traps. Any other thread that this one or a reader woke beside is doing the
+// run's work, and interrupting it would only add two switches.
+stopPreempting();
 setProcessName("supervisor");
 
 const socket = Number(process.argv[2]);

@@ -1,5 +1,4 @@
 import { setProcessName } from "../../../system/process-control.ts";
-import { stopPreempting } from "../../../system/scheduler.ts";
 import { Listener, Notification } from "../../../system/seccomp-listener.ts";
 import { blockSignals } from "../../../system/thread.ts";
 import { PlainReads } from "./plain-read.ts";
@@ -25,8 +24,6 @@ function serveRound(listener: Listener, reads: PlainReads, cells: Int32Array): N
 function start({ listener: fd, returned, root, cells }: Setup): (round: Round) => void {
   blockSignals();
   setProcessName("reader");
-  // Every call wakes all the readers, and one that interrupted a thread of the search would only slow that down.
-  stopPreempting();
   const listener = new Listener(fd);
   const reads = new PlainReads(listener, root);
   Atomics.add(cells, CELL.started, 1);
