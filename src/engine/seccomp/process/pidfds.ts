@@ -43,8 +43,8 @@ export class Pidfds {
   of(tracee: Tracee): number {
     const known = this.open.get(tracee);
     if (known !== undefined) {
-      this.open.delete(tracee);
-      this.open.set(tracee, known);
+      // The order matters only once the share is nearly used up.
+      if (this.open.size * 2 > DESCRIPTOR_SHARES.processes && this.open.delete(tracee)) this.open.set(tracee, known);
       return known;
     }
     // Opened first: if the start time then still matches, the pid was not yet another's.
