@@ -5,11 +5,10 @@ import { type Stat, statAt } from "../../../system/stat.ts";
 import { fail, statOf } from "../failure.ts";
 import type { Call } from "../notify/call.ts";
 import { joinPath, type LauncherPaths } from "./launcher-paths.ts";
-import type { FolderEntry, Target } from "./target.ts";
+import { type FolderEntry, isTidy, type Target } from "./target.ts";
 import { openPath, step, Walk } from "./walk.ts";
+import { findByGuess, rememberWorkingFolder } from "./working-folder.ts";
 
-/** Matches a path that is not already its own resolved spelling. */
-const UNTIDY = /\/\.{0,2}(\/|$)/;
 const CLIMBS = /(^|\/)\.\.(\/|$)/;
 
 const found = (result: Target | number): Target => (typeof result === "number" ? fail(-result) : result);
@@ -29,7 +28,13 @@ export class PathResolver {
   /** As `find`, but may return a negative errno. Half of a compiler's opens fail, and throwing is slow. */
   search(call: Call, dirfd: number, path: Bytes, follow: boolean, links?: Target[]): Target | number {
     if (path === "") return -ERRNO.ENOENT;
-    return this.searchFrom(call, path[0] === "/" ? AT.FDCWD : call.start(dirfd), path, follow, links);
+    if (path[0] === "/") return this.searchFrom(call, AT.FDCWD, path, follow, links);
+    if (dirfd !== AT.FDCWD || links) return this.searchFrom(call, call.start(dirfd), path, follow, links);
+    const guessed = findByGuess(this.paths, call, path, follow);
+    if (guessed) return guessed;
+    const target = this.searchFrom(call, call.start(dirfd), path, follow);
+    if (typeof target !== "number") rememberWorkingFolder(call, path, target);
+    return target;
   }
 
   /** `start` is the supervisor's descriptor of the folder that a relative path starts from. */
@@ -50,7 +55,7 @@ export class PathResolver {
     const plain = byHand ? -ERRNO.EAGAIN : openPath(call, from, path, follow, how | RESOLVE.NO_SYMLINKS);
     if (plain === -ERRNO.ENOENT) return plain;
     if (plain !== -ERRNO.ELOOP && plain !== -ERRNO.EAGAIN) {
-      const isSpelling = absolute && !confined && !UNTIDY.test(path);
+      const isSpelling = absolute && !confined && isTidy(path);
       return this.paths.describe(call.tid, call.keep(plain), isSpelling ? path : undefined);
     }
     if (!links && !strays && !path.startsWith("/proc/")) {

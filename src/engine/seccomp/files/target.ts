@@ -26,3 +26,8 @@ export interface FolderEntry {
 
 /** A path by which the supervisor or a `SyscallProcess` reaches exactly the file behind a descriptor. */
 export const linkTo = (fd: number): string => `/proc/self/fd/${fd}`;
+
+const UNTIDY = /\/\.{0,2}(\/|$)/;
+
+/** Whether an absolute path that crosses no symlink is spelled as the kernel would spell it. */
+export const isTidy = (path: Bytes): boolean => !UNTIDY.test(path);

@@ -57,6 +57,8 @@ export class Tracee {
   readonly execs: PendingExec[] = [];
   readonly image: Image = new Image();
   readonly umask: KnownUmask;
+  /** Where its last relative path seemed to start, with a slash at the end. It may have moved since. */
+  workingFolder: Bytes | undefined;
   /** The tag that it carries, which is its parent's until it is given one. */
   tag = 0;
   /** `refused`: the kernel did not let the supervisor give it a tag of its own. */
