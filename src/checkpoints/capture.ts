@@ -13,6 +13,7 @@ import { IgnoreRules } from "./ignore-rules.ts";
 import { keepObjects } from "./kept-objects.ts";
 import { LIMITS } from "./limits.ts";
 import type { Omitted } from "./listing.ts";
+import { LookAhead } from "./look-ahead.ts";
 import { Scan } from "./scan.ts";
 import type { RepositoryState, State, Store, Subject } from "./store.ts";
 import { TrackedFiles } from "./tracked.ts";
@@ -54,8 +55,15 @@ export const decodeRefs = (encoded: Buffer): Refs => new Map(JSON.parse(encoded.
 
 const isFirstScan = (store: Store): boolean => store.database.query("SELECT 1 FROM scanned").get() === null;
 
+export const lookAheadIn = (store: Store, { top }: Subject): LookAhead => new LookAhead(store, "files", toBytes(top));
+
 /** `atRest` says that no process of a run is at work. */
-export async function capture(store: Store, subject: Subject, atRest: boolean): Promise<Capture> {
+export async function capture(
+  store: Store,
+  subject: Subject,
+  atRest: boolean,
+  lookAhead = lookAheadIn(store, subject),
+): Promise<Capture> {
   const { top, git, hash, skipped } = subject;
   using own = git && Folder.open(toBytes(git.own));
   const tracked = git && own && new TrackedFiles(git.own, hash, own.stat("index"));
@@ -69,7 +77,8 @@ export async function capture(store: Store, subject: Subject, atRest: boolean): 
   const rules = new IgnoreRules([...lists.map(readBytes), `#${JSON.stringify(skipped)}`].join("\n"));
   try {
     return store.inTransaction(() => {
-      const scan = new Scan(store, { tree: "files", hash, wants, mostEntries, rules, tracked, atRest });
+      const ahead = lookAhead.isCurrent ? lookAhead : undefined;
+      const scan = new Scan(store, { tree: "files", hash, wants, mostEntries, rules, tracked, ahead, atRest });
       const files = scan.run(folder);
       const repository = git && own && captureRepository(store, subject, git, own);
       // Last, so that every object which the index or a ref was seen to name is among them.

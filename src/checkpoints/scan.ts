@@ -7,8 +7,10 @@ import type { Folder } from "../system/folder.ts";
 import type { Stat } from "../system/stat.ts";
 import { FileCopier, type Found, OWNER_ALL, omitted, PERMISSIONS, withPermission } from "./file-copier.ts";
 import { IgnoreRules } from "./ignore-rules.ts";
+import { lastScan, parseScanned, type Scanned, type Treatment } from "./last-scan.ts";
 import { LIMITS } from "./limits.ts";
 import { ABSENT, below, type Entry, encodeListing, type Listing, type Omitted } from "./listing.ts";
+import type { LookAhead } from "./look-ahead.ts";
 import { isSettled, Stamps } from "./stamp.ts";
 import type { Store } from "./store.ts";
 import type { TrackedFiles } from "./tracked.ts";
@@ -23,32 +25,13 @@ interface ScanOptions {
   mostEntries: number;
   rules?: IgnoreRules;
   tracked?: TrackedFiles;
+  ahead?: LookAhead;
   /** No process of a run is at work in the tree. */
   atRest: boolean;
 }
 
-/** How a folder is treated, which holds for as long as `key` is the same. */
-interface Treatment {
-  key: string;
-  ignored: boolean;
-  /** It is ignored and large, so only what is tracked or was listed before is looked at. */
-  partial: boolean;
-}
-
-/** What the store remembers of a folder. */
-interface Scanned extends Treatment {
-  changedMs: number;
-  /** Joined by `/`. */
-  names: Bytes;
-  /** Those of them that are looked into even if they are unchanged. */
-  notable: Bytes[];
-  /** Of a partial folder, those that it had before and has no longer. */
-  absent: Bytes[];
-  /** Stands for the entries of its subfolders. */
-  subfolders: string;
-  id: Oid;
-  omitted: Omitted[];
-}
+/** A folder of the last scan, and where it stands among them. */
+type LastFolder = Scanned & { stamps: Stamps; position: number };
 
 interface VisitedFolder extends Treatment {
   folder: Folder;
@@ -80,7 +63,7 @@ export class Scan {
   /** What a limit kept out, other than what git ignores. */
   readonly omitted: Omitted[] = [];
   /** The folders of the last scan that this one has not yet left. */
-  private readonly last = new Map<Bytes, Scanned & { stamps: Stamps }>();
+  private readonly last = new Map<Bytes, LastFolder>();
   private readonly copier: FileCopier;
   private readonly startMs = Date.now();
   private entries = 0;
@@ -91,10 +74,8 @@ export class Scan {
     private readonly options: ScanOptions,
   ) {
     this.copier = new FileCopier(store, options.hash, options.tracked, options.atRest);
-    const rows = store.database.query("SELECT path, json, stamps FROM scanned WHERE tree = ?").values(options.tree);
-    for (const [path, json, stamps] of rows as [Bytes, string, Uint8Array][]) {
-      this.last.set(path, Object.assign(JSON.parse(json), { stamps: Stamps.from(stamps) }));
-    }
+    for (const [position, row] of lastScan(store.database, options.tree).entries())
+      this.last.set(row[0], Object.assign(parseScanned(row), { position }));
   }
 
   /** Returns the id of the top folder's listing. */
@@ -141,10 +122,11 @@ export class Scan {
   }
 
   /** A folder whose own change time is the same has the same names. */
-  private isUnchanged({ folder, key, partial, stat }: VisitedFolder, last: Scanned & { stamps: Stamps }): boolean {
+  private isUnchanged({ folder, key, partial, stat }: VisitedFolder, last: LastFolder): boolean {
+    const isChecked = this.options.ahead?.reach(last.position);
     if (partial || last.key !== key || last.changedMs !== stat?.changedMs) return false;
     const mayRead = this.options.atRest && last.omitted.some(({ omission }) => omission === "unreadable");
-    return !mayRead && folder.hasStamps(last.names, last.stamps.numbers);
+    return !mayRead && (isChecked || folder.hasStamps(last.names, last.stamps.numbers));
   }
 
   private look(place: VisitedFolder): Found[] | undefined {
@@ -209,7 +191,7 @@ export class Scan {
     place: VisitedFolder,
     found: Found[],
     subfolders: Listing,
-    last?: Scanned & { stamps: Stamps },
+    last?: LastFolder,
   ): Listing {
     const before = last && this.store.listing(last.id);
     const positions = new Map(last?.names.split("/").map((name, index) => [name, index]));

@@ -11,6 +11,7 @@ export const isSettled = ({ changedMs }: Stat, nowMs: number): boolean =>
 /** For each entry of a folder: its inode number, size and change time. While those stay, so does its content. */
 export class Stamps {
   private static readonly WIDTH = 3;
+  static readonly BYTES_EACH = Stamps.WIDTH * Float64Array.BYTES_PER_ELEMENT;
   readonly numbers: Float64Array;
 
   private constructor(readonly bytes: Uint8Array) {
@@ -19,7 +20,7 @@ export class Stamps {
 
   /** What changed just before `nowMs` gets a stamp that equals no other. */
   static of(stats: Stat[], nowMs: number): Stamps {
-    const stamps = new Stamps(new Uint8Array(stats.length * Stamps.WIDTH * Float64Array.BYTES_PER_ELEMENT));
+    const stamps = new Stamps(new Uint8Array(stats.length * Stamps.BYTES_EACH));
     let at = 0;
     for (const stat of stats) {
       stamps.numbers[at++] = stat.inode;

@@ -95,6 +95,11 @@ export class Store {
     return this.pragma("page_count") * this.pragma("page_size");
   }
 
+  /** It differs from one call to the next if another process has written to the store in between. */
+  get changeCount(): number {
+    return this.pragma("data_version");
+  }
+
   private pragma(name: string): number {
     return this.database.query(`PRAGMA ${name}`).values()[0]?.[0] as number;
   }

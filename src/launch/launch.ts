@@ -142,6 +142,9 @@ class Launcher {
     }
     // Later launches trust the tables in the usual state folder, even if this one keeps its state elsewhere.
     const folders = [...new Set([new StateFolder().path, usualStateFolder(), reserveUserFolder()])];
+    const places = { root: this.root, folder: this.state.checkpoints, ownPaths: [this.state.path, ...folders, named] };
+    this.checkpointer = new Checkpointer({ ...places, run: this.id, log: () => this.log });
+    this.checkpointer.beginEarly();
     const buildServers = avoidBuildServers(this.command, this.root);
     const guard = { files, folders, daemons: AGENT_DAEMONS, buildServers, ...agent.guard };
     this.layerOptions = {
@@ -160,8 +163,6 @@ class Launcher {
       (text) => secretsIn(this.root).redact(text),
     );
     this.reporter = new Reporter(this.log, { root: this.root, layerOf: (id) => tree.layer(id) });
-    const places = { root: this.root, folder: this.state.checkpoints, ownPaths: [this.state.path, ...folders, named] };
-    this.checkpointer = new Checkpointer({ ...places, run: this.id, log: this.log });
   }
 
   /** The first engine that really denies the held process's probe. */

@@ -1,6 +1,8 @@
-import { type Capture, capture, subjectAt } from "../checkpoints/capture.ts";
+import { existsSync } from "node:fs";
+import { type Capture, capture, lookAheadIn, subjectAt } from "../checkpoints/capture.ts";
 import { LIMITS, mebibytes } from "../checkpoints/limits.ts";
 import { OMISSIONS, type Omitted } from "../checkpoints/listing.ts";
+import type { LookAhead } from "../checkpoints/look-ahead.ts";
 import { type Checkpoint, type Occasion, Store, type Subject } from "../checkpoints/store.ts";
 import type { Changes } from "../checkpoints/summary.ts";
 import { fromBytes } from "../evaluate/operation.ts";
@@ -22,6 +24,7 @@ export class Checkpointer {
   private first?: Checkpoint;
   private latest?: Checkpoint;
   private captured?: Capture;
+  private headStart?: LookAhead;
   private isUnchanged = false;
   private queue = Promise.resolve();
   private readonly untold: string[] = [];
@@ -29,7 +32,9 @@ export class Checkpointer {
   private readonly known = new Set<string>();
 
   /** `folder` holds the stores of all projects. `ownPaths` are actplane's, which no checkpoint has. */
-  constructor(private readonly parts: { run: string; root: string; folder: string; ownPaths: string[]; log: Log }) {
+  constructor(
+    private readonly parts: { run: string; root: string; folder: string; ownPaths: string[]; log: () => Log },
+  ) {
     this.subject = subjectAt(parts.root, parts.ownPaths);
     this.storePath = Store.pathOf(parts.folder, this.subject.top);
   }
@@ -47,6 +52,17 @@ export class Checkpointer {
   /** The content with this id, if some checkpoint of the project stored it because git did not have it. */
   contentOf(id: string): Buffer | undefined {
     return this.store?.get(id);
+  }
+
+  /** Has other threads begin on the launch's checkpoint, while this one compiles the policy. */
+  beginEarly(): void {
+    if (!existsSync(this.storePath)) return;
+    try {
+      this.store = new Store(this.storePath);
+      this.headStart = lookAheadIn(this.store, this.subject);
+    } catch (error) {
+      this.fail(error);
+    }
   }
 
   /** Never rejects. */
@@ -75,11 +91,12 @@ export class Checkpointer {
   }
 
   private async record(occasion: Occasion, command?: string): Promise<void> {
-    const { subject, parts } = this;
+    const { subject, parts, headStart } = this;
+    this.headStart = undefined;
     this.store ??= new Store(this.storePath);
     // Another run may have pruned this one's checkpoints, and their listings with them.
     const isKnown = this.isUnchanged && this.store.checkpoints(parts.run).length > 0;
-    if (!this.captured || !isKnown) this.captured = await capture(this.store, subject, occasion === "end");
+    if (!this.captured || !isKnown) this.captured = await capture(this.store, subject, occasion === "end", headStart);
     const { omitted, keepsObjects, ...state } = this.captured;
     const checkpoint = { ...state, run: parts.run, subject, occasion, command, timeMs: Date.now() };
     if (occasion !== "end" && this.latest && isSameState(this.latest, checkpoint)) return;
@@ -93,7 +110,7 @@ export class Checkpointer {
     }
     this.warnOfOmitted(omitted);
     if (occasion === "turn" || occasion === "command")
-      parts.log.write({ type: "checkpoint", number: this.latest.number, occasion, command });
+      parts.log().write({ type: "checkpoint", number: this.latest.number, occasion, command });
     if (occasion !== "launch") await this.pruneIfDue(this.store, this.latest);
   }
 

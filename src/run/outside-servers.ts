@@ -1,5 +1,5 @@
 /** Recognises the servers that run commands for whoever connects, by their process and not by their address. */
-import { listNumbers, readLink, readProcFile, readStrings } from "../system/proc.ts";
+import { listNumbers, listUserProcesses, readLink, readProcFile, readStrings } from "../system/proc.ts";
 
 interface OutsideServer {
   pid: number;
@@ -27,7 +27,7 @@ function serverAt(pid: number): OutsideServer | undefined {
 }
 
 /** Every such process on the machine. One of them may be a client, which has the same name and listens nowhere. */
-export const findServers = (): OutsideServer[] => listNumbers("/proc").flatMap((pid) => serverAt(pid) ?? []);
+export const findServers = (): OutsideServer[] => listUserProcesses().flatMap((pid) => serverAt(pid) ?? []);
 
 /** False for another user's process, whose descriptors cannot be seen. */
 export const holdsSocket = ({ pid }: OutsideServer, inode: number): boolean =>

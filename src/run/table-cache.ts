@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { CompileOptions, Layer, Site } from "../compile/layer.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -99,7 +99,8 @@ function recording(site: Site, answers: Answers): Site {
 function read(file: string, policy: Policy, { id, audit = false, site }: CompileOptions): Layer | undefined {
   let entry: Buffer;
   try {
-    entry = readFileSync(file);
+    // Tables come to megabytes, and mapping them is quicker than reading. An entry is replaced, never rewritten.
+    entry = Buffer.from(Bun.mmap(file, { shared: false }).buffer);
     if (entry.readBigUInt64LE(ENTRY.checksum) !== checksumOf(entry)) return undefined;
   } catch {
     return undefined;

@@ -119,3 +119,14 @@ export function readChildren(pid: number): number[] {
 export function readThreadChildren(pid: number, tid: number): number[] {
   return (readProcFile(`/proc/${pid}/task/${tid}/children`) ?? "").split(" ").slice(0, -1).map(Number);
 }
+
+const KTHREADD = 2;
+const PF_KTHREAD = 0x200000;
+
+/** Every process but the kernel's own threads, which on most machines outnumber the rest. */
+export function listUserProcesses(): number[] {
+  // In a pid namespace, that pid is an ordinary process's.
+  const showsKernel = (readStat(KTHREADD)?.flags ?? 0) & PF_KTHREAD;
+  const threads = new Set(showsKernel ? readThreadChildren(KTHREADD, KTHREADD) : []);
+  return listNumbers("/proc").filter((pid) => !threads.has(pid));
+}
