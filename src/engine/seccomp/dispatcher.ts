@@ -103,8 +103,8 @@ export class Dispatcher implements Work {
     }
     if (call) this.settle(call);
     if (tracee) run.tree.ensureTagged(tracee);
-    this.syncWakeUp.afterAnswer();
     if (!this.loop.paused) this.readers.noteCall(notification, tracee);
+    this.syncWakeUp.afterAnswer(this.readers.source !== undefined);
   }
 
   private handle(call: Call): number {

@@ -10,9 +10,9 @@ import { CELL, type Round, type Setup } from "./round.ts";
 
 const MOST_READERS = 8;
 /** How many plain reads in a row start the threads, which takes a few milliseconds each. */
-const READS_TO_START_THREADS = 256;
+const READS_TO_START_THREADS = 64;
 /** How many start a round. The number doubles after a round that was not worth its cost, and halves after one that was. */
-const READS_TO_START_ROUND = { least: 32, most: 8192 } as const;
+const READS_TO_START_ROUND = { least: 8, most: 64 } as const;
 
 /** Whether a reader can act for the process as the supervisor would. Its pidfd makes its exit end the round. */
 const isOrdinary = ({ traits, execs, beforeCommand, pidfd }: Tracee): boolean =>
