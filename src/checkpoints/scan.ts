@@ -187,12 +187,7 @@ export class Scan {
     return { key: partial ? `${unchanged}${this.options.tracked?.stat?.changedMs}` : rules, ignored, partial };
   }
 
-  private relist(
-    place: VisitedFolder,
-    found: Found[],
-    subfolders: Listing,
-    last?: LastFolder,
-  ): Listing {
+  private relist(place: VisitedFolder, found: Found[], subfolders: Listing, last?: LastFolder): Listing {
     const before = last && this.store.listing(last.id);
     const positions = new Map(last?.names.split("/").map((name, index) => [name, index]));
     const entryOf = (each: Found): Entry => {

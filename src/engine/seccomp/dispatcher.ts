@@ -9,12 +9,12 @@ import { type Handler, trappedCalls } from "./calls/table.ts";
 import { Failure, Fault, Guarded, RetryLater } from "./failure.ts";
 import { Call, DENIED, GIVEN, WAITING } from "./notify/call.ts";
 import { Loop, type Work } from "./notify/loop.ts";
+import { isPlainRead } from "./notify/plain-read.ts";
 import { SameProcessor } from "./notify/same-processor.ts";
 import { SyncWakeUp } from "./notify/sync-wake-up.ts";
 import { WaitingCalls } from "./notify/waiting-calls.ts";
 import { exitStatusOf } from "./process/exit-status.ts";
 import { actorOf, credentialsFor, describeActor, type Tracee } from "./process/tracee.ts";
-import { isPlainRead } from "./readers/plain-read.ts";
 import { ReaderPool } from "./readers/pool.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { NeedsAnswer } from "./verdicts/questions.ts";
@@ -103,7 +103,11 @@ export class Dispatcher implements Work {
     }
     if (call) this.settle(call);
     if (tracee) run.tree.ensureTagged(tracee);
-    if (!this.loop.paused) this.readers.noteCall(notification, tracee);
+    if (!this.loop.paused && this.readers.noteCall(notification, tracee)) {
+      // A new thread would inherit the supervisor's pin, and a reader would not take off the caller's.
+      this.sameProcessor.release();
+      this.readers.start();
+    }
     this.syncWakeUp.afterAnswer(this.readers.source !== undefined);
   }
 

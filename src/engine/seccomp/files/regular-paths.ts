@@ -2,13 +2,12 @@ import type { Bytes } from "../../../evaluate/operation.ts";
 import { AT, O, RESOLVE, S } from "../../../system/constants.ts";
 import { setOpenFlags } from "../../../system/open.ts";
 import type { Call } from "../notify/call.ts";
+import { PLAIN_READ_FLAGS } from "../notify/plain-read.ts";
 import type { LauncherPaths } from "./launcher-paths.ts";
 import type { Target } from "./target.ts";
 import { openHow } from "./walk.ts";
 
 const REMEMBERED = 4096;
-/** The open flags, besides O_RDONLY, that change nothing about what is opened. */
-export const PLAIN_READ_FLAGS = O.CLOEXEC | O.NOCTTY | O.NONBLOCK | O.NOFOLLOW | O.LARGEFILE;
 
 const isPlain = (call: Call, flags: number): boolean =>
   !(flags & ~PLAIN_READ_FLAGS) && !call.resolve && call.credentials.direct && call.root === undefined;

@@ -1,6 +1,7 @@
 import { currentProcessor, Pin } from "../../../system/scheduler.ts";
 import { NR } from "../../../system/syscalls.ts";
 import type { Call } from "./call.ts";
+import { isPlainRead } from "./plain-read.ts";
 
 /** The calls that show a thread's processors, set them or pass them on. The filter traps each, as it does `execve`. */
 export const AFFINITY_CALLS = ["clone", "fork", "vfork", "sched_getaffinity", "sched_setaffinity"] as const;
@@ -8,6 +9,8 @@ const ENDS_PIN = new Set([...AFFINITY_CALLS.map((name) => NR[name]), NR.execve, 
 
 /** How many descriptors a thread must be given, with no call from another in between, before it is pinned. */
 const DESCRIPTORS_IN_A_ROW = 4;
+/** For this many calls after an open for writing, any thread is pinned at once: no reader thread can take such work. */
+const CALLS_AFTER_WRITING = 4;
 /** After this long, the scheduler is free again to move both away from a processor that has become busy. */
 const PIN_MS = 20;
 
@@ -22,6 +25,7 @@ export class SameProcessor {
   private readonly supervisor = new Pin();
   private tid = 0;
   private given = 0;
+  private sinceWriting = Infinity;
   private untilMs = Infinity;
 
   /** `gives` says that the answer is a descriptor. */
@@ -29,7 +33,10 @@ export class SameProcessor {
     // /proc/PID/status shows the pin too.
     if (tid !== this.tid || ENDS_PIN.has(notification.number) || subject.startsWith("/proc/")) this.release();
     this.tid = tid;
-    if (!gives || ++this.given !== DESCRIPTORS_IN_A_ROW) return;
+    const isWriting = this.sinceWriting++ < CALLS_AFTER_WRITING;
+    if (!gives || subject.startsWith("/proc/")) return;
+    if (!isPlainRead(notification)) this.sinceWriting = 0;
+    if (this.untilMs !== Infinity || (++this.given < DESCRIPTORS_IN_A_ROW && !isWriting)) return;
     const processor = currentProcessor();
     if (this.caller.set(tid, processor)) this.supervisor.set(0, processor);
     this.untilMs = performance.now() + PIN_MS;

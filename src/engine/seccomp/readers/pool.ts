@@ -4,8 +4,8 @@ import { openPipe } from "../../../system/pipe.ts";
 import { Notification } from "../../../system/seccomp-listener.ts";
 import type { ActiveLayers } from "../active-layers.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
+import { isPlainRead } from "../notify/plain-read.ts";
 import { TRAIT, type Tracee } from "../process/tracee.ts";
-import { isPlainRead } from "./plain-read.ts";
 import { CELL, type Round, type Setup } from "./round.ts";
 
 const MOST_READERS = 8;
@@ -64,16 +64,21 @@ export class ReaderPool {
     }
   }
 
-  /** Call after serving each call, as the last thing before the supervisor sleeps. It may start a round. */
-  noteCall(notification: Notification, tracee: Tracee | undefined): void {
+  /** Call after serving each call. Returns whether it is time to `start`. */
+  noteCall(notification: Notification, tracee: Tracee | undefined): boolean {
     if (!tracee || !isPlainRead(notification)) {
       if (this.reads) this.callers.clear();
       this.reads = 0;
-      return;
+      return false;
     }
     this.callers.set(notification.tid, tracee);
-    if (++this.reads < this.readsToStart || this.callers.size < 2 || this.size < 2 || this.inRound) return;
-    if (!this.readers.length && this.reads >= READS_TO_START_THREADS) this.startThreads();
+    const needed = this.readers.length ? this.readsToStart : READS_TO_START_THREADS;
+    return ++this.reads >= needed && this.callers.size > 1 && this.size > 1 && !this.inRound;
+  }
+
+  /** Starts the threads, or once they are ready a round. It must be the last thing before the supervisor sleeps. */
+  start(): void {
+    if (!this.readers.length) this.startThreads();
     if (Atomics.load(this.cells, CELL.started) === this.size) this.startRound();
   }
 

@@ -1,7 +1,7 @@
 import { setProcessName } from "../../../system/process-control.ts";
 import { Listener, Notification } from "../../../system/seccomp-listener.ts";
 import { blockSignals } from "../../../system/thread.ts";
-import { PlainReads } from "./plain-read.ts";
+import { PlainReads } from "./plain-reads.ts";
 import { CELL, type Round, type Setup } from "./round.ts";
 
 // The entry point of a reader thread (see round.ts). Between rounds it sleeps in its event loop.

@@ -6,17 +6,13 @@ import { ERRNO } from "../../../system/libc.ts";
 import { openAt, setOpenFlags } from "../../../system/open.ts";
 import { isThreadOf } from "../../../system/other-process.ts";
 import type { Listener, Notification } from "../../../system/seccomp-listener.ts";
-import { NR } from "../../../system/syscalls.ts";
 import { LauncherPaths } from "../files/launcher-paths.ts";
-import { PLAIN_READ_FLAGS } from "../files/regular-paths.ts";
 import { PathResolver } from "../files/resolve.ts";
 import { Call } from "../notify/call.ts";
+import { isPlainRead } from "../notify/plain-read.ts";
 import { CallerCredentials } from "../process/credentials.ts";
 import { Tracee } from "../process/tracee.ts";
 import type { Round } from "./round.ts";
-
-export const isPlainRead = (notification: Notification): boolean =>
-  notification.number === NR.openat && !(notification.int(2) & ~PLAIN_READ_FLAGS);
 
 /** Whether every process would get this verdict, whatever its labels, gates and approvals, and it changes nothing. */
 const isUneventful = ({ firings, asks, rulings }: Verdict): boolean =>
