@@ -99,6 +99,12 @@ export function readStat(pid: number): ProcessStat | undefined {
   };
 }
 
+/** Whether the thread sleeps in one of these system calls, or is running, and so could be in any. */
+export function mayBeInCall(tid: number, numbers: number[]): boolean {
+  const [call = ""] = readProcFile(`/proc/${tid}/syscall`)?.split(/\s/) ?? [];
+  return call === "running" || (/^\d/.test(call) && numbers.includes(Number(call)));
+}
+
 /** The value of a `Name: value` line, in the text of a `status` or `fdinfo` file. */
 export function procField(text: string, name: string): string | undefined {
   const start = `\n${text}`.indexOf(`\n${name}:`);

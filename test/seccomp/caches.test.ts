@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { createProject } from "../support/project.ts";
+import { compare, PYTHON, scripts } from "./scripts.ts";
 
 test("what the supervisor remembers of a path gives way to any change, from inside the run or outside", async () => {
   const project = await createProject({
@@ -21,4 +22,29 @@ test("what the supervisor remembers of a path gives way to any change, from insi
     (umask 077; touch private; mkdir folder); touch public
     [ "$(stat -c %a private folder public)" = "$(printf '600\\n700\\n%o' $((0666 & ~$(umask))))" ]`);
   expect(run.fired).toEqual(["late", "private", "sealed"]);
+});
+
+test("a relative path is judged where it leads now, wherever the last one started", async () => {
+  const project = await createProject({
+    policy: 'rule sealed: block read "vault/**"',
+    files: { "vault/key": "key\n", "a/key": "a\n", "b/key": "b\n", "c/key": "c\n", "d/linked": "linked\n" },
+    setup: "ln d/linked vault/linked",
+  });
+  const run = await project.steps(`
+    top=$PWD
+    is() { read -r line <"$1" && read -r line <"./$1" && [ "$line" = "$2" ]; }
+    cd a; is key a; cd ../b; is key b
+    denied 'is key b; cd ../vault; read -r line <key'
+    cd ../d; denied 'is linked linked; cd ../vault; read -r line <linked'
+    cd ../a; is key a; outside "mv a moved; mkdir a; echo other >a/key"; is key a
+    cd "$top/c"; is key c; outside 'mv c vault/c; ln -s vault/c c'; denied 'read -r line <key'
+    cd "$top"`);
+  expect(run.fired).toEqual(["sealed"]);
+});
+
+test("a new file follows the umask, whichever thread or process has set it", async () => {
+  const project = await createProject({ policy: 'block write "none"', files: scripts("umask.py") });
+  expect(await compare(project, (name) => [...PYTHON, "umask.py", name])).toBe(
+    "own 600 644 666\nthread 600 640\nshared 644 600\nchild 640\n",
+  );
 });

@@ -35,7 +35,7 @@ def failures(ask_for_signal=start_timer):
         lambda: libc.mkdir(name, 0o777),
         lambda: libc.rmdir(name),
         lambda: libc.close(checked(libc.open(b"/dev/null", os.O_WRONLY))),
-        lambda: libc.umask(libc.umask(0)),
+        lambda: min(libc.umask(0o022), 0),
         lambda: libc.send(near.fileno(), b"x", 1, 0) - 1,
         lambda: libc.recvfrom(far.fileno(), room, 1, 0, room, ctypes.byref(length)) - 1,
     ]

@@ -1,5 +1,5 @@
 import { mayShareMemory } from "../../../system/other-process.ts";
-import { readProcFile } from "../../../system/proc.ts";
+import { mayBeInCall, readProcFile } from "../../../system/proc.ts";
 import { NR } from "../../../system/syscalls.ts";
 import { Fault, RetryLater } from "../failure.ts";
 import type { Call } from "../notify/call.ts";
@@ -12,8 +12,7 @@ type Needs = Pick<Parts, "tree">;
 // controlling terminal. The kernel then reads the arguments a second time, so they are let through only if nothing can
 // change that memory meanwhile.
 
-/** How /proc/PID/syscall can begin for a process that is in such a call. */
-const OPENING = ["running", `${NR.open}`, `${NR.openat}`, `${NR.openat2}`];
+const OPENING = [NR.open, NR.openat, NR.openat2];
 const PRIVATE_ANONYMOUS = /^([0-9a-f]+)-([0-9a-f]+) ...p \S+ 00:00 0 /gm;
 
 /** Whether nothing can change these bytes before the kernel reads them again. Read them again afterwards. */
@@ -38,8 +37,7 @@ export function trustMemory(run: Needs, call: Call, address: number, length: num
  */
 export function exposeMemory(run: Needs, call: Call): void {
   const processes = run.tree.list();
-  const mayBeReading = ({ pid, memoryTrusted }: Tracee): boolean =>
-    memoryTrusted && OPENING.includes(readProcFile(`/proc/${pid}/syscall`)?.split(/\s/)[0] ?? "");
+  const mayBeReading = ({ pid, memoryTrusted }: Tracee): boolean => memoryTrusted && mayBeInCall(pid, OPENING);
   if (processes.some(mayBeReading))
     throw call.canRetry ? new RetryLater() : new Fault("another process is opening a file");
   for (const tracee of processes) tracee.memoryExposed = true;

@@ -1,7 +1,8 @@
 import type { Monitor, Verdict } from "../../../evaluate/monitor.ts";
 import type { ObjectId } from "../../../evaluate/operation.ts";
 import type { Snapshot } from "../../../evaluate/snapshot.ts";
-import { readStat } from "../../../system/proc.ts";
+import { mayBeInCall, readStat } from "../../../system/proc.ts";
+import { NR } from "../../../system/syscalls.ts";
 import { Fault, RetryLater } from "../failure.ts";
 import type { ObjectRecords } from "../files/records.ts";
 import type { Tracee } from "../process/tracee.ts";
@@ -40,6 +41,12 @@ interface PropagationOptions {
 const MOST_IDLE_ROUNDS = 256;
 /** In /proc/PID/stat: running, held up briefly in the kernel, or stopped until the tracer passes on a signal. */
 const BUSY_STATES = ["R", "D", "t"];
+
+/** A process that sleeps in `fork` is waiting only for the supervisor. */
+function isBusy(pid: number): boolean {
+  const stat = readStat(pid);
+  return stat?.threads === 1 && (BUSY_STATES.includes(stat.state) || mayBeInCall(pid, [NR.clone, NR.fork, NR.vfork]));
+}
 
 /**
  * Reads and writes are not trapped, so a label moves when a way for it opens, to everything that it could reach:
@@ -107,8 +114,7 @@ export class LabelPropagation {
     const { openObjects } = this.run;
     let survey = this.surveys.get(tracee);
     if (!survey) {
-      const stat = this.options.mayRetry ? readStat(tracee.pid) : undefined;
-      const busy = stat?.threads === 1 && BUSY_STATES.includes(stat.state);
+      const busy = Boolean(this.options.mayRetry) && isBusy(tracee.pid);
       survey = { busy, descriptors: openObjects.descriptors(tracee, true) };
       if (tracee === this.actor && this.options.beforeExec) {
         survey.descriptors = survey.descriptors.filter((each) => openObjects.survivesExec(tracee, each));

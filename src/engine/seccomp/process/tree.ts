@@ -26,7 +26,7 @@ const FIRST_SWEEP = 512;
 const THREADS_REMEMBERED = 4096;
 
 /**
- * The processes of a run, followed without trapping `fork` or `exit`.
+ * The processes of a run. The supervisor hears of a `fork` before it happens, and so never learns the child's pid there.
  *
  * Each process carries a tag, which the kernel copies at fork, and gets a new one whenever its state changes. So a process that is seen for the first
  * time has the tag of the state that it was forked in, whatever has become of its parent.
