@@ -46,6 +46,7 @@ const libbpf = openLibbpf();
 
 let kernelTypes: Pointer | null = null;
 
+/** Reads through all the kernel's types, which takes about a millisecond. */
 export function kernelHas(name: string, kind: number = BTF_KIND.function): boolean {
   kernelTypes ??= libbpf.btf__load_vmlinux_btf();
   if (!kernelTypes) throw new SystemError(errno(), "reading the kernel's types");

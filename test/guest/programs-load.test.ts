@@ -2,7 +2,13 @@ import "./only-in-guest.ts";
 import { expect, test } from "bun:test";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { HEADER, USES } from "../../src/compile/layout.ts";
-import { choosePrograms, ensureAttached, NEEDS, VERIFIER_LOG } from "../../src/engine/bpf/helper/loader.ts";
+import {
+  choosePrograms,
+  ensureAttached,
+  NEEDS,
+  requireHooks,
+  VERIFIER_LOG,
+} from "../../src/engine/bpf/helper/loader.ts";
 import { Pins } from "../../src/engine/bpf/helper/pins.ts";
 import { readImage } from "../../src/engine/bpf/identity.ts";
 import { BpfObject } from "../../src/system/libbpf.ts";
@@ -56,7 +62,9 @@ test("a hook that the kernel lacks refuses only the policies that need it", () =
     program("network__connect", "socket_connect", false),
   ];
   expect(choosePrograms(programs, USES.labels).map(({ name }) => name)).toEqual(["open"]);
-  expect(() => choosePrograms(programs, USES.network)).toThrow(/lacks hooks that this policy needs: socket_connect$/);
+  expect(() => requireHooks(choosePrograms(programs, USES.network))).toThrow(
+    /lacks hooks that this policy needs: socket_connect$/,
+  );
 });
 
 test("a program that the verifier refuses gives one line, and a log that only root can read", () => {

@@ -33,12 +33,16 @@ type Candidate = Pick<Program, "name" | "hook" | "optional" | "attachable">;
 
 /**
  * The programs that this kernel needs to enforce a layer with these `USES` bits. A kernel that lacks an optional
- * program's hook has no such operation, or passes it through another hook. Without any other, a rule would not hold.
+ * program's hook has no such operation, or passes it through another hook.
  */
 export function choosePrograms<Each extends Candidate>(programs: Each[], uses: number): Each[] {
-  const needed = programs.filter(({ name }) => isNeeded(name, uses));
-  const lacking = new Set(needed.flatMap((program) => (program.optional || program.attachable ? [] : [program.hook])));
-  if (lacking.size === 0) return needed.filter((program) => program.attachable);
+  return programs.filter((program) => isNeeded(program.name, uses) && (!program.optional || program.attachable));
+}
+
+/** Looking for a hook is slow, so this is asked only to explain why programs did not load. */
+export function requireHooks(programs: Candidate[]): void {
+  const lacking = new Set(programs.flatMap((program) => (program.attachable ? [] : [program.hook])));
+  if (lacking.size === 0) return;
   throw new EngineUnavailable(
     `Linux ${release()} lacks hooks that this policy needs: ${[...lacking].join(", ")}`,
     NEWER_KERNEL_REMEDY,
@@ -57,11 +61,17 @@ function load(pins: Pins, uses: number, image: Uint8Array): void {
   const object = new BpfObject(image);
   try {
     const [programs, pinned] = [object.programs(), pins.list("programs")];
-    const missing = choosePrograms(programs, uses).filter(({ name }) => !pinned.includes(name));
+    const unpinned = programs.filter(({ name }) => !pinned.includes(name));
+    const missing = choosePrograms(unpinned, uses);
     if (missing.length === 0) return;
     for (const program of programs) program.select(missing.includes(program));
     object.shareMaps(pins.path("maps").slice(0, -1));
-    object.load();
+    try {
+      object.load();
+    } catch (error) {
+      requireHooks(missing);
+      throw error;
+    }
     for (const program of missing) program.pin(pins.path("programs", program.name));
   } finally {
     object.close();
