@@ -9,27 +9,16 @@
 #define NEAR_DEPTH 8
 #define OUTER_DEPTH 32
 
-struct allow_cache {
-    u64 fingerprints[CACHE_SLOTS];
-};
-
-ARRAY(allow_cache, struct allow_cache, 1, 0);
-
-INLINE u64 *cache_slot(u64 fingerprint) {
-    struct allow_cache *known = item(&allow_cache, 0);
-    return known ? &known->fingerprints[fingerprint % CACHE_SLOTS] : NULL;
-}
+u64 allow_cache[CACHE_SLOTS];
 
 // A fingerprint of 0 stands for an operation that cannot be remembered.
 INLINE bool is_cached(u64 fingerprint) {
-    u64 *slot = cache_slot(fingerprint);
-    return fingerprint && slot && *slot == fingerprint;
+    return fingerprint && allow_cache[fingerprint % CACHE_SLOTS] == fingerprint;
 }
 
 INLINE void add_to_cache(u64 fingerprint) {
-    u64 *slot = cache_slot(fingerprint);
-    if (slot && fingerprint)
-        *slot = fingerprint;
+    if (fingerprint)
+        allow_cache[fingerprint % CACHE_SLOTS] = fingerprint;
 }
 
 // A fingerprint with one more ingredient, if there is a fingerprint.
@@ -77,7 +66,7 @@ INLINE long mix_outer_name(u32 round, struct outer *outer) {
 // Adds the names above a mount, as far as the root, to a fingerprint. Most mounts are so near the root that no loop is
 // needed.
 GLOBAL u64 mount_fingerprint(u32 run_index, u64 hash, u64 mount) {
-    struct outer near = {item(&runs, run_index), hash, mount};
+    struct outer near = {run_at(run_index), hash, mount};
     if (!near.run)
         return 0;
     if (mix_outer_name(0, &near) || mix_outer_name(0, &near))

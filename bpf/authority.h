@@ -53,7 +53,7 @@ GLOBAL u32 is_within(u64 cgroup, u64 ancestor) {
 GLOBAL u32 check_requester(void) {
     struct submission *submission = &checker.submission;
     struct key key = request_key(submission->run, submission->request);
-    struct request_record *request = bpf_map_lookup_elem(&requests, &key);
+    struct request_record *request = find(&requests, &key);
     if (!request || request->id != submission->request)
         return REJECTION_NO_REQUEST;
     struct domain *target = submission->target ? domain_of(submission->target) : NULL;
@@ -93,7 +93,7 @@ static long remove_layer(u32 index, void *unused) {
 }
 
 static long note_uses(u32 index, void *unused) {
-    struct run *run = item(&runs, checker.slot);
+    struct run *run = run_at(checker.slot);
     if (run)
         __sync_fetch_and_or(&run->uses, table_word(submitted(index)->base + HEADER_USES));
     return 0;
@@ -125,7 +125,7 @@ GLOBAL u32 create_domain(u32 parent) {
     struct submission *submission = &checker.submission;
     u32 index = submission->cgroup % MAX_DOMAINS;
     struct domain *domain = item(&domains, index);
-    struct run *run = item(&runs, checker.slot);
+    struct run *run = run_at(checker.slot);
     if (!domain || !run || !submission->cgroup)
         return REJECTION_MALFORMED;
     if (domain->cgroup || (!parent && run->domains))
@@ -188,7 +188,7 @@ GLOBAL u32 retire_layer(void) {
     checker.found_at = 0;
     LOOP(domain->count, find_added, &id);
     struct key key = layer_key(id);
-    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    struct layer *layer = find(&layers, &key);
     if (!checker.found_at || !layer || layer->imposed)
         return REJECTION_INHERITED_LAYER;
     domain->layers[BELOW(MAX_STACK, checker.found_at - 1)] = 0;
@@ -200,7 +200,7 @@ GLOBAL u32 retire_layer(void) {
 // A reload comes from a person outside the run, by way of its supervisor, and so never with a request.
 GLOBAL u32 replace_layer(void) {
     struct key key = layer_key(submitted(0)->id);
-    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    struct layer *layer = find(&layers, &key);
     struct domain *domain = layer ? item(&domains, layer->domain) : NULL;
     if (checker.submission.request)
         return REJECTION_INHERITED_LAYER;
@@ -244,7 +244,7 @@ static long receive(struct bpf_dynptr *record, void *unused) {
 
 SEC("syscall")
 int judge_submissions(struct slot *slot) {
-    struct run *run = item(&runs, checker.slot = slot->index);
+    struct run *run = run_at(checker.slot = slot->index);
     checker.depth = checker.ancestors = 0;
     if (bpf_user_ringbuf_drain(&submissions, receive, NULL, 0) <= 0 || checker.verdict || !run)
         return REJECTION_MALFORMED;

@@ -27,7 +27,7 @@ INLINE u32 groups_beneath(struct scratch *s, struct arena *tables, u32 slot, u32
     choose_input(s, region);
     s->last_byte = '/';
     s->emitting = emitting;
-    u32 state = s->whole.length ? walk(slot, automaton, automaton, 0) : 0;
+    u32 state = s->whole.length ? walk(slot, automaton, automaton) : 0;
     return state ? WORD(state + STATE_BENEATH) : 0;
 }
 

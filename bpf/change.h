@@ -7,17 +7,13 @@
 // A program or symlink that the run made opens no gate and earns no exemption, so a change that makes one is recorded.
 enum change_kind { MAKES_NOTHING, MAKES_PROGRAM, MAKES_SYMLINK, UNLINKS_SYMLINK };
 
-// Judges a change of one file. `seen` has no folder, and `mount` is 0, where the hook is not told the mount.
-INLINE int change(const struct domain *domain, const struct file_position *seen, u64 dentry, u64 mount, u32 facts,
-                  enum change_kind change_kind, enum wait_mode wait_mode) {
-    struct run *run = run_of(domain);
+// Judges a change of one file. `mount` is 0 where the hook is not told the mount. `caches` says that the hook looks for
+// the match hash in the cache.
+INLINE int change(const struct domain *domain, u64 dentry, u64 mount, u32 facts, enum change_kind change_kind,
+                  bool caches, enum wait_mode wait_mode) {
     u32 op = facts & FACT_CREATE ? ATTEMPT_CREATE : facts & FACT_UNLINK ? ATTEMPT_UNLINK : ATTEMPT_WRITE;
-    if (!run)
-        return 0;
     if (guarded_filesystem(PEEK(dentry, dentry, d_sb, s_magic)))
         return deny_built_in(domain, ATTEMPT_TAMPER, wait_mode);
-    if (change_kind == MAKES_NOTHING && is_match_cached(seen, facts))
-        return wait_mode == WAIT_AT_INODE ? allow_at_inode(run) : 0;
     BEGIN(op);
     describe_file(slot, TARGET, dentry, mount, false);
     if (!(facts & FACT_HELD))
@@ -25,7 +21,8 @@ INLINE int change(const struct domain *domain, const struct file_position *seen,
     judge_file(s, slot, facts, op);
     if (!is_answered(s, slot, WAIT_SPINNING))
         return restart_decision(s, domain);
-    cache_match(s, slot, seen, facts);
+    if (caches)
+        cache_match(s, slot, facts);
     commit_gates(slot);
     if (change_kind == UNLINKS_SYMLINK && allowed(s)) {
         rebind_symlink(slot, dentry, TARGET);
@@ -37,25 +34,36 @@ INLINE int change(const struct domain *domain, const struct file_position *seen,
     return wait_mode == WAIT_AT_INODE ? conclude_at_inode(s, slot, dentry) : conclude(s, slot, wait_mode);
 }
 
-INLINE int change_name(const struct path *through, struct dentry *dentry, u32 facts, enum change_kind change_kind,
-                       enum wait_mode wait_mode) {
-    GOVERNED();
+INLINE int change_name(struct domain *domain, struct run *run, struct file_position *seen, u32 facts,
+                       enum change_kind change_kind, enum wait_mode wait_mode) {
     if (!(facts & FACT_HELD))
         HOLD_WHILE_PAUSED(ATTEMPT_WRITE, WAIT_SPINNING);
-    struct file_position seen =
-        change_kind == MAKES_SYMLINK ? (struct file_position){} : position_of(domain, run, dentry, through->mnt);
-    return change(domain, &seen, address_of(dentry), mount_at(through), facts | FACT_WRITE, change_kind, wait_mode);
+    facts |= FACT_WRITE;
+    if (change_kind == MAKES_NOTHING && !guarded_filesystem(seen->parent->d_sb->s_magic)) {
+        fingerprint_folder(domain, run, seen);
+        if (is_match_cached(seen, facts))
+            return wait_mode == WAIT_AT_INODE ? allow_at_inode(run) : 0;
+    }
+    return change(domain, address_of(seen->dentry), mount_at(seen), facts, change_kind, change_kind != MAKES_SYMLINK,
+                  wait_mode);
+}
+
+// Judges a new or a deleted entry of a folder.
+INLINE int change_entry(const struct path *folder, struct dentry *dentry, u32 facts, enum change_kind change_kind,
+                        enum wait_mode wait_mode) {
+    GOVERNED();
+    struct file_position seen = position_of(dentry, BPF_CORE_READ(folder, mnt));
+    return change_name(domain, run, &seen, facts, change_kind, wait_mode);
 }
 
 // Judges a change of a file that exists. The result counts as a program of the run's making if this changes a program's
 // `content`, or if the new `mode` lets the file run.
 INLINE int change_file(const struct path *path, u32 facts, bool content, u32 mode) {
-    if (!current_domain())
-        return 0;
-    struct dentry *dentry = path->dentry;
-    u32 before = dentry->d_inode->i_mode;
-    bool program = may_run(before) ? content : may_run(before | mode);
-    return is_harmless_device(dentry->d_inode) ? 0 : change_name(path, dentry, facts, program, WAIT_SPINNING);
+    GOVERNED();
+    struct file_position seen = position_of(LOAD_ONCE(path->dentry), BPF_CORE_READ(path, mnt));
+    struct inode *inode = seen.dentry->d_inode;
+    u32 before = inode->i_mode, program = hide_value(may_run(before) ? content : may_run(before | mode));
+    return is_harmless_device(inode) ? 0 : change_name(domain, run, &seen, facts, program != 0, WAIT_SPINNING);
 }
 
 // Judges the creation afresh. Returns whether it is denied.
@@ -68,10 +76,10 @@ GLOBAL int judge_creation(u32 slot, u32 facts) {
 
 SEC("lsm/path_mknod")
 int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 mode) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
-    unsigned long magic = run ? dentry->d_sb->s_magic : 0;
-    if (!run || magic == PROC_SUPER_MAGIC)
+    GOVERNED();
+    struct file_position seen = position_of(dentry, BPF_CORE_READ(folder, mnt));
+    unsigned long magic = seen.parent->d_sb->s_magic;
+    if (magic == PROC_SUPER_MAGIC)
         return 0;
     if (guarded_filesystem(magic))
         return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
@@ -80,10 +88,10 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
         note_restarted_create(run, address_of(dentry));
         return held;
     }
-    struct file_position seen = position_of(domain, run, dentry, folder->mnt);
+    fingerprint_folder(domain, run, &seen);
     if (is_match_cached(&seen, FACT_CREATE | FACT_WRITE))
         return allow_at_inode(run);
-    struct pending_create pending = {address_of(dentry), mount_at(folder)};
+    struct pending_create pending = {address_of(dentry), mount_at(&seen)};
     bool may_exist = may_exist_unseen(pending.dentry, magic, mode), regular = (mode & S_IFMT) == S_IFREG;
     BEGIN(ATTEMPT_CREATE);
     describe_file(slot, TARGET, pending.dentry, pending.mount, false);
@@ -96,7 +104,7 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
     // The supervisor has given its own reason for a refusal.
     if (pending.verdict == CREATE_ALLOWED && s->decision.denied)
         may_exist = false;
-    cache_match(s, slot, &seen, FACT_CREATE | FACT_WRITE);
+    cache_match(s, slot, FACT_CREATE | FACT_WRITE);
     // A file that may not be written is denied whether or not it exists.
     if (may_exist && s->decision.denied && !s->decision.kills) {
         may_exist = !judge_creation(slot, FACT_WRITE | FACT_CONTENT);
@@ -119,7 +127,7 @@ int BPF_PROG(path_mknod, const struct path *folder, struct dentry *dentry, u16 m
 SEC("?fentry/d_splice_alias")
 int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry) {
     GOVERNED();
-    if (!run->recorded[filter_index(bpf_get_current_task())])
+    if (!has_thread_entry(run))
         return 0;
     u64 name = address_of(dentry), mount = take_pending_create(run, name, CREATE_DENIED);
     if (take_pending_create(run, name, CREATE_RESTARTS))
@@ -134,25 +142,26 @@ int BPF_PROG(report_denied_creation, struct inode *inode, struct dentry *dentry)
 
 SEC("lsm/path_mkdir")
 int BPF_PROG(path_mkdir, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_CREATE | FACT_FOLDER, MAKES_NOTHING, WAIT_SPINNING);
+    return change_entry(folder, dentry, FACT_CREATE | FACT_FOLDER, MAKES_NOTHING, WAIT_SPINNING);
 }
 
 SEC("lsm/path_symlink")
 int BPF_PROG(path_symlink, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_CREATE, MAKES_SYMLINK, WAIT_AT_INODE);
+    return change_entry(folder, dentry, FACT_CREATE, MAKES_SYMLINK, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_unlink")
 int BPF_PROG(path_unlink, const struct path *folder, struct dentry *dentry) {
-    if (!current_domain())
-        return 0;
-    bool symlink = (mode_at(address_of(dentry)) & S_IFMT) == S_IFLNK;
-    return change_name(folder, dentry, FACT_UNLINK, symlink ? UNLINKS_SYMLINK : MAKES_NOTHING, WAIT_AT_INODE);
+    GOVERNED();
+    struct file_position seen = position_of(dentry, BPF_CORE_READ(folder, mnt));
+    struct inode *inode = dentry->d_inode;
+    bool symlink = inode && (inode->i_mode & S_IFMT) == S_IFLNK;
+    return change_name(domain, run, &seen, FACT_UNLINK, symlink ? UNLINKS_SYMLINK : MAKES_NOTHING, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_rmdir")
 int BPF_PROG(path_rmdir, const struct path *folder, struct dentry *dentry) {
-    return change_name(folder, dentry, FACT_UNLINK, MAKES_NOTHING, WAIT_AT_INODE);
+    return change_entry(folder, dentry, FACT_UNLINK, MAKES_NOTHING, WAIT_AT_INODE);
 }
 
 SEC("lsm/path_chmod")
@@ -168,12 +177,14 @@ int BPF_PROG(path_chown, const struct path *path) {
 #define KERNEL_STACK_BYTES (1 << 16)
 
 // truncate() has its path on the stack. On 6.1 ftruncate() and O_TRUNC come here too, with that of an open file.
+GLOBAL u32 truncation_facts(u64 path) {
+    bool by_name = path - (u64)PEEK(task_struct, bpf_get_current_task(), stack) < KERNEL_STACK_BYTES;
+    return by_name ? 0 : FACT_CONTENT | FACT_HELD;
+}
+
 SEC("lsm/path_truncate")
 int BPF_PROG(path_truncate, const struct path *path) {
-    if (!current_domain())
-        return 0;
-    bool by_name = address_of(path) - (u64)PEEK(task_struct, bpf_get_current_task(), stack) < KERNEL_STACK_BYTES;
-    return change_file(path, by_name ? 0 : FACT_CONTENT | FACT_HELD, true, 0);
+    return current_domain() ? change_file(path, truncation_facts(address_of(path)), true, 0) : 0;
 }
 
 SEC("?lsm/file_truncate")
@@ -192,9 +203,7 @@ INLINE int change_dentry(u64 dentry, bool attribute, enum wait_mode wait_mode) {
     u32 mode = mode_at(dentry);
     // An access control list can make a file executable.
     bool program = attribute && (mode & S_IFMT) == S_IFREG && !may_run(mode);
-    return (mode & S_IFMT) == S_IFCHR
-               ? 0
-               : change(domain, &(struct file_position){}, dentry, 0, FACT_WRITE, program, wait_mode);
+    return (mode & S_IFMT) == S_IFCHR ? 0 : change(domain, dentry, 0, FACT_WRITE, program, false, wait_mode);
 }
 
 // The hook has gained a first argument since 6.1. The word before the arguments says how many there are.

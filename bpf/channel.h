@@ -39,14 +39,14 @@ INLINE u64 reads_finished(u64 task) {
 
 INLINE struct channel *thread_channel(const struct run *run) {
     struct channel_key key = {.run = run->id, .task = bpf_get_current_pid_tgid()};
-    return bpf_map_lookup_elem(&channels, &key);
+    return find(&channels, &key);
 }
 
 enum channel_end { CHANNEL_READS, CHANNEL_AWAITS_DATA, CHANNEL_WRITES };
 
 // The current thread is about to wait for data from the object, or to splice into it. False if that cannot be recorded.
 GLOBAL int open_thread_channel(u32 run_index, u64 id, u64 space, u32 end) {
-    struct run *run = item(&runs, run_index);
+    struct run *run = run_at(run_index);
     struct task_struct *task = bpf_get_current_task_btf();
     if (!run)
         return false;
@@ -154,7 +154,7 @@ static long pass_mapping(void *map, struct channel_key *key, struct channel *cha
 // Gives the process's mappings to its child, or with no child drops them.
 GLOBAL int pass_mappings(u32 slot, u32 child) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run || !(s->decision.flags & PROCESS_MAPS))
         return 0;
     if (child)

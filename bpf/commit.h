@@ -8,8 +8,17 @@
 // so that an operation never counts against itself.
 enum round { ROUND_MARKS, ROUND_STALE, ROUND_OPEN };
 
+// Finds or makes the marks of the process whose key is in `key`.
+INLINE struct marks *obtain_marks(struct scratch *s) {
+    struct run *run = run_at(s->decision.run);
+    if (run)
+        run->marked[filter_index(s->key.id)] = true;
+    return obtain(s, &marks, &s->key);
+}
+
 INLINE struct marks *own_marks(struct scratch *s) {
-    return obtain(s, &marks, process_key(&s->key, s, s->layer));
+    process_key(&s->key, s, s->layer);
+    return obtain_marks(s);
 }
 
 INLINE void set_mark(struct scratch *s, u32 bit) {
@@ -141,7 +150,7 @@ INLINE long apply_effect(u32 at, struct loop *loop, enum scope scope) {
 // trails of the labels that remain.
 GLOBAL int commit_new_program(u32 slot) {
     SCRATCH(slot);
-    struct marks *own = bpf_map_lookup_elem(&marks, process_key(&s->to, s, s->layer));
+    struct marks *own = find(&marks, process_key(&s->to, s, s->layer));
     if (own) {
         lose(slot, double_word(own->words + MARK_FRESH));
         __builtin_memset(own->words + MARK_FRESH, 0, (MARK_SIZE - MARK_FRESH) * 4);
@@ -170,7 +179,7 @@ GLOBAL int commit_flow(u32 slot) {
         s->ancestors.dentry = s->decision.input_dentry;
         REPEAT(MOST_DEPTH, take_folder_labels);
     }
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run)
         return 0;
     __sync_fetch_and_add(&run->propagating, 1);

@@ -8,7 +8,7 @@ static u32 last_run_id;
 // The helper shares the launcher's namespaces and root.
 SEC("syscall")
 int start_run(struct slot *slot) {
-    struct run *run = item(&runs, slot->index);
+    struct run *run = run_at(slot->index);
     if (!run)
         return 1;
     __sync_val_compare_and_swap(&secret, 0, (u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32());
@@ -46,7 +46,7 @@ int locate(struct location *location) {
 SEC("syscall")
 int amend_layer(struct amendment *amendment) {
     struct key key = {.run = amendment->run, .layer = amendment->layer};
-    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    struct layer *layer = find(&layers, &key);
     if (!layer)
         return 1;
     struct approval *approval = &layer->approvals[BELOW(LIMIT_APPROVALS, amendment->slot)];

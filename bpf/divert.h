@@ -71,7 +71,7 @@ INLINE int divert(struct bpf_sock_addr *call, u32 family) {
     if (is_lookup)
         return lead_to_loopback(call, family, run->stub_port);
     struct key key = {.run = run->id, .id = bpf_get_socket_cookie(call), .space = bpf_get_current_pid_tgid()};
-    struct relayed *entry = bpf_map_lookup_elem(&relayed, &key);
+    struct relayed *entry = find(&relayed, &key);
     if (!entry) {
         // The security hook asks nothing about a socket that is connected to the relay, and another thread could have
         // disconnected it since. So a socket that was once led there goes nowhere else.

@@ -57,7 +57,7 @@ INLINE bool is_divertible(const struct domain *domain, const struct run *run, u6
 // Tells the helper who is about to use the stub resolver. Returns the ring position to wait for, or 0 if the record was
 // lost.
 GLOBAL u64 send_lookup(u64 socket, u64 high, u64 low, u32 connecting) {
-    GOVERNED();
+    STILL_GOVERNED();
     struct lookup lookup = {.head = {.kind = REPORT_KIND_LOOKUP, .code = connecting}};
     lookup.socket = PEEK(socket, socket, file, f_inode, i_ino);
     __builtin_memcpy(lookup.server, &(struct address){high, low}, sizeof lookup.server);

@@ -22,7 +22,7 @@ static long pass_piece(u32 round, struct loop *loop) {
     *text_at(s, CHUNK * REGION_BYTES + s->input.length) = 0;
     u64 size = BELOW(REGION_BYTES + 1, s->input.length + !s->more);
     s->exec.hash = mix(s->exec.hash, hash_text(loop->slot, CHUNK * REGION_BYTES, size));
-    void *ring = loop->a ? item(&rings, s->decision.run) : NULL;
+    void *ring = loop->a ? ring_of(s->decision.run) : NULL;
     if (ring) {
         s->piece.kind = REPORT_KIND_PIECE;
         s->piece.thread = question->thread;

@@ -70,7 +70,7 @@ GLOBAL int describe_program(u32 slot, u64 binprm) {
 // or was mounted over another name, is the run's work.
 GLOBAL u32 origin_of_program(u32 slot, u64 file) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     u64 dentry = (u64)PEEK(file, file, f_path.dentry), mount = mount_of(PEEK(file, file, f_path.mnt));
     if (!run || !PEEK(file, file, f_inode, i_nlink))
         return FACT_FORGED;
@@ -93,7 +93,7 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
     bool first = name == PEEK(linux_binprm, binprm, filename);
     u32 origin = origin_of_program(slot, (u64)PEEK(linux_binprm, binprm, file));
     struct exec *exec = origin || handed_on ? obtain(s, &execs, new_thread_key(s))
-                                            : bpf_map_lookup_elem(&execs, thread_key(&s->key, s->decision.run_id));
+                                            : find(&execs, thread_key(&s->key, s->decision.run_id));
     if (!exec)
         return first;
     if (exec->link_origin && (PEEK(linux_binprm, binprm, fdpath) || exec->link_hash == hash_string(s, slot, name)))
@@ -113,7 +113,7 @@ GLOBAL int record_program(u32 slot, u64 binprm, u32 handed_on) {
 // Sets the command up for matching. `exec.argv` and `exec.early` are set already.
 GLOBAL int describe_command(u32 slot, u64 binprm) {
     SCRATCH(slot);
-    struct exec *exec = bpf_map_lookup_elem(&execs, thread_key(&s->key, s->decision.run_id));
+    struct exec *exec = find(&execs, thread_key(&s->key, s->decision.run_id));
     s->exec.prefix[0] = (u64)PEEK(linux_binprm, binprm, interp);
     s->exec.prefix[1] = (u64)PEEK(linux_binprm, binprm, filename);
     s->exec.argc = PEEK(linux_binprm, binprm, argc);
@@ -156,7 +156,7 @@ GLOBAL int find_caller_arguments(u32 slot) {
     return number == NR_EXECVE || number == NR_EXECVEAT;
 }
 
-// A program as it was named and as it was found, which is all that the first verdict on most commands depends on.
+// A program as it was named and as it was found, which is all that the verdicts on most commands depend on.
 INLINE u64 command_fingerprint(struct scratch *s, u32 slot, const struct domain *domain, const struct run *run,
                                struct linux_binprm *binprm) {
     struct file *file = binprm->file;
@@ -243,21 +243,41 @@ GLOBAL int commit_exec(u32 slot) {
     return 0;
 }
 
-INLINE int decide_exec(struct linux_binprm *binprm) {
+// Whether the second verdict may depend on more than a `command_fingerprint`: the program was reached through another
+// or is the run's work, or the process has marks that say which command started it.
+GLOBAL int has_history(u32 slot, u64 binprm) {
+    SCRATCH(slot);
+    struct run *run = run_at(s->decision.run);
+    return !run || run->marked[filter_index(s->decision.tgid)] ||
+           PEEK(linux_binprm, binprm, interp) != PEEK(linux_binprm, binprm, filename) ||
+           find(&execs, thread_key(&s->key, s->decision.run_id));
+}
+
+// Keeps a second verdict apart from a first in the cache, since it tries more triggers.
+#define SECOND_VERDICT 2
+
+INLINE int decide_exec(const struct domain *domain, const struct run *run, struct linux_binprm *binprm) {
     u64 address = address_of(binprm);
     BEGIN(ATTEMPT_EXEC);
     s->exec.early = false;
     s->exec.argv = binprm->p;
     describe_program(slot, address);
-    name_program(slot, address);
-    judge_command(s, slot, address);
+    u64 fingerprint =
+        has_history(slot, address) ? 0 : refine(command_fingerprint(s, slot, domain, run, binprm), SECOND_VERDICT);
+    if (!is_cached(fingerprint)) {
+        name_program(slot, address);
+        judge_command(s, slot, address);
+        add_to_cache(met_nothing(s) && !s->decision.asks ? fingerprint : 0);
+    }
+    s->probes[0].op = ATTEMPT_EXEC;
     commit_exec(slot);
     return conclude(s, slot, WAIT_YIELDING);
 }
 
 SEC("lsm.s/bprm_committed_creds")
 int BPF_PROG(exec_commit, struct linux_binprm *binprm) {
-    if (current_domain() && decide_exec(binprm))
+    GOVERNED();
+    if (decide_exec(domain, run, binprm))
         bpf_send_signal(SIGKILL);
     return 0;
 }

@@ -84,10 +84,6 @@ INLINE void judge_file(struct scratch *s, u32 slot, u32 facts, u32 op) {
     REPEAT(s->decision.labels_only ? 0 : s->decision.depth, judge_file_in_layer);
 }
 
-INLINE u64 mount_at(const struct path *path) {
-    return mount_of(BPF_CORE_READ(path, mnt));
-}
-
 INLINE struct holder holder_at(struct inode *inode) {
     return (struct holder){inode->i_ino, (u64)inode->i_sb->s_dev << 32 | inode->i_generation};
 }
@@ -130,7 +126,7 @@ INLINE u64 no_flow_fingerprint(u64 policy, u64 changes, struct holder file, bool
 // Caches that after a commit, unless something other than the commit itself has changed meanwhile.
 GLOBAL int cache_no_flow(u32 slot) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run || !allowed(s) || run->changes != s->decision.changes)
         return 0;
     if (s->decision.inputs[0].space)
@@ -163,9 +159,12 @@ SEC("lsm/inode_free_security")
 int BPF_PROG(inode_free, struct inode *inode) {
     GOVERNED();
     u32 index = filter_index(inode->i_ino);
-    if (!(run->labelled[index] | run->made[index]) || (inode->i_nlink && inode->i_sb->s_magic != PIPEFS_MAGIC))
+    if (!(run->labelled[index] | run->made[index]))
         return 0;
-    struct holder gone = holder_at(inode);
+    u64 address = address_of(inode);
+    if (inode->i_nlink && PEEK(inode, address, i_sb, s_magic) != PIPEFS_MAGIC)
+        return 0;
+    struct holder gone = holder_of(address);
     forget_now(gone.id, gone.space);
     return 0;
 }

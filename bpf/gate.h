@@ -29,7 +29,7 @@ INLINE struct key *job_key(struct scratch *s, u32 id) {
 }
 
 INLINE struct job *find_job(struct scratch *s, u32 id) {
-    return id ? bpf_map_lookup_elem(&jobs, job_key(s, id)) : NULL;
+    return id ? find(&jobs, job_key(s, id)) : NULL;
 }
 
 INLINE struct gate *find_gate(struct scratch *s, u32 index) {
@@ -120,7 +120,7 @@ GLOBAL int settle_gate(u32 slot, u32 index, u32 passed, u32 by) {
 // Makes a job that `note` describes, and returns its id.
 GLOBAL u32 start_job(u32 slot) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     u32 id = run ? __sync_fetch_and_add(&run->jobs, 1) + 1 : 0;
     struct job *job = obtain(s, &jobs, job_key(s, id));
     if (!job)
@@ -181,7 +181,7 @@ static long end_effect(u32 at, struct ending *ending) {
 
 // Tells the supervisor of the asks of a command that has ended. An exit cannot wait, so the run does.
 INLINE void ask_after_exit(struct scratch *s, u32 slot, int status) {
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     u32 pauses = s->decision.awaited_asks != 0;
     if (!run)
         return;

@@ -31,7 +31,7 @@ INLINE u64 process_of(struct task_struct *task) {
 }
 
 GLOBAL u32 supervises(u64 process, u32 slot) {
-    struct run *run = item(&runs, slot);
+    struct run *run = run_at(slot);
     u32 pid = run && run->id ? launcher_pid(run, process) : 0;
     return run && pid && (pid == run->supervisor_pid || pid == run->helper_pid);
 }

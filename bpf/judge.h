@@ -6,7 +6,7 @@
 #include "label.h"
 
 INLINE void load_marks(struct scratch *s) {
-    struct marks *own = bpf_map_lookup_elem(&marks, process_key(&s->key, s, s->layer));
+    struct marks *own = find(&marks, process_key(&s->key, s, s->layer));
     if (own)
         COPY(s->marks, own);
     else

@@ -415,8 +415,6 @@ struct unix_sock {
     struct sock *peer;
 };
 
-struct sockaddr;
-
 struct msghdr {
     void *msg_name;
     int msg_namelen;

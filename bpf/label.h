@@ -7,7 +7,7 @@
 #define TRAIL_WORDS (TRAIL_NAME_BYTES / 8)
 
 INLINE u64 labels_of(const struct key *key) {
-    u64 *held = bpf_map_lookup_elem(&labels, key);
+    u64 *held = find(&labels, key);
     return held ? *held : 0;
 }
 
@@ -17,12 +17,12 @@ INLINE struct key *holder_key(struct key *key, const struct scratch *s, u32 laye
 
 // Finds or makes an entry of `labels`, within the run's quota.
 INLINE u64 *obtain_entry(struct scratch *s, struct run *run, const struct key *key) {
-    u64 *entry = bpf_map_lookup_elem(&labels, key);
+    u64 *entry = find(&labels, key);
     if (entry)
         return entry;
     if (run->entries < (s32)MAX_RUN_ENTRIES && !bpf_map_update_elem(&labels, key, zeros, BPF_NOEXIST))
         __sync_fetch_and_add(&run->entries, 1);
-    entry = bpf_map_lookup_elem(&labels, key);
+    entry = find(&labels, key);
     if (!entry)
         fail(s, FAULT_FULL);
     return entry;
@@ -62,7 +62,7 @@ INLINE int extend_trail(struct trail *trail, const u64 *name) {
 GLOBAL u64 pass_trail(u32 slot, u64 mask) {
     SCRATCH(slot);
     u32 label = (u32)mask ? lowest_bit(mask) : 32 + lowest_bit(mask >> 32);
-    struct trail *known = s->from.space ? bpf_map_lookup_elem(&trails, trail_key(s, &s->from, label)) : NULL;
+    struct trail *known = s->from.space ? find_in_last_frame(&trails, trail_key(s, &s->from, label)) : NULL;
     COPY(s->trail, known ? (void *)known : zeros);
     if (!s->from.space && s->source_name[0]) {
         COPY(s->trail.hops[0], s->source_name);
@@ -81,7 +81,7 @@ INLINE void pass_trails(u32 slot, u64 mask) {
 // `to` gains the labels, by way of `hop_name`. They come from `from`, or if that is nobody from `source_name`.
 GLOBAL int gain(u32 slot, u64 mask) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run || !mask || !s->to.space)
         return 0;
     u32 index = filter_index(s->to.id);
@@ -110,8 +110,8 @@ static long drop_trail(u32 label, struct loop *loop) {
 // `to` loses these labels. With all of them, its entry goes too.
 GLOBAL int lose(u32 slot, u64 mask) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
-    u64 *held = mask ? bpf_map_lookup_elem(&labels, &s->to) : NULL;
+    struct run *run = run_at(s->decision.run);
+    u64 *held = mask ? find(&labels, &s->to) : NULL;
     if (!run || !held)
         return 0;
     u64 lost = __sync_fetch_and_and(held, ~mask) & mask;
@@ -162,7 +162,7 @@ INLINE int take_labels(struct scratch *s, u32 slot, u32 tgid, const struct holde
     u64 offered = object->space ? labels_of(holder_key(&s->from, s, s->layer, object)) : 0;
     if (!offered)
         return 0;
-    struct marks *own = bpf_map_lookup_elem(&marks, set_key(&s->to, s, s->layer, tgid, SPACE_PROCESS));
+    struct marks *own = find(&marks, set_key(&s->to, s, s->layer, tgid, SPACE_PROCESS));
     return gain(slot, own ? offered & ~double_word(own->words + MARK_SHIELD) : offered);
 }
 
@@ -197,7 +197,7 @@ static long gather_folder(u32 round, struct loop *loop) {
 // for all beneath it. This gathers those of the folders above a dentry.
 GLOBAL u64 held_by_folders(u32 slot, u32 layer, u64 dentry) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run || !dentry || !(layer ? run->labelled_folders : run->moved_folders))
         return 0;
     s->ancestors.dentry = dentry;

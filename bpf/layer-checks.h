@@ -75,7 +75,7 @@ static long check_layer(u32 index, void *unused) {
         return reject(REJECTION_MALFORMED);
     checker.found_at = 0;
     LOOP(checker.depth, find_in_stack, &id);
-    if (checker.found_at || bpf_map_lookup_elem(&layers, &key))
+    if (checker.found_at || find(&layers, &key))
         return reject(REJECTION_DUPLICATE);
     if (checker.depth >= LIMIT_LAYERS)
         return reject(REJECTION_TOO_MANY);

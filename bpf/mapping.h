@@ -24,7 +24,7 @@ u32 mapping_count;
 INLINE struct mapping *obtain_mapping(struct scratch *s) {
     if (!bpf_map_update_elem(&mappings, &s->decision.mapping, zeros, BPF_NOEXIST))
         __sync_fetch_and_add(&mapping_count, 1);
-    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &s->decision.mapping);
+    struct mapping *mapping = find(&mappings, &s->decision.mapping);
     if (mapping)
         mapping->run = s->decision.run_id;
     return mapping;
@@ -33,7 +33,7 @@ INLINE struct mapping *obtain_mapping(struct scratch *s) {
 // Lets a later rename find the mapping.
 GLOBAL int note_writable_mapping(u32 slot, u64 dentry) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run || !allowed(s) || !PEEK(dentry, dentry, d_inode, i_nlink))
         return 0;
     struct mapping *mapping = obtain_mapping(s);
@@ -90,7 +90,7 @@ static long untie(u32 at, struct untying *untying) {
         bpf_map_delete_elem(&channels, &(struct channel_key){key.run, tie.id, {untying->file, SPACE_MAPPING}});
         return 0;
     }
-    struct layer *layer = bpf_map_lookup_elem(&layers, &key);
+    struct layer *layer = find(&layers, &key);
     struct gate *gate = layer ? &layer->gates[BELOW(RESERVED_GATE_SLOTS, tie.id)] : NULL;
     if (gate && gate->mapped) {
         __sync_fetch_and_add(&gate->writes, 1);
@@ -104,7 +104,7 @@ int BPF_PROG(labels__write_gates__file_free, struct file *file) {
     if (!mapping_count)
         return 0;
     u64 address = address_of(file);
-    struct mapping *mapping = bpf_map_lookup_elem(&mappings, &address);
+    struct mapping *mapping = find(&mappings, &address);
     if (!mapping)
         return 0;
     LOOP(mapping->count < MOST_TIES ? mapping->count : MOST_TIES, untie, &(struct untying){mapping, address});

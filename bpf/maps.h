@@ -35,7 +35,7 @@ struct arena {
 };
 
 ARRAY(arena, struct arena, 1, BPF_F_MMAPABLE | NOT_INLINED);
-ARRAY(runs, struct run, MAX_RUNS, BPF_F_MMAPABLE | NOT_INLINED);
+ARRAY(runs, struct run, MAX_RUNS, BPF_F_MMAPABLE);
 ARRAY(domains, struct domain, MAX_DOMAINS, BPF_F_MMAPABLE);
 
 HASH(layers, struct key, struct layer, 8192);
@@ -64,14 +64,39 @@ INLINE void *item(void *array, u32 index) {
     return bpf_map_lookup_elem(array, &index);
 }
 
-INLINE struct domain *domain_of(u64 cgroup) {
-    struct domain *domain = item(&domains, cgroup % MAX_DOMAINS);
+// The verifier copies the whole program for each lookup that it inlines, and no flag stops it in a hash. So lookups
+// share this one.
+APART void *find(void *map, const void *key) {
+    return bpf_map_lookup_elem(map, key);
+}
+
+// For a function that can be the eighth on the call stack.
+#define find_in_last_frame bpf_map_lookup_elem
+
+INLINE void *ring_of(u32 run) {
+    return find(&rings, &run);
+}
+
+INLINE struct run *run_at(u32 index) {
+    return find(&runs, &index);
+}
+
+INLINE struct domain *domain_at(u32 index) {
+    return find(&domains, &index);
+}
+
+INLINE struct domain *if_for_cgroup(struct domain *domain, u64 cgroup) {
     return domain && domain->cgroup == cgroup ? domain : NULL;
 }
 
-// NULL for a task that is in no run. Every hook asks this first.
+INLINE struct domain *domain_of(u64 cgroup) {
+    return if_for_cgroup(domain_at(cgroup % MAX_DOMAINS), cgroup);
+}
+
+// NULL for a task that is in no run. Every hook starts with this and `run_of`, so their lookups are inlined.
 INLINE struct domain *current_domain(void) {
-    return domain_of(bpf_get_current_cgroup_id());
+    u64 cgroup = bpf_get_current_cgroup_id();
+    return if_for_cgroup(item(&domains, cgroup % MAX_DOMAINS), cgroup);
 }
 
 INLINE struct run *run_of(const struct domain *domain) {
@@ -82,6 +107,13 @@ INLINE struct run *run_of(const struct domain *domain) {
 #define GOVERNED()                                                                                                     \
     struct domain *domain = current_domain();                                                                          \
     struct run *run = domain ? run_of(domain) : NULL;                                                                  \
+    if (!run)                                                                                                          \
+    return 0
+
+// The same for a function off the fast paths, with no lookup inlined.
+#define STILL_GOVERNED()                                                                                               \
+    struct domain *domain = domain_of(bpf_get_current_cgroup_id());                                                    \
+    struct run *run = domain ? run_at(domain->run) : NULL;                                                             \
     if (!run)                                                                                                          \
     return 0
 
@@ -107,8 +139,6 @@ INLINE u32 current_tgid(void) {
     return bpf_get_current_pid_tgid() >> 32;
 }
 
-// 6.12 searches all the kernel's types for each pointer that is loaded from a hook's argument or the current task, at
-// some ten million instructions a time. So only the fast paths do that, and the rest use PEEK.
 INLINE const char *program_name(void) {
     return PEEK(task_struct, bpf_get_current_task(), group_leader)->comm;
 }
@@ -121,7 +151,7 @@ INLINE void read_program_name(u8 (*name)[PROGRAM_NAME_BYTES]) {
 
 INLINE u32 process_flags(const struct run *run, u32 tgid) {
     struct key key = {.run = run->id, .id = tgid, .space = SPACE_PROCESS};
-    u32 *flags = bpf_map_lookup_elem(&processes, &key);
+    u32 *flags = find(&processes, &key);
     return flags ? *flags : 0;
 }
 

@@ -1,131 +1,199 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The fast path for a file that is new to the run. Two paths on which the automata emit the same lists of facts get the
-// same verdict, so a hash of those lists, the match hash, can stand for the path in the cache of allowed operations. A
-// scratch remembers where the automata stand after the folders that it has seen, and then only the file's own name is
-// walked.
+// same verdict, so a hash of those lists, the match hash, can stand for the path in the cache of allowed operations.
+//
+// To find it, the automata of all layers are treated as one, which is built as paths are met. Its states, the joint
+// states, are hashes of where each automaton stands and what it has emitted, and the one after a path's NUL is the
+// match hash. So a byte costs one lookup, however many layers there are. The joint state after a folder's path is
+// remembered too, and then only the file's own name is read.
 #pragma once
 #include "allow-cache.h"
 #include "tables.h"
 
-// Where a file was when a hook began: the fingerprint of its folder, or 0, and how often its name had changed.
+#define JOINT_SLOTS (1 << 17)
+// Joint states, each XORed with its key. An entry that is missing or overwritten thus gives a random number, and so
+// does every lookup from there on. Real match hashes are told from those by being in the cache.
+u64 joint_states[JOINT_SLOTS];
+
+// A key is a folder's fingerprint, or the mix of a joint state and the next byte.
+INLINE u64 recall_state(u64 key) {
+    return joint_states[key % JOINT_SLOTS] ^ key;
+}
+
+INLINE void remember_state(u64 key, u64 state) {
+    joint_states[key % JOINT_SLOTS] = state ^ key;
+}
+
+struct reading {
+    u64 state;
+    u64 address;
+    u64 length;
+};
+
+static long follow_word(u32 round, struct reading *reading) {
+    u64 word, state = reading->state, left = reading->length - round * sizeof word;
+    COPY(word, (void *)reading->address + round * sizeof word);
+#pragma unroll
+    for (u32 at = 0; at < sizeof word && at < left; at++, word >>= 8)
+        state = recall_state(mix(state, (u8)word));
+    reading->state = state;
+    return 0;
+}
+
+// The joint state after more bytes, which are at an address in the kernel.
+GLOBAL u64 follow_text(u64 state, u64 address, u32 length) {
+    struct reading reading = {state, address, length};
+    LOOP((length + 7) / 8, follow_word, &reading);
+    return reading.state;
+}
+
+// The match hash of a name, from the joint state after its folder. 0 if some step has yet to be learned.
+INLINE u64 follow_name(u64 state, u64 address, u32 length) {
+    u64 match_hash = recall_state(mix(follow_text(state, address, length), 0));
+    return is_cached(match_hash) ? match_hash : 0;
+}
+
+// The byte at a place in `whole`, and after its end the NUL.
+INLINE u8 path_byte(struct scratch *s, u32 at) {
+    return at < s->whole.length ? *text_at(s, s->whole.start + at) : 0;
+}
+
+INLINE u64 *state_after(struct scratch *s, u32 at) {
+    return &s->learning.states[BELOW(REGION_BYTES + 1, at)];
+}
+
+// Adds one automaton to the joint state after a byte. One that died without emitting adds nothing.
+static long learn_byte(u32 at, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 state = s->state ? WORD(s->state + WORD(s->columns + path_byte(s, at))) : 0;
+    u32 emits = state ? WORD(state + STATE_EMITS) : 0;
+    s->state = state;
+    if (emits)
+        s->learning.emitted = mix(s->learning.emitted, s->base + emits);
+    if (!state && s->learning.emitted == s->decision.policy)
+        return 1;
+    u64 *joint = state_after(s, at);
+    *joint = mix(mix(*joint, s->learning.emitted), s->base + state);
+    return 0;
+}
+
+// `a` is the machine.
+static long learn_automaton(u32 at, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 slot = loop->slot, automaton = WORD(loop->a + 1 + at);
+    s->columns = automaton + AUTOMATON_COLUMNS;
+    s->state = WORD(automaton + AUTOMATON_START);
+    s->learning.emitted = s->decision.policy;
+    REPEAT_IN_TABLES(burn(s, s->whole.length + 1), learn_byte, 0);
+    return 0;
+}
+
+static long learn_layer(u32 position, struct table_loop *loop) {
+    UNPACK(loop);
+    u32 slot = loop->slot, machine = enter_layer(slot, position) ? WORD(HEADER_FILES) : 0;
+    REPEAT_IN_TABLES(LENGTH(machine), learn_automaton, machine);
+    return 0;
+}
+
+static long clear_state(u32 at, struct loop *loop) {
+    *state_after(loop->s, at) = ~loop->s->decision.policy;
+    return 0;
+}
+
+// Every path starts in the joint state `decision.policy`.
+static long remember_step(u32 at, struct loop *loop) {
+    struct scratch *s = loop->s;
+    remember_state(mix(at ? *state_after(s, at - 1) : s->decision.policy, path_byte(s, at)), *state_after(s, at));
+    return 0;
+}
+
+// The match hash of the path that was spelled into a region, or 0. Leaves the joint state after its folder in
+// `learning.folder`. Only a path with a step that is new is read by the automata themselves.
+GLOBAL u64 match_hash_in(u32 slot, u32 region) {
+    SCRATCH(slot);
+    ARENA();
+    u32 name_length = find_base_name(slot, region);
+    if (!name_length)
+        return 0;
+    choose_input(s, region);
+    u64 path = address_of(s->text) + s->whole.start;
+    u32 folder_length = s->whole.length - name_length;
+    s->learning.folder = follow_text(s->decision.policy, path, folder_length);
+    u64 match_hash = follow_name(s->learning.folder, path + folder_length, name_length);
+    if (match_hash)
+        return match_hash;
+    REPEAT(s->whole.length + 1, clear_state);
+    REPEAT_IN_TABLES(s->decision.depth, learn_layer, 0);
+    if (s->decision.fault)
+        return 0;
+    REPEAT(s->whole.length + 1, remember_step);
+    s->learning.folder = *state_after(s, folder_length - 1);
+    match_hash = *state_after(s, s->whole.length);
+    add_to_cache(match_hash);
+    return match_hash;
+}
+
+// The same, unless the path's spelling or the decision on it has met something that must not be cached.
+INLINE u64 cacheable_match_hash(struct scratch *s, u32 slot, u32 region) {
+    return met_nothing(s) ? match_hash_in(slot, region) : 0;
+}
+
+// Where a file was when a hook began.
 struct file_position {
-    u64 folder;
     struct dentry *dentry;
+    struct dentry *parent;
+    // Only its address is used, so it may come from PEEK.
+    struct vfsmount *mount;
+    // How often its name had changed.
     u32 sequence;
+    // The `folder_fingerprint` of `parent`, once it is needed, or 0.
+    u64 folder;
 };
 
 INLINE u32 sequence_of(const struct dentry *dentry) {
     return *(volatile u32 *)&dentry->d_seq.seqcount.sequence;
 }
 
-INLINE struct file_position position_of(const struct domain *domain, const struct run *run, struct dentry *dentry,
-                                        struct vfsmount *mount) {
+// Call it before the hook branches, for the reason given at `LOAD_ONCE`.
+INLINE struct file_position position_of(struct dentry *dentry, struct vfsmount *mount) {
     u32 sequence = sequence_of(dentry);
-    barrier();
-    return (struct file_position){folder_fingerprint(domain, run, dentry->d_parent, mount), dentry, sequence};
+    return (struct file_position){dentry, LOAD_ONCE(dentry->d_parent), mount, sequence};
+}
+
+INLINE u64 mount_at(const struct file_position *seen) {
+    return mount_of((void *)address_of(seen->mount));
+}
+
+INLINE void fingerprint_folder(const struct domain *domain, const struct run *run, struct file_position *seen) {
+    seen->folder = folder_fingerprint(domain, run, seen->parent, seen->mount);
 }
 
 // A rename meanwhile would pair one folder with another's name.
-INLINE bool is_unmoved(const struct file_position *seen) {
-    return seen->folder && (seen->sequence & ~1) == sequence_of(seen->dentry);
+INLINE bool is_unmoved(u32 sequence_before, u32 sequence_now) {
+    return (sequence_before & ~1) == sequence_now;
 }
 
-INLINE struct folder_memo *memo_for(struct scratch *s, u64 folder) {
-    return &s->memos[BELOW(FOLDER_MEMOS, folder)];
-}
-
-// `b` is the folder.
-static long resume_walk(u32 at, struct loop *loop) {
-    struct scratch *s = loop->s;
-    struct automaton_state *after = &memo_for(s, loop->b)->automata[BELOW(MOST_LIVE_AUTOMATA, at)];
-    s->base = after->base;
-    walk(loop->slot, after->automaton, after->automaton, after->state);
-    return 0;
-}
-
-// The match hash of the name in `whole`, within a folder that the scratch remembers. 0 after a fault.
-GLOBAL u64 walk_name(u32 slot, u64 folder) {
+// Spells a file's path to find its match hash, and remembers its folder. The other arguments are of its position.
+GLOBAL u64 find_match_hash(u64 dentry, u64 mount, u32 sequence, u64 folder) {
+    u32 slot = take_scratch();
     SCRATCH(slot);
-    struct folder_memo *memo = memo_for(s, folder);
-    s->match_hash = memo->match_hash;
-    s->last_byte = s->emitting = s->user_input = 0;
-    REPEAT(memo->count, resume_walk, 0, folder);
-    return s->decision.fault ? 0 : s->match_hash;
-}
-
-// The match hash of a name within a folder. 0 unless this processor's first scratch is free and remembers the folder.
-GLOBAL u64 recall_match_hash(u64 folder, u64 name) {
-    u32 slot = bpf_get_smp_processor_id() % SCRATCHES;
-    SCRATCH(slot);
-    if (!try_to_take(s))
-        return 0;
-    u64 match_hash = 0;
-    long size = memo_for(s, folder)->folder == folder
-                    ? bpf_probe_read_kernel_str(s->text + CHUNK * REGION_BYTES, REGION_BYTES, (void *)name)
-                    : 0;
-    if (size > 0) {
-        s->whole = (struct text){CHUNK * REGION_BYTES, size - 1};
-        s->decision.fuel = FUEL;
-        s->decision.fault = FAULT_NONE;
-        match_hash = walk_name(slot, folder);
-    }
+    name_file(slot, TARGET, dentry, mount);
+    u64 match_hash = cacheable_match_hash(s, slot, TARGET);
+    if (match_hash && is_unmoved(sequence, PEEK(dentry, dentry, d_seq.seqcount.sequence)))
+        remember_state(folder, s->learning.folder);
     release_scratch(s);
     return match_hash;
 }
 
+// 0 for a file that has none. It may take a scratch, so the caller must hold none.
 INLINE u64 match_hash_of(const struct file_position *seen) {
-    u64 match_hash = seen->folder ? recall_match_hash(seen->folder, address_of(seen->dentry->d_name.name)) : 0;
-    return is_unmoved(seen) ? match_hash : 0;
-}
-
-// `a` is the machine, and `b` the folder.
-static long walk_folder(u32 at, struct loop *loop) {
-    struct scratch *s = loop->s;
-    struct folder_memo *memo = memo_for(s, loop->b);
-    u32 automaton = loop->a + 1 + at, state = walk(loop->slot, automaton, automaton, 0);
-    if (state)
-        memo->automata[BELOW(MOST_LIVE_AUTOMATA, memo->count++)] = (struct automaton_state){s->base, automaton, state};
-    return 0;
-}
-
-static long walk_folder_in_layer(u32 position, struct loop *loop) {
-    struct scratch *s = loop->s;
-    u32 slot = loop->slot;
-    ARENA();
-    u32 machine = enter_layer(slot, position) ? WORD(HEADER_FILES) : 0;
-    REPEAT(LENGTH(machine), walk_folder, machine, loop->b);
-    return 0;
-}
-
-// Walks the folder's path, which is in `whole`.
-GLOBAL int learn_folder(u32 slot, u64 folder) {
-    SCRATCH(slot);
-    struct folder_memo *memo = memo_for(s, folder);
-    s->last_byte = '/';
-    s->emitting = s->user_input = memo->count = 0;
-    s->match_hash = s->decision.policy;
-    REPEAT(s->decision.depth, walk_folder_in_layer, 0, folder);
-    memo->match_hash = s->match_hash;
-    memo->folder = memo->count <= MOST_LIVE_AUTOMATA && !s->decision.fault ? folder : 0;
-    return 0;
-}
-
-// The match hash of the path that was spelled into a region, or 0. Its folder is remembered.
-GLOBAL u64 learn_match_hash(u32 slot, u32 region, u64 folder) {
-    SCRATCH(slot);
-    u32 length = find_base_name(slot, region);
-    if (!length)
+    if (!seen->folder)
         return 0;
-    s->whole = (struct text){name_of(s, region)->start, name_of(s, region)->length - length - 1};
-    if (memo_for(s, folder)->folder != folder)
-        learn_folder(slot, folder);
-    s->whole = (struct text){s->base_name, length};
-    return memo_for(s, folder)->folder ? walk_name(slot, folder) : 0;
-}
-
-// The same, if the decision that has just been made met nothing. Otherwise 0.
-INLINE u64 cacheable_match_hash(struct scratch *s, u32 slot, u32 region, const struct file_position *seen) {
-    return met_nothing(s) && is_unmoved(seen) ? learn_match_hash(slot, region, seen->folder) : 0;
+    const struct qstr *name = &seen->dentry->d_name;
+    u64 match_hash = follow_name(recall_state(seen->folder), address_of(name->name), name->len);
+    if (match_hash && is_unmoved(seen->sequence, sequence_of(seen->dentry)))
+        return match_hash;
+    return find_match_hash(address_of(seen->dentry), mount_at(seen), seen->sequence, seen->folder);
 }
 
 // Whether an operation with these facts was allowed, with no effect, on a path with the same match hash.
@@ -133,6 +201,7 @@ INLINE bool is_match_cached(const struct file_position *seen, u32 facts) {
     return is_cached(refine(match_hash_of(seen), facts));
 }
 
-INLINE void cache_match(struct scratch *s, u32 slot, const struct file_position *seen, u32 facts) {
-    add_to_cache(refine(cacheable_match_hash(s, slot, TARGET, seen), facts));
+// After a decision on TARGET.
+INLINE void cache_match(struct scratch *s, u32 slot, u32 facts) {
+    add_to_cache(refine(cacheable_match_hash(s, slot, TARGET), facts));
 }

@@ -22,7 +22,7 @@ static long forbid_labels(u32 position, struct table_loop *loop) {
 GLOBAL int follow_shared_mapping(u32 slot, u64 id, u64 space, u32 writable) {
     SCRATCH(slot);
     ARENA();
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run || !allowed(s))
         return 0;
     struct channel *channel = open_mapping_channel(s, run, (struct holder){id, space}, writable);
@@ -40,7 +40,7 @@ GLOBAL int follow_shared_mapping(u32 slot, u64 id, u64 space, u32 writable) {
 // The file that a mapping keeps open. On an overlay, that is the one behind it.
 INLINE u64 mapped_file(struct file *file) {
     u64 behind = (u64)file->private_data;
-    if (file->f_inode->i_sb->s_magic != OVERLAYFS_SUPER_MAGIC)
+    if (PEEK(file, address_of(file), f_inode, i_sb, s_magic) != OVERLAYFS_SUPER_MAGIC)
         return address_of(file);
     return bpf_core_type_exists(struct ovl_file) ? (u64)PEEK(ovl_file, behind, realfile) : behind;
 }
@@ -49,10 +49,10 @@ INLINE u64 mapped_file(struct file *file) {
 
 // A file of root's that the run cannot write, so that no label will reach it. Most programs map glibc's gconv-
 // modules.cache, and a channel is costly to drop.
-INLINE bool is_system_file(const struct run *run, struct file *file) {
-    struct inode *inode = file->f_inode;
+INLINE bool is_system_file(const struct run *run, struct dentry *dentry) {
+    struct inode *inode = dentry->d_inode;
     u64 name;
-    COPY(name, file->f_path.dentry->d_name.name);
+    COPY(name, dentry->d_name.name);
     return !inode->i_uid.val && !(inode->i_mode & 022) && (run->owner_uid || name == GCONV_CACHE);
 }
 
@@ -81,10 +81,10 @@ INLINE int map_file(struct file *file, bool shared, bool writes, enum wait_mode 
     struct inode *inode = file->f_inode;
     if ((inode->i_mode & S_IFMT) != S_IFREG || file->f_mode & FMODE_NOACCOUNT)
         return 0;
+    struct dentry *dentry = LOAD_ONCE(file->f_path.dentry);
     bool writing = shared && writes && file->f_mode & FMODE_WRITE;
-    bool needs_channel = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, file));
-    bool unseen =
-        meets_sources(run, file) && !is_cached(held_fingerprint(domain, run, file->f_path.dentry, inode, false));
+    bool needs_channel = shared && run->uses & USES_LABELS && (writing || !is_system_file(run, dentry));
+    bool unseen = meets_sources(run, file) && !is_cached(held_fingerprint(domain, run, dentry, inode, false));
     u32 facts = (writing ? HELD_WRITE : 0) | (unseen ? HELD_READ : 0);
     if (!facts && !needs_channel && !run->labelled[filter_index(inode->i_ino)])
         return 0;

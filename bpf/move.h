@@ -54,7 +54,7 @@ static long inherit_from_folders(u32 position, struct loop *loop) {
 // folder as the run's work.
 GLOBAL int note_move(u32 slot, u32 region, u64 dentry, u32 mode) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     struct holder moved = s->decision.objects[region & 1];
     bool folder = (mode & S_IFMT) == S_IFDIR;
     if (!run || !allowed(s))
@@ -104,36 +104,39 @@ INLINE u64 pair_fingerprint(u64 from, u64 to, u32 kind) {
     return to ? refine(refine(from, kind), to) : 0;
 }
 
-INLINE int move(struct dentry *from, const struct path *folder, struct dentry *to, enum move move) {
-    struct inode *inode = from->d_inode;
+INLINE int move(struct dentry *from, const struct path *folder, struct dentry *to, bool links, u32 flags) {
+    struct file_position old = position_of(from, BPF_CORE_READ(folder, mnt)), new = position_of(to, old.mount);
+    struct inode *inode = LOAD_ONCE(from->d_inode);
     if (!inode)
         return 0;
+    enum move move = links ? MOVE_LINK : flags & RENAME_EXCHANGE ? MOVE_EXCHANGE : MOVE_RENAME;
     if ((inode->i_mode & S_IFMT) == S_IFDIR || move == MOVE_EXCHANGE)
         note_folder_move();
     GOVERNED();
-    if (guarded_filesystem(inode->i_sb->s_magic))
+    if (guarded_filesystem(old.parent->d_sb->s_magic))
         return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_SPINNING);
     HOLD_WHILE_PAUSED(ATTEMPT_WRITE, WAIT_SPINNING);
     u32 replaced = mode_at(address_of(to)) & S_IFMT;
     bool replaces = replaced != 0;
     // Editors save by renaming a new file over the old one. The new file's first name is then not counted as deleted.
-    u32 judged_as =
-        move == MOVE_RENAME && replaces && is_cached(creator_fingerprint(run, holder_at(inode))) ? MOVE_LINK : move;
+    u32 judged_as = move == MOVE_RENAME && replaces && is_cached(creator_fingerprint(run, holder_of(address_of(inode))))
+                        ? MOVE_LINK
+                        : move;
     // Only such a move can be cached. Any other must be noted, since it changes labels or who made a program.
     bool plain = (inode->i_mode & (S_IFMT | S_IXUGO)) == S_IFREG && replaced != S_IFLNK && move != MOVE_EXCHANGE &&
                  !run->labelled_folders;
-    struct vfsmount *through = folder->mnt;
-    struct file_position old = position_of(domain, run, from, through), new = position_of(domain, run, to, through);
+    fingerprint_folder(domain, run, &old);
+    fingerprint_folder(domain, run, &new);
     u32 kind = FACT_MOVED | replaces | (judged_as == MOVE_RENAME) << 1;
     if (plain && is_cached(pair_fingerprint(match_hash_of(&old), match_hash_of(&new), kind)))
         return move == MOVE_LINK ? 0 : allow_at_inode(run);
     BEGIN(ATTEMPT_WRITE);
     allow_asks(s)->flags = move == MOVE_LINK ? 0 : QUESTION_FLAG_RENAMES;
-    if (!judge_move(slot, address_of(from), address_of(to), mount_at(folder), judged_as))
+    if (!judge_move(slot, address_of(from), address_of(to), mount_at(&old), judged_as))
         return restart_decision(s, domain);
     if (plain)
-        add_to_cache(pair_fingerprint(cacheable_match_hash(s, slot, TARGET, &old),
-                                      cacheable_match_hash(s, slot, OTHER, &new), kind));
+        add_to_cache(
+            pair_fingerprint(cacheable_match_hash(s, slot, TARGET), cacheable_match_hash(s, slot, OTHER), kind));
     if (move != MOVE_LINK && run->maps_for_writing) {
         follow_moved_mappings(slot, address_of(from), OTHER);
         if (move == MOVE_EXCHANGE)
@@ -145,11 +148,11 @@ INLINE int move(struct dentry *from, const struct path *folder, struct dentry *t
 
 SEC("lsm/path_link")
 int BPF_PROG(path_link, struct dentry *from, const struct path *folder, struct dentry *to) {
-    return move(from, folder, to, MOVE_LINK);
+    return move(from, folder, to, true, 0);
 }
 
 SEC("lsm/path_rename")
 int BPF_PROG(path_rename, const struct path *from_folder, struct dentry *from, const struct path *folder,
              struct dentry *to, u32 flags) {
-    return move(from, folder, to, flags & RENAME_EXCHANGE ? MOVE_EXCHANGE : MOVE_RENAME);
+    return move(from, folder, to, false, flags);
 }

@@ -53,14 +53,14 @@ static long close_stale_gate(u32 at, struct loop *loop) {
 static long forbid_if_moved(void *map, struct channel_key *key, struct channel *channel, struct loop *loop) {
     struct scratch *s = loop->s;
     if (key->run != s->decision.run_id || key->object.space != SPACE_MAPPING || !channel->writes.space ||
-        !is_moved(s, loop->slot, bpf_map_lookup_elem(&mappings, &key->object.id)))
+        !is_moved(s, loop->slot, find(&mappings, &key->object.id)))
         return 0;
     set_key(&s->key, s, s->layer, channel->tgid, SPACE_PROCESS);
     if (labels_of(&s->key) & s->moved.forbidding_labels) {
         fire(loop->slot, s->forbidding_clause, CLAUSE_BLOCK | CLAUSE_DENIES);
         return 1;
     }
-    struct marks *owner = obtain(s, &marks, &s->key);
+    struct marks *owner = obtain_marks(s);
     if (!owner)
         return 1;
     owner->forbidden |= s->moved.forbidding_labels;

@@ -15,8 +15,13 @@ struct inet_name {
     u16 family;
     u16 port;
     u32 v4;
-    u64 v6[2];
+    struct address v6;
 };
+
+INLINE u64 mix_inet_name(u64 hash, const struct inet_name *name) {
+    u64 head = (u32)name->port << 16 | name->family;
+    return name->family == AF_INET6 ? mix_address(mix(hash, head), name->v6) : mix(hash, (u64)name->v4 << 32 | head);
+}
 
 INLINE void set_peer(struct scratch *s, struct address address, u32 port) {
     *(struct address *)s->peer.address = specified(address);
@@ -60,7 +65,7 @@ GLOBAL u32 spell_unix_socket(u32 slot, u64 sock) {
 static long ask_about_name(u32 index, struct table_loop *loop) {
     UNPACK(loop);
     u64 *address = (u64 *)s->peer.address;
-    struct name *name = bpf_map_lookup_elem(&names, set_key(&s->key, s, index, address[0], address[1]));
+    struct name *name = find(&names, set_key(&s->key, s, index, address[0], address[1]));
     u8 *joined = s->text + JOINED * REGION_BYTES;
     long size = name ? bpf_probe_read_kernel_str(joined, sizeof name->text, name->text) : 0;
     if (size <= 0)
@@ -119,31 +124,19 @@ INLINE struct address peer_of(u64 sock, u32 family) {
 }
 
 GLOBAL int is_connected_to_relay(u64 sock) {
-    GOVERNED();
+    STILL_GOVERNED();
     u32 port = __builtin_bswap16(PEEK(sock, sock, __sk_common.skc_dport));
     return is_relay(run, peer_of(sock, PEEK(sock, sock, __sk_common.skc_family)), port);
 }
 
 // An address that the caller gave, for a connect or, with `sending`, for one message.
-INLINE int use_address(struct socket *socket, const void *address, bool sending, enum wait_mode wait_mode) {
+INLINE int use_address(struct socket *socket, const struct inet_name *name, bool sending, enum wait_mode wait_mode) {
     GOVERNED();
     // A connect is looked at under any policy, for the run's report.
     if (sending && !(run->uses & (USES_NETWORK | USES_LABELS) || run->stub_port))
         return 0;
     struct sock *sock = socket->sk;
-    if (!sock || !is_inet(sock->__sk_common.skc_family))
-        return 0;
-    struct inet_name name;
-    COPY(name, address);
-    // To connect() an unspecified family means "disconnect", and to sendto() it means IPv4.
-    if (name.family == AF_UNSPEC && !sending)
-        return 0;
-    u64 high = name.family == AF_INET6 ? name.v6[0] : 0, low = name.family == AF_INET6 ? name.v6[1] : MAPPED(name.v4);
-    u32 port = __builtin_bswap16(name.port);
-    struct address to = specified((struct address){high, low});
-    if (run->stub_port && (port == DNS_PORT || is_stub(run, to, port)) && is_divertible(domain, run, address_of(sock)))
-        return port == DNS_PORT ? announce_lookup(domain, address_of(socket), to, !sending, wait_mode) : deny_if(true);
-    if (!sending && only_ranks(socket->type, port))
+    if (!sock)
         return 0;
     // Sending to an address invites its answer, so the rules on receiving apply too.
     u32 facts = sending ? FACT_CONNECT | FACT_RECV : FACT_CONNECT;
@@ -153,8 +146,22 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
     else if (sock->__sk_common.skc_state == TCP_CLOSE || !is_connected_to_relay(address_of(sock)))
         facts |= FACT_DIALLING;
     facts = hide_value(facts);
-    u64 fingerprint = mix_address(mix(policy_fingerprint(domain, run, facts), port), to);
+    u64 fingerprint = mix_inet_name(policy_fingerprint(domain, run, facts), name);
     if (is_cached(fingerprint) && !(sending && run->labelled[filter_index(current_tgid())]))
+        return 0;
+    // To connect() an unspecified family means "disconnect", and to sendto() it means IPv4.
+    if (!is_inet(sock->__sk_common.skc_family) || (name->family == AF_UNSPEC && !sending))
+        return 0;
+    u32 port = __builtin_bswap16(name->port);
+    struct address to = specified(name->family == AF_INET6 ? name->v6 : (struct address){0, MAPPED(name->v4)});
+    if (run->stub_port && (port == DNS_PORT || is_stub(run, to, port))) {
+        if (is_divertible(domain, run, address_of(sock)))
+            return port == DNS_PORT ? announce_lookup(domain, address_of(socket), to, !sending, wait_mode)
+                                    : deny_if(true);
+        // The verdict on this socket is not that on one which can be led to the stub resolver.
+        fingerprint = 0;
+    }
+    if (!sending && only_ranks(socket->type, port))
         return 0;
     BEGIN(ATTEMPT_CONNECT);
     set_peer(s, to, port);
@@ -180,8 +187,12 @@ INLINE int use_address(struct socket *socket, const void *address, bool sending,
 }
 
 SEC("lsm.s/socket_connect")
-int BPF_PROG(socket_connect, struct socket *socket, struct sockaddr *address) {
-    return use_address(socket, address, false, WAIT_YIELDING);
+int BPF_PROG(socket_connect, struct socket *socket, const volatile struct inet_name *address) {
+    // The verifier lets these three be loaded, which is much quicker than a copy.
+    struct inet_name name = {address->family, address->port, address->v4};
+    if (name.family == AF_INET6)
+        COPY(name, (void *)address);
+    return use_address(socket, &name, false, WAIT_YIELDING);
 }
 
 // What holds the labels of the data that a socket receives. A connection is known by its two ports.
@@ -212,7 +223,7 @@ GLOBAL int describe_relayed(u32 slot, u64 sock) {
     if (!is_connected_to_relay(sock))
         return false;
     u64 cookie = PEEK(sock, sock, __sk_common.skc_cookie.counter);
-    struct relayed *entry = bpf_map_lookup_elem(&relayed, set_key(&s->key, s, 0, cookie, SPACE_SOCKET));
+    struct relayed *entry = find(&relayed, set_key(&s->key, s, 0, cookie, SPACE_SOCKET));
     // Once the relay is done with it the socket leads nowhere, like a unix socket with no name.
     s->peer.local = !entry;
     if (entry) {
@@ -321,15 +332,15 @@ int BPF_PROG(labels__network__socket_sendmsg, struct socket *socket, struct msgh
         return 0;
     u32 family = sock->__sk_common.skc_family;
     bool connected = sock->__sk_common.skc_state != TCP_CLOSE;
-    void *name = message->msg_name;
-    u16 named_family;
-    COPY(named_family, name);
+    void *address = message->msg_name;
+    struct inet_name name;
+    COPY(name, address);
     // Where the kernel ignores the address that came with a message, so does the rule.
-    bool ignored = (sock->sk_protocol == IPPROTO_TCP && connected) || (family == AF_INET6 && named_family == AF_UNSPEC);
+    bool ignored = (sock->sk_protocol == IPPROTO_TCP && connected) || (family == AF_INET6 && name.family == AF_UNSPEC);
     if (family == AF_UNIX && socket->type == SOCK_DGRAM)
         return 0;
-    if (is_inet(family) && name && !ignored)
-        return use_address(socket, name, true, WAIT_YIELDING);
+    if (is_inet(family) && address && !ignored)
+        return use_address(socket, &name, true, WAIT_YIELDING);
     return family == AF_UNIX || connected ? use_socket(address_of(socket), true, WAIT_YIELDING) : 0;
 }
 

@@ -69,32 +69,33 @@ int BPF_PROG(file_open, struct file *file) {
     // FMODE_NOACCOUNT marks the kernel's own open of the file behind an overlay. An exec is judged by its own hooks.
     if ((mode & S_IFMT) == S_IFDIR || access & FMODE_NOACCOUNT || flags & O_EXECVE)
         return 0;
+    struct file_position seen = position_of(LOAD_ONCE(file->f_path.dentry), LOAD_ONCE(file->f_path.mnt));
     bool reading = access & FMODE_READ, writing = access & FMODE_WRITE || flags & O_TRUNC,
          created = access & FMODE_CREATED;
     if (!created)
         HOLD_WHILE_PAUSED(writing ? ATTEMPT_WRITE : ATTEMPT_READ, WAIT_YIELDING);
     u32 facts = reading && run->uses & USES_READS ? FACT_READ : 0;
     if (writing) {
-        if (guarded_filesystem(inode->i_sb->s_magic))
+        if (guarded_filesystem(seen.dentry->d_sb->s_magic))
             return deny_built_in(domain, ATTEMPT_TAMPER, WAIT_YIELDING);
         // A file that this open made was judged before it existed.
         if (!created && (mode & S_IFMT) != S_IFIFO && !is_harmless_device(inode))
             facts |= FACT_WRITE | FACT_CONTENT;
     }
     u32 has_effects = may_flow(run, inode, reading, writing) || (may_run(mode) && (writing || created));
-    if (reading && run->uses & USES_LABELS && inode->i_sb->s_magic == PROC_SUPER_MAGIC)
+    if (reading && run->uses & USES_LABELS && seen.dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
         has_effects |= run->labelled[filter_index(process_shown_by(address_of(file)))];
     if (created) {
         has_effects |= run->labelled[filter_index(inode->i_ino)] | run->made[filter_index(inode->i_ino)];
-        add_to_cache(creator_fingerprint(run, holder_at(inode)));
-        if (take_pending_create(run, address_of(file->f_path.dentry), CREATE_ALLOWED))
+        add_to_cache(creator_fingerprint(run, holder_at(seen.dentry->d_inode)));
+        if (take_pending_create(run, address_of(seen.dentry), CREATE_ALLOWED))
             facts |= FACT_CREATE | FACT_WRITE;
     }
     facts = hide_value(facts);
     has_effects = hide_value(has_effects);
     if (!has_effects && !facts)
         return 0;
-    struct file_position seen = position_of(domain, run, file->f_path.dentry, file->f_path.mnt);
+    fingerprint_folder(domain, run, &seen);
     u64 fingerprint = refine(seen.folder, mix_dentry(inode->i_ino ^ (u64)facts << 48, seen.dentry));
     u32 no_rule = !facts || is_cached(fingerprint);
     u64 for_reads = 0;
@@ -112,7 +113,7 @@ int BPF_PROG(file_open, struct file *file) {
         return restart_decision(s, domain);
     if (!no_rule && met_nothing(s)) {
         add_to_cache(fingerprint);
-        cache_match(s, slot, &seen, facts);
+        cache_match(s, slot, facts);
     }
     commit_labels(slot);
     add_to_cache(allowed(s) ? for_reads : 0);

@@ -9,7 +9,7 @@
 // manager's work no longer counts as forged.
 GLOBAL int mark_made(u32 slot, u64 id, u64 space, u32 replacing) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     u64 *origin = run && space ? obtain_entry(s, run, set_key(&s->key, s, 0, id, space)) : NULL;
     if (!run || !origin)
         return 0;
@@ -35,7 +35,7 @@ INLINE struct holder symlink_holder(struct scratch *s, u32 slot, u64 dentry) {
 // A symlink is about to lose its name, so what is known of it passes to its inode, and ends with that.
 GLOBAL int rebind_symlink(u32 slot, u64 dentry, u32 region) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     struct holder name = symlink_holder(s, slot, dentry), *inode = &s->decision.objects[region & 1];
     u64 origin = labels_of(holder_key(&s->from, s, 0, &name));
     u64 *kept = run && origin ? obtain_entry(s, run, holder_key(&s->key, s, 0, inode)) : NULL;

@@ -55,7 +55,7 @@ int BPF_PROG(mount_option, struct fs_context *context) {
 
 INLINE int change_behind(struct dentry *dentry, u32 facts, enum change_kind kind) {
     BEHIND_OVERLAY();
-    return change(domain, &(struct file_position){}, address_of(dentry), 0, facts | FACT_WRITE, kind, WAIT_SPINNING);
+    return change(domain, address_of(dentry), 0, facts | FACT_WRITE, kind, false, WAIT_SPINNING);
 }
 
 #define ON_ENTRY(hook, facts, kind)                                                                                    \

@@ -86,7 +86,7 @@ static long search_mounts(u32 round, struct loop *loop) {
 // The launcher's mount that shows a dentry, or 0. A mount in a nested namespace only renames what is there.
 GLOBAL u64 launcher_mount(u32 slot, u64 dentry, u64 mount) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     u64 namespace = mount ? (u64)PEEK(mount, mount, mnt_ns) : 0;
     if (!run)
         return 0;
@@ -154,7 +154,7 @@ static long prepend_name(u32 round, struct loop *loop) {
 // Spells the path into a region. Without a mount, it is the path within its filesystem.
 GLOBAL int spell_path(u32 slot, u32 region, u64 dentry, u64 mount) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (!run)
         return 0;
     u32 end = (region + 1) * REGION_BYTES;

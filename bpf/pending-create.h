@@ -24,7 +24,7 @@ INLINE bool may_exist_unseen(u64 dentry, unsigned long magic, u32 mode) {
 // Removes the current thread's record, if it is of this name and has this verdict. Returns its mount, or else 0.
 INLINE u64 take_pending_create(const struct run *run, u64 dentry, enum create_verdict verdict) {
     struct key key;
-    struct pending_create *pending = bpf_map_lookup_elem(&pending_creates, thread_key(&key, run->id));
+    struct pending_create *pending = find(&pending_creates, thread_key(&key, run->id));
     u64 mount = pending && pending->dentry == dentry && pending->verdict == verdict ? pending->mount : 0;
     if (mount)
         bpf_map_delete_elem(&pending_creates, &key);

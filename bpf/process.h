@@ -20,13 +20,15 @@ INLINE bool is_first_to_handle(u64 task, bool exiting) {
 static long inherit_layer(u32 position, struct loop *loop) {
     struct scratch *s = loop->s;
     s->layer = layer_at(s, position);
-    struct marks *own = bpf_map_lookup_elem(&marks, process_key(&s->from, s, s->layer));
+    struct marks *own = find(&marks, process_key(&s->from, s, s->layer));
     set_key(&s->to, s, s->layer, loop->a, SPACE_PROCESS);
     if (own) {
-        COPY(s->marks, own);
-        s->marks.owned = s->marks.deferred = 0;
-        if (bpf_map_update_elem(&marks, &s->to, &s->marks, BPF_ANY))
-            fail(s, FAULT_FULL);
+        s->key = s->to;
+        struct marks *inherited = obtain_marks(s);
+        if (inherited) {
+            COPY(*inherited, own);
+            inherited->owned = inherited->deferred = 0;
+        }
     }
     if (loop->b) {
         CLEAR(s->hop_name);
@@ -42,10 +44,30 @@ INLINE void break_run(struct run *run, u32 fault) {
     send_plain(REPORT_KIND_FAULT, ATTEMPT_EXEC, fault, 0);
 }
 
+// False if the process has neither labels nor marks, in any layer.
+INLINE bool may_have_state(const struct run *run, u32 tgid) {
+    return run->labelled[filter_index(tgid)] | run->marked[filter_index(tgid)];
+}
+
+// The PROCESS bits of a child whose parent has these.
+INLINE u32 inherited_flags(const struct run *run, u32 parent) {
+    u32 flags = parent & PROCESS_MAPS;
+    if (parent & (PROCESS_HARNESS | PROCESS_HARNESS_CHILD) && run->known_agent)
+        flags |= PROCESS_HARNESS_CHILD;
+    if (parent & PROCESS_INSTALLER)
+        flags |= PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD;
+    return flags;
+}
+
 INLINE int follow_fork(struct task_struct *child) {
     GOVERNED();
-    u32 tgid = child->tgid;
-    if (tgid == current_tgid() || !is_first_to_handle(address_of(child), false))
+    u32 tgid = child->tgid, parent = current_tgid();
+    if (tgid == parent)
+        return 0;
+    // An earlier process may have had this pid, and the cache must not answer for that one.
+    __sync_fetch_and_add(&run->changes, 1);
+    u32 flags = hide_value(inherited_flags(run, process_flags(run, parent)));
+    if ((!flags && !may_have_state(run, parent)) || !is_first_to_handle(address_of(child), false))
         return 0;
     u32 slot = take_scratch();
     struct scratch *s = item(&scratches, slot);
@@ -53,18 +75,11 @@ INLINE int follow_fork(struct task_struct *child) {
         break_run(run, FAULT_BUSY);
         return 0;
     }
-    u32 flags = s->decision.flags & PROCESS_MAPS;
-    if (s->decision.flags & (PROCESS_HARNESS | PROCESS_HARNESS_CHILD) && run->known_agent)
-        flags |= PROCESS_HARNESS_CHILD;
-    if (s->decision.flags & PROCESS_INSTALLER)
-        flags |= PROCESS_INSTALLER | PROCESS_INSTALLER_CHILD;
     if (flags)
         set_flags(s, tgid, flags);
-    if (s->decision.flags & PROCESS_MAPS)
+    if (flags & PROCESS_MAPS)
         pass_mappings(slot, tgid);
     REPEAT(s->decision.depth, inherit_layer, tgid, run->labelled[filter_index(s->decision.tgid)]);
-    // An earlier process may have had this pid, and the cache must not answer for that one.
-    note_change(s);
     if (s->decision.fault && !run->broken)
         break_run(run, s->decision.fault);
     release_scratch(s);
@@ -88,7 +103,7 @@ static long leave_layer(u32 position, struct loop *loop) {
     process_key(&s->to, s, s->layer);
     if (loop->b)
         lose(loop->slot, ~0ULL);
-    struct marks *own = bpf_map_lookup_elem(&marks, &s->to);
+    struct marks *own = find(&marks, &s->to);
     if (!own)
         return 0;
     COPY(s->marks, own);
@@ -106,6 +121,8 @@ static long leave_layer(u32 position, struct loop *loop) {
 // Does nothing unless the current thread is the last of its process.
 GLOBAL int follow_exit(void) {
     GOVERNED();
+    if (!may_have_state(run, current_tgid()) && !process_flags(run, current_tgid()))
+        return 0;
     u64 task = bpf_get_current_task();
     if (PEEK(task_struct, task, signal, live.counter) || !is_first_to_handle(task, true))
         return 0;
@@ -140,7 +157,7 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(process_exit, struct task_struct *task) {
     GOVERNED();
     struct key key;
-    if (run->recorded[filter_index(bpf_get_current_task())]) {
+    if (has_thread_entry(run)) {
         bpf_map_delete_elem(&execs, thread_key(&key, run->id));
         bpf_map_delete_elem(&pending_creates, &key);
         bpf_map_delete_elem(&saved_verdicts, &key);

@@ -33,7 +33,7 @@ GLOBAL int add_ask(u32 slot, u32 topic, u32 detail) {
 // Sends `ruling` with the texts of two regions. Returns the position in the ring after it, or 0 if it was lost.
 GLOBAL u64 send_record(u32 slot, u32 kind, u32 first_region, u32 second_region) {
     SCRATCH(slot);
-    GOVERNED();
+    STILL_GOVERNED();
     struct ruling *ruling = &s->ruling;
     ruling->head.kind = kind;
     ruling->head.op = s->probes[0].op;
@@ -56,7 +56,7 @@ INLINE struct key *answer_key(struct scratch *s, u64 subject) {
 }
 
 INLINE struct answer *find_answer(struct scratch *s, u64 subject) {
-    return bpf_map_lookup_elem(&answers, answer_key(s, subject));
+    return find(&answers, answer_key(s, subject));
 }
 
 INLINE void drop_answer(struct scratch *s, u64 subject) {

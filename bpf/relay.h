@@ -16,7 +16,7 @@ INLINE bool is_relay(const struct run *run, struct address address, u32 port) {
 // Arranges what the answer asked for. If that cannot be done, the connection is denied.
 GLOBAL int lead_to_relay(u32 slot, u64 sock) {
     SCRATCH(slot);
-    GOVERNED();
+    STILL_GOVERNED();
     u64 cookie = s->ruling.question.cookie;
     struct relayed entry = {.port = s->peer.port};
     __builtin_memcpy(entry.address, s->peer.address, sizeof entry.address);

@@ -14,7 +14,7 @@ INLINE u32 launcher_pid(const struct run *run, u64 pid) {
 
 // Fills in who is reporting.
 GLOBAL int describe_actor(struct report *report, u32 run_index, u32 domain_id) {
-    struct run *run = item(&runs, run_index);
+    struct run *run = run_at(run_index);
     u64 task = bpf_get_current_task();
     if (!report || !run)
         return 0;
@@ -30,7 +30,7 @@ GLOBAL int describe_actor(struct report *report, u32 run_index, u32 domain_id) {
 // Returns the position to wait for, or 0 if the record was lost. The last quarter of the ring is kept for the records
 // that the supervisor must act on, so that a flood of denials cannot crowd them out.
 INLINE u64 send(const struct domain *domain, struct run *run, struct report *record, u64 size) {
-    void *ring = item(&rings, domain->run);
+    void *ring = ring_of(domain->run);
     u64 room = record->kind <= REPORT_KIND_FAULT ? MAX_RING_BYTES / 4 * 3 : MAX_RING_BYTES;
     if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < room &&
         !bpf_ringbuf_output(ring, record, size, BPF_RB_FORCE_WAKEUP))
@@ -41,7 +41,7 @@ INLINE u64 send(const struct domain *domain, struct run *run, struct report *rec
 
 // Sends a report that is only a head. Returns as `send` does.
 GLOBAL u64 send_plain(u32 kind, u32 op, u32 code, u32 request) {
-    GOVERNED();
+    STILL_GOVERNED();
     struct report report = {.kind = kind, .op = op, .code = code, .request = request};
     describe_actor(&report, domain->run, domain->id);
     return send(domain, run, &report, sizeof report);

@@ -18,7 +18,7 @@ HASH(saved_verdicts, struct key, struct saved_verdict, 1 << 15);
 // meet this one.
 INLINE int allow_at_inode(const struct run *run) {
     struct key key;
-    if (run->recorded[filter_index(bpf_get_current_task())])
+    if (has_thread_entry(run))
         bpf_map_delete_elem(&saved_verdicts, thread_key(&key, run->id));
     return 0;
 }
@@ -37,10 +37,9 @@ INLINE int conclude_at_inode(struct scratch *s, u32 slot, u64 dentry) {
 }
 
 INLINE int deliver_saved_verdict(struct dentry *dentry) {
-    struct domain *domain = current_domain();
-    struct run *run = domain ? run_of(domain) : NULL;
+    GOVERNED();
     struct key key;
-    struct saved_verdict *saved = run ? bpf_map_lookup_elem(&saved_verdicts, thread_key(&key, run->id)) : NULL;
+    struct saved_verdict *saved = has_thread_entry(run) ? find(&saved_verdicts, thread_key(&key, run->id)) : NULL;
     if (!saved || saved->dentry != (u64)dentry)
         return 0;
     u64 position = saved->position;

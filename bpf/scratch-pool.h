@@ -71,26 +71,31 @@ INLINE struct key *thread_key(struct key *key, u32 run) {
 
 // As `thread_key`, for an entry that is about to be made. It notes that the thread has one, to be deleted at its exit.
 INLINE struct key *new_thread_key(struct scratch *s) {
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (run)
         run->recorded[filter_index(bpf_get_current_task())] = true;
     return thread_key(&s->key, s->decision.run_id);
 }
 
+// False if the current thread has no entry under its thread key in any map.
+INLINE bool has_thread_entry(const struct run *run) {
+    return run->recorded[filter_index(bpf_get_current_task())];
+}
+
 // Some process, label or gate has changed, so every fingerprint that includes `changes` is now another.
 INLINE void note_change(const struct scratch *s) {
-    struct run *run = item(&runs, s->decision.run);
+    struct run *run = run_at(s->decision.run);
     if (run)
         __sync_fetch_and_add(&run->changes, 1);
 }
 
 // Finds an entry, making an empty one if there is none.
 INLINE void *obtain(struct scratch *s, void *map, const struct key *key) {
-    void *value = bpf_map_lookup_elem(map, key);
+    void *value = find(map, key);
     if (value)
         return value;
     bpf_map_update_elem(map, key, zeros, BPF_NOEXIST);
-    value = bpf_map_lookup_elem(map, key);
+    value = find(map, key);
     if (!value)
         fail(s, FAULT_FULL);
     return value;
@@ -126,7 +131,7 @@ static long try_next_slot(u32 round, struct pool_search *search) {
 // Takes one more layer, going from the process's own domain up to the run's first.
 static long stack_one(u32 round, struct loop *loop) {
     struct scratch *s = loop->s;
-    struct domain *domain = item(&domains, s->stacking.domain - 1);
+    struct domain *domain = domain_at(s->stacking.domain - 1);
     if (!domain)
         return 1;
     u32 left = s->stacking.layers_left = s->stacking.layers_left ? s->stacking.layers_left - 1 : domain->count;
@@ -160,7 +165,7 @@ GLOBAL int take_scratch_for(u64 cgroup, u32 tgid) {
     u32 slot = search.slot;
     struct scratch *s = item(&scratches, slot);
     struct domain *domain = domain_of(cgroup);
-    struct run *run = domain ? run_of(domain) : NULL;
+    struct run *run = domain ? run_at(domain->run) : NULL;
     if (!s)
         return -1;
     __builtin_memset(&s->decision, 0, sizeof s->decision);

@@ -77,24 +77,6 @@ struct tie {
     u32 id;
 };
 
-#define FOLDER_MEMOS 64
-#define MOST_LIVE_AUTOMATA 32
-
-// Where one automaton stands: its layer's first word in the arena, and two offsets from there.
-struct automaton_state {
-    u32 base;
-    u32 automaton;
-    u32 state;
-};
-
-// The automata that can still match after a folder's path, and what they emitted on it.
-struct folder_memo {
-    u64 folder;
-    u64 match_hash;
-    u32 count;
-    struct automaton_state automata[MOST_LIVE_AUTOMATA];
-};
-
 struct scratch {
     u32 busy;
 
@@ -212,7 +194,7 @@ struct scratch {
     struct text whole;
     u64 user_input;
     u32 last_byte;
-    // Whether the walk sets facts, or only computes `match_hash`.
+    // Whether the walk sets facts, or only finds a state.
     bool emitting;
     // Table offsets: of the entries for the current and the last automaton, its columns, and its state.
     u32 automaton;
@@ -226,8 +208,6 @@ struct scratch {
     // The emit list that is being applied, from its end.
     u32 emit_list;
     u32 emits_left;
-    // A hash of the emit lists that walks have met.
-    u64 match_hash;
 
     // The variables of loops. Linux 6.12 verifies a loop afresh for each value that changes on the stack.
     struct {
@@ -339,8 +319,13 @@ struct scratch {
     // The report, in case a rule fires. It also holds the process's stack of layers, and its labels in each.
     struct ruling ruling;
     struct piece piece;
-    // The one part that outlasts a decision.
-    struct folder_memo memos[FOLDER_MEMOS];
+    // For match-hash.h: a hash of what one automaton has emitted, and the joint states after a path's folder and after
+    // each of its bytes.
+    struct {
+        u64 emitted;
+        u64 folder;
+        u64 states[REGION_BYTES + 1];
+    } learning;
     u8 slack[REGION_BYTES];
     // A region's length of slack lets the verifier accept any start with any length.
     u8 text[TEXT_BYTES + REGION_BYTES];

@@ -45,8 +45,12 @@ INLINE u32 burn(struct scratch *s, u32 rounds) {
 
 #define LENGTH(list) (list ? burn(s, WORD(list)) : 0)
 
+INLINE struct key *current_layer_key(struct scratch *s) {
+    return set_key(&s->key, s, s->layer, 0, 0);
+}
+
 INLINE struct layer *layer_state(struct scratch *s) {
-    return bpf_map_lookup_elem(&layers, set_key(&s->key, s, s->layer, 0, 0));
+    return find(&layers, current_layer_key(s));
 }
 
 // Makes the layer at this position of the stack the one being asked. False if it has just been retired.
@@ -118,13 +122,13 @@ INLINE void refill(struct scratch *s) {
     s->more = size == REGION_BYTES && !s->decision.fault ? s->more + REGION_BYTES - 1 : 0;
 }
 
-INLINE void start_automaton(struct scratch *s, struct arena *tables, u32 state) {
+INLINE void start_automaton(struct scratch *s, struct arena *tables) {
     u32 automaton = WORD(s->automaton);
     s->more = s->user_input;
     s->input = (struct text){s->whole.start, s->more ? 0 : burn(s, s->whole.length)};
     s->at_last_byte = false;
     s->columns = automaton + AUTOMATON_COLUMNS;
-    s->state = state ? state : WORD(automaton + AUTOMATON_START);
+    s->state = WORD(automaton + AUTOMATON_START);
 }
 
 #define STRIDE_BYTES 8
@@ -158,7 +162,7 @@ static long walk_on(u32 round, struct table_loop *loop) {
     if (!s->state || s->at_last_byte) {
         if (s->automaton++ == s->last_automaton)
             return 1;
-        start_automaton(s, tables, 0);
+        start_automaton(s, tables);
         return 0;
     }
     if (!s->input.length && s->more) {
@@ -171,10 +175,7 @@ static long walk_on(u32 round, struct table_loop *loop) {
         s->at_last_byte = true;
     }
     u32 emits = stride(s, tables);
-    if (!emits)
-        return 0;
-    s->match_hash = mix(s->match_hash, s->base + emits);
-    if (s->emitting) {
+    if (emits && s->emitting) {
         s->emitted = true;
         s->emit_list = emits;
         s->emits_left = burn(s, WORD(emits));
@@ -183,15 +184,14 @@ static long walk_on(u32 round, struct table_loop *loop) {
 }
 
 // Feeds `whole`, or the string at `user_input`, and then `last_byte` to the automata that are listed at these
-// offsets. The first goes on from `state`, unless that is 0. Returns the state of the last. It overwrites SPARE.
-GLOBAL u32 walk(u32 slot, u32 first, u32 last, u32 state) {
+// offsets. Returns the state of the last. It overwrites SPARE.
+GLOBAL u32 walk(u32 slot, u32 first, u32 last) {
     SCRATCH(slot);
     s->automaton = first;
     s->last_automaton = last;
-    s->state = state;
     s->emits_left = 0;
     ARENA();
-    start_automaton(s, tables, s->state);
+    start_automaton(s, tables);
     if (bpf_loop(MOST_ROUNDS, walk_on, &(struct table_loop){s, tables, slot}, 0) == MOST_ROUNDS)
         fail(s, FAULT_TABLES);
     return s->state;
@@ -203,7 +203,7 @@ INLINE void run_machine(struct scratch *s, struct arena *tables, u32 slot, u32 m
     s->last_byte = 0;
     s->emitting = true;
     if (count)
-        walk(slot, machine + 1, machine + count, 0);
+        walk(slot, machine + 1, machine + count);
 }
 
 INLINE void choose_input(struct scratch *s, u32 region) {
@@ -224,10 +224,9 @@ INLINE u64 target_hash(struct scratch *s, u32 slot, u32 region) {
     return hash_text(slot, name_of(s, region)->start, name_of(s, region)->length);
 }
 
-INLINE bool is_approved(struct scratch *s, u32 index) {
-    struct layer *layer = layer_state(s);
-    if (!layer || s->marks.words[MARK_APPROVED + BELOW(LIMIT_APPROVALS / 32, index >> 5)] >> (index & 31) & 1)
-        return layer != NULL;
+INLINE bool is_approved(struct scratch *s, struct layer *layer, u32 index) {
+    if (s->marks.words[MARK_APPROVED + BELOW(LIMIT_APPROVALS / 32, index >> 5)] >> (index & 31) & 1)
+        return true;
     struct approval *approval = &layer->approvals[BELOW(LIMIT_APPROVALS, index)];
     bool for_now = bpf_ktime_get_boot_ns() < approval->until_ns;
     s->decision.expires |= for_now;
@@ -244,11 +243,12 @@ GLOBAL u32 read_state(u32 slot, u32 test, u32 index, u32 mask) {
     // The marks from MARK_CALLER on say which command started this one. Every exec tests them, but they bear on a
     // verdict only if its arguments are read too, and that keeps it out of the cache anyway.
     s->decision.stateful |= test != TEST_MARKS || index < MARK_CALLER;
-    if (test == TEST_APPROVED)
-        return is_approved(s, index);
-    if (test == TEST_GATE) {
-        struct layer *layer = layer_state(s);
-        return layer && is_open(&layer->gates[BELOW(RESERVED_GATE_SLOTS, index)]);
+    if (test == TEST_APPROVED || test == TEST_GATE) {
+        struct layer *layer = find_in_last_frame(&layers, current_layer_key(s));
+        if (!layer)
+            return false;
+        return test == TEST_GATE ? is_open(&layer->gates[BELOW(RESERVED_GATE_SLOTS, index)])
+                                 : is_approved(s, layer, index);
     }
     if (test == TEST_MARKS && index >= MARK_SHIELD)
         return s->marks.words[BELOW(MARK_SIZE, index)];

@@ -34,7 +34,7 @@ GLOBAL int judge_transfer(u32 slot, u64 file, u32 reading, u32 writing, u32 fact
 }
 
 // `fingerprint` is the file's `held_fingerprint`, or 0 if the tables need not be asked.
-INLINE int transfer(struct domain *domain, struct run *run, struct file *file, struct inode *inode, bool writing,
+INLINE int transfer(struct domain *domain, struct run *run, struct file *file, struct dentry *dentry, bool writing,
                     u64 fingerprint) {
     u32 facts = !fingerprint ? 0 : writing ? HELD_WRITE : HELD_READ;
     if (fingerprint && is_folder_moving())
@@ -42,22 +42,23 @@ INLINE int transfer(struct domain *domain, struct run *run, struct file *file, s
     u64 until_change = fingerprint ? until_change_fingerprint(fingerprint, run) : 0;
     if (is_cached(until_change))
         return 0;
-    struct file_position seen = {.dentry = file->f_path.dentry};
-    if (facts)
-        seen = position_of(domain, run, seen.dentry, file->f_path.mnt);
-    if (is_match_cached(&seen, facts)) {
-        add_to_cache(fingerprint);
-        facts = 0;
+    if (facts) {
+        struct file_position seen = position_of(dentry, BPF_CORE_READ(file, f_path.mnt));
+        fingerprint_folder(domain, run, &seen);
+        if (is_match_cached(&seen, facts)) {
+            add_to_cache(fingerprint);
+            facts = 0;
+        }
     }
     facts = hide_value(facts);
-    if (!facts &&
-        (!run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)] ||
-         is_cached(no_flow_fingerprint(policy_fingerprint(domain, run, 0), run->changes, holder_at(inode), writing))))
+    if (!facts && (!run->labelled[filter_index(writing ? current_tgid() : dentry->d_inode->i_ino)] ||
+                   is_cached(no_flow_fingerprint(policy_fingerprint(domain, run, 0), run->changes,
+                                                 holder_at(dentry->d_inode), writing))))
         return 0;
     BEGIN(writing ? ATTEMPT_WRITE : ATTEMPT_READ);
     judge_transfer(slot, address_of(file), !writing, writing, facts);
     if (facts)
-        cache_match(s, slot, &seen, facts);
+        cache_match(s, slot, facts);
     bool followed = commit_transfer(s, slot, run, writing);
     if (facts && (writing ? met_nothing(s) : allowed(s)))
         add_to_cache(fingerprint);
@@ -69,25 +70,26 @@ SEC("lsm/file_permission")
 int BPF_PROG(labels__write_gates__network__file_permission, struct file *file, int mask) {
     GOVERNED();
     struct inode *inode = file->f_inode;
+    struct dentry *dentry = LOAD_ONCE(file->f_path.dentry);
     u32 kind = inode->i_mode & S_IFMT;
     bool writing = mask & MAY_WRITE;
     // splice() and sendfile() can pass the hooks on sockets by.
     if (kind == S_IFSOCK)
         return in_plain_transfer() ? 0 : use_socket(address_of(file->private_data), writing, WAIT_SPINNING);
     if (kind == S_IFIFO && !writing && run->uses & USES_LABELS) {
-        struct holder pipe = holder_at(inode);
+        struct holder pipe = holder_at(dentry->d_inode);
         if (!open_thread_channel(domain->run, pipe.id, pipe.space, CHANNEL_READS))
             return deny_when_full(ATTEMPT_READ);
     }
     u64 fingerprint = 0;
     if (kind == S_IFREG && (writing ? run->uses & (USES_LABELS | USES_WRITE_GATES) : meets_sources(run, file))) {
-        fingerprint = held_fingerprint(domain, run, file->f_path.dentry, inode, writing);
+        fingerprint = held_fingerprint(domain, run, dentry, inode, writing);
         fingerprint = is_cached(fingerprint) ? 0 : fingerprint;
     }
     if (!fingerprint &&
         (!carries_labels(kind) || !run->labelled[filter_index(writing ? current_tgid() : inode->i_ino)]))
         return 0;
-    return file->f_mode & FMODE_NOACCOUNT ? 0 : transfer(domain, run, file, inode, writing, fingerprint);
+    return file->f_mode & FMODE_NOACCOUNT ? 0 : transfer(domain, run, file, dentry, writing, fingerprint);
 }
 
 // splice(), tee() and vmsplice() use a pipe with no security hook, but all look it up in get_pipe_info().

@@ -22,8 +22,8 @@ static long note_explained(u32 at, struct loop *loop) {
 // process goes on, or 0.
 GLOBAL u64 send_ruling(u32 slot) {
     SCRATCH(slot);
-    struct run *run = item(&runs, s->decision.run);
-    void *ring = item(&rings, s->decision.run);
+    struct run *run = run_at(s->decision.run);
+    void *ring = ring_of(s->decision.run);
     if (!run || !ring)
         return 0;
     struct ruling *ruling = &s->ruling;

@@ -13,6 +13,11 @@
 #define COPY(to, from) bpf_probe_read_kernel(&(to), sizeof(to), from)
 #define OFFSET(type, field) __builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
 
+// 6.12 searches all the kernel's types, at some eight million instructions, whenever a path that it verifies loads a
+// pointer from a hook's argument, a file's inode or the current task. So a fast path loads each such pointer once,
+// before it branches, and this keeps the load there. Other code uses PEEK.
+#define LOAD_ONCE(field) (*(typeof(field) volatile *)&(field))
+
 // The verifier must see the bound on the very register that is used, and the compiler would optimise it away. A mask
 // spares the verifier a branch.
 #define BELOW(limit, value)                                                                                            \

@@ -50,8 +50,8 @@ INLINE bool is_dying(void) {
 }
 
 static long poll(u32 round, struct wait *wait) {
-    void *ring = item(&rings, wait->run);
-    struct run *run = item(&runs, wait->run);
+    void *ring = ring_of(wait->run);
+    struct run *run = run_at(wait->run);
     if (!ring || !run)
         return 1;
     wait->over = wait->until == UNTIL_RESUMED ? !run->paused : bpf_ringbuf_query(ring, BPF_RB_CONS_POS) >= wait->until;
@@ -138,7 +138,7 @@ enum wait_result { WAIT_OVER, WAIT_RESTARTS, WAIT_FAILED };
 // Polls for a moment, and if that was not enough prepares a restart. An io_uring worker makes no system call that
 // could be restarted, so it polls for as long as it may.
 GLOBAL u32 wait_or_restart(u32 run_index, u64 until) {
-    struct run *run = item(&runs, run_index);
+    struct run *run = run_at(run_index);
     u64 task = bpf_get_current_task();
     bool worker = PEEK(task_struct, task, flags) & PF_IO_WORKER;
     if (wait_spinning(run_index, until, worker ? SPIN_NS : notices_restarts(task) ? NOTICED_RESTART_NS : RESTART_NS))

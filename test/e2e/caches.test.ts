@@ -88,3 +88,95 @@ test("a familiar folder is judged anew when anyone moves it, or the rules change
   expect(run.fired).toEqual(["frozen", "late", "watched"]);
   expect(await project.shell("find . -name new")).toBe("");
 });
+
+test("among thousands of paths that share their parts, exactly those that match are denied", async () => {
+  const project = await createProject({
+    policy: `
+      rule generated: block write "heap/**/*.gen"
+      rule vendored: block write "heap/**/vendor/**" except "heap/**/*é"
+      rule spelled: block write "heap/**/a-long-name-of-many-words"`,
+    setup: "mkdir -p heap/{a,gen,vendo}/{a,vendor,vendors,x.ge}/{a,vendo}",
+  });
+  await play(
+    project,
+    `
+    ok     for _ in range(3000): attempt(pick(FOLDERS), "".join(pick(PARTS) for _ in range(pick((1, 2, 3)))))
+    EPERM  write("heap/a/a/a/" + "n" * 250 + "a"); write("heap/a/a/a/" + "n" * 250 + ".gen")
+    `,
+    {
+      definitions: `
+        import random
+        pick = random.Random(1).choice
+        FOLDERS = sorted(folder for folder, _, _ in os.walk("heap"))
+        PARTS = ["b", ".gen", "n", ".ge", "é", "vendorx", "a-long-name-of-many-word", "s"]
+        def attempt(folder, name):
+            path = f"{folder}/{name}"
+            matches = name.endswith(".gen") or name == "a-long-name-of-many-words" or ("/vendor/" in path and name[-1] != "é")
+            try: write(path); os.unlink(path)
+            except PermissionError: assert matches and not os.path.exists(path), path
+            else: assert not matches, path`,
+    },
+  );
+});
+
+test("a folder that is moved to and fro while it is written leaves no wrong verdict behind", async () => {
+  const project = await createProject({
+    policy: 'rule frozen: block write "frozen/**"',
+    files: {
+      "mover.py": `import os
+while os.rename("open", "frozen") or not os.path.exists("stop"): os.rename("frozen", "open")`,
+    },
+    setup: "mkdir -p open/in",
+  });
+  // The log folds a flood of denials, so the last attempts are checked by their status.
+  await project.steps(`
+    cd open/in
+    outside '{ /usr/bin/python3 -IS mover.py; : >stopped; } >/dev/null 2>&1 &'
+    until [ -e ../../frozen ]; do :; done
+    for n in {1..1000}; do { : >name$((n % 50)); } 2>/dev/null || true; done
+    : >../../stop; until [ -e ../../stopped ]; do sleep 0.01; done
+    for name in name{0..49} last; do if { : >$name; } 2>/dev/null; then exit 1; fi; done
+    : >../../beside`);
+  expect(await project.shell("find . -name last")).toBe("");
+});
+
+test("a familiar program still moves gates and lineage, unless the run has replaced it", async () => {
+  const project = await createProject({
+    policy: `
+      rule tested: block write "./release" unless after exec "check" since write "*.go"
+      rule nested: block exec "plain" if lineage-includes exec "env"`,
+    setup: standIns("check", "plain"),
+  });
+  await play(
+    project,
+    `
+    EPERM  run("plain"); run("plain"); write("release")
+    ok     for _ in "abc": write("a.go"); run("check"); write("release")
+    EPERM  write("a.go"); run("plain"); write("release")
+    ok     assert status(start("env", "sh", "-c", "(plain) 2>/dev/null")) == 126; run("plain")
+    EPERM  install(f"{TOP}/bin/check"); run("check"); run("check"); write("release")
+    `,
+  );
+});
+
+test("a familiar endpoint says nothing of another port, address or family", async () => {
+  const project = await createProject({
+    policy: 'rule closed: block connect "127.0.0.1:4001" "127.0.1.1" "[::1]:4002"',
+  });
+  await play(
+    project,
+    `
+    ok     for _ in "ab": reach("127.0.0.1", 4000); reach("127.0.0.1", 4002); reach("::1", 4001); reach("::ffff:127.0.0.2", 4002)
+    EPERM  reach("127.0.0.1", 4001)
+    EPERM  reach("0.0.0.0", 4001)
+    EPERM  reach("127.0.1.1", 4000)
+    EPERM  reach("::1", 4002)
+    EPERM  reach("::ffff:127.0.1.1", 4002)
+    `,
+    {
+      definitions: `
+        def reach(host, port):
+            socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM).connect((host, port))`,
+    },
+  );
+});

@@ -76,8 +76,9 @@ export const RUN = struct("run", {
   /** How many of each the run has made so far. */
   requests: u32,
   domains: u32,
-  /** Filters by holder, which spare most lookups: it may have a label, an origin, or a channel. Zero at the start. */
+  /** Filters by holder, which spare most lookups: it may have a label, marks, an origin, or a channel. Zero at first. */
   labelled: bytes(MAX.filter),
+  marked: bytes(MAX.filter),
   made: bytes(MAX.filter),
   hasChannel: bytes(MAX.filter),
   /** The same by task: it may have an entry under its thread key. */

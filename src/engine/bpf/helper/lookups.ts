@@ -43,8 +43,9 @@ export class Lookups {
     ensureAttached(state.pins, USES.network);
     this.#undiverted = cgroup;
     state.set("stubNetwork", ownNetwork());
-    // Last, since from now on the security hooks hold each lookup until `note` has seen it.
+    // From now on the security hooks hold each lookup until `note` has seen it.
     state.set("stubPort", port);
+    state.advanceEpoch();
   }
 
   /** The sender is waiting, so its state is that of the send. */
