@@ -28,6 +28,11 @@ const WRAPPERS: Record<string, string> = {
   "100 rules": governed(100),
   "1,000 rules": governed(1000),
   "8 layers of 100": governed(100) + " actplane exec --quiet --policy nested.ap --".repeat(7),
+  // In the guest, where no query can leave the machine.
+  ...(EMULATED && {
+    "100 rules, after a lookup": `${governed(100)} bash -c ': >/dev/udp/127.0.0.1/53; exec "$@"' bash`,
+  }),
+  // Last, since the files that it writes keep the label.
   "100 rules, labelled": `${governed(100)} sh -c 'read -r line <.env; exec "$@"' sh`,
 };
 
@@ -50,6 +55,17 @@ async function time(project: Project, wrapper: string, script: string, clock = "
   const env = { SCRIPT: `exec 3>&2; TIMEFORMAT='${clock}'; { time { ${script}; } >/dev/null 2>&3; } 2>&1` };
   const seconds = await project.shell(`${wrapper} bash -ec "$SCRIPT"`, { env });
   return seconds.split(" ").reduce((sum, part) => sum + Number.parseFloat(part) * 1000, 0);
+}
+
+/** Milliseconds that a launch takes. A guest's clock leaps while it waits for the host, so there only its work counts. */
+async function timeLaunch(project: Project, wrapper: string, repeats = 1): Promise<number> {
+  const before = busyMs();
+  const elapsed = await time(project, "", `for n in {1..${repeats}}; do ${wrapper} /bin/true; done`);
+  return (EMULATED ? busyMs() - before : elapsed) / repeats;
+}
+
+function busyMs(): number {
+  return cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys + times.irq, 0);
 }
 
 async function timeEach(project: Project, wrapper: string, command: string): Promise<number> {
@@ -85,9 +101,13 @@ const operations: Section = async (project) => {
 const start: Section = async (project) => {
   const table = new Table("Running `true`, from launch to exit (ms)");
   const samples = forWrappers(["native", "bwrap", "8 rules", "100 rules", "1,000 rules"], async (name) =>
-    table.record("warm", name, await timeEach(project, "", `${WRAPPERS[name]} /bin/true`)),
+    table.record("warm", name, await timeLaunch(project, WRAPPERS[name], REPEATS)),
   );
-  return { table, samples };
+  const afterIdling = async () => {
+    await project.shell('sleep 90; test -z "$(find /sys/fs/bpf/actplane/*/links -type f)"');
+    table.record("after an idle minute", "100 rules", await timeLaunch(project, governed(100)));
+  };
+  return { table, samples: EMULATED ? [...samples, { take: afterIdling }] : samples };
 };
 
 const wide: Section = async (project) => {
@@ -183,7 +203,7 @@ async function main(names: string[]): Promise<void> {
   // The kernel engine stays loaded after a run, so its baselines come first. Otherwise samples alternate, to share noise.
   const baselines = samples.filter((sample) => EMULATED && sample.ungoverned);
   await takeRounds(baselines);
-  const firstMs = await time(project, "", `${governed(100)} /bin/true`);
+  const firstMs = await timeLaunch(project, governed(100));
   await project.shell(`${governed(100)} sh -c '! touch ${PROTECTED_FILE}'`);
   await takeRounds(samples.filter((sample) => !baselines.includes(sample)));
 
