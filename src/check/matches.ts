@@ -35,7 +35,8 @@ export function countMatches(patterns: Pattern[], site: Site): Map<string, Match
   const folders = new Set(scopes.flat());
   const limitOf = (path: string): number => (path === site.root ? PROJECT_FILES : OUTSIDE_FILES / folders.size);
   const listings = new Map([...folders].map((path) => [path, list(path, limitOf(path))]));
-  const files = [...new Set([...listings.values()].flatMap((listing) => listing.files))];
+  const listed = [...listings.values()].flatMap((listing) => listing.files);
+  const files = listings.size > 1 ? [...new Set(listed)] : listed;
   const counts: number[] = [];
   while (counts.length < distinct.length) {
     const batch = [counts.length, counts.length + BATCH];

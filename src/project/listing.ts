@@ -13,9 +13,10 @@ export function listFiles(root: string, limit: number): ProjectFiles {
   const files: string[] = [];
   const folders = [root];
   for (const folder of folders) {
+    const prefix = join(folder, "/");
     for (const entry of entriesOf(folder)) {
       if (files.length + folders.length > limit) return { files, complete: false };
-      if (entry.name !== ".git") (entry.isDirectory() ? folders : files).push(join(folder, entry.name));
+      if (entry.name !== ".git") (entry.isDirectory() ? folders : files).push(prefix + entry.name);
     }
   }
   return { files, complete: true };

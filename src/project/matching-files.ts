@@ -24,16 +24,18 @@ export function searchedFor(place: PlacedGlob, { root }: Site): string {
   return isWithin(base, root) || isWithin(root, base) ? root : base;
 }
 
-/** The files and symlinks at or under a path. */
-export function filesUnder(top: string): { path: string; isLink: boolean }[] {
+/** The files and symlinks at or under a path, or only the symlinks. */
+export function filesUnder(top: string, only?: "links"): string[] {
+  const isWanted = (entry: { isSymbolicLink(): boolean }): boolean => !only || entry.isSymbolicLink();
   const stat = lstatSync(top, { throwIfNoEntry: false });
-  if (!stat?.isDirectory()) return stat ? [{ path: top, isLink: stat.isSymbolicLink() }] : [];
+  if (!stat?.isDirectory()) return stat && isWanted(stat) ? [top] : [];
   const files = [];
   const folders = [top];
   for (const folder of folders) {
     for (const entry of entriesOf(folder)) {
-      if (!entry.isDirectory()) files.push({ path: `${folder}/${entry.name}`, isLink: entry.isSymbolicLink() });
-      else if (!SKIPPED_FOLDERS.includes(entry.name)) folders.push(join(folder, entry.name));
+      if (entry.isDirectory()) {
+        if (!SKIPPED_FOLDERS.includes(entry.name)) folders.push(join(folder, entry.name));
+      } else if (isWanted(entry)) files.push(`${folder}/${entry.name}`);
     }
   }
   return files;
@@ -43,6 +45,6 @@ export function filesUnder(top: string): { path: string; isLink: boolean }[] {
 export function matchingFiles(patterns: Patterns, site: Site): string[] {
   const places = patterns.include.flatMap(parseGlob).flatMap((glob) => placesOf(glob, site, "relaxes"));
   const matches = fileMatcher(patterns, site);
-  const found = [...new Set(places.map((place) => searchedFor(place, site)))].flatMap(filesUnder);
-  return found.map(({ path }) => path).filter((path) => matches(toBytes(path)));
+  const found = [...new Set(places.map((place) => searchedFor(place, site)))].flatMap((top) => filesUnder(top));
+  return found.filter((path) => matches(toBytes(path)));
 }

@@ -47,6 +47,6 @@ export function withLinkedFiles(policy: Policy, site: Site, linksIn: () => Map<s
 
 /** The project's symlinks to regular files, with where each leads. */
 export function findLinks(site: Site): Map<string, string> {
-  const links = filesUnder(site.root).filter(({ path, isLink }) => isLink && isFile(path));
-  return new Map(links.map(({ path }) => [path, site.resolve(path)]));
+  const links = filesUnder(site.root, "links").filter(isFile);
+  return new Map(links.map((path) => [path, site.resolve(path)]));
 }

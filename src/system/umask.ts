@@ -24,5 +24,15 @@ export function umaskOf(tid: number): number | undefined {
   return digits === undefined ? undefined : Number.parseInt(digits, 8);
 }
 
-/** Returns the old one. */
-export const setUmask = (umask: number): number => syscall(NR.umask, umask);
+/** The calling thread's, once it is known. Nothing else in actplane sets one. */
+let own: number | undefined;
+
+export function underUmask<Result>(umask: number, create: () => Result): Result {
+  if (umask === own) return create();
+  own = syscall(NR.umask, umask);
+  try {
+    return create();
+  } finally {
+    syscall(NR.umask, own);
+  }
+}

@@ -33,7 +33,7 @@ export class PathResolver {
     const guessed = findByGuess(this.paths, call, path, follow);
     if (guessed) return guessed;
     const target = this.searchFrom(call, call.start(dirfd), path, follow);
-    if (typeof target !== "number") rememberWorkingFolder(call, path, target);
+    rememberWorkingFolder(call, path, typeof target === "number" ? undefined : target);
     return target;
   }
 

@@ -11,11 +11,10 @@ import { openPath } from "./walk.ts";
 
 const withoutLeadingDot = (path: Bytes): Bytes => (path.startsWith("./") ? path.slice(2) : path);
 
-/** Call with what a relative path led to. */
-export function rememberWorkingFolder({ tracee }: Call, path: Bytes, { seen }: Target): void {
+/** Call with what a relative path led to. One that led nowhere is often followed by more, which no guess can help. */
+export function rememberWorkingFolder({ tracee }: Call, path: Bytes, target: Target | undefined): void {
   const rest = withoutLeadingDot(path);
-  if (seen.endsWith(rest) && seen[seen.length - rest.length - 1] === "/")
-    tracee.workingFolder = seen.slice(0, -rest.length);
+  tracee.workingFolder = target?.seen.endsWith(`/${rest}`) ? target.seen.slice(0, -rest.length) : undefined;
 }
 
 /** Undefined unless the path leads to the same file as it would from the remembered folder. */

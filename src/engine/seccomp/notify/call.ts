@@ -9,7 +9,7 @@ import { listNumbers } from "../../../system/proc.ts";
 import type { Listener, Notification } from "../../../system/seccomp-listener.ts";
 import { statPath } from "../../../system/stat.ts";
 import type { SyscallProcess } from "../../../system/syscall-process.ts";
-import { setUmask, umaskOf } from "../../../system/umask.ts";
+import { umaskOf, underUmask } from "../../../system/umask.ts";
 import { Fault, fail, must, type RetryLater } from "../failure.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
 import { readMemory, readString } from "../process/memory.ts";
@@ -173,12 +173,7 @@ export class Call {
     const { tid, tracee } = this;
     if (!(tracee.traits & (TRAIT.ownUmask | TRAIT.sharesUmask))) return create();
     const theirs = tracee.traits & TRAIT.sharesUmask ? umaskOf(tid) : tracee.umask.of(tid);
-    const own = setUmask(theirs ?? fail(ERRNO.ESRCH));
-    try {
-      return create();
-    } finally {
-      setUmask(own);
-    }
+    return underUmask(theirs ?? fail(ERRNO.ESRCH), create);
   }
 
   /** The address of a NUL-terminated copy, which stays valid until the call is answered. */
