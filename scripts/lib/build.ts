@@ -1,4 +1,4 @@
-import { renameSync } from "node:fs";
+import { copyFileSync, renameSync, rmSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { $ } from "bun";
 import { renderHeader } from "../../src/engine/bpf/header.ts";
@@ -82,7 +82,11 @@ async function compileBinary(): Promise<void> {
       // Without a warning, all that it has to say is which libraries build regular expressions as they run.
       if (exitCode !== 0 || stderr.includes("warn")) process.stderr.write(stderr);
       if (exitCode !== 0) process.exit(exitCode);
-      renameSync(staged, options.output);
+      // Bun writes in small pieces, and the kernel then maps the cached file a page at a time, which slows each start
+      // by a tenth. A copy, like an installed binary, is cached in large pieces.
+      copyFileSync(staged, `${staged}.copy`);
+      rmSync(staged);
+      renameSync(`${staged}.copy`, options.output);
     },
   });
 }
