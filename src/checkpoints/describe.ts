@@ -1,11 +1,11 @@
 /** Checkpoints, their differences and plans, in words. Every name is a run's to choose, and is escaped here. */
 
 import type { Bytes } from "../evaluate/operation.ts";
+import type { RefUpdate } from "../git/ref-updates.ts";
 import { clock, escapeLine, plural, showBytes, table } from "../text/display.ts";
 import { isNotable, type PathChange, verbOf } from "./compare.ts";
 import { splitPath } from "./listing.ts";
 import type { Left } from "./plan-files.ts";
-import type { RefChange } from "./plan-repository.ts";
 import type { RestorePlan } from "./restoration.ts";
 import type { Checkpoint, Store } from "./store.ts";
 import { DRAFT } from "./tree-writer.ts";
@@ -35,7 +35,7 @@ function showRefName(name: Bytes): string {
 const showRefValue = (value: string | undefined): string =>
   value?.startsWith("ref: ") ? showBytes(value.replace(/^ref: (refs\/heads\/)?/, "")) : (value?.slice(0, 7) ?? "none");
 
-export const showRefChange = ({ name, before, after }: RefChange): string =>
+export const showRefChange = ({ name, before, after }: RefUpdate): string =>
   `${showRefName(name)}: ${showRefValue(before)} → ${showRefValue(after)}`;
 
 export const showGitFile = (change: PathChange): string =>

@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { type Bytes, fromBytes, toBytes } from "../evaluate/operation.ts";
 import { stagedDigest } from "../git/index-entries.ts";
+import type { RefUpdate } from "../git/ref-updates.ts";
 import { BRANCHES, type Refs, readStoredRefs, resolveRef } from "../git/refs.ts";
 import { listFolder } from "../system/proc.ts";
 import { decodeRefs } from "./capture.ts";
@@ -18,30 +19,24 @@ const GOES_WITH_HEAD = /^(index$|[A-Z_]+$|rebase-|sequencer)/;
 /** Git's folders that hold more than a checkpoint lists, and so are never deleted. */
 const LISTED_IN_PART = /^(logs(\/refs)?|info|hooks)$/;
 
-export interface RefChange {
-  name: Bytes;
-  before?: string;
-  after?: string;
-}
-
 export interface RepositoryPlan extends FilePlan {
   /** The steps in the git folder that a linked worktree shares. */
   shared: PathChange[];
-  refs: RefChange[];
+  refs: RefUpdate[];
   target: RepositoryState;
 }
 
 export const refsOf = (store: Store, { repository }: State): Refs =>
   repository ? decodeRefs(store.require(repository.refs)) : new Map();
 
-export function compareRefs(before: Refs, after: Refs): RefChange[] {
+export function compareRefs(before: Refs, after: Refs): RefUpdate[] {
   const names = [...new Set([...before.keys(), ...after.keys()])].sort();
   return names
     .map((name) => ({ name, before: before.get(name), after: after.get(name) }))
     .filter((change) => change.before !== change.after);
 }
 
-export const isLocal = ({ name }: RefChange): boolean => LOCAL_REF.test(name);
+export const isLocal = ({ name }: RefUpdate): boolean => LOCAL_REF.test(name);
 
 /** `git status` rewrites the index and changes nothing by it. */
 export function sameGitFile(store: Store, { hash }: Subject) {
@@ -121,7 +116,7 @@ function planRefs(store: Store, git: NonNullable<Subject["git"]>, aim: Aim) {
   const current = resolveRef(now, "HEAD").name;
   // Someone has switched branches or committed since, and goes on from there.
   const keepsHead = changedSince("HEAD") || changedSince(current);
-  const causeFor = ({ name, before }: RefChange): string | undefined => {
+  const causeFor = ({ name, before }: RefUpdate): string | undefined => {
     if (!starts.some((start) => start.get(name) === before)) return CHANGED_SINCE;
     if (keepsHead && (name === "HEAD" || name === current)) return "in use since";
     return elsewhere.has(name) ? "checked out in another worktree" : undefined;

@@ -7,6 +7,7 @@ import { type Bytes, toBytes } from "../evaluate/operation.ts";
 import { linesOf } from "../git/files.ts";
 import type { HashName, Oid } from "../git/git.ts";
 import { forEachIndexEntry, INDEX_FIELD } from "../git/index-entries.ts";
+import type { RefUpdate } from "../git/ref-updates.ts";
 import { usesReftable } from "../git/refs.ts";
 import { encodeReftable } from "../git/reftable-writer.ts";
 import { S } from "../system/constants.ts";
@@ -17,7 +18,7 @@ import { returnObjects } from "./kept-objects.ts";
 import { LIMITS } from "./limits.ts";
 import { splitPath } from "./listing.ts";
 import type { Left } from "./plan-files.ts";
-import { type RefChange, type RepositoryPlan, refsOf } from "./plan-repository.ts";
+import { type RepositoryPlan, refsOf } from "./plan-repository.ts";
 import { restoreFiles, tryStep } from "./restore-files.ts";
 import type { Store, Subject } from "./store.ts";
 import { TreeWriter } from "./tree-writer.ts";
@@ -80,7 +81,7 @@ function removeEmptyTree(parent: Folder, name: Bytes): void {
   parent.remove(name);
 }
 
-function writeRefFiles(gitFolder: Folder, changes: RefChange[]): Left[] {
+function writeRefFiles(gitFolder: Folder, changes: RefUpdate[]): Left[] {
   const failed: Left[] = [];
   using writer = new TreeWriter(gitFolder);
   writer.folder("refs", true);
@@ -105,7 +106,7 @@ function writeRefFiles(gitFolder: Folder, changes: RefChange[]): Left[] {
   return failed;
 }
 
-function addReftable(gitFolder: Folder, changes: RefChange[], hash: HashName): Left[] {
+function addReftable(gitFolder: Folder, changes: RefUpdate[], hash: HashName): Left[] {
   if (changes.length === 0) return [];
   using writer = new TreeWriter(gitFolder);
   // By these two, git knows a repository.

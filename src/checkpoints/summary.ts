@@ -4,13 +4,14 @@ import { join } from "node:path";
 import { fromBytes, toBytes } from "../evaluate/operation.ts";
 import { linesOf } from "../git/files.ts";
 import type { Oid } from "../git/git.ts";
+import type { RefUpdate } from "../git/ref-updates.ts";
 import { BRANCHES, type Refs } from "../git/refs.ts";
 import { AT } from "../system/constants.ts";
 import { statPath } from "../system/stat.ts";
 import { shorten } from "../text/display.ts";
 import { compare, isNotable, verbOf } from "./compare.ts";
 import { keptGit } from "./contents.ts";
-import { compareRefs, type RefChange, refsOf } from "./plan-repository.ts";
+import { compareRefs, refsOf } from "./plan-repository.ts";
 import type { Checkpoint, State, Store } from "./store.ts";
 
 const MOST_LISTED = 1000;
@@ -36,7 +37,7 @@ export interface Changes {
   top: string;
   counts: Record<ChangedFile["change"] | "ignored" | "commits", number>;
   files: ChangedFile[];
-  refs: RefChange[];
+  refs: RefUpdate[];
   /** Oldest first. */
   commits: CommitSummary[];
 }

@@ -1,4 +1,3 @@
-import { O } from "./constants.ts";
 import { attempt, call, close, Memory, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
@@ -104,31 +103,4 @@ const FIONREAD = 0x541b;
 /** Whether a pipe or socket holds data that nobody has read. */
 export function hasUnreadData(fd: number): boolean {
   return syscall(NR.ioctl, fd, FIONREAD, answer.address) === 0 && answer.i32[0] !== 0;
-}
-
-const DIAG = { PROTOCOL: 4, BY_FAMILY: 20, REQUEST: 1, SHOW_PEER: 4, PEER: 2, attributes: 32 } as const;
-
-/** The arguments of `socket` for asking about the sockets of the caller's network namespace. */
-export const DIAGNOSTIC_SOCKET = [AF.NETLINK, SOCK.DGRAM | O.CLOEXEC, DIAG.PROTOCOL] as const;
-
-export const openDiagnosticSocket = (): number => syscall(NR.socket, ...DIAGNOSTIC_SOCKET);
-
-/**
- * The inode of a unix socket's peer, 0 if it has none, or undefined if the namespace has no such socket.
- * `diagnostic` is closed.
- */
-export function unixPeer(diagnostic: number, inode: number): number | undefined {
-  if (diagnostic < 0) return undefined;
-  // An `nlmsghdr`, then a `unix_diag_req` for every state and any cookie.
-  const header = [40, DIAG.BY_FAMILY | (DIAG.REQUEST << 16), 0, 0];
-  const query = Int32Array.of(...header, AF.UNIX, -1, inode, DIAG.SHOW_PEER, -1, -1);
-  const reply = Buffer.alloc(256);
-  attempt("write", diagnostic, query, query.byteLength);
-  const length = attempt("recvfrom", diagnostic, reply, reply.length, MSG.DONTWAIT);
-  close(diagnostic);
-  if (length < DIAG.attributes || reply.readUInt16LE(4) !== DIAG.BY_FAMILY) return undefined;
-  for (let at = DIAG.attributes; at < length; at += (reply.readUInt16LE(at) + 3) & ~3) {
-    if (reply.readUInt16LE(at + 2) === DIAG.PEER) return reply.readUInt32LE(at + 4);
-  }
-  return 0;
 }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { formatAddress, isIpv4, parseAddress } from "../../policy/endpoint.ts";
-import { findTcpSocket, type SocketEnd } from "../../system/socket-diagnostics.ts";
+import { findTcpSocket, type SocketEnd } from "../../system/tcp-diagnostics.ts";
 import { bindLoopback } from "../loopback.ts";
 import { relayConnection } from "./connection.ts";
 import type { Gatekeeper } from "./gatekeeper.ts";

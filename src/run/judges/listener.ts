@@ -1,7 +1,7 @@
 /** Decides `actplane-escape`, by who listens at the other end. */
 import { type Firing, fromBytes } from "../../evaluate/operation.ts";
-import { findTcpSocket } from "../../system/socket-diagnostics.ts";
-import { isDeadSocket, unixListeners } from "../../system/unix-listeners.ts";
+import { findTcpSocket } from "../../system/tcp-diagnostics.ts";
+import { isDeadSocket, unixListeners } from "../../system/unix-diagnostics.ts";
 import type { Asked } from "../asked.ts";
 import { findServers, holdsSocket } from "../outside-servers.ts";
 import type { Run } from "../run.ts";

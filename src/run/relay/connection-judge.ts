@@ -12,7 +12,7 @@ import type { Host } from "../../net/relay/request-target.ts";
 import type { Secret } from "../../net/relay/secrets.ts";
 import { type Address, formatAddress } from "../../policy/endpoint.ts";
 import { readStat } from "../../system/proc.ts";
-import type { SocketEnd } from "../../system/socket-diagnostics.ts";
+import type { SocketEnd } from "../../system/tcp-diagnostics.ts";
 import type { Run } from "../run.ts";
 
 type Findings = Pick<Verdict, "firings" | "asks">;

@@ -3,7 +3,7 @@ import type { Firing } from "../../evaluate/operation.ts";
 import { formatReason } from "../../feedback/reason.ts";
 import { Relay } from "../../net/relay/relay.ts";
 import { isLoopbackAddress } from "../../policy/endpoint.ts";
-import type { SocketEnd } from "../../system/socket-diagnostics.ts";
+import type { SocketEnd } from "../../system/tcp-diagnostics.ts";
 import type { Run } from "../run.ts";
 import { ConnectionJudge, judgeAs, type RelayedConnection } from "./connection-judge.ts";
 

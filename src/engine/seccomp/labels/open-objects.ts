@@ -1,23 +1,14 @@
 import type { Bytes, Endpoint, ObjectId, Operation } from "../../../evaluate/operation.ts";
 import { AT, O, POLL, S } from "../../../system/constants.ts";
 import { close, ERRNO } from "../../../system/libc.ts";
+import { DIAGNOSTIC_SOCKET, openDiagnosticSocket } from "../../../system/netlink.ts";
 import { pinFile } from "../../../system/open.ts";
 import { pidfdGetfd, pollOne } from "../../../system/pidfd.ts";
 import { listNumbers, procField, readLink, readProcFile } from "../../../system/proc.ts";
-import {
-  AF,
-  DIAGNOSTIC_SOCKET,
-  hasUnreadData,
-  openDiagnosticSocket,
-  ownAddress,
-  peerAddress,
-  SO,
-  SOCK,
-  socketOption,
-  unixPeer,
-} from "../../../system/socket.ts";
+import { AF, hasUnreadData, ownAddress, peerAddress, SO, SOCK, socketOption } from "../../../system/socket.ts";
 import { deviceNumber, type Stat, statAt, statPath } from "../../../system/stat.ts";
 import { NR } from "../../../system/syscalls.ts";
+import { unixPeer } from "../../../system/unix-diagnostics.ts";
 import { Fault } from "../failure.ts";
 import type { LauncherPaths } from "../files/launcher-paths.ts";
 import type { ObjectRecords } from "../files/records.ts";

@@ -1,42 +1,58 @@
-/** Finds the socket that listens behind a unix socket's name, without connecting to it. */
+/** Finds a unix socket's peer, and the socket that listens behind a name, without connecting to either. */
 
 import { statSync } from "node:fs";
 import { AT, O } from "./constants.ts";
 import { attempt, call, close, ERRNO } from "./libc.ts";
+import { DIAGNOSTIC_SOCKET, describesSocket, lengthOfReply, newQuery } from "./netlink.ts";
 import { readProcFile } from "./proc.ts";
-import { AF, DIAGNOSTIC_SOCKET, SOCK } from "./socket.ts";
+import { AF, MSG, SOCK } from "./socket.ts";
 
-const BY_FAMILY = 20;
-const DUMP_REQUEST = 0x301;
 const LISTENING = 1 << 10;
-const SHOW_FILE = 2;
+const SHOW = { file: 2, peer: 4 } as const;
+/** What each of those adds to a reply. Its value starts with an inode number. */
+const ATTRIBUTE = { file: 1, peer: 2 } as const;
 /** Byte offsets in an `nlmsghdr` and the `unix_diag_req` after it. */
-const QUERY = { length: 0, type: 4, flags: 6, family: 16, states: 20, show: 28, size: 40 } as const;
-/** In an `nlmsghdr`, the `unix_diag_msg` after it, and the first attribute, which is the file if there is one. */
-const REPLY = { length: 0, type: 4, inode: 20, attribute: 34, fileInode: 36, size: 44 } as const;
-const FILE_ATTRIBUTE = 1;
+const QUERY = { states: 20, inode: 24, show: 28, cookie: 32, size: 40 } as const;
+/** In an `nlmsghdr`, the `unix_diag_msg` after it, and the first attribute, which is the one asked for if it is there. */
+const REPLY = { inode: 20, attribute: 34, value: 36, size: 40 } as const;
+
+function inodeShown(replies: Buffer, at: number, attribute: number): number | undefined {
+  const isShown = lengthOfReply(replies, at) >= REPLY.size && replies.readUInt16LE(at + REPLY.attribute) === attribute;
+  return isShown ? replies.readUInt32LE(at + REPLY.value) : undefined;
+}
+
+/**
+ * The inode of a unix socket's peer, 0 if it has none, or undefined if the namespace has no such socket.
+ * `diagnostic` is closed.
+ */
+export function unixPeer(diagnostic: number, inode: number): number | undefined {
+  if (diagnostic < 0) return undefined;
+  const query = newQuery(QUERY.size, AF.UNIX, "one");
+  query.writeInt32LE(-1, QUERY.states);
+  query.writeUInt32LE(inode >>> 0, QUERY.inode);
+  query.writeUInt32LE(SHOW.peer, QUERY.show);
+  query.writeBigInt64LE(-1n, QUERY.cookie);
+  const reply = Buffer.alloc(256);
+  attempt("write", diagnostic, query, query.length);
+  attempt("recvfrom", diagnostic, reply, reply.length, MSG.DONTWAIT);
+  close(diagnostic);
+  return describesSocket(reply) ? (inodeShown(reply, 0, ATTRIBUTE.peer) ?? 0) : undefined;
+}
 
 /** The listening sockets that were bound to a file with this inode number, whatever it is called by now. */
 function boundToInode(inode: bigint): number[] {
   const netlink = call("socket", ...DIAGNOSTIC_SOCKET);
-  const query = Buffer.alloc(QUERY.size);
-  query.writeUInt32LE(QUERY.size, QUERY.length);
-  query.writeUInt16LE(BY_FAMILY, QUERY.type);
-  query.writeUInt16LE(DUMP_REQUEST, QUERY.flags);
-  query.writeUInt8(AF.UNIX, QUERY.family);
+  const query = newQuery(QUERY.size, AF.UNIX, "all");
   query.writeUInt32LE(LISTENING, QUERY.states);
-  query.writeUInt32LE(SHOW_FILE, QUERY.show);
+  query.writeUInt32LE(SHOW.file, QUERY.show);
   const [found, replies] = [[] as number[], Buffer.allocUnsafe(1 << 15)];
   try {
     call("write", netlink, query, query.length);
     for (;;) {
       const length = call("read", netlink, replies, replies.length);
-      for (let at = 0; at < length; at += replies.readUInt32LE(at + REPLY.length)) {
-        if (replies.readUInt16LE(at + REPLY.type) !== BY_FAMILY) return found;
-        const hasFile =
-          replies.readUInt32LE(at + REPLY.length) >= REPLY.size &&
-          replies.readUInt16LE(at + REPLY.attribute) === FILE_ATTRIBUTE;
-        if (hasFile && BigInt(replies.readUInt32LE(at + REPLY.fileInode)) === BigInt.asUintN(32, inode))
+      for (let at = 0; at < length; at += lengthOfReply(replies, at)) {
+        if (!describesSocket(replies, at)) return found;
+        if (inodeShown(replies, at, ATTRIBUTE.file) === Number(BigInt.asUintN(32, inode)))
           found.push(replies.readUInt32LE(at + REPLY.inode));
       }
     }

@@ -1,5 +1,6 @@
 import { attempt, call } from "./libc.ts";
-import { AF, DIAGNOSTIC_SOCKET, IPPROTO, MSG } from "./socket.ts";
+import { DIAGNOSTIC_SOCKET, describesSocket, newQuery } from "./netlink.ts";
+import { AF, IPPROTO, MSG } from "./socket.ts";
 
 /** One end of a connection. The address is 32 hex digits: IPv6, with IPv4 mapped into it. */
 export interface SocketEnd {
@@ -15,13 +16,11 @@ interface FoundSocket {
   uid: number;
 }
 
-const BY_FAMILY = 20;
-const IS_REQUEST = 1;
 const MAPPED = "00000000000000000000ffff";
 /** Byte offsets in an `nlmsghdr` and the `inet_diag_req_v2` after it. */
-const QUERY = { length: 0, type: 4, flags: 6, family: 16, protocol: 17, states: 20, id: 24, size: 72 } as const;
+const QUERY = { protocol: 17, states: 20, id: 24, size: 72 } as const;
 /** In an `nlmsghdr` and the `inet_diag_msg` after it. */
-const REPLY = { type: 4, id: 20, uid: 80, inode: 84, size: 88 } as const;
+const REPLY = { id: 20, uid: 80, inode: 84, size: 88 } as const;
 /** In the `inet_diag_sockid` of either. */
 const ID = { ownPort: 0, peerPort: 2, ownAddress: 4, peerAddress: 20, cookie: 40 } as const;
 
@@ -34,11 +33,8 @@ let netlink: number | undefined;
 export function findTcpSocket(own: SocketEnd, peer: SocketEnd): FoundSocket | undefined {
   netlink ??= call("socket", ...DIAGNOSTIC_SOCKET);
   const ipv4 = own.address.startsWith(MAPPED);
-  const query = Buffer.alloc(QUERY.size);
-  query.writeUInt32LE(QUERY.size, QUERY.length);
-  query.writeUInt16LE(BY_FAMILY, QUERY.type);
-  query.writeUInt16LE(IS_REQUEST, QUERY.flags);
-  query.set([ipv4 ? AF.INET : AF.INET6, IPPROTO.TCP], QUERY.family);
+  const query = newQuery(QUERY.size, ipv4 ? AF.INET : AF.INET6, "one");
+  query.writeUInt8(IPPROTO.TCP, QUERY.protocol);
   query.writeInt32LE(-1, QUERY.states);
   query.writeUInt16BE(own.port, QUERY.id + ID.ownPort);
   query.writeUInt16BE(peer.port, QUERY.id + ID.peerPort);
@@ -48,7 +44,7 @@ export function findTcpSocket(own: SocketEnd, peer: SocketEnd): FoundSocket | un
   call("write", netlink, query, query.length);
   const reply = Buffer.allocUnsafe(512);
   const length = attempt("recvfrom", netlink, reply, reply.length, MSG.DONTWAIT);
-  if (length < REPLY.size || reply.readUInt16LE(REPLY.type) !== BY_FAMILY) return undefined;
+  if (length < REPLY.size || !describesSocket(reply)) return undefined;
   return {
     cookie: String(reply.readBigUInt64LE(REPLY.id + ID.cookie)),
     inode: reply.readUInt32LE(REPLY.inode),
