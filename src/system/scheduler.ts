@@ -3,7 +3,8 @@ import { NR } from "./syscalls.ts";
 
 /** The most processors that a Linux kernel can be built for, at one bit each. */
 const MASK_BYTES = 1024;
-const SCHED = { OTHER: 0, BATCH: 3 } as const;
+const SCHED = { OTHER: 0, BATCH: 3, IDLE: 5, RESET_ON_FORK: 0x40000000 } as const;
+const TAKING_TURNS: number[] = [SCHED.OTHER, SCHED.BATCH, SCHED.IDLE];
 
 const word = new Memory(4);
 
@@ -22,6 +23,10 @@ export function stopPreempting(): void {
   word.u32[0] = 0;
   syscall(NR.sched_setscheduler, 0, SCHED.BATCH, word.address);
 }
+
+/** False for a real-time thread, which keeps its processor for as long as it likes, and for one that is gone. */
+export const takesTurns = (tid: number): boolean =>
+  TAKING_TURNS.includes(syscall(NR.sched_getscheduler, tid) & ~SCHED.RESET_ON_FORK);
 
 /** Keeps one thread at a time on one processor, and gives it back the processors that it had. */
 export class Pin {

@@ -1,4 +1,4 @@
-import { currentProcessor, Pin } from "../../../system/scheduler.ts";
+import { currentProcessor, Pin, takesTurns } from "../../../system/scheduler.ts";
 import { NR } from "../../../system/syscalls.ts";
 import type { Call } from "./call.ts";
 import { isPlainRead } from "./plain-read.ts";
@@ -38,7 +38,8 @@ export class SameProcessor {
     if (!isPlainRead(notification)) this.sinceWriting = 0;
     if (this.untilMs !== Infinity || (++this.given < DESCRIPTORS_IN_A_ROW && !isWriting)) return;
     const processor = currentProcessor();
-    if (this.caller.set(tid, processor)) this.supervisor.set(0, processor);
+    // Beside a real-time thread, the supervisor might never run again, even to take the pin off.
+    if (takesTurns(tid) && this.caller.set(tid, processor)) this.supervisor.set(0, processor);
     this.untilMs = performance.now() + PIN_MS;
   }
 
