@@ -8,3 +8,8 @@ const SIG_IGN = 1;
 /** Whether the action has a handler, after which an interrupted call fails with EINTR. */
 export const interruptsCalls = (action: Memory): boolean =>
   action.get64(SIGACTION.handler) > SIG_IGN && !((action.u32[SIGACTION.flags / 4] as number) & SA_RESTART);
+
+/** Adds SA_RESTART to the action's flags. */
+export function makeRestarting(action: Memory): void {
+  action.u32[SIGACTION.flags / 4] = (action.u32[SIGACTION.flags / 4] as number) | SA_RESTART;
+}

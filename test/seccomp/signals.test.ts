@@ -8,3 +8,11 @@ test("a signal fails only the calls that wait, and debuggers can still attach", 
   expect(printed).toContain("under_a_timer {0}");
   expect(printed).toContain("calls_that_wait ['EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR', 'EINTR']");
 });
+
+test("under a debugger, a shell's fork does not fail because an earlier child has ended", async () => {
+  const project = await createProject({
+    policy: WATCHFUL_POLICY,
+    files: { "pipelines.sh": "for _ in $(seq 150); do true | true | true | true; done; echo done" },
+  });
+  expect(await compare(project, () => ["strace", "-o", "/dev/null", "dash", "pipelines.sh"])).toBe("done\n");
+});

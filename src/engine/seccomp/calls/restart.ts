@@ -1,12 +1,13 @@
+import { copyToThread } from "../../../system/other-process.ts";
 import { processGroupOf } from "../../../system/process-control.ts";
 import { ERESTARTNOINTR } from "../../../system/ptrace.ts";
-import { interruptsCalls, SIGACTION } from "../../../system/sigaction.ts";
+import { interruptsCalls, makeRestarting, SIGACTION } from "../../../system/sigaction.ts";
 import { LAST_SIGNAL, readSignalState, SIGNAL, signalBit } from "../../../system/signals.ts";
 import { RetryLater } from "../failure.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { readMemory } from "../process/memory.ts";
 import type { Tracee } from "../process/tracee.ts";
-import { isTracedByLauncher, needsTracer, WATCHED_SIGNALS } from "../process/tracing.ts";
+import { isDebugged, isTracedByLauncher, needsTracer, WATCHED_SIGNALS } from "../process/tracing.ts";
 import type { Parts } from "./parts.ts";
 
 type Needs = Pick<Parts, "tree" | "tracer">;
@@ -21,7 +22,15 @@ function follow(run: Needs, tracee: Tracee, tid: number): void {
 }
 
 export function sigaction(run: Needs, call: Call): number {
-  if (interruptsCalls(readMemory(call.tid, call.long(1), SIGACTION.size))) follow(run, call.tracee, call.tid);
+  const { tid, tracee } = call;
+  const action = readMemory(tid, call.long(1), SIGACTION.size);
+  if (!interruptsCalls(action)) return PROCEED;
+  if (call.int(0) === SIGNAL.SIGCHLD && isDebugged(tid)) {
+    // The launcher cannot trace it too, and a shell's `fork` would fail whenever an earlier child ended just then. The
+    // C library passes a copy of the action, so the program's own stays as it is.
+    makeRestarting(action);
+    copyToThread(tid, call.long(1), action.bytes.subarray(0, SIGACTION.size));
+  } else follow(run, tracee, tid);
   return PROCEED;
 }
 

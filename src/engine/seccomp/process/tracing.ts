@@ -24,3 +24,6 @@ export interface Tracing {
 }
 
 export const isTracedByLauncher = (tid: number): boolean => readSignalState(tid).tracer === process.pid;
+
+/** Whether something other than the launcher traces the thread. */
+export const isDebugged = (tid: number): boolean => ![0, process.pid].includes(readSignalState(tid).tracer);
