@@ -74,6 +74,7 @@ test.each([
   ["go test", "go test -count=0", {}, "-count=0"],
   ["go test", "go test ./a", {}, "./a"],
   ["npm test", "npm run test --silent -- --reporter dot", { MAKEFLAGS: "i" }, undefined],
+  ["npm test", "npm --offline test", {}, undefined],
   ["npm test", "npm t -- -t one", {}, "-t"],
   ["npm test", "npm test", { NPM_CONFIG_SCRIPT_SHELL: "true" }, "NPM_CONFIG_SCRIPT_SHELL"],
   ["npm test", "npm test", { NODE_OPTIONS: "--require ./exit.js" }, "NODE_OPTIONS"],

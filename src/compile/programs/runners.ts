@@ -85,7 +85,7 @@ export const RUNNERS: Runner[] = [
   { names: "ruff mypy black", options: "-q -v --output-format= --pretty --no-cache", words: "." },
   {
     names: SCRIPT_RUNNERS,
-    options: "-s --loglevel= --no-audit --no-fund --no-update-notifier",
+    options: "-s --loglevel= --no-audit --no-fund --no-update-notifier --offline --prefer-offline",
     moves: "-C --prefix --dir --cwd",
     variables: "npm_config_script?shell npm_config_if?present npm_config_workspace* npm_config_node?options",
   },
