@@ -59,11 +59,8 @@ export function exec(run: Needs, call: Call, dirfd: number, first: number, flags
   const judged = { command, verdict, generation: run.layers.generation };
   const pending = { tid, before: tracee.image.mark(tid), judged };
   run.tree.update(tracee, (inherited) => (inherited.execs = [...inherited.execs, pending]));
-  // A thread that execs takes the place of the first, so what was known of the first no longer holds.
-  if (tid !== tracee.pid) {
-    tracee.unrestrictedThreads.clear();
-    tracee.umask.forget(tid);
-  }
+  // A thread that execs takes the place of the first, so only the first can keep what it is exempt from.
+  if (tid !== tracee.pid) tracee.unrestrictedThreads.clear();
   run.writeWatcher.noteCommand(tracee);
   run.reports.tell(tracee, verdict);
   return PROCEED;

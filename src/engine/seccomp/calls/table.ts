@@ -6,7 +6,7 @@ import type { SyscallName } from "../../../system/syscalls.ts";
 import { REQUEST, REQUEST_PRCTL } from "../../engine.ts";
 import type { Coverage } from "../coverage.ts";
 import { fail } from "../failure.ts";
-import { type Call, PROCEED } from "../notify/call.ts";
+import { type Call, PROCEED, TRAPS_UMASK } from "../notify/call.ts";
 import { AFFINITY_CALLS } from "../notify/same-processor.ts";
 import { holdsCapabilities } from "../process/credentials.ts";
 import { pidfdKeepsStatus } from "../process/exit-status.ts";
@@ -190,8 +190,7 @@ const ALTERING: Handlers = {
 };
 
 const MASKING: Handlers = {
-  umask({ tree }, { tid, tracee }) {
-    tracee.umask.forget(tid);
+  umask({ tree }, { tracee }) {
     tree.addTraits(tracee, TRAIT.ownUmask);
     return PROCEED;
   },
@@ -208,7 +207,7 @@ const SCHEDULING: Handlers = {
   ...Object.fromEntries(AFFINITY_CALLS.map((name) => [name, () => PROCEED])),
   clone(run, call) {
     const flags = call.int(0);
-    const shares = (flags & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (flags & CLONE.FS ? TRAIT.sharesUmask : 0);
+    const shares = (flags & CLONE.FILES ? TRAIT.sharesDescriptors : 0) | (flags & CLONE.FS ? TRAIT.ownUmask : 0);
     const traits = shares | (flags & CLONE.NAMESPACES ? TRAIT.ownCredentials | TRAIT.ownRoot : 0);
     return traits && !(flags & CLONE.THREAD) ? guard.alter(run, call, traits) : PROCEED;
   },
@@ -239,7 +238,7 @@ export function trappedCalls({ reads, network }: Coverage): [name: SyscallName, 
     // Under no_new_privs, only a process that starts with capabilities has other ids to take.
     [holdsCapabilities() ? CHANGING_IDS : {}, "tamper"],
     [LOCKING, "read"],
-    [MASKING, "exec"],
+    [TRAPS_UMASK ? MASKING : {}, "tamper"],
     [needsTracer() ? { rt_sigaction: sigaction, timer_create: createTimer } : {}, "signal"],
     [SCHEDULING, "exec"],
     // An exec is checked at the next trapped call. Without reads, one with no C library might otherwise make none.

@@ -14,6 +14,7 @@ import { Fault, fail, must, type RetryLater } from "../failure.ts";
 import type { CallerCredentials } from "../process/credentials.ts";
 import { readMemory, readString } from "../process/memory.ts";
 import { TRAIT, type Tracee } from "../process/tracee.ts";
+import { needsTracer } from "../process/tracing.ts";
 
 /**
  * A handler returns the call's value, a negative errno, or one of these. PROCEED: the kernel makes the call itself.
@@ -47,6 +48,9 @@ export interface Wait {
    */
   abandon?(otherwise: number): number;
 }
+
+/** Not where a signal could fail it: the C library would return the errno as the old mask, and a caller restore that. */
+export const TRAPS_UMASK = !needsTracer();
 
 /** Buffers of PATH_MAX bytes from calls that have ended, for later calls to use. */
 const spare: Memory[] = [];
@@ -170,10 +174,8 @@ export class Call {
 
   /** Runs something that creates a file under the thread's umask. */
   withUmask<Result>(create: () => Result): Result {
-    const { tid, tracee } = this;
-    if (!(tracee.traits & (TRAIT.ownUmask | TRAIT.sharesUmask))) return create();
-    const theirs = tracee.traits & TRAIT.sharesUmask ? umaskOf(tid) : tracee.umask.of(tid);
-    return underUmask(theirs ?? fail(ERRNO.ESRCH), create);
+    if (TRAPS_UMASK && !(this.tracee.traits & TRAIT.ownUmask)) return create();
+    return underUmask(umaskOf(this.tid) ?? fail(ERRNO.ESRCH), create);
   }
 
   /** The address of a NUL-terminated copy, which stays valid until the call is answered. */

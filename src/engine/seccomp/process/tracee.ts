@@ -5,7 +5,6 @@ import { sessionOf } from "../../../system/process-control.ts";
 import type { Actor } from "../../engine.ts";
 import type { CallerCredentials } from "./credentials.ts";
 import { Image, type ImageMark } from "./image.ts";
-import { KnownUmask } from "./umask.ts";
 
 /** What a process or an ancestor did that the supervisor must allow for. Children inherit all of it. */
 export const TRAIT = {
@@ -19,8 +18,6 @@ export const TRAIT = {
   lostLabel: 1 << 3,
   /** Its umask may differ from the supervisor's. */
   ownUmask: 1 << 4,
-  /** Another process may share its umask. */
-  sharesUmask: 1 << 5,
 } as const;
 
 /** A call of `execve` that was let through. Whether it succeeded shows at the process's next trapped call. */
@@ -56,7 +53,6 @@ export class Tracee {
   readonly rulesets: number[] = [];
   readonly execs: PendingExec[] = [];
   readonly image: Image = new Image();
-  readonly umask: KnownUmask;
   /** Where its last relative path seemed to start, with a slash at the end. It may have moved since. */
   workingFolder: Bytes | undefined;
   /** The tag that it carries, which is its parent's until it is given one. */
@@ -88,9 +84,7 @@ export class Tracee {
     readonly pid: number,
     readonly state: Process,
     private readonly pidfds: { of(tracee: Tracee): number },
-  ) {
-    this.umask = new KnownUmask(pid);
-  }
+  ) {}
 
   /** Negative if the process has gone. Use it at once, and do not close it. */
   get pidfd(): number {
