@@ -41,7 +41,8 @@ INLINE u64 mix_dentry(u64 hash, const struct dentry *dentry) {
 }
 
 struct outer {
-    const struct run *run;
+    u64 root_mount;
+    u64 root_dentry;
     u64 hash;
     u64 mount;
     u64 dentry;
@@ -60,15 +61,13 @@ INLINE long mix_outer_name(u32 round, struct outer *outer) {
     u64 parent = HEAD(head, u64, dentry, d_parent);
     outer->hash = mix_name(outer->hash, HEAD(head, u32, dentry, d_name.hash), HEAD(head, u32, dentry, d_seq));
     outer->dentry = parent == outer->dentry ? 0 : parent;
-    return stop_if(outer->mount == outer->run->root_mount && (!outer->dentry || parent == outer->run->root_dentry));
+    return stop_if(outer->mount == outer->root_mount && (!outer->dentry || parent == outer->root_dentry));
 }
 
 // Adds the names above a mount, as far as the root, to a fingerprint. Most mounts are so near the root that no loop is
 // needed.
-GLOBAL u64 mount_fingerprint(u32 run_index, u64 hash, u64 mount) {
-    struct outer near = {run_at(run_index), hash, mount};
-    if (!near.run)
-        return 0;
+GLOBAL u64 mount_fingerprint(u64 root_mount, u64 root_dentry, u64 hash, u64 mount) {
+    struct outer near = {root_mount, root_dentry, hash, mount};
     if (mix_outer_name(0, &near) || mix_outer_name(0, &near))
         return near.hash;
     struct outer far = near;
@@ -117,5 +116,5 @@ APART u64 folder_fingerprint(const struct domain *domain, const struct run *run,
     if (depth == NEAR_DEPTH && LOOP(MOST_DEPTH, ascend, &far) == MOST_DEPTH)
         return 0;
     u64 hash = far.hash, mount = outer_mount(run, through, folder, &hash);
-    return mount == run->root_mount ? hash : mount_fingerprint(domain->run, hash, mount);
+    return mount == run->root_mount ? hash : mount_fingerprint(run->root_mount, run->root_dentry, hash, mount);
 }

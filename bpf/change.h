@@ -153,7 +153,7 @@ int BPF_PROG(path_symlink, const struct path *folder, struct dentry *dentry) {
 SEC("lsm/path_unlink")
 int BPF_PROG(path_unlink, const struct path *folder, struct dentry *dentry) {
     GOVERNED();
-    struct file_position seen = position_of(dentry, BPF_CORE_READ(folder, mnt));
+    struct file_position seen = position_of(dentry, LOAD_ONCE(folder->mnt));
     struct inode *inode = dentry->d_inode;
     bool symlink = inode && (inode->i_mode & S_IFMT) == S_IFLNK;
     return change_name(domain, run, &seen, FACT_UNLINK, symlink ? UNLINKS_SYMLINK : MAKES_NOTHING, WAIT_AT_INODE);

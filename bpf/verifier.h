@@ -71,10 +71,11 @@ INLINE u32 hide_value(u32 value) {
     return value ^ *(volatile u32 *)&unseen_zero;
 }
 
-// The verifier does no arithmetic below a pointer that it knows, so this makes a plain number of one.
+// The verifier does no arithmetic below a pointer that it knows, so this makes a plain number of one. It takes the
+// result of a change of byte order for a number, and this change costs nothing.
 INLINE u64 address_of(const void *pointer) {
-    u64 address;
-    bpf_probe_read_kernel(&address, sizeof address, &pointer);
+    u64 address = (u64)pointer;
+    asm("%0 = le64 %0" : "+r"(address));
     return address;
 }
 
