@@ -90,7 +90,7 @@ export class Dispatcher implements Work {
     let tracee: Tracee | undefined;
     let call: Call | undefined;
     try {
-      // An exec that is let through gives its process a new tag anyway.
+      // A process that execs makes no child before its next trapped call.
       tracee = run.tree.find(notification.tid, notification.number === NR.execve);
       if (!tracee) throw new Fault("the supervisor cannot tell where this process came from");
       tracee.memoryTrusted = false;

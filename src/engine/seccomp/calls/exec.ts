@@ -10,7 +10,7 @@ import { LabelPropagation } from "../labels/propagation.ts";
 import { type Call, PROCEED } from "../notify/call.ts";
 import { Image, isMarked, readFilename } from "../process/image.ts";
 import { readStringArray } from "../process/memory.ts";
-import { actorOf, type JudgedExec, TRAIT, type Tracee } from "../process/tracee.ts";
+import { actorOf, type PendingExec, TRAIT, type Tracee } from "../process/tracee.ts";
 import { requireAnswer } from "../verdicts/questions.ts";
 import type { Parts } from "./parts.ts";
 
@@ -56,9 +56,7 @@ export function exec(run: Needs, call: Call, dirfd: number, first: number, flags
   requireAnswer(run.monitor, call, verdict);
   const propagation = run.judge.mayMoveLabels(verdict) ? tryLabels(run, call, verdict) : undefined;
   if (propagation?.denied) return run.judge.denyFor(tracee, propagation);
-  const judged = { command, verdict, generation: run.layers.generation };
-  const pending = { tid, before: tracee.image.mark(tid), judged };
-  run.tree.update(tracee, (inherited) => (inherited.execs = [...inherited.execs, pending]));
+  tracee.execs.push({ tid, before: tracee.image.mark(tid), command, verdict, generation: run.layers.generation });
   // A thread that execs takes the place of the first, so only the first can keep what it is exempt from.
   if (tid !== tracee.pid) tracee.unrestrictedThreads.clear();
   run.writeWatcher.noteCommand(tracee);
@@ -97,20 +95,19 @@ function tryLabels(run: Needs, call: Call, verdict: Verdict): LabelPropagation {
 export function settleExecs(run: Needs, call: Call): boolean {
   const { tracee, tid } = call;
   if (tracee.execs.every(({ before }) => isMarked(tid, before))) {
-    const running = tracee.execs.filter((each) => each.tid !== tid);
-    if (running.length < tracee.execs.length) run.tree.update(tracee, (inherited) => (inherited.execs = running));
+    tracee.execs = tracee.execs.filter((each) => each.tid !== tid);
     return true;
   }
-  const judged = tracee.execs.find(({ judged }) => judged?.command.isRunBy(tid))?.judged;
+  const judged = tracee.execs.find(({ command }) => command.isRunBy(tid));
   const verdict = judged && isCurrent(run, judged) ? judged.verdict : judgeAgain(run, call, judged);
   if (!judged && !verdict.denied) requireAnswer(run.monitor, call, verdict);
   call.confirm();
   tracee.memoryExposed = false;
   tracee.beforeCommand = false;
+  tracee.execs = [];
   if (verdict.denied || !judged) run.reports.tell(tracee, verdict, undefined, verdict.denied);
   const allowed = run.tree.update(tracee, (inherited) => {
     inherited.image = new Image();
-    inherited.execs = [];
     inherited.traits &= ~TRAIT.sharesDescriptors;
     return !verdict.denied && commit(run, tracee, verdict);
   });
@@ -119,12 +116,12 @@ export function settleExecs(run: Needs, call: Call): boolean {
 }
 
 /** The rules are as they were, and the verdict does not rest on an approval that another process may have used. */
-function isCurrent(run: Needs, { verdict, generation }: JudgedExec): boolean {
+function isCurrent(run: Needs, { verdict, generation }: PendingExec): boolean {
   return generation === run.layers.generation && verdict.rulings.every(({ spends }) => spends.length === 0);
 }
 
 /** Without `judged`, what runs is not what was asked for, and so counts as a program that the run made. */
-function judgeAgain(run: Needs, call: Call, judged: JudgedExec | undefined): Verdict {
+function judgeAgain(run: Needs, call: Call, judged: PendingExec | undefined): Verdict {
   const { tid } = call;
   const chain = judged?.command ?? { ...describeRunning(run, call, readFilename(tid)), origin: "forged" };
   const command = new Command(run.resolver, call, chain, {

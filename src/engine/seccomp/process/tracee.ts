@@ -20,16 +20,14 @@ export const TRAIT = {
   ownUmask: 1 << 4,
 } as const;
 
-/** A call of `execve` that was let through. Whether it succeeded shows at the process's next trapped call. */
-interface PendingExec {
+/**
+ * A call of `execve` that was let through. Whether it succeeded shows at the process's next trapped call, which comes
+ * no later than its next `fork`.
+ */
+export interface PendingExec {
   tid: number;
   /** The image that made the call. If the process still runs it, the exec has not happened. */
   before: ImageMark;
-  /** Absent in a child that was forked while the exec was pending: only its parent's call was judged. */
-  judged?: JudgedExec;
-}
-
-export interface JudgedExec {
   command: Exec & { isRunBy(tid: number): boolean };
   verdict: Verdict;
   /** How many times the layers had changed when the verdict was given. */
@@ -42,8 +40,7 @@ export interface Inherited {
   traits: number;
   /** The supervisor's descriptors of the Landlock rulesets that the process has put on itself. */
   rulesets: number[];
-  execs: PendingExec[];
-  /** What the process runs, unless one of `execs` has happened. */
+  /** What the process runs, unless a pending exec has happened. */
   image: Image;
 }
 
@@ -51,8 +48,8 @@ export interface Inherited {
 export class Tracee {
   readonly traits: number = 0;
   readonly rulesets: number[] = [];
-  readonly execs: PendingExec[] = [];
   readonly image: Image = new Image();
+  execs: PendingExec[] = [];
   /** Where its last relative path seemed to start, with a slash at the end. It may have moved since. */
   workingFolder: Bytes | undefined;
   /** The tag that it carries, which is its parent's until it is given one. */

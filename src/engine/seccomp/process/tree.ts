@@ -67,8 +67,8 @@ export class Tree {
   }
 
   /**
-   * The process of a thread, or undefined if it is gone or is not of this run. `tagLater` saves giving a new process
-   * a tag that its call is about to replace, and must be followed by `ensureTagged`.
+   * The process of a thread, or undefined if it is gone or is not of this run. `tagLater` lets a new process's
+   * call be answered before it gets a tag of its own, and must be followed by `ensureTagged`.
    */
   find(tid: number, tagLater = false): Tracee | undefined {
     const known = this.known(tid);
@@ -201,9 +201,7 @@ export class Tree {
     }
     this.discard(tag);
     const copy = this.monitor.flow.permanently(() => this.monitor.fork(state));
-    // What was judged is left out: it can be megabytes of arguments, and this record outlasts its process.
-    const execs = tracee.execs.map(({ tid, before }) => ({ tid, before }));
-    this.forkStates.set(tag, { state: copy, traits, rulesets, execs, image, unused: false, outdated: old?.outdated });
+    this.forkStates.set(tag, { state: copy, traits, rulesets, image, unused: false, outdated: old?.outdated });
   }
 
   private discard(tag: number): void {
@@ -212,20 +210,13 @@ export class Tree {
     this.forkStates.delete(tag);
   }
 
-  private adopt(
-    pid: number,
-    pidfd: number,
-    tag: number,
-    { state, traits, rulesets, execs }: ForkState | Tracee,
-  ): Tracee {
+  private adopt(pid: number, pidfd: number, tag: number, { state, traits, rulesets }: ForkState | Tracee): Tracee {
     const own = this.monitor.flow.permanently(() => this.monitor.fork(state));
     const tracee = this.enrol(pid, pidfd, own);
     tracee.tag = tag;
     const inherited: Inherited = tracee;
     inherited.traits = traits;
     inherited.rulesets = rulesets;
-    // Its parent may have completed an exec and forked it before making any trapped call.
-    if (execs.length) inherited.execs = execs.map(({ before }) => ({ tid: pid, before }));
     return tracee;
   }
 
