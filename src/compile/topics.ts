@@ -33,9 +33,7 @@ export type Topic =
   /** A git command is starting that can store a file's content without that file being written. */
   | { kind: "objects" }
   /** All of a clause holds but its `loses-work` or `sets-program`. `approvable`: an approval would lift it. */
-  | { kind: "examined"; clause: number; approvable: boolean; onlyIfRenamed: boolean }
-  /** A git command that can add a worktree or a clone has ended, so the rules may have more folders to cover. */
-  | { kind: "worktrees" };
+  | { kind: "examined"; clause: number; approvable: boolean; onlyIfRenamed: boolean };
 
 /** `commit` is any git command that can make one, and `retry` a command that a rule may have denied before. */
 export type CommandKind = "check" | "install" | "push" | "commit" | "retry";

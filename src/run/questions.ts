@@ -43,7 +43,6 @@ const JUDGES: { [Kind in Topic["kind"]]: Judge<Kind> } = {
     throw new Error("only an ordinary TCP `connect` can be read for the host that it asks for");
   },
   fresh: async (run, asked) => (await import("./judges/fresh.ts")).judgeFresh(run, asked),
-  worktrees: (run) => run.coverWorktrees().then(() => []),
 };
 
 type Open = Question & Pick<Asked<Topic["kind"]>, "onAnswer">;
