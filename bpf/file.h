@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What the hooks on files share. Each names its operation as probes, as src/evaluate/probe.ts does.
+// What the hooks on files share. Each names its operation as probes, which src/evaluate/access.ts calls accesses.
 #pragma once
 #include "verdict.h"
 #include "pending-create.h"

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import objectFile from "../../../build/engine.bpf.o" with { type: "file" };
 import { version } from "../../../package.json";
 
-export interface EngineImage {
+interface EngineImage {
   object: Uint8Array;
   /** Equal for two builds that can share pinned maps and programs. */
   id: string;

@@ -7,7 +7,7 @@ import { locked } from "./pins.ts";
 import type { RunState } from "./state.ts";
 
 export type Submission = Partial<ValueOf<typeof SUBMISSION>>;
-export type Cause = Exclude<keyof typeof REJECTION, "none">;
+type Cause = Exclude<keyof typeof REJECTION, "none">;
 
 const CAUSES: Record<Cause, string> = {
   malformed: "the submission is malformed",

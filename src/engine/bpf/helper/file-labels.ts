@@ -9,7 +9,7 @@ import { KEY, MAX, TRAIL } from "../abi.ts";
 import { LOCATION } from "../authority-abi.ts";
 import { invoke, type RunState } from "./state.ts";
 
-export interface OpenFile {
+interface OpenFile {
   layer: number;
   slot: number;
   /** The launcher's descriptor. The helper opens no path that a user names. */

@@ -1,6 +1,6 @@
 import { MARK, PROCESS } from "../../../compile/layout.ts";
+import { describeEndpoint } from "../../../evaluate/access.ts";
 import { ATTEMPTS, type Attempt, type Bytes } from "../../../evaluate/operation.ts";
-import { describeEndpoint } from "../../../evaluate/probe.ts";
 import type { GateNote, GateState, LayerSnapshot, Snapshot, Trail } from "../../../evaluate/snapshot.ts";
 import { LIMITS } from "../../../policy/limits.ts";
 import { bootedAtMs } from "../../../system/clock.ts";

@@ -1,1 +1,0 @@
-export { describeEndpoint } from "./access.ts";
