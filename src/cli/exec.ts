@@ -5,7 +5,7 @@ import { becomeInvoker, sudoInvoker } from "../control/sudo.ts";
 import { RESERVATIONS, type Reservation } from "../engine/reservations.ts";
 import { fromBytes, toBytes } from "../evaluate/operation.ts";
 import { CommandProcess, Interrupted } from "../launch/command-process.ts";
-import { candidatesFor, ENGINE_NAMES, type EngineChoice, isSeccompFirst, openEngine } from "../launch/engines.ts";
+import { candidatesFor, ENGINE_NAMES, type EngineChoice, likelyEngine, openEngine } from "../launch/engines.ts";
 import { captureInheritedState, exactEnvironment } from "../launch/inherited-state.ts";
 import type { Opened } from "../launch/launch.ts";
 import type { ExecOptions } from "../launch/options.ts";
@@ -115,11 +115,12 @@ export async function exec(stray: string[], flags: Flags): Promise<never> {
   const child = new CommandProcess(inheritedState);
   try {
     if (nested) exitNow(await (await import("../launch/nested.ts")).launchNested(child, command, options));
-    // So does the start of the supervisor's thread.
-    if (await isSeccompFirst(options.engine)) {
-      opened.seccomp = openEngine("seccomp");
-      await opened.seccomp.catch(() => {});
-    }
+    // So does the engine's. If it fails, the launch says so.
+    const likely = await likelyEngine(options.engine);
+    opened[likely] ??= openEngine(likely);
+    const settled = opened[likely].catch(() => {});
+    // Opening seccomp only starts the supervisor's thread, whereas opening bpf lasts until its programs are loaded.
+    if (likely === "seccomp") await settled;
     exitNow(await (await import("../launch/launch.ts")).launch(child, command, options, opened));
   } catch (error) {
     child.kill();

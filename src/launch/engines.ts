@@ -14,13 +14,13 @@ export const candidatesFor = (choice: EngineChoice): EngineName[] => (choice ===
 
 export const openEngine = (name: EngineName): Promise<Engine> => OPENERS[name]();
 
-/** Whether it is plain, before anything is loaded, that the seccomp engine will be the one to try. */
-export async function isSeccompFirst(choice: EngineChoice): Promise<boolean> {
-  if (choice !== "auto") return choice === "seccomp";
+/** The first engine that is not plainly unable to enforce, as far as can be told before anything is loaded. */
+export async function likelyEngine(choice: EngineChoice): Promise<EngineName> {
+  if (choice !== "auto") return choice;
   const { requireKernel, requirePrivilege } = await import("../engine/bpf/availability.ts");
   return Promise.try(() => [requireKernel(), requirePrivilege()]).then(
-    () => false,
-    () => true,
+    () => "bpf",
+    () => "seccomp",
   );
 }
 
