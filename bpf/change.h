@@ -195,7 +195,7 @@ int BPF_PROG(file_truncate, struct file *file) {
 // The hooks for times and attributes are given a dentry and no mount. An overlay filesystem repeats each change on the
 // file behind it, with borrowed credentials, and that is judged again only where the run has mounted an overlay itself.
 INLINE int change_dentry(u64 dentry, bool attribute, enum wait_mode wait_mode) {
-    GOVERNED();
+    STILL_GOVERNED();
     bool worker = PEEK(task_struct, bpf_get_current_task(), flags) & PF_IO_WORKER;
     if (has_borrowed_credentials() && !worker && run->overlays != OVERLAYS_JUDGED)
         return 0;

@@ -67,8 +67,11 @@ GLOBAL int enter_layer(u32 slot, u32 position) {
 INLINE void fill_facts(struct scratch *s, struct arena *tables, u32 *to, const void *from, u32 first) {
     // What follows each array of facts is scratch too, so the verifier accepts this. `last` keeps it inside.
     u32 last = BELOW(FACT_WORDS + 1, WORD(HEADER_FACT_WORDS));
-    if (first < last)
-        bpf_probe_read_kernel(to + BELOW(FACT_WORDS, first), BELOW(FACT_WORDS + 1, last - first) * 4, from);
+    if (first >= last)
+        return;
+    // The verifier would cut out a second test of the same bound, and it goes through the whole program for each cut.
+    u64 words = __builtin_constant_p(first) && first == 0 ? last : BELOW(FACT_WORDS + 1, last - first);
+    bpf_probe_read_kernel(to + BELOW(FACT_WORDS, first), words * 4, from);
 }
 
 INLINE bool has_fact(const u32 *facts, u32 fact) {
