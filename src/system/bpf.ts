@@ -1,5 +1,6 @@
 import { type Pointer, toArrayBuffer } from "bun:ffi";
 import { statfsSync } from "node:fs";
+import { MAP, PROT } from "./constants.ts";
 import { attempt, call, check, ERRNO, Memory, syscall } from "./libc.ts";
 import { NR } from "./syscalls.ts";
 
@@ -23,9 +24,6 @@ const COMMAND = {
 
 const HASH_TYPE = 1;
 const RING_BUFFER_TYPE = 27;
-const READ_WRITE = 3;
-const READ_ONLY = 1;
-const SHARED = 1;
 const BATCH_ENTRIES = 256;
 
 /** `union bpf_attr`, whose unused tail must be zero. */
@@ -156,7 +154,7 @@ export class BpfMap {
 
   /** The mapping lasts as long as the process. */
   map(bytes: number, offset = 0, writable = true): ArrayBuffer {
-    const address = attempt("mmap", 0, bytes, writable ? READ_WRITE : READ_ONLY, SHARED, this.fd, offset);
+    const address = attempt("mmap", 0, bytes, PROT.READ | (writable ? PROT.WRITE : 0), MAP.SHARED, this.fd, offset);
     return toArrayBuffer(check(address, "mapping a map") as Pointer, 0, bytes);
   }
 

@@ -62,6 +62,9 @@ export const F = {
   DUPFD_CLOEXEC: 1030,
 } as const;
 
+export const PROT = { READ: 1, WRITE: 2, EXEC: 4 } as const;
+export const MAP = { SHARED: 1, PRIVATE: 2 } as const;
+
 export const POLL = { IN: 1, PRI: 2, OUT: 4, ERR: 8, HUP: 16 } as const;
 
 export const CLONE = {

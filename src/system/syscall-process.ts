@@ -1,6 +1,6 @@
 import { dlopen } from "bun:ffi";
 import { constants } from "node:os";
-import { CLONE } from "./constants.ts";
+import { CLONE, MAP, PROT } from "./constants.ts";
 import { call, close, ERRNO, errno, LIBC, Memory, syscall } from "./libc.ts";
 import { hasExited, pidfdSignal } from "./pidfd.ts";
 import { NR } from "./syscalls.ts";
@@ -17,8 +17,6 @@ const { SIGKILL, SIGUSR1 } = constants.signals;
 const MOST_INTERRUPTS = 1000;
 
 const MFD_CLOEXEC = 1;
-const PROT_READ_EXEC = 5;
-const MAP_PRIVATE = 2;
 const P_PIDFD = 3;
 /** `WEXITED | __WALL`: such a process sends no SIGCHLD, and an ordinary wait for any child does not see it. */
 const WAIT_FOR_EXIT = 0x40000004;
@@ -41,7 +39,7 @@ function load(): Runner {
   // Mapped from a file like a library, since a binary built ahead of time may not make written memory executable.
   const file = call("memfd_create", "syscall-process", MFD_CLOEXEC);
   call("write", file, code, code.length);
-  const program = call("mmap", 0, code.length, PROT_READ_EXEC, MAP_PRIVATE, file, 0);
+  const program = call("mmap", 0, code.length, PROT.READ | PROT.EXEC, MAP.PRIVATE, file, 0);
   close(file);
   const addressOf = (label: string): number => program + (SYSCALL_PROCESS.labels[label] as number);
   const { clone } = dlopen(LIBC, { clone: { args: ["i64", "i64", "i32", "i64", "i64"], returns: "i32" } }).symbols;
