@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
-import { IS_ROOT } from "../support/process.ts";
+import { BINARY, ENGINE, IS_ROOT } from "../support/process.ts";
 import { createProject } from "../support/project.ts";
 
 test("a launcher killed at 100 moments, start-up included, lifts nothing, and the next run clears up", async () => {
@@ -12,7 +12,8 @@ test("a launcher killed at 100 moments, start-up included, lifts nothing, and th
   const wholeMs = performance.now() - startedMs;
 
   for (let moment = 0; moment < 100; moment++) {
-    const { running } = project.start(["bash", "-c", script]);
+    // Its log is not read, since SIGKILL can land in the middle of a record.
+    const running = project.spawn([BINARY, "exec", "--engine", ENGINE, "--", "bash", "-c", script]);
     await Bun.sleep((wholeMs * moment) / 100);
     running.child.kill("SIGKILL");
     await running.finished;
